@@ -1,0 +1,1 @@
+"""Open, inspect and export Ray RLlib checkpoints of any release."""
