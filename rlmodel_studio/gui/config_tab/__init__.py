@@ -1,0 +1,1 @@
+"""The Config tab: an editor with findings, effective values and the network that the config builds."""
