@@ -1,0 +1,1 @@
+"""The Ray runner: runs a function by name, with progress and cancel."""

@@ -1,0 +1,102 @@
+"""What the runner and the Ray driver say to each other, as pickles over a private pipe.
+
+Arguments and results stay pickled bytes on the way, so the driver imports nothing that a job needs.
+"""
+
+import pickle
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import IO, Any
+
+from rlmodel_studio.errors import StudioError
+
+
+@dataclass(frozen=True)
+class Lane:
+    """A set of long-lived Ray actors that no other kind of job shares."""
+
+    name: str
+    warm_up: str | None = None  # "module:function", run once in each new actor.
+
+
+@dataclass(frozen=True)
+class Run:
+    id: int
+    function: str
+    arguments: bytes
+    lane: Lane | None
+
+
+@dataclass(frozen=True)
+class Cancel:
+    id: int
+
+
+@dataclass(frozen=True)
+class Ready:
+    """Ray is up, and runs this many jobs of a lane side by side."""
+
+    slots: int
+
+
+@dataclass(frozen=True)
+class Warm:
+    """A lane has an actor that has finished its warm-up."""
+
+    lane: Lane
+
+
+@dataclass(frozen=True)
+class Stopped:
+    """Ray has died, or could not be started."""
+
+    error: StudioError
+
+
+@dataclass(frozen=True)
+class Started:
+    id: int
+
+
+@dataclass(frozen=True)
+class Progress:
+    id: int
+    fraction: float
+    message: str
+    data: Any = None
+
+
+@dataclass(frozen=True)
+class Done:
+    id: int
+    result: Any
+
+
+@dataclass(frozen=True)
+class Failed:
+    id: int
+    error: StudioError
+    details: str = ""  # The traceback, where the failure was not foreseen.
+
+
+@dataclass(frozen=True)
+class Cancelled:
+    id: int
+
+
+Outcome = Done | Failed | Cancelled
+Event = Ready | Warm | Stopped | Started | Progress | Outcome
+
+
+def send(pipe: IO[bytes], message: object) -> None:
+    pickle.dump(message, pipe, pickle.HIGHEST_PROTOCOL)
+    pipe.flush()
+
+
+def receive(pipe: IO[bytes]) -> Iterator[Any]:
+    """Yields messages until the other end closes or dies."""
+    while True:
+        try:
+            yield pickle.load(pipe)
+        except (EOFError, pickle.UnpicklingError, OSError):
+            return

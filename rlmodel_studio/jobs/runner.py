@@ -1,0 +1,241 @@
+"""The client's side: queues jobs, keeps a Ray driver alive in a child process, and reports what happens."""
+
+import itertools
+import os
+import pickle
+import queue
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import IO, Any, cast
+
+from rlmodel_studio.errors import StudioError
+from rlmodel_studio.jobs import embedded, messages
+from rlmodel_studio.jobs.execution import failure
+from rlmodel_studio.jobs.messages import (
+    Cancel,
+    Cancelled,
+    Done,
+    Event,
+    Failed,
+    Lane,
+    Outcome,
+    Progress,
+    Ready,
+    Run,
+    Started,
+    Stopped,
+)
+
+
+@dataclass(frozen=True)
+class Job:
+    """A call of `function(*arguments(), progress=...)` in a Ray worker.
+
+    The function takes and returns data, never this machine's paths. Reading belongs in `arguments` and writing in
+    `finish`: both run in the client, on the thread that iterates `Runner.events`. The function may call
+    `progress(fraction, message)`, with a third argument for data to show at once.
+    """
+
+    title: str
+    function: str  # "module:function"
+    arguments: Callable[[], tuple[Any, ...]]
+    finish: Callable[[Any], Any] = lambda result: result
+    lane: Lane | None = None  # Without a lane, the job is a plain Ray task.
+    id: int = field(default_factory=itertools.count(1).__next__, init=False)
+
+
+class _DriverProcess:
+    def __init__(self, address: str | None, deliver: "Callable[[_DriverProcess, Event | None], None]") -> None:
+        self._folder = embedded.make_temp_folder()
+        self._log = self._folder / "driver.log"
+        # Ray's workers put their working folder on the import path, so it must not be one that holds users' files.
+        import_path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path if entry)
+        with self._log.open("wb") as log:
+            self._process = subprocess.Popen(
+                [
+                    sys.executable,
+                    "-m",
+                    "rlmodel_studio.jobs.driver",
+                    str(self._folder),
+                    *([address] if address else []),
+                ],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                cwd=self._folder,
+                env={**os.environ, "PYTHONPATH": import_path},
+                start_new_session=True,
+            )
+        self._requests = cast(IO[bytes], self._process.stdin)
+        threading.Thread(target=self._listen, args=(deliver,), daemon=True).start()
+
+    def _listen(self, deliver: "Callable[[_DriverProcess, Event | None], None]") -> None:
+        with cast(IO[bytes], self._process.stdout) as answers:
+            for event in messages.receive(answers):
+                deliver(self, event)
+        deliver(self, None)
+
+    def send(self, request: Run | Cancel | Lane) -> None:
+        with suppress(OSError):  # A dead driver is reported by the listening thread.
+            messages.send(self._requests, request)
+
+    def last_words(self) -> str:
+        with suppress(OSError, IndexError):
+            return self._log.read_text(errors="replace").strip().splitlines()[-1]
+        return "it gave no reason"
+
+    def end(self) -> None:
+        with suppress(OSError):
+            if sys.platform == "win32":
+                self._process.kill()
+            else:
+                os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+        with suppress(OSError):
+            self._requests.close()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+
+class Runner:
+    """Any thread may call `start`, `submit`, `cancel` and `close`; one thread does the work by iterating `events`.
+
+    Every job ends in exactly one Done, Failed or Cancelled. If Ray dies, the running jobs fail and the others go to a
+    new Ray. Without an `address`, Ray is the private one of `embedded`.
+    """
+
+    def __init__(self, address: str | None = None, warm: Sequence[Lane] = ()) -> None:
+        self._address, self._warm = address, warm
+        self._inbox: queue.SimpleQueue[Callable[[], Iterator[Event] | None] | None] = queue.SimpleQueue()
+        self._driver: _DriverProcess | None = None
+        self._slots = 0  # Until Ray is ready.
+        self._waiting: dict[int, Job] = {}
+        self._sent: dict[int, Job] = {}
+        self._started: set[int] = set()
+        self._sent_before: set[int] = set()  # To a Ray that then died: these jobs get no third try.
+
+    def start(self) -> None:
+        """Starts Ray and the warm lanes before any job needs them."""
+        self._inbox.put(self._start_driver)
+
+    def submit(self, job: Job) -> None:
+        self._inbox.put(partial(self._waiting.__setitem__, job.id, job))
+
+    def cancel(self, job_id: int) -> None:
+        self._inbox.put(partial(self._cancel, job_id))
+
+    def close(self) -> None:
+        self._inbox.put(None)
+
+    def events(self) -> Generator[Event, None, None]:
+        try:
+            while step := self._inbox.get():
+                yield from step() or ()
+                if self._inbox.empty():  # A cancel that is already here must not see its job started first.
+                    yield from self._dispatch()
+        finally:
+            if self._driver:
+                self._driver.end()
+
+    def _start_driver(self) -> Iterator[Event]:
+        if self._driver:
+            return
+        try:
+            self._driver = _DriverProcess(self._address, lambda *news: self._inbox.put(partial(self._receive, *news)))
+        except OSError as error:
+            yield from self._lose_driver(self._start_error(str(error)))
+            return
+        for lane in self._warm:
+            self._driver.send(lane)
+
+    def _dispatch(self) -> Iterator[Event]:
+        if self._waiting:
+            yield from self._start_driver()
+        busy = Counter(job.lane for job in self._sent.values())
+        for job in list(self._waiting.values()):
+            if not self._driver or busy[job.lane] >= self._slots:
+                continue
+            del self._waiting[job.id]
+            try:
+                run = Run(job.id, job.function, pickle.dumps(job.arguments(), pickle.HIGHEST_PROTOCOL), job.lane)
+            except Exception as error:
+                yield failure(job.id, job.title, error)
+                continue
+            self._driver.send(run)
+            self._sent[job.id] = job
+            busy[job.lane] += 1
+
+    def _cancel(self, job_id: int) -> Iterator[Event]:
+        if self._driver and self._sent.pop(job_id, None):
+            self._driver.send(Cancel(job_id))
+            self._started.discard(job_id)
+            yield Cancelled(job_id)
+        elif self._waiting.pop(job_id, None):
+            yield Cancelled(job_id)
+
+    def _receive(self, sender: _DriverProcess, event: Event | None) -> Iterator[Event]:
+        if sender is not self._driver:
+            return
+        if event is None:
+            died = StudioError("Ray", "it stopped while the job was running", "Run the job again.")
+            yield from self._lose_driver(died if self._slots else self._start_error(sender.last_words()))
+        elif isinstance(event, Stopped):
+            yield from self._lose_driver(event.error)
+        elif not isinstance(event, Started | Progress | Outcome):
+            self._slots = event.slots if isinstance(event, Ready) else self._slots
+            yield event
+        elif event.id in self._sent:
+            yield self._advance(self._sent[event.id], event)
+
+    def _advance(self, job: Job, event: Started | Progress | Outcome) -> Event:
+        if isinstance(event, Started):
+            self._started.add(job.id)
+            return event
+        if isinstance(event, Progress):
+            return event if event.data is None else replace(event, data=pickle.loads(event.data))
+        del self._sent[job.id]
+        self._started.discard(job.id)
+        try:
+            return Done(job.id, job.finish(pickle.loads(event.result))) if isinstance(event, Done) else event
+        except Exception as error:
+            return failure(job.id, job.title, error)
+
+    def _start_error(self, reason: str) -> StudioError:
+        if self._address:
+            advice = "Check the address, and that the cluster runs the same Ray and Python as this machine."
+            return StudioError(self._address, f"the Ray cluster could not be reached: {reason}", advice)
+        return StudioError("Ray", f"it could not be started: {reason}", "Check the install and the free disk space.")
+
+    def _lose_driver(self, error: StudioError) -> Iterator[Event]:
+        if self._driver:
+            self._driver.end()
+        unfinished = {**self._sent, **self._waiting}
+        # A Ray that never came up is not tried again for the same jobs.
+        lost = sorted(self._started | (self._sent_before & self._sent.keys()) if self._slots else unfinished)
+        self._sent_before = set(self._sent)
+        self._waiting.clear()
+        self._waiting.update((job_id, job) for job_id, job in unfinished.items() if job_id not in lost)
+        self._driver, self._slots, self._sent, self._started = None, 0, {}, set()
+        yield Stopped(error)
+        yield from (Failed(job_id, error) for job_id in lost)
+
+
+def run_all(jobs: Sequence[Job], address: str | None = None) -> Iterator[tuple[Job, Progress | Outcome]]:
+    """Runs jobs side by side and yields their progress and outcomes. Ray ends with the iteration."""
+    runner, unfinished = Runner(address), {job.id: job for job in jobs}
+    for job in jobs:
+        runner.submit(job)
+    with closing(runner.events()) as events:
+        while unfinished:
+            event = next(events)
+            if isinstance(event, Progress):
+                yield unfinished[event.id], event
+            elif isinstance(event, Outcome):
+                yield unfinished.pop(event.id), event
