@@ -61,7 +61,7 @@ class Driver:
     def _new_actor(self, lane: Lane) -> Any:
         actor = self._actor.remote()
         warming = actor.warm_up.remote(lane.warm_up).future()
-        warming.add_done_callback(lambda future: future.exception() or self._send(Warm(lane)))
+        warming.add_done_callback(lambda future: None if future.exception() else self._send(Warm(lane)))
         return actor
 
     def _launch(self, run: Run) -> tuple[Any, Any]:

@@ -1,0 +1,1 @@
+"""Statistics, health and comparison of checkpoints."""

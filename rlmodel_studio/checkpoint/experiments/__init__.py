@@ -1,0 +1,1 @@
+"""Tune experiments: their trials, learning curves, hyperparameters and checkpoints."""

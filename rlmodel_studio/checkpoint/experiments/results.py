@@ -1,0 +1,179 @@
+"""A trial's logs: the metrics of each iteration, and the hyperparameters."""
+
+import csv
+import difflib
+import io
+import json
+import math
+import re
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from rlmodel_studio.errors import StudioError
+from rlmodel_studio.files.source import Source
+
+ITERATION, STEPS, RETURN, TIME = "training_iteration", "steps", "return", "time_total_s"
+LOG_FILES = ("result.json", "progress.csv")
+
+# Releases renamed these. Any name of a row stands for the whole row, so trials of different releases share a curve.
+_SYNONYMS = (
+    (
+        RETURN,
+        "env_runners/episode_return_mean",
+        "episode_reward_mean",
+        "env_runners/episode_reward_mean",
+        "sampler_results/episode_reward_mean",
+        "env_runner_results/episode_return_mean",
+        "episode_return_mean",
+    ),
+    (STEPS, "num_env_steps_sampled_lifetime", "timesteps_total", "env_runners/num_env_steps_sampled_lifetime"),
+)
+_SUMMARY = (*_SYNONYMS[0], *_SYNONYMS[1], "timestamp")
+_NOT_METRICS = ("config", "hist_stats", "pid", "trial_id")
+_MAX_DEPTH = 16
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+
+Value = str | int | float | bool | None
+
+
+@dataclass
+class Results:
+    """The numbers of each iteration, by metric. Nested names are joined by `/`, as Tune joins them."""
+
+    rows: dict[int, dict[str, float]] = field(default_factory=dict)
+
+    def metrics(self) -> set[str]:
+        return set().union(*self.rows.values())
+
+    def value(self, metric: str, iteration: int | None) -> float:
+        """NaN where that iteration did not log the metric. A neighbour's value is never put in its place."""
+        row = self.rows.get(iteration, {}) if iteration is not None else {}
+        return next((row[name] for name in (metric, *_synonyms(metric)) if name in row), math.nan)
+
+    def curve(self, metric: str, against: str = ITERATION) -> tuple[list[float], list[float]]:
+        points = [(self.value(against, iteration), self.value(metric, iteration)) for iteration in self.rows]
+        finite = [(x, y) for x, y in points if math.isfinite(x) and math.isfinite(y)]
+        return [x for x, _ in finite], [y for _, y in finite]
+
+
+def _synonyms(metric: str) -> tuple[str, ...]:
+    return next((names for names in _SYNONYMS if metric in names), ())
+
+
+def resolve_metric(wanted: str, logged: Collection[str], subject: str) -> str:
+    """The logged metric that the user means: its full name, a synonym, or the end of exactly one name."""
+    if any(name in logged for name in (wanted, *_synonyms(wanted))):
+        return wanted
+    endings = sorted(name for name in logged if name.endswith(f"/{wanted}"))
+    if len(endings) == 1:
+        return endings[0]
+    if endings:
+        raise StudioError(subject, f"several metrics end in {wanted!r}", f"Name one of: {', '.join(endings[:8])}.")
+    near = sorted(logged, key=lambda name: -difflib.SequenceMatcher(None, wanted, name.rpartition("/")[2]).ratio())
+    advice = f"The closest are: {', '.join(near[:4])}." if near else "Keep result.json or progress.csv with the trial."
+    raise StudioError(subject, f"no trial has logged a metric {wanted!r}", advice)
+
+
+def read_results(trial: Source, summary_only: bool = False) -> Results:
+    """Every metric, or only steps, return and time stamp. Lines that are cut short or damaged are left out.
+
+    result.json comes first. progress.csv has only the columns of its first row, so it lacks later metrics, such as
+    the return when no episode ended in the first iteration.
+    """
+    rows: dict[int, dict[str, float]] = {}
+    for name, parse in zip(LOG_FILES, (_json_rows, _csv_rows), strict=True):
+        if rows or not (trial / name).is_file():
+            continue
+        for record in parse((trial / name).read()):
+            iteration = record.get(ITERATION)
+            if isinstance(iteration, int | float) and abs(iteration) < 2**53:
+                entries = _pick(record, _SUMMARY) if summary_only else _flatten(record, skip=_NOT_METRICS)
+                # A resumed trial logs some iterations twice, and its checkpoints belong to the later try.
+                rows[int(iteration)] = {
+                    key: float(value)
+                    for key, value in entries
+                    if isinstance(value, float) or (type(value) is int and abs(value) < 2**1000)
+                }
+    return Results(dict(sorted(rows.items())))
+
+
+def _json_rows(data: bytes) -> Iterator[dict[str, Any]]:
+    text = data.decode(json.detect_encoding(data), errors="replace")
+    # Most of each line is the same config again, so cutting it out first makes the scan three times faster.
+    if (start := text.find('"config": {')) >= 0:
+        with suppress(ValueError, RecursionError):
+            end = json.JSONDecoder().raw_decode(text, start + len('"config": '))[1]
+            text = text.replace(text[start:end], '"config": null')
+    for line in text.splitlines():
+        with suppress(ValueError, RecursionError):
+            if isinstance(record := json.loads(line), dict):
+                yield record
+
+
+def _csv_rows(data: bytes) -> Iterator[dict[str, Any]]:
+    text = data.decode(json.detect_encoding(data), errors="replace")
+    header = re.search(rf"(?im)^.*\b{ITERATION}\b.*$", text.replace("\r", "\n"))
+    if not header:
+        return
+    delimiter = max(",;\t|", key=header[0].count)  # A spreadsheet may have saved it again.
+    csv.field_size_limit(2**31 - 1)  # hist_stats columns list every episode.
+    lines = csv.reader(io.StringIO(text[header.start() :], newline=""), delimiter=delimiter, skipinitialspace=True)
+    names = [name.strip() for name in next(lines)]
+    rows = list(lines)
+    if rows and not text.endswith(("\n", "\r")):
+        rows[-1][-1] = ""  # Tune ends every line, so this number may have lost its last digits.
+    for cells in rows:
+        if len(cells) == len(names):
+            record = {}
+            for name, cell in zip(names, cells, strict=True):
+                with suppress(ValueError):
+                    record[name] = float(cell.replace(",", ".") if delimiter == ";" else cell)
+            yield record
+
+
+def _pick(record: dict[str, Any], names: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
+    for name in names:
+        group, _, key = name.partition("/")
+        value = record.get(name, record.get(group))
+        yield name, value.get(key) if isinstance(value, dict) else value
+
+
+def _flatten(tree: dict[str, Any], prefix: str = "", skip: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
+    for key, value in tree.items():
+        if key in skip or key.partition("/")[0] in skip:
+            continue
+        if isinstance(value, dict) and value and prefix.count("/") < _MAX_DEPTH:
+            yield from _flatten(value, f"{prefix}{key}/", skip)
+        else:
+            yield prefix + key, value
+
+
+def read_hyperparameters(trial: Source) -> dict[str, Value]:
+    """params.json, flat. It is empty where that file is missing, or is still being written."""
+    with suppress(StudioError, ValueError, RecursionError):
+        if isinstance(params := json.loads((trial / "params.json").read()), dict):
+            return {key: _comparable(value) for key, value in _flatten(params)}
+    return {}
+
+
+def _comparable(value: Any) -> Value:
+    """Lists and NaN become text, and objects lose their memory addresses, which differ from trial to trial."""
+    if isinstance(value, list | dict) or value != value:
+        value = json.dumps(value, ensure_ascii=False) if value else str(value)
+    return _ADDRESS.sub("", value) if isinstance(value, str) and " at 0x" in value else value
+
+
+class DifferingKeys:
+    """The hyperparameters that are not the same in all the trials seen so far."""
+
+    def __init__(self) -> None:
+        self.keys: list[str] = []
+        self._first: Mapping[str, Value] = {}
+
+    def add(self, hyperparameters: Mapping[str, Value]) -> None:
+        self._first = self._first or hyperparameters
+        if hyperparameters:
+            different = {key for key, _ in self._first.items() ^ hyperparameters.items()}
+            self.keys += sorted(different.difference(self.keys))

@@ -1,0 +1,155 @@
+"""Finds the trials below a folder, and finds what has changed when asked again."""
+
+import math
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from rlmodel_studio.checkpoint.experiments.results import (
+    LOG_FILES,
+    RETURN,
+    STEPS,
+    Results,
+    Value,
+    read_hyperparameters,
+    read_results,
+)
+from rlmodel_studio.checkpoint.experiments.saved import TUNE_NAME, SavedCheckpoint, describe, holds_checkpoint
+from rlmodel_studio.checkpoint.tune_files import TRIAL_FILES
+from rlmodel_studio.errors import StudioError
+from rlmodel_studio.files.source import LocalSource, Source
+
+MAX_DEPTH = 6  # Folders between the one that was opened and a trial.
+_DEEPEST_PART = 8  # Of a checkpoint.
+_NEVER_TRIALS = ("checkpoint_tmp", ".", "__pycache__", "node_modules", "site-packages")
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Where a trial stood at one iteration. What was not logged is NaN."""
+
+    iteration: float
+    steps: float
+    episode_return: float
+    time: float  # Seconds since 1970.
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A folder of Tune's logs, of checkpoints, or of both."""
+
+    source: Source
+    hyperparameters: dict[str, Value]
+    summary: Results  # Steps, return and time stamp only; `read_results` gives every metric.
+    checkpoints: tuple[SavedCheckpoint, ...]  # Oldest first.
+
+    @property
+    def experiment(self) -> Source:
+        return self.source.parent or self.source
+
+    @property
+    def complete_checkpoints(self) -> list[SavedCheckpoint]:
+        return [saved for saved in self.checkpoints if saved.is_complete]
+
+    def standing(self, saved: SavedCheckpoint | None = None) -> Standing:
+        """At one of its checkpoints, or at its last logged iteration."""
+        if saved is None and not self.summary.rows and self.checkpoints:
+            saved = self.checkpoints[-1]
+        iteration = saved.iteration if saved else next(reversed(self.summary.rows), None)
+        time = self.summary.value("timestamp", iteration)
+        return Standing(
+            math.nan if iteration is None else iteration,
+            self.summary.value(STEPS, iteration),
+            self.summary.value(RETURN, iteration),
+            saved.modified if math.isnan(time) and saved and saved.modified else time,
+        )
+
+
+class Scanner:
+    """Reads again only the trials that have changed, so a running experiment can be followed cheaply."""
+
+    def __init__(self, root: Source, depth: int = MAX_DEPTH) -> None:
+        self.root, self._depth = root, depth
+        self.trials: dict[str, Trial] = {}  # By address.
+        self._signatures: dict[str, object] = {}
+
+    def scan(self) -> Iterator[Trial]:
+        """Yields each new or changed trial as it is found. At the end, `trials` has lost those that are gone."""
+        found = set()
+        for folder, logs, checkpoints in _trial_folders(self.root, _entries(self.root), self._depth, set()):
+            address = str(folder)
+            found.add(address)
+            # A trial that cannot be read now, perhaps because it is being moved, is tried again in the next scan.
+            with suppress(StudioError, OSError):
+                signature = [(log.name, log.size()) for log in logs], [saved.name for saved in checkpoints]
+                known = self.trials.get(address)
+                if known and signature == self._signatures[address] and not _is_growing(known):
+                    continue
+                trial = _read_trial(folder, checkpoints, known)
+                self.trials[address], self._signatures[address] = trial, signature
+                yield trial
+        for address in self.trials.keys() - found:
+            del self.trials[address], self._signatures[address]
+
+
+def find_trials(root: Source) -> list[Trial]:
+    return list(Scanner(root).scan())
+
+
+def trial_around(source: Source) -> Source | None:
+    """The trial folder that this is, or that holds this checkpoint or part of one, if Tune's names show one."""
+    folder = source
+    for height in range(_DEEPEST_PART):
+        if height < 2 and any((folder / name).is_file() for name in LOG_FILES):
+            return folder
+        if folder.parent is None or TUNE_NAME.fullmatch(folder.name):
+            return folder.parent
+        folder = folder.parent
+    return None
+
+
+def _unsettled(trial: Trial) -> list[SavedCheckpoint]:
+    return [saved for saved in trial.checkpoints if not saved.is_complete or saved is trial.checkpoints[-1]]
+
+
+def _is_growing(trial: Trial) -> bool:
+    return any(describe(saved.source).size != saved.size for saved in _unsettled(trial))
+
+
+def _read_trial(folder: Source, checkpoints: list[Source], known: Trial | None) -> Trial:
+    settled = {saved.source.name: saved for saved in known.checkpoints} if known else {}
+    for saved in _unsettled(known) if known else ():
+        del settled[saved.source.name]
+    described = [settled.get(source.name) or describe(source) for source in checkpoints]
+    # Shorter names first, because Ray 0.8 does not pad the number.
+    described.sort(key=lambda saved: (saved.iteration is None, saved.iteration, len(saved.source.name)))
+    return Trial(folder, read_hyperparameters(folder), read_results(folder, summary_only=True), tuple(described))
+
+
+def _entries(folder: Source) -> list[Source]:
+    with suppress(StudioError):
+        return folder.children()
+    return []
+
+
+def _trial_folders(
+    folder: Source, entries: list[Source], depth: int, visited: set[str]
+) -> Iterator[tuple[Source, list[Source], list[Source]]]:
+    """Each trial's folder, log files and checkpoint folders."""
+    identity = os.path.realpath(folder.path) if isinstance(folder, LocalSource) else str(folder)
+    if depth < 0 or identity in visited or holds_checkpoint(entries):  # Links may form a loop.
+        return
+    visited.add(identity)
+    logs, checkpoints = [], []
+    for entry in entries:
+        if entry.name in TRIAL_FILES:
+            logs.append(entry)
+        elif entry.name.startswith(_NEVER_TRIALS) or not entry.is_dir():
+            continue
+        elif TUNE_NAME.fullmatch(entry.name) or holds_checkpoint(inside := _entries(entry)):
+            checkpoints.append(entry)
+        else:
+            yield from _trial_folders(entry, inside, depth - 1, visited)
+    if checkpoints or any(log.name != "params.json" for log in logs):
+        yield folder, logs, checkpoints

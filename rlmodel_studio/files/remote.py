@@ -1,0 +1,93 @@
+"""`s3://` and `gs://` addresses as a `Source`, through pyarrow's file systems and their usual credentials."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import quote
+
+from rlmodel_studio.errors import StudioError
+from rlmodel_studio.files.source import Source
+
+SCHEMES = ("s3://", "gs://")
+_FRESH_SECONDS = 2  # What a listing said about a file is trusted this long, which saves a request for most files.
+
+
+def is_remote(address: str) -> bool:
+    return address.startswith(SCHEMES)
+
+
+def open_remote(address: str) -> Source:
+    """Options go in the query, as Ray takes them: `s3://bucket/run?endpoint_override=host:9000&scheme=http`."""
+    from pyarrow import fs
+
+    location, _, options = address.partition("?")
+    scheme, _, path = location.partition("://")
+    bucket = path.partition("/")[0]
+    if scheme == "gs" and "retry_limit_seconds" not in options:  # By default it tries for a quarter of an hour.
+        options = f"{options}&retry_limit_seconds=15".lstrip("&")
+    with _reaching(f"{scheme}://{path.rpartition('@')[2]}"):
+        # Only the bucket is parsed as an address: Tune's folder names hold characters that one may not.
+        system, _ = fs.FileSystem.from_uri(f"{scheme}://{quote(bucket, safe=':@%')}" + (options and f"?{options}"))
+    return RemoteSource(system, scheme, (bucket.rpartition("@")[2] + path.removeprefix(bucket)).rstrip("/"))
+
+
+@contextmanager
+def _reaching(address: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, NotImplementedError) as error:
+        advice = "Check the address, the network and your cloud credentials."
+        raise StudioError(address, f"it cannot be reached ({error})", advice) from error
+
+
+class RemoteSource(Source):
+    def __init__(self, system: Any, scheme: str, path: str, listed: Any = None) -> None:
+        self._system, self._scheme, self._path = system, scheme, path
+        self._known, self._known_at = listed, time.monotonic()
+
+    def __str__(self) -> str:
+        return f"{self._scheme}://{self._path}"
+
+    @property
+    def name(self) -> str:
+        return self._path.rpartition("/")[2]
+
+    @property
+    def parent(self) -> Source | None:
+        above = self._path.rpartition("/")[0]
+        return RemoteSource(self._system, self._scheme, above) if above else None
+
+    def __truediv__(self, name: str) -> Source:
+        return RemoteSource(self._system, self._scheme, f"{self._path}/{name}")
+
+    def _info(self) -> Any:
+        if self._known is None or time.monotonic() - self._known_at > _FRESH_SECONDS:
+            with _reaching(str(self)):
+                self._known, self._known_at = self._system.get_file_info(self._path), time.monotonic()
+        return self._known
+
+    def is_file(self) -> bool:
+        return bool(self._info().is_file)
+
+    def is_dir(self) -> bool:
+        return bool(self._info().type.name == "Directory")
+
+    def children(self) -> list[Source]:
+        from pyarrow import fs
+
+        if not self.is_dir():
+            return []
+        with _reaching(str(self)):
+            listed = self._system.get_file_info(fs.FileSelector(self._path, allow_not_found=True))
+        listed.sort(key=lambda info: info.base_name)
+        return [RemoteSource(self._system, self._scheme, info.path.rstrip("/"), info) for info in listed]
+
+    def size(self) -> int:
+        if not self.is_file():
+            raise FileNotFoundError("it is not in the bucket")
+        return int(self._info().size)
+
+    def _read(self, start: int, length: int) -> bytes:
+        with self._system.open_input_file(self._path) as file:
+            return bytes(file.read_at(length, start)) if length else b""

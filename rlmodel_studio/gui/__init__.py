@@ -1,0 +1,1 @@
+"""The window. It shows state and forwards intent, and holds no model logic."""

@@ -1,0 +1,97 @@
+"""Runs reading and statistics on plain threads, so that they wait neither for Ray nor hold up the window."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+from PySide6.QtCore import QObject, Qt, Signal
+
+from rlmodel_studio.errors import StudioError
+
+T = TypeVar("T")
+
+
+class _Superseded(BaseException):
+    """Ends work whose result nobody wants any more."""
+
+
+@dataclass(eq=False)
+class Task:
+    """The running work's handle. Each of its calls ends the work if a newer request has taken its place."""
+
+    _background: "Background"
+    key: str
+    message: str  # For the status bar; empty for work that the user did not ask for.
+    fraction: float | None = None
+
+    def progress(self, fraction: float, message: str = "") -> None:
+        self.fraction = fraction
+        self.send(self._background.changed.emit)
+
+    def send(self, callback: Callable[..., object], *arguments: Any) -> None:
+        """Has the GUI thread make a call, unless this task has been superseded by then."""
+        self.check()
+        self._background.delivery.emit(self, partial(callback, *arguments))
+
+    def check(self) -> None:
+        if self._background.tasks.get(self.key) is not self:
+            raise _Superseded
+
+
+class Background(QObject):
+    """One task runs per key: a new request replaces the one before, whose result is dropped."""
+
+    changed = Signal()
+    failed = Signal(object)  # A StudioError that its caller did not ask to handle.
+    delivery = Signal(object, object)
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self.tasks: dict[str, Task] = {}
+        self.delivery.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
+
+    def run(
+        self,
+        key: str,
+        message: str,
+        work: Callable[[Task], T],
+        done: Callable[[T], object],
+        failed: Callable[[StudioError], object] | None = None,
+    ) -> None:
+        """`work` runs on a new thread and must not touch a widget; `done` and `failed` run on the GUI thread."""
+        task = self.tasks[key] = Task(self, key, message)
+
+        def finish(callback: Callable[[Any], object], value: object) -> None:
+            self.cancel(key)
+            callback(value)
+
+        def attempt() -> None:
+            try:
+                try:
+                    task.send(finish, done, work(task))
+                except StudioError as error:
+                    task.send(finish, failed or self.failed.emit, error)
+                except Exception as error:
+                    task.send(finish, _raise, error)
+            except _Superseded:
+                pass
+
+        threading.Thread(target=attempt, name=key, daemon=True).start()
+        self.changed.emit()
+
+    def cancel(self, key: str) -> None:
+        if self.tasks.pop(key, None):
+            self.changed.emit()
+
+    def close(self) -> None:
+        self.tasks.clear()
+
+    def _deliver(self, task: Task, call: Callable[[], object]) -> None:
+        if self.tasks.get(task.key) is task:
+            call()
+
+
+def _raise(error: Exception) -> None:
+    raise error

@@ -1,0 +1,113 @@
+"""The jobs panel: every job's state and progress, its log, and a way to cancel it."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from PySide6.QtWidgets import QDockWidget, QProgressBar, QWidget
+
+from rlmodel_studio.gui.theme import ACCENT, LIGHT, SERIES
+from rlmodel_studio.gui.widgets.basics import button, code_view, label, panel, row, splitter
+from rlmodel_studio.gui.widgets.rows import Formatted, Row
+from rlmodel_studio.gui.widgets.table import Table
+from rlmodel_studio.gui.worker import Worker
+from rlmodel_studio.jobs.messages import Cancelled, Done, Event, Failed, Progress, Started
+from rlmodel_studio.jobs.runner import Job
+
+_COLORS = {"Waiting": LIGHT.border, "Running": ACCENT, "Done": SERIES[2], "Failed": SERIES[7], "Cancelled": LIGHT.muted}
+
+
+@dataclass
+class _Entry:
+    id: int
+    title: str
+    state: str = "Waiting"
+    fraction: float = 0
+    log: list[str] = field(default_factory=list)
+
+    @property
+    def is_over(self) -> bool:
+        return self.state not in ("Waiting", "Running")
+
+
+class JobsPanel(QDockWidget):
+    def __init__(self, worker: Worker, parent: QWidget) -> None:
+        super().__init__("Jobs", parent)
+        self.setObjectName("jobs")
+        self.setFeatures(QDockWidget.DockWidgetFeature.DockWidgetClosable)
+        self._worker = worker
+        self._rows: dict[int, Row] = {}
+        self._batch: list[_Entry] = []  # The jobs since the panel was last idle, which the bar counts.
+        self.table = Table("Jobs", ["Job", "State", "Progress"])
+        self.table.setSelectionMode(Table.SelectionMode.ExtendedSelection)
+        self.table.setMinimumHeight(70)
+        self.log = code_view("Log of the selected job")
+        self.log.setLineWrapMode(self.log.LineWrapMode.WidgetWidth)
+        self.log.setPlaceholderText("Exports, evaluations and other long work appear here, each with its log.")
+        self.bar, self.count = QProgressBar(), label(tone="muted")
+        self.bar.setAccessibleName("Progress of all jobs")
+        self.bar.setFixedWidth(220)
+        self.cancel = button("Cancel", lambda: self._cancel(self._selected()))
+        self.cancel_all = button("Cancel all", lambda: self._cancel(self._batch))
+        controls = row(self.bar, self.count, None, self.cancel, self.cancel_all, button("Clear finished", self._clear))
+        self.setWidget(panel(splitter("jobs", (self.table, 1), (self.log, 1)), controls, margin=6))
+        self.table.chosen.connect(self._refresh)
+        worker.submitted.connect(self._add)
+        worker.reported.connect(self._update)
+        self._refresh()
+
+    def _add(self, job: Job) -> None:
+        entry = _Entry(job.id, job.title)
+        self._rows[job.id] = Row([job.title, "Cancelled", Formatted("100%", 1)], entry)  # The widest, for the columns.
+        self.table.add(self._rows[job.id])
+        if all(other.is_over for other in self._batch):
+            self._batch = []
+            self.table.tidy()
+            self.table.select(self._rows[job.id])
+        self._batch.append(entry)
+        self._note(entry, "Waiting for a worker")
+        self.show()
+
+    def _update(self, event: Event) -> None:
+        if not isinstance(event, Started | Progress | Done | Failed | Cancelled):
+            return
+        entry: _Entry = self._rows[event.id].value
+        entry.state = "Running" if isinstance(event, Started | Progress) else type(event).__name__
+        line = type(event).__name__
+        if isinstance(event, Progress):
+            entry.fraction, line = event.fraction, event.message
+        elif isinstance(event, Done):
+            entry.fraction = 1
+        elif isinstance(event, Failed):
+            line = f"{event.error}\n{event.details}".strip()
+        self._note(entry, line)
+
+    def _note(self, entry: _Entry, line: str) -> None:
+        if line and not (entry.log and entry.log[-1].endswith(line)):
+            entry.log.append(f"{datetime.now():%H:%M:%S}  {line}")
+        shown = self._rows[entry.id]
+        shown.color = _COLORS[entry.state]
+        self.table.rewrite(shown, [entry.title, entry.state, Formatted(f"{entry.fraction:.0%}", entry.fraction)])
+        self._refresh()
+
+    def _selected(self) -> list[_Entry]:
+        return [selected.value for selected in self.table.selected_rows()]
+
+    def _refresh(self) -> None:
+        selected, over = self._selected(), sum(entry.is_over for entry in self._batch)
+        if (text := "\n".join(selected[0].log) if selected else "") != self.log.toPlainText():
+            self.log.setPlainText(text)
+            self.log.moveCursor(self.log.textCursor().MoveOperation.End)
+        self.cancel.setEnabled(any(not entry.is_over for entry in selected))
+        self.cancel_all.setEnabled(over < len(self._batch))
+        done = sum(1 if entry.is_over else entry.fraction for entry in self._batch)
+        self.bar.setValue(int(100 * done / max(len(self._batch), 1)))
+        self.count.setText(f"{over} of {len(self._batch)} finished" if self._batch else "No jobs yet")
+
+    def _cancel(self, entries: list[_Entry]) -> None:
+        for entry in reversed(entries):  # The waiting ones first, or each would start as the one before it stops.
+            self._worker.cancel(entry.id)
+
+    def _clear(self) -> None:
+        self._rows = {job_id: shown for job_id, shown in self._rows.items() if not shown.value.is_over}
+        self.table.set_rows(self._rows.values())
+        self._refresh()

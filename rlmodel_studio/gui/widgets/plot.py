@@ -1,0 +1,104 @@
+"""A pyqtgraph plot that follows the theme, labels its axes, reads out what is under the cursor, and can be saved."""
+
+import html
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pyqtgraph as pg
+from PySide6.QtCore import QEvent, QPointF, Qt
+from PySide6.QtGui import QColor
+from PySide6.QtWidgets import QSizePolicy, QWidget
+
+from rlmodel_studio.gui.theme import colors
+from rlmodel_studio.gui.widgets.basics import add_action, column, label, row, tool_button
+from rlmodel_studio.gui.widgets.saving import save_picture
+
+_MOST_POINTS = 1200  # More than a plot has pixels for, and few enough to paint in milliseconds.
+
+
+class Plot(QWidget):
+    def __init__(self, name: str, *controls: QWidget) -> None:
+        """`controls` go in the line above the plot."""
+        super().__init__()
+        self.view = pg.PlotWidget(enableMenu=False)
+        self.view.setAccessibleName(name)
+        self.view.setMinimumSize(160, 110)
+        self.item = self.view.getPlotItem()
+        self.item.hideButtons()
+        self.item.layout.setContentsMargins(4, 10, 14, 4)
+        self.legend = self.item.addLegend(offset=(8, 2), verSpacing=-6)
+        self.readout = label(tone="muted")
+        self.readout.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self.describe: Callable[[float, float], str] | None = None  # What is at a point of the plot.
+        for side in ("left", "bottom"):
+            self.item.getAxis(side).enableAutoSIPrefix(False)
+            self.item.getAxis(side).setStyle(maxTickLevel=1, maxTextLevel=1)
+        fit, save = tool_button("Show all", "fit", self.fit), tool_button("Save picture…", "save", self.save)
+        top = row(*controls, self.readout, fit, save)
+        top.setStretchFactor(self.readout, 1)
+        column(top, self.view, on=self).setSpacing(2)
+        self.view.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
+        add_action(self.view, "Show all", self.fit)
+        add_action(self.view, "Save picture…", self.save)
+        self.view.scene().sigMouseMoved.connect(self._read_out)
+        self._recolor()
+
+    def start(self, x_label: str, y_label: str, grid: bool = True) -> None:
+        """Empties the plot for a new drawing."""
+        self.item.clear()
+        self.legend.clear()
+        self.describe = None
+        self.readout.clear()
+        self.item.showGrid(grid, grid, 0.12)
+        self.item.setLabel("bottom", html.escape(x_label))
+        self.item.setLabel("left", html.escape(y_label))
+        self.fit()
+
+    def add_line(
+        self, xs: Sequence[float] | Any, ys: Sequence[float] | Any, color: str, name: str = "", alpha: int = 255
+    ) -> None:
+        shade = QColor(color)
+        shade.setAlpha(alpha)
+        x, y = np.asarray(xs, float), np.asarray(ys, float)
+        if len(x) > _MOST_POINTS:  # Each stretch keeps its lowest and highest point, so no spike is lost.
+            stretches = np.array_split(np.arange(len(x)), _MOST_POINTS // 2)
+            kept = np.unique([[part[y[part].argmin()], part[y[part].argmax()]] for part in stretches])
+            x, y = x[kept], y[kept]
+        line = pg.PlotCurveItem(x, y, pen=pg.mkPen(shade, width=2), antialias=True, connect="finite")
+        line.setSegmentedLineMode("on")  # Qt is very slow at one long, wide path.
+        self.item.addItem(line)
+        if len(x) == 1:
+            self.item.addItem(pg.ScatterPlotItem(x, y, brush=shade, pen=None, size=6))
+        if name:
+            self.legend.addItem(_legend_sample(color), html.escape(name))
+
+    def fit(self) -> None:
+        self.item.enableAutoRange()
+
+    def save(self) -> None:
+        area = self.view.mapToScene(self.view.viewport().rect()).boundingRect()
+        save_picture(self, self.view.accessibleName(), self.view.scene(), area)
+
+    def changeEvent(self, event: QEvent) -> None:
+        if event.type() == QEvent.Type.StyleChange:
+            self._recolor()
+
+    def _recolor(self) -> None:
+        theme = colors()
+        self.view.setBackground(theme.base)
+        self.legend.setLabelTextColor(theme.text)
+        for _, entry in self.legend.items:
+            entry.setText(entry.text, color=theme.text)
+        for side in ("left", "bottom"):
+            self.item.getAxis(side).setPen(theme.muted)
+            self.item.getAxis(side).setTextPen(theme.muted)
+
+    def _read_out(self, position: QPointF) -> None:
+        if self.describe and self.item.vb.sceneBoundingRect().contains(position):
+            point = self.item.vb.mapSceneToView(position)
+            self.readout.setText(self.describe(point.x(), point.y()))
+
+
+def _legend_sample(color: str) -> Any:
+    return pg.ScatterPlotItem(brush=color, pen=None, size=9, symbol="o")

@@ -1,0 +1,96 @@
+"""The content of a table as plain Python: cells, rows, the filter's language and CSV. Any thread may build it."""
+
+import csv
+import io
+import math
+import operator
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+
+class Formatted(NamedTuple):
+    """A number that sorts, filters and saves as `number`, but reads as `text`."""
+
+    text: str
+    number: float
+
+
+Cell = str | float | Formatted | None
+
+_COMPARISONS = {">=": operator.ge, "<=": operator.le, "!=": operator.ne, ">": operator.gt, "<": operator.lt}
+_TERM = re.compile(r"(?:([^\s<>=!]+)\s*(>=|<=|!=|>|<|=)\s*)?([^\s<>=!]+)")
+
+
+@dataclass(eq=False)
+class Row:
+    cells: Sequence[Cell]
+    value: Any = None  # What the row stands for.
+    children: list["Row"] = field(default_factory=list)
+    tip: str = ""
+    is_dim: bool = False
+    color: str | None = None  # Of a dot before the first cell.
+
+    @cached_property
+    def words(self) -> str:
+        return "\t".join(map(text_of, self.cells)).casefold()
+
+
+def text_of(cell: Cell) -> str:
+    if isinstance(cell, Formatted):
+        return cell.text
+    if cell is None or isinstance(cell, str | bool):
+        return "" if cell is None else str(cell)
+    if math.isnan(cell):
+        return "–"
+    return f"{cell:,.0f}" if 1000 <= abs(cell) < 1e15 else f"{cell:.4g}"
+
+
+def number_of(cell: Cell) -> float | None:
+    if isinstance(cell, Formatted):
+        return cell.number
+    return None if cell is None or isinstance(cell, str | bool) else cell
+
+
+def row_filter(query: str, headers: Sequence[str]) -> Callable[[Row], bool]:
+    """Every term must hold. A term is text to find, or a test of one column, such as `return>200`."""
+    tests = [_term_test(found, headers) for found in _TERM.finditer(query.casefold())]
+    return lambda row: all(test(row) for test in tests)
+
+
+def _term_test(term: re.Match[str], headers: Sequence[str]) -> Callable[[Row], bool]:
+    name, sign, wanted = term.groups()
+    index = next(
+        (i for i, header in enumerate(headers) if name in (header.casefold(), header.rpartition("/")[2])), None
+    )
+    if index is None:
+        text = term[0] if name else wanted
+        return lambda row: text in row.words
+    compare = _COMPARISONS.get(sign, operator.eq)
+
+    def test(row: Row) -> bool:
+        cell = row.cells[index] if index < len(row.cells) else None
+        if (number := number_of(cell)) is None:
+            return cell is not None and bool(compare(text_of(cell).casefold(), wanted))
+        try:
+            return bool(compare(number, float(wanted)))
+        except ValueError:
+            return False
+
+    return test
+
+
+def as_csv(lines: Iterable[Sequence[Cell]]) -> str:
+    """Numbers keep every digit. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def exact(cell: Cell) -> object:
+        number, text = number_of(cell), text_of(cell)
+        if number is not None:
+            return "" if math.isnan(number) else number
+        return f"'{text}" if text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else text
+
+    out = io.StringIO()
+    csv.writer(out).writerows(map(exact, cells) for cells in lines)
+    return out.getvalue()

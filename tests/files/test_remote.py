@@ -1,0 +1,71 @@
+"""s3:// addresses, against an S3 server on loopback."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from rlmodel_studio.checkpoint.experiments.best import best_checkpoint
+from rlmodel_studio.checkpoint.experiments.report import trials_report
+from rlmodel_studio.checkpoint.experiments.scan import find_trials
+from rlmodel_studio.checkpoint.read import read_checkpoint
+from rlmodel_studio.errors import StudioError
+from rlmodel_studio.files.addresses import open_source
+
+EXPERIMENT = Path(__file__).parents[1] / "experiments" / "ray2.61-ppo-grid"
+# Without these the AWS libraries ask a metadata address for credentials, or read the user's own.
+ISOLATED = {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_ACCESS_KEY_ID": "test",
+    "AWS_SECRET_ACCESS_KEY": "test",
+    "AWS_DEFAULT_REGION": "us-east-1",
+    "AWS_CONFIG_FILE": os.devnull,
+    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+    "NO_PROXY": "127.0.0.1",
+    "no_proxy": "127.0.0.1",
+}
+
+
+@pytest.fixture(scope="module")
+def options():
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in ISOLATED.items():
+            patch.setenv(name, value)
+        import boto3
+        from moto.server import ThreadedMotoServer
+
+        server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+        server.start()
+        endpoint = f"127.0.0.1:{server.get_host_and_port()[1]}"
+        client = boto3.client("s3", endpoint_url=f"http://{endpoint}")
+        client.create_bucket(Bucket="runs")
+        for file in filter(Path.is_file, EXPERIMENT.rglob("*")):
+            key = f"my grid #1/{file.relative_to(EXPERIMENT).as_posix()}"
+            client.put_object(Bucket="runs", Key=key, Body=file.read_bytes())
+        yield f"?endpoint_override={endpoint}&scheme=http&region=us-east-1"
+        server.stop()
+
+
+def test_an_experiment_in_a_bucket_reads_as_it_does_on_disk(options):
+    remote, local = find_trials(open_source(f"s3://runs/my grid #1/{options}")), find_trials(open_source(EXPERIMENT))
+    on_disk = str(trials_report(local)).replace(str(EXPERIMENT), "s3://runs/my grid #1")
+    assert str(trials_report(remote)) == on_disk.replace(EXPERIMENT.name, "my grid #1")
+
+    fetched, stored = (
+        read_checkpoint(best_checkpoint(trials, "return", "").checkpoint.source).policies["default_policy"].tensors
+        for trials in (remote, local)
+    )
+    assert stored
+    np.testing.assert_equal(fetched, stored)
+
+
+@pytest.mark.parametrize("place", ["runs/nothing", "no-such-bucket/run"])
+def test_a_wrong_address_gets_one_message(options, place):
+    with pytest.raises(StudioError, match=f"s3://{place}: there is no such file or folder"):
+        read_checkpoint(f"s3://{place}{options}")
+
+
+def test_an_unknown_option_gets_one_message(options):
+    with pytest.raises(StudioError, match=r"s3://runs: it cannot be reached.*colour"):
+        open_source(f"s3://runs{options}&colour=blue")
