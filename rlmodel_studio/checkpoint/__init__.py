@@ -1,0 +1,1 @@
+"""Reads RLlib checkpoints of any release as data."""

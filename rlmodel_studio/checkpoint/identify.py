@@ -1,0 +1,50 @@
+"""Tells which algorithm wrote a checkpoint. Old releases do not say, and users subclass the newer ones."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+# Where one name starts with another, the longer comes first.
+_ALGORITHMS = (
+    *("APEX_DDPG", "APEX", "APPO", "A2C", "A3C", "AlphaZero", "ARS", "BC", "CQL", "CRR", "DDPPO", "DDPG"),
+    *("DreamerV3", "Dreamer", "DQN", "ES", "IMPALA", "IQL", "MADDPG", "MAML", "MARWIL", "PG", "PPO", "QMIX"),
+    *("R2D2", "RNNSAC", "SAC", "SimpleQ", "SlateQ", "TD3", "TQC"),
+)
+_OTHER_NAMES = {"ApexDDPG": "APEX_DDPG", "AsyncPPO": "APPO", "VTrace": "IMPALA"}
+
+
+def algorithm_from_names(names: Iterable[str]) -> str | None:
+    """From class names such as `DefaultPPOTorchRLModule`, or a Tune folder name such as `PPO_CartPole-v1_0`."""
+    spellings = _OTHER_NAMES | {name: name for name in _ALGORITHMS}
+    for name in names:
+        short = name.rpartition(".")[2] if re.fullmatch(r"[\w.]+", name) else name
+        for spelling, algorithm in spellings.items():
+            if re.match(rf"(?:Default|Old)?(?i:{spelling})(?![a-z])", short):
+                return algorithm
+    return None
+
+
+def algorithm_from_config(config: dict[str, Any]) -> str | None:
+    """From the keys that only one algorithm has. It needs the merged config, with every default in it."""
+    if not {"gamma", "model", "batch_mode", "observation_filter", "explore"} <= config.keys():
+        return None
+    clues = {
+        "ES": "noise_stdev" in config,
+        "QMIX": "mixer" in config,
+        "CQL": "bc_iters" in config,
+        "RNNSAC": "twin_q" in config and "zero_init_states" in config,
+        "SAC": "Q_model" in config or "q_model_config" in config,
+        "TD3": "actor_hiddens" in config and config.get("twin_q") and config.get("smooth_target_policy"),
+        "DDPG": "actor_hiddens" in config,
+        "R2D2": "zero_init_states" in config,
+        "DQN": "dueling" in config,
+        "APPO": "vtrace" in config and "clip_param" in config,
+        "IMPALA": "vtrace" in config,
+        "SimpleQ": "target_network_update_freq" in config,
+        "PPO": "clip_param" in config,
+        "BC": config.get("beta") == 0 and not config.get("postprocess_inputs"),
+        "MARWIL": "beta" in config,
+        "A2C": "microbatch_size" in config,
+        "A3C": "vf_loss_coeff" in config,
+    }
+    return next((algorithm for algorithm, found in clues.items() if found), None)

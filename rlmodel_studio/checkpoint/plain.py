@@ -1,0 +1,84 @@
+"""Turns a stored config into plain data: dicts, lists, numbers and text."""
+
+from typing import Any
+
+import numpy as np
+
+from rlmodel_studio.checkpoint.stored_spaces import is_space, original_space
+from rlmodel_studio.files.pickles import FUNCTION
+from rlmodel_studio.files.records import DamagedData, Record, fields
+
+MAX_VALUES = 1_000_000
+MAX_DEPTH = 40
+_LONGEST_LISTED_ARRAY = 1000
+
+
+class Opaque(str):
+    """Stands for a value that is not data, such as a class or a function. Its text is for display."""
+
+
+def plain(value: Any) -> Any:
+    return _Converter().convert(value, ())
+
+
+def plain_config(config: Any) -> dict[str, Any]:
+    """An algorithm's config, whether a dict or an `AlgorithmConfig`, with the keys that users write."""
+    result: dict[str, Any] = plain(fields(config))
+    if "framework_str" in result:
+        result["framework"] = result.pop("framework_str")
+    return result
+
+
+def merged(base: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
+    result = dict(base)
+    for key, value in overrides.items():
+        both_dicts = isinstance(value, dict) and isinstance(base.get(key), dict)
+        result[key] = merged(base[key], value) if both_dicts else value
+    return result
+
+
+def class_names(value: Any) -> list[str]:
+    """The dotted name of a stored class or of an instance's class, then those of its known bases."""
+    if isinstance(value, Record):
+        return [value.name, *(base.name for base in value.bases)]
+    return [value] if isinstance(value, str) else []
+
+
+class _Converter:
+    def __init__(self) -> None:
+        self.values = 0
+
+    def convert(self, value: Any, above: tuple[int, ...]) -> Any:
+        self.values += 1
+        if self.values > MAX_VALUES:
+            raise DamagedData(f"its config has more than the limit of {MAX_VALUES:,} values")
+        if isinstance(value, np.generic):
+            return value.item()
+        if value is None or isinstance(value, bool | int | float | str):
+            return value
+        if isinstance(value, np.ndarray):
+            short = 0 < value.size <= _LONGEST_LISTED_ARRAY
+            return value.tolist() if short else Opaque(f"<array {value.shape} {value.dtype}>")
+        if id(value) in above or len(above) > MAX_DEPTH:
+            return Opaque("...")
+        above = (*above, id(value))
+        if isinstance(value, dict):
+            return {str(key): self.convert(item, above) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.convert(item, above) for item in value]
+        return self.record(value, above) if isinstance(value, Record) else Opaque("<bytes>")
+
+    def record(self, record: Record, above: tuple[int, ...]) -> Any:
+        if record.name == FUNCTION:
+            return Opaque("<function>")
+        if record.args is None:
+            return Opaque(record.name)
+        if is_space(record):
+            return Opaque(original_space(record))
+        if record.entries or (record.name.startswith("ray.") and record.attributes):
+            return self.convert(fields(record), above)  # specs and config objects
+        if record.short_name == "PolicySpec":  # a named tuple until Ray 2.0
+            return self.convert(record.args, above)
+        if len(record.args) == 1 and isinstance(record.args[0], str):  # an enum member or a device
+            return record.args[0]
+        return Opaque(f"<{record.name}>")

@@ -1,0 +1,91 @@
+"""The state of an old-stack Policy, which looks much the same in every layout that holds one."""
+
+from typing import Any
+
+import numpy as np
+
+from rlmodel_studio.checkpoint.filters import filter_state
+from rlmodel_studio.checkpoint.identify import algorithm_from_config, algorithm_from_names
+from rlmodel_studio.checkpoint.model import NO_WEIGHTS, FilterState, Framework, StoredPolicy
+from rlmodel_studio.checkpoint.plain import class_names, merged, plain_config
+from rlmodel_studio.checkpoint.stored_spaces import original_space, stored_space
+from rlmodel_studio.files.arrays import Array
+from rlmodel_studio.files.records import Record, fields
+
+_SPEC_FIELDS = ("policy_class", "observation_space", "action_space", "config")
+
+
+def spec_fields(spec: Any) -> dict[str, Any]:
+    """A PolicySpec's four parts, from a tuple, a named tuple, an object or a dict."""
+    parts = spec.args if isinstance(spec, Record) and not spec.attributes else spec
+    return dict(zip(_SPEC_FIELDS, parts, strict=False)) if isinstance(parts, tuple | list) else fields(spec)
+
+
+def named_tensors(weights: Any) -> dict[str, Array]:
+    """The arrays of a dict or, named by position, of a list."""
+    if isinstance(weights, np.ndarray):
+        weights = [weights]
+    entries = enumerate(weights) if isinstance(weights, list | tuple) else fields(weights).items()
+    return {str(name): np.asarray(value) for name, value in entries if isinstance(value, np.ndarray | np.number)}
+
+
+def has_names(tensors: dict[str, Array]) -> bool:
+    return "0" not in tensors
+
+
+def read_policy(
+    policy_id: str,
+    state: Any,
+    *,
+    spec: Any,
+    config: dict[str, Any],
+    release: str | None,
+    algorithm: str | None,
+    worker_filter: Any = None,
+) -> StoredPolicy:
+    """`config` is the algorithm's, which the spec's own config overrides."""
+    spec = spec_fields(spec)
+    config = merged(config, plain_config(spec.get("config")))
+    tensors = named_tensors(fields(state).get("weights", state))
+    names = class_names(spec.get("policy_class"))
+    connectors = _connectors(fields(state).get("connector_configs"))
+    model_config = config.get("model")
+    return StoredPolicy(
+        id=policy_id,
+        release=release,
+        algorithm=algorithm or algorithm_from_config(config) or algorithm_from_names(names),
+        stack="new" if uses_modules(config) else "old",
+        framework=_framework(tensors, config),
+        config=config,
+        model_config=model_config if isinstance(model_config, dict) else {},
+        observation_space=original_space(spec.get("observation_space")),
+        action_space=stored_space(spec.get("action_space")),
+        model_space=stored_space(spec.get("observation_space")),
+        tensors=tensors,
+        class_name=names[0] if names else "",
+        filter=_connector_filter(connectors) or filter_state(worker_filter),
+        sampler_connectors=tuple(name for name, _ in connectors),
+        missing=None if tensors else NO_WEIGHTS,
+    )
+
+
+def uses_modules(config: dict[str, Any]) -> bool:
+    keys = ("_enable_rl_module_api", "_enable_new_api_stack", "enable_rl_module_and_learner")
+    return any(config.get(key) is True for key in keys)
+
+
+def _framework(tensors: dict[str, Array], config: dict[str, Any]) -> Framework:
+    if not tensors:
+        return "torch" if config.get("framework") == "torch" else "tf2" if config.get("framework") == "tf2" else "tf"
+    if not has_names(tensors):
+        return "tf2"
+    return "tf" if any("/" in name for name in tensors) else "torch"
+
+
+def _connectors(configs: Any) -> list[tuple[str, Any]]:
+    pipelines = (fields(configs).get(side) for side in ("agent", "action"))
+    return [(str(name), params) for pipeline in pipelines if pipeline for name, params in pipeline[1]]
+
+
+def _connector_filter(connectors: list[tuple[str, Any]]) -> FilterState | None:
+    return next((filter_state(params) for name, params in connectors if "MeanStd" in name), None)

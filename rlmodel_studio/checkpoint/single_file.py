@@ -1,0 +1,77 @@
+"""Ray 0.8 to 2.0: one pickle, `checkpoint-N`, with the config in the trial's files around it."""
+
+from typing import Any
+
+from rlmodel_studio.checkpoint import tune_files
+from rlmodel_studio.checkpoint.identify import algorithm_from_config, algorithm_from_names
+from rlmodel_studio.checkpoint.model import Checkpoint
+from rlmodel_studio.checkpoint.plain import merged, plain_config
+from rlmodel_studio.checkpoint.policy_state import read_policy, spec_fields
+from rlmodel_studio.errors import StudioError
+from rlmodel_studio.files.data import read_data, reading
+from rlmodel_studio.files.pickles import load_pickle
+from rlmodel_studio.files.records import fields
+from rlmodel_studio.files.source import Source
+
+
+def read_single_file(file: Source) -> Checkpoint:
+    notes: list[str] = []
+    outer = fields(read_data(file))
+    nested = outer.get("worker", outer.get("evaluator"))
+    if nested is None:
+        cause = "this checkpoint holds no RLlib policy: another Tune trainable wrote it, or ES or ARS did"
+        raise StudioError(str(file), cause, "Open a checkpoint of an algorithm that docs/support.md lists.")
+    folder = file.parent or file
+    metadata = tune_files.optional(folder / f"{file.name}.tune_metadata", notes)
+    metadata = metadata or tune_files.optional(folder / ".tune_metadata", notes)
+    iteration = tune_files.whole_number(metadata.get("iteration"))
+    trial = tune_files.trial_folder(folder)
+    result = fields(metadata.get("last_result")) or (tune_files.result_of(trial, iteration) if trial else {})
+    params: dict[Any, Any] = {}
+    if trial:
+        params = tune_files.optional(trial / "params.pkl", notes) or tune_files.optional(trial / "params.json", notes)
+
+    with reading(file):
+        worker = fields(load_pickle(nested) if isinstance(nested, memoryview) else nested)
+        # result.json has every key, but as text where it is not JSON; params.pkl has only the user's, but whole.
+        config = merged(plain_config(result.get("config")), plain_config(params))
+        if "config" not in result:
+            lacking = "Only the keys that were set are known" if params else "No config was found"
+            notes.append(f"{lacking}: this release keeps the whole config in the trial folder's result.json.")
+        release = metadata.get("ray_version") if isinstance(metadata.get("ray_version"), str) else None
+        algorithm = algorithm_from_config(config) or algorithm_from_names([(trial or folder).name])
+        specs = _configured_policies(result.get("config")) | _configured_policies(params)
+        specs |= fields(worker.get("policy_specs"))
+        policies = {
+            str(policy_id): read_policy(
+                str(policy_id),
+                state,
+                spec=_with_readable_spaces(specs.get(policy_id)),
+                config=config,
+                release=release,
+                algorithm=algorithm,
+                worker_filter=fields(worker.get("filters")).get(policy_id),
+            )
+            for policy_id, state in worker["state"].items()
+        }
+        counters = fields(fields(outer.get("train_exec_impl")).get("counters"))
+    return Checkpoint(
+        path=str(file),
+        kind="algorithm",
+        release=release,
+        algorithm=algorithm or next((policy.algorithm for policy in policies.values()), None),
+        iteration=iteration,
+        timesteps=tune_files.whole_number(counters.get("num_steps_sampled"), result.get("timesteps_total")),
+        config=config,
+        policies=policies,
+        notes=tuple(notes),
+    )
+
+
+def _configured_policies(config: Any) -> dict[Any, Any]:
+    return fields(fields(fields(config).get("multiagent")).get("policies"))
+
+
+def _with_readable_spaces(spec: Any) -> dict[str, Any]:
+    """JSON keeps a spec's overrides, but its class and spaces only as text, which lacks the bounds."""
+    return {key: value for key, value in spec_fields(spec).items() if not isinstance(value, str) or "class" in key}

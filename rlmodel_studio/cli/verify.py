@@ -1,0 +1,23 @@
+"""Runs an export in its own runtime and compares it with an episode. An export is a program: verify only your own."""
+
+import argparse
+
+from rlmodel_studio import api
+from rlmodel_studio.cli import options
+from rlmodel_studio.cli.export import report_data
+from rlmodel_studio.cli.printing import say, say_json
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="DIR", help="one policy's export")
+    parser.add_argument("--against", metavar="EPISODE.npz", help="your own recorded episode; see docs/export.md")
+    options.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    report = api.verify(args.folder, args.against)
+    if args.json:
+        say_json(report_data(report))
+    else:
+        say(str(report))
+    return 0

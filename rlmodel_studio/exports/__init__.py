@@ -1,0 +1,1 @@
+"""Writes a policy in each format, and checks what was written."""

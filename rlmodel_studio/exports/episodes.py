@@ -1,0 +1,84 @@
+"""Makes the test vectors of an export: one episode of plausible observations, with the NumPy run's answers."""
+
+import numpy as np
+
+from rlmodel_studio.files.arrays import Array
+from rlmodel_studio.network.graph import Network, next_state
+from rlmodel_studio.network.numpy_run import NumpyRun
+from rlmodel_studio.policy.actions import distribution_parts
+from rlmodel_studio.policy.build import filter_ranges, input_space
+from rlmodel_studio.policy.policy import Policy
+from rlmodel_studio.policy.spec import TraceOptions
+from rlmodel_studio.spaces.model import Box, Discrete, Leaf, MultiDiscrete
+from rlmodel_studio.spaces.structure import named_leaves
+
+STEPS = 12
+DRAWS = "draws_"  # prefix of the reference samples of a sampled action, all for the first step
+DRAW_COUNT, DRAW_BATCH = 2048, 128
+_WIDEST_BOUND = 1e5  # environments write huge numbers where they mean no bound
+_REDRAWS = 20
+
+
+def make_episode(policy: Policy, network: Network, options: TraceOptions) -> dict[str, Array]:
+    """Arrays whose first axis is time. A sampled action cannot be replayed, so its state is recorded instead."""
+    random, run = np.random.default_rng(0), NumpyRun(network, policy.weights, seed=0)
+    ranges = {} if options.bare else filter_ranges(policy.spec)
+    observed = [leaf for leaf in named_leaves("obs", input_space(policy.spec, options)) if leaf.name in network.inputs]
+    actions, fed = (named_leaves(prefix, policy.action_space) for prefix in ("action", "prev_action"))
+    carried = {name: np.zeros((1, *port.shape[1:]), port.dtype) for name, port in network.inputs.items()}
+    carried |= network.initial_state
+    rows = []
+    for _ in range(STEPS):
+        for _ in range(_REDRAWS):
+            inputs = carried | {leaf.name: _draw(leaf.space, ranges.get(leaf.path), random) for leaf in observed}
+            outputs = run(inputs)
+            if not _is_near_tie(outputs["action_dist_inputs"][0], policy):
+                break
+        rows.append(inputs | outputs)
+        following = {before.name: outputs[now.name] for before, now in zip(fed, actions, strict=True)}
+        following |= next_state(outputs) | {"prev_reward": random.normal(size=1).astype(np.float32)}
+        carried = {name: following.get(name, value) for name, value in carried.items()}
+
+    left_out = ("state_out_", "state_in_") if not network.is_random else ("state_out_",)
+    episode = {name: np.concatenate([row[name] for row in rows]) for name in rows[0] if not name.startswith(left_out)}
+    if network.is_random:
+        first = {name: np.repeat(episode[name][:1], DRAW_BATCH, axis=0) for name in network.inputs}
+        drawn = [run(first) for _ in range(DRAW_COUNT // DRAW_BATCH)]
+        for leaf in actions:
+            del episode[leaf.name]
+            episode[DRAWS + leaf.name] = np.concatenate([outputs[leaf.name] for outputs in drawn])
+    return episode
+
+
+def _draw(leaf: Leaf, seen: tuple[Array, Array] | None, random: np.random.Generator) -> Array:
+    if isinstance(leaf, Discrete):
+        value = leaf.start + random.integers(leaf.n, size=1)
+    elif isinstance(leaf, MultiDiscrete):
+        value = leaf.starts + random.integers(leaf.sizes)
+    elif isinstance(leaf, Box):
+        low, high = leaf.low.astype(np.float64), leaf.high.astype(np.float64)
+        bounded = (np.abs(low) <= _WIDEST_BOUND) & (np.abs(high) <= _WIDEST_BOUND)
+        value = np.where(
+            bounded,
+            random.uniform(np.where(bounded, low, 0), np.where(bounded, high, 0)),
+            random.normal(size=leaf.shape),
+        )
+        value = np.clip(seen[0] + seen[1] * random.normal(size=leaf.shape) if seen else value, low, high)
+        value = value if leaf.dtype.kind == "f" else value.round()
+    else:
+        value = random.integers(2, size=leaf.shape)
+    return np.asarray(value).astype(leaf.dtype).reshape(1, *leaf.shape)
+
+
+def _is_near_tie(logits: Array, policy: Policy) -> bool:
+    """Rounding alone could decide such an action, so it would make a poor test vector."""
+    if policy.spec.actions.kind == "direct":
+        return False
+    for part in distribution_parts(policy.action_space):
+        for group in (
+            np.split(logits[part.start : part.stop], np.cumsum(part.categories)[:-1]) if part.categories else ()
+        ):
+            best = np.sort(group)[-2:]
+            if len(best) == 2 and best[1] - best[0] <= 1e-4 * np.abs(group).max():
+                return True
+    return False

@@ -1,0 +1,47 @@
+"""example.py: runs an export with its format's runtime alone."""
+
+from rlmodel_studio.exports.formats import Format
+from rlmodel_studio.network.graph import Network
+
+_TEMPLATE = '''\
+"""Plays the exported policy through the test episode. It needs only: pip install {runtime}"""
+
+from pathlib import Path
+
+import numpy as np
+
+HERE = Path(__file__).resolve().parent
+
+{load}
+
+episode = np.load(HERE / "episode.npz")
+{start}for time in range(len(episode["action_dist_inputs"])):
+    # Put your environment's values here. The first axis is the batch, so each has one row.
+    inputs = {{
+{inputs}
+    }}
+    outputs = step({given})
+{carry}    print(f"step {{time}}:", {actions})
+'''
+_START = 'state = dict(np.load(HERE / "initial_state.npz"))  # start every episode from this\n'
+_CARRY = '    state = {name: outputs[name.replace("state_in", "state_out")] for name in state}\n'
+
+
+def example_source(network: Network, form: Format) -> str:
+    """Only names of inputs and outputs go in, and those hold nothing but letters, digits and underscores."""
+    has_state = bool(network.initial_state)
+    inputs = [
+        f'        "{name}": np.asarray([episode["{name}"][time]], "{port.dtype}"),  # shape {(1, *port.shape[1:])}'
+        for name, port in network.inputs.items()
+        if name not in network.initial_state
+    ]
+    actions = [name for name in network.outputs if name.startswith("action") and name != "action_dist_inputs"]
+    return _TEMPLATE.format(
+        runtime=form.runtime,
+        load=form.backend().EXAMPLE,
+        start=_START * has_state,
+        inputs="\n".join(inputs),
+        given="{**inputs, **state}" if has_state else "inputs",
+        carry=_CARRY * has_state,
+        actions=", ".join(f'"{name}", outputs["{name}"][0]' for name in actions),
+    )

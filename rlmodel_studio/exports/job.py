@@ -1,0 +1,123 @@
+"""An export in two halves: a job that gives verified bytes, wherever it runs, and the client's safe write."""
+
+import json
+import re
+import tempfile
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlmodel_studio.errors import StudioError
+from rlmodel_studio.exports.episodes import make_episode
+from rlmodel_studio.exports.example import example_source
+from rlmodel_studio.exports.formats import format_named
+from rlmodel_studio.exports.manifest import MANIFEST, holds_only_exports, make_manifest, read_manifest
+from rlmodel_studio.exports.verification import Verification, verify_folder
+from rlmodel_studio.files.output import check_target, write_folder
+from rlmodel_studio.policy.policy import Policy
+from rlmodel_studio.policy.spec import TraceOptions
+
+Progress = Callable[[float, str], None]
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """A verified export that has not been written yet."""
+
+    files: dict[str, bytes]  # by relative path
+    manifest: dict[str, Any]
+    verification: Verification
+
+
+@dataclass(frozen=True)
+class ExportReport:
+    folder: Path
+    format: str
+    verification: Verification
+    assumptions: tuple[str, ...]
+
+    @property
+    def largest_error(self) -> float:
+        return self.verification.largest_error
+
+    def __str__(self) -> str:
+        assumed = (f"Note: {assumption}" for assumption in self.assumptions)
+        return "\n".join([f"{format_named(self.format).title} in {self.folder}", str(self.verification), *assumed])
+
+
+def build_export(
+    policy: Policy, format_name: str, options: TraceOptions, progress: Progress = lambda *_: None
+) -> Bundle:
+    """Raises VerificationError unless the files, loaded in their own runtime, give the policy's numbers."""
+    form, network = format_named(format_name), policy.trace(options)
+    for binding in policy.bindings:
+        if binding.use == "live" and binding.role and not np.isfinite(policy.weights[binding.role]).all():
+            cause = f"tensor {binding.stored} holds NaN or infinity, so training had diverged"
+            raise StudioError(policy.subject, cause, "Export an earlier checkpoint.")
+    progress(0.05, f"Loading {form.runtime}")
+    backend = form.backend()
+    progress(0.3, "Running a test episode")
+    episode: dict[str, Any] = make_episode(policy, network, options)
+    manifest = make_manifest(policy, network, format_name, options)
+    try:
+        with tempfile.TemporaryDirectory(prefix="rlmodel-export-") as scratch:
+            folder = Path(scratch)
+            progress(0.4, f"Writing {form.title}")
+            backend.write(network, policy.weights, folder)
+            np.savez(folder / "episode.npz", **episode)
+            if state := dict[str, Any](network.initial_state):
+                np.savez(folder / "initial_state.npz", **state)
+            (folder / "example.py").write_text(example_source(network, form), encoding="utf-8")
+            progress(0.7, f"Verifying in {form.runtime}")
+            verification = verify_folder(folder, manifest, None, policy.subject)
+            paths = sorted(path for path in folder.rglob("*") if path.is_file())
+            files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+    except OSError as error:
+        cause = f"the export cannot be built there ({error.strerror or error})"
+        raise StudioError(
+            tempfile.gettempdir(), cause, "Free some space, or set TMPDIR; nothing was changed."
+        ) from error
+    manifest |= {"verification": asdict(verification), "files": list(files)}
+    return Bundle(files | {MANIFEST: json.dumps(manifest, indent=2).encode() + b"\n"}, manifest, verification)
+
+
+def check_out(out: Path, force: bool) -> None:
+    """Raises now, before any work, what `write_exports` would raise about the folder."""
+    check_target(out, force, holds_only_exports)
+
+
+def write_exports(bundles: Mapping[str | None, Bundle], out: Path, force: bool) -> list[ExportReport]:
+    """All or nothing. The bundle under None goes into `out` itself, and any other into a folder named after its key."""
+    places: dict[str | None, str] = {}
+    for key in bundles:
+        name = "" if key is None else re.sub(r'[\x00-\x1f/\\:*?"<>|]|^\.|[. ]$|^$', "_", key)[:200]
+        while name.lower() in map(str.lower, places.values()):
+            name += "_"
+        places[key] = name
+    files = {Path(places[key], name).as_posix(): data for key, b in bundles.items() for name, data in b.files.items()}
+    write_folder(out, files, force, holds_only_exports)
+    return [
+        ExportReport(
+            out.absolute() / places[key], b.manifest["format"], b.verification, tuple(b.manifest["assumptions"])
+        )
+        for key, b in bundles.items()
+    ]
+
+
+def verify_export(folder: Path, against: Path | None) -> ExportReport:
+    manifest = read_manifest(folder)
+    verification = verify_folder(folder, manifest, against, str(folder))
+    return ExportReport(folder.absolute(), manifest["format"], verification, tuple(manifest.get("assumptions", ())))
+
+
+def warm_up() -> None:
+    """Exports the sample once, so that the first real export does not pay for TensorFlow's lazy imports."""
+    from rlmodel_studio.bundled import resource
+    from rlmodel_studio.checkpoint.read import read_checkpoint
+    from rlmodel_studio.policy.load import load_policy
+
+    sample = read_checkpoint(resource("samples", "cartpole"))
+    build_export(load_policy(sample.policies["default_policy"], sample.path), "savedmodel", TraceOptions())

@@ -1,0 +1,92 @@
+"""manifest.json: what an export is, what it takes and gives, and how it was checked."""
+
+import hashlib
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlmodel_studio.errors import StudioError
+from rlmodel_studio.exports.formats import FORMATS
+from rlmodel_studio.network.graph import Network, Port
+from rlmodel_studio.policy.build import input_space
+from rlmodel_studio.policy.policy import Policy
+from rlmodel_studio.policy.spec import TraceOptions
+from rlmodel_studio.spaces.structure import named_leaves
+
+MANIFEST = "manifest.json"
+FORMAT_VERSION = 1
+_WRITER = "rlmodel-studio"
+_LITTER = ("__pycache__", ".DS_Store", "Thumbs.db")
+
+
+def describe_ports(ports: dict[str, Port]) -> dict[str, dict[str, Any]]:
+    return {
+        name: {"shape": [None, *port.shape[1:]], "dtype": port.dtype.name, "meaning": port.meaning}
+        for name, port in ports.items()
+    }
+
+
+def make_manifest(policy: Policy, network: Network, format_name: str, options: TraceOptions) -> dict[str, Any]:
+    observations = input_space(policy.spec, options)
+    spaces = {"obs": observations, "action": policy.action_space, "prev_action": policy.action_space}
+    leaves = [leaf for prefix, space in spaces.items() for leaf in named_leaves(prefix, space)]
+    digest = hashlib.sha256()
+    for role in sorted(policy.weights):
+        digest.update(np.ascontiguousarray(policy.weights[role]).data)
+    return {
+        "format_version": FORMAT_VERSION,
+        "writer": _WRITER,
+        "format": format_name,
+        "options": asdict(options),
+        "source": {
+            "ray": policy.release,
+            "algorithm": policy.algorithm,
+            "policy": policy.id,
+            "sha256": digest.hexdigest(),
+        },
+        "observation_space": str(observations),
+        "action_space": str(policy.action_space),
+        "inputs": describe_ports(network.inputs),
+        "outputs": describe_ports(network.outputs),
+        "keys": {
+            leaf.name: [key if isinstance(key, int) else str(key) for key in leaf.path]
+            for leaf in leaves
+            if leaf.path and leaf.name in network.inputs | network.outputs
+        },
+        "assumptions": list(policy.assumptions),
+    }
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    path = folder / MANIFEST
+    try:
+        manifest: dict[str, Any] = json.loads(path.read_bytes())
+        version, is_ours = manifest["format_version"], manifest["writer"] == _WRITER
+        if is_ours and version > FORMAT_VERSION:
+            raise StudioError(path, f"a later release wrote it, in format version {version}", "Update RLModel Studio.")
+        for port in (*manifest["inputs"].values(), *manifest["outputs"].values()):
+            np.empty((0, *port["shape"][1:]), str(port["dtype"]))
+        if is_ours and manifest["format"] in FORMATS:
+            return manifest
+    except OSError as error:
+        cause = f"this is not an export: it has no readable {MANIFEST}"
+        raise StudioError(folder, cause, "Give the folder that `export` wrote.") from error
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        pass
+    raise StudioError(path, "it is damaged, or not the manifest of an export", "Export the policy again.")
+
+
+def holds_only_exports(folder: Path) -> bool:
+    """Whether replacing this folder would lose nothing but earlier exports."""
+    entries = [entry for entry in folder.iterdir() if entry.name not in _LITTER]
+    if not (folder / MANIFEST).exists():
+        return all((entry / MANIFEST).is_file() and holds_only_exports(entry) for entry in entries)
+    try:
+        written = read_manifest(folder).get("files", ())
+    except StudioError:
+        return False
+    found = (path.relative_to(folder) for path in folder.rglob("*") if not path.is_dir())
+    return all(path.as_posix() in (MANIFEST, *written) or set(path.parts) & set(_LITTER) for path in found)

@@ -1,0 +1,138 @@
+"""A readable Python file that needs NumPy alone, with the weights beside it."""
+
+import re
+import runpy
+from collections import Counter
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlmodel_studio.exports.formats import Step
+from rlmodel_studio.files.arrays import Array
+from rlmodel_studio.network.graph import Network, Node
+
+EXAMPLE = """\
+import policy
+
+
+def step(inputs):
+    return policy.step(**inputs)
+"""
+
+_HEAD = '''\
+"""One step of a trained policy. The first axis of every input and output is the batch; see manifest.json."""
+
+from pathlib import Path
+
+import numpy as np
+
+with np.load(Path(__file__).with_name("weights.npz")) as file:
+    W = dict(file)
+'''
+_HELPERS = {
+    "sigmoid": "def sigmoid(x):\n    return 0.5 * np.tanh(0.5 * x) + 0.5\n",
+    "softmax": """\
+def softmax(x):
+    powers = np.exp(x - x.max(-1, keepdims=True))
+    return powers / powers.sum(-1, keepdims=True)
+""",
+    "conv2d": """\
+def conv2d(x, kernel, strides, pads):
+    padded = np.pad(x, ((0, 0), pads[:2], pads[2:], (0, 0)))
+    patches = np.lib.stride_tricks.sliding_window_view(padded, kernel.shape[:2], axis=(1, 2))
+    return np.tensordot(patches[:, :: strides[0], :: strides[1]], kernel, axes=((4, 5, 3), (0, 1, 2)))
+""",
+}
+_OPERATORS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "matmul": "@"}
+_LONGEST_INLINE = 60
+
+
+def _operator(sign: str) -> Callable[..., str]:
+    return lambda n, a, b: f"({a} {sign} {b})"
+
+
+def _call(function: str) -> Callable[..., str]:
+    return lambda n, *inputs: f"{function}({', '.join(map(_bare, inputs))})"
+
+
+def _bare(expression: str) -> str:
+    """Without the brackets that an operator puts around itself."""
+    depth = 0
+    for position, character in enumerate(expression):
+        depth += (character == "(") - (character == ")")
+        if depth == 0:
+            return expression[1:-1] if 0 < position == len(expression) - 1 else expression
+    return expression
+
+
+TABLE: dict[str, Callable[..., str]] = {
+    **{op: _operator(sign) for op, sign in _OPERATORS.items()},
+    **{op: _call(f"np.{op}") for op in ("maximum", "minimum", "tanh", "exp", "log", "sqrt", "floor")},
+    **{op: _call(op) for op in ("sigmoid", "softmax")},
+    "relu": lambda n, x: f"np.maximum({_bare(x)}, 0)",
+    "equal": lambda n, a, b: f'({a} == {b}).astype("{n.dtype}")',
+    "cast": lambda n, x: f'{x}.astype("{n.dtype}")',
+    "conv2d": lambda n, x, kernel: f"conv2d({_bare(x)}, {kernel}, {n.settings['strides']}, {n.settings['pads']})",
+    "argmax": lambda n, x: f'{x}.argmax(-1)[..., None].astype("{n.dtype}")',
+    "mean": lambda n, x: f"{x}.mean({n.settings['axis']}, keepdims=True)",
+    "sum": lambda n, x: f"{x}.sum({n.settings['axis']}, keepdims=True)",
+    "concat": lambda n, *parts: f"np.concatenate([{', '.join(map(_bare, parts))}], {n.settings['axis']})",
+    "slice": lambda n, x: f"{x}[{':, ' * n.settings['axis']}{n.settings['start']}:{n.settings['stop']}]",
+    "reshape": lambda n, x: f"{x}.reshape({', '.join(map(str, n.shape))})",
+    "transpose": lambda n, x: f"{x}.transpose{n.settings['order']}",
+    "tile": lambda n, vector, rows: f"np.tile({vector}, (len({_bare(rows)}), 1))",
+    "uniform": lambda n, x: f"random.random({x}.shape, np.float32)",
+    "normal": lambda n, x: f"random.standard_normal({x}.shape, np.float32)",
+}
+
+
+class _Body:
+    """Gives a variable to each layer's output and to each value used twice; the rest is written inline."""
+
+    def __init__(self, network: Network) -> None:
+        self.lines = [f'{name} = np.asarray({name}, "{port.dtype}")' for name, port in network.inputs.items()]
+        self._places = {id(node): index for index, node in enumerate(network.nodes)}
+        self._uses = Counter(source for node in network.nodes for source in node.inputs)
+        self._uses.update(port.node for port in network.outputs.values())
+        self._layers = {layer.node: layer for layer in network.layers}
+        self._taken = {*network.inputs, *_HELPERS, "random", "np", "file", "step", "len"}
+
+    def emit(self, primitive: Callable[..., str], node: Node, *inputs: str) -> str:
+        expression, index = primitive(node, *inputs), self._places[id(node)]
+        layer = self._layers.get(index)
+        if layer is None and self._uses[index] == 1 and len(expression) < _LONGEST_INLINE:
+            return expression
+        name = re.sub(r"\W+", "_", layer.name).strip("_") if layer else f"t{index}"
+        name += f"_{index}" * (name in self._taken)
+        self._taken.add(name)
+        self.lines.append(f"{name} = {_bare(expression)}" + (f"  # {layer.type}" if layer else ""))
+        return name
+
+
+def write(network: Network, weights: Mapping[str, Array], folder: Path) -> None:
+    arrays: dict[str, Any] = {}
+    stored = {}
+    for index, value in network.stored_values(weights).items():
+        node = network.nodes[index]
+        if node.op == "constant" and value.ndim == 0 and np.isfinite(value):
+            stored[index] = str(value)
+        else:
+            name = node.settings.get("role") or f"{node.layer or 'constant'}/{index}"
+            arrays[name], stored[index] = value, f'W["{name}"]'
+    body = _Body(network)
+    table = {op: partial(body.emit, primitive) for op, primitive in TABLE.items()}
+    values = network.evaluate(table, {name: name for name in network.inputs}, stored)
+    outputs = [f'    "{name}": {_bare(values[port.node])},' for name, port in network.outputs.items()]
+    step = "\n    ".join([f"def step({', '.join(network.inputs)}):", *body.lines, "return {", *outputs, "}"])
+    head = _HEAD + ("random = np.random.default_rng()\n" if network.is_random else "")
+    helpers = [text for op, text in _HELPERS.items() if any(node.op == op for node in network.nodes)]
+    (folder / "policy.py").write_text("\n\n".join([head, *helpers, step]) + "\n", encoding="utf-8")
+    np.savez(folder / "weights.npz", **arrays)
+
+
+def load(folder: Path) -> Step:
+    step = runpy.run_path(str(folder / "policy.py"))["step"]
+    return lambda inputs: step(**inputs)

@@ -1,0 +1,24 @@
+"""Writes Protocol Buffers fields. Importing the `onnx` package would take longer than a whole export does."""
+
+Field = int | str | bytes
+
+
+def message(*fields: tuple[int, Field]) -> bytes:
+    """Numbered fields: an integer as a varint; text, bytes or a nested message with its length."""
+    parts = []
+    for number, value in fields:
+        if isinstance(value, int):
+            parts += [_varint(number << 3), _varint(value)]
+        else:
+            data = value.encode() if isinstance(value, str) else value
+            parts += [_varint(number << 3 | 2), _varint(len(data)), data]
+    return b"".join(parts)
+
+
+def _varint(value: int) -> bytes:
+    value &= 2**64 - 1
+    groups = bytearray()
+    while value > 0x7F:
+        groups.append(value & 0x7F | 0x80)
+        value >>= 7
+    return bytes([*groups, value])

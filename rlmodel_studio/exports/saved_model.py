@@ -1,0 +1,137 @@
+"""TensorFlow SavedModel: variables, standard operators, and a graph that TensorFlow 2.2 and later load."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.core.protobuf import saved_model_pb2
+
+from rlmodel_studio.exports.formats import Step
+from rlmodel_studio.files.arrays import Array
+from rlmodel_studio.network.graph import Network, Node
+
+EXAMPLE = """\
+import tensorflow as tf
+
+model = tf.saved_model.load(str(HERE))
+
+
+def step(inputs):
+    outputs = model.signatures["serving_default"](**{name: tf.constant(value) for name, value in inputs.items()})
+    return {name: value.numpy() for name, value in outputs.items()}
+"""
+
+
+def _matmul(node: Node, x: Any, matrix: Any) -> Any:
+    if len(node.shape) == 2:
+        return tf.matmul(x, matrix)
+    return tf.reshape(tf.matmul(tf.reshape(x, (-1, matrix.shape[0])), matrix), node.shape)
+
+
+def _conv2d(node: Node, x: Any, kernel: Any) -> Any:
+    top, bottom, left, right = pads = node.settings["pads"]
+    padded = tf.pad(x, ((0, 0), (top, bottom), (left, right), (0, 0))) if any(pads) else x
+    return tf.nn.conv2d(padded, kernel, node.settings["strides"], "VALID")
+
+
+def _slice(node: Node, x: Any) -> Any:
+    return x[(slice(None),) * node.settings["axis"] + (slice(node.settings["start"], node.settings["stop"]),)]
+
+
+TABLE: dict[str, Callable[..., Any]] = {
+    "add": lambda n, a, b: tf.add(a, b),
+    "sub": lambda n, a, b: tf.subtract(a, b),
+    "mul": lambda n, a, b: tf.multiply(a, b),
+    "div": lambda n, a, b: tf.realdiv(a, b),
+    "maximum": lambda n, a, b: tf.maximum(a, b),
+    "minimum": lambda n, a, b: tf.minimum(a, b),
+    "tanh": lambda n, x: tf.tanh(x),
+    "sigmoid": lambda n, x: tf.sigmoid(x),
+    "relu": lambda n, x: tf.nn.relu(x),
+    "exp": lambda n, x: tf.exp(x),
+    "log": lambda n, x: tf.math.log(x),
+    "sqrt": lambda n, x: tf.sqrt(x),
+    "floor": lambda n, x: tf.floor(x),
+    "equal": lambda n, a, b: tf.cast(tf.equal(a, b), n.dtype),
+    "cast": lambda n, x: tf.cast(x, n.dtype),
+    "matmul": _matmul,
+    "conv2d": _conv2d,
+    "softmax": lambda n, x: tf.nn.softmax(x),
+    "argmax": lambda n, x: tf.expand_dims(tf.argmax(x, n.settings["axis"]), -1),
+    "mean": lambda n, x: tf.reduce_mean(x, n.settings["axis"], keepdims=True),
+    "sum": lambda n, x: tf.reduce_sum(x, n.settings["axis"], keepdims=True),
+    "concat": lambda n, *parts: tf.concat(parts, n.settings["axis"]),
+    "slice": _slice,
+    "reshape": lambda n, x: tf.reshape(x, n.shape),
+    "transpose": lambda n, x: tf.transpose(x, n.settings["order"]),
+    "tile": lambda n, vector, rows: tf.tile(tf.reshape(vector, (1, -1)), (tf.shape(rows)[0], 1)),
+    "uniform": lambda n, x: tf.random.uniform(tf.shape(x)),
+    "normal": lambda n, x: tf.random.normal(tf.shape(x)),
+}
+
+
+def write(
+    network: Network, weights: Mapping[str, Array], folder: Path, table: Mapping[str, Callable[..., Any]] = TABLE
+) -> None:
+    stored = network.stored_values(weights)
+    roles = {index: node.settings["role"] for index, node in enumerate(network.nodes) if node.op == "weight"}
+    module = tf.Module()
+    with tf.device("CPU"):
+        variables = {index: tf.Variable(stored[index], name=role) for index, role in roles.items()}
+    module.variables_by_role = {roles[i].replace("/", "_"): variable for i, variable in variables.items()}
+
+    def step(**inputs: Any) -> dict[str, Any]:
+        values = network.evaluate(
+            table, inputs, {i: tf.convert_to_tensor(variables.get(i, v)) for i, v in stored.items()}
+        )
+        return {
+            name: tf.ensure_shape(values[port.node], (None, *port.shape[1:])) for name, port in network.outputs.items()
+        }
+
+    def initial_state(batch_size: Any) -> dict[str, Any]:
+        return {name: tf.tile(row, (batch_size, *[1] * (row.ndim - 1))) for name, row in network.initial_state.items()}
+
+    specs = {name: tf.TensorSpec((None, *port.shape[1:]), port.dtype, name) for name, port in network.inputs.items()}
+    signatures = {"serving_default": tf.function(step, autograph=False).get_concrete_function(**specs)}
+    if network.initial_state:
+        size = tf.TensorSpec((), tf.int32, "batch_size")
+        signatures["initial_state"] = tf.function(initial_state, autograph=False).get_concrete_function(size)
+    tf.saved_model.save(
+        module, str(folder), signatures, tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+    )
+    _drop_new_operators(folder)
+
+
+def _drop_new_operators(folder: Path) -> None:
+    """The save function holds DisableCopyOnRead, a mere optimisation that TensorFlow 2.8 and earlier cannot load."""
+    path, model = folder / "saved_model.pb", saved_model_pb2.SavedModel()
+    model.ParseFromString(path.read_bytes())
+    for graph in model.meta_graphs:
+        for function in graph.graph_def.library.function:
+            for node in function.node_def:
+                if node.op == "DisableCopyOnRead":
+                    node.op = "NoOp"
+                    node.ClearField("input")
+                    node.ClearField("attr")
+        listed = graph.meta_info_def.stripped_op_list.op
+        for index in reversed([index for index, op in enumerate(listed) if op.name == "DisableCopyOnRead"]):
+            del listed[index]
+    path.write_bytes(model.SerializeToString())
+    (folder / "fingerprint.pb").unlink(missing_ok=True)  # it describes the file as it was
+
+
+def load(folder: Path) -> Step:
+    # A GPU would multiply in TensorFloat-32, whose rounding is far above the tolerance.
+    with tf.device("CPU"):
+        model = tf.saved_model.load(str(folder))
+
+    def step(inputs: Mapping[str, Array]) -> dict[str, Array]:
+        with tf.device("CPU"):
+            outputs = model.signatures["serving_default"](
+                **{name: tf.constant(value) for name, value in inputs.items()}
+            )
+        return {name: np.asarray(value) for name, value in outputs.items()}
+
+    return step

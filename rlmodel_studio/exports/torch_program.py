@@ -1,0 +1,97 @@
+"""A torch.export program with a dynamic batch."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from rlmodel_studio.exports.formats import Step
+from rlmodel_studio.files.arrays import Array
+from rlmodel_studio.network.graph import Network, Node
+
+EXAMPLE = """\
+import torch
+
+module = torch.export.load(HERE / "model.pt2").module()
+
+
+def step(inputs):
+    with torch.no_grad():
+        outputs = module(**{name: torch.tensor(value) for name, value in inputs.items()})
+    return {name: value.numpy() for name, value in outputs.items()}
+"""
+
+
+def _dtype(node: Node) -> Any:
+    return getattr(torch, node.dtype.name)
+
+
+def _conv2d(node: Node, x: Any, kernel: Any) -> Any:
+    top, bottom, left, right = node.settings["pads"]
+    padded = torch.nn.functional.pad(x.permute(0, 3, 1, 2), (left, right, top, bottom))
+    return torch.conv2d(padded, kernel.permute(3, 2, 0, 1), stride=node.settings["strides"]).permute(0, 2, 3, 1)
+
+
+def _same_name(op: str) -> Callable[..., Any]:
+    return lambda n, *inputs: getattr(torch, op)(*inputs)
+
+
+TABLE: dict[str, Callable[..., Any]] = {
+    **{op: _same_name(op) for op in ("add", "sub", "mul", "div", "maximum", "minimum", "matmul")},
+    **{op: _same_name(op) for op in ("tanh", "sigmoid", "relu", "exp", "log", "sqrt", "floor")},
+    "uniform": _same_name("rand_like"),
+    "normal": _same_name("randn_like"),
+    "equal": lambda n, a, b: torch.eq(a, b).to(_dtype(n)),
+    "cast": lambda n, x: x.to(_dtype(n)),
+    "conv2d": _conv2d,
+    "softmax": lambda n, x: x.softmax(-1),
+    "argmax": lambda n, x: x.argmax(-1, keepdim=True),
+    "mean": lambda n, x: x.mean(n.settings["axis"], keepdim=True),
+    "sum": lambda n, x: x.sum(n.settings["axis"], keepdim=True),
+    "concat": lambda n, *parts: torch.cat(parts, n.settings["axis"]),
+    "slice": lambda n, x: x.narrow(n.settings["axis"], n.settings["start"], n.shape[n.settings["axis"]]),
+    "reshape": lambda n, x: x.reshape(n.shape),
+    "transpose": lambda n, x: x.permute(n.settings["order"]),
+    "tile": lambda n, vector, rows: vector.expand(rows.size(0), -1),
+}
+
+
+def write(network: Network, weights: Mapping[str, Array], folder: Path) -> None:
+    # An fx graph gives `forward` one named argument per input, which a Python method written here could not.
+    graph, holder = torch.fx.Graph(), torch.nn.Module()
+    tracer = torch.fx.proxy.GraphAppendingTracer(graph)
+    inputs = {name: torch.fx.Proxy(graph.placeholder(name), tracer) for name in network.inputs}
+    stored = {}
+    for index, value in network.stored_values(weights).items():
+        role = network.nodes[index].settings.get("role")
+        name = role.replace("/", "_") if role else f"constant_{index}"
+        if role:
+            holder.register_parameter(name, torch.nn.Parameter(torch.tensor(value), requires_grad=False))
+        else:
+            holder.register_buffer(name, torch.tensor(value))
+        stored[index] = torch.fx.Proxy(graph.create_node("get_attr", name), tracer)
+    values = network.evaluate(TABLE, inputs, stored)
+    graph.output({name: values[port.node].node for name, port in network.outputs.items()})
+
+    # torch.export would take a batch of one for a constant.
+    example = {name: torch.tensor(np.zeros((2, *port.shape[1:]), port.dtype)) for name, port in network.inputs.items()}
+    batch = torch.export.Dim("batch")
+    program = torch.export.export(
+        torch.fx.GraphModule(holder, graph), (), example, dynamic_shapes={name: {0: batch} for name in example}
+    )
+    for node in program.graph.nodes:
+        node.meta.pop("stack_trace", None)  # it names folders of this machine
+    torch.export.save(program, folder / "model.pt2")
+
+
+def load(folder: Path) -> Step:
+    module = torch.export.load(folder / "model.pt2").module()
+
+    def step(inputs: Mapping[str, Array]) -> dict[str, Array]:
+        with torch.no_grad():
+            outputs = module(**{name: torch.tensor(value) for name, value in inputs.items()})
+        return {name: value.numpy() for name, value in outputs.items()}
+
+    return step

@@ -1,0 +1,160 @@
+"""Loads an export in its own runtime, replays an episode at two batch sizes, and compares."""
+
+import math
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlmodel_studio.errors import StudioError, VerificationError
+from rlmodel_studio.exports.episodes import DRAW_BATCH, DRAWS
+from rlmodel_studio.exports.formats import Step, format_named
+from rlmodel_studio.files.arrays import Array
+from rlmodel_studio.network.graph import next_state
+from rlmodel_studio.policy.agent import checked_leaf
+from rlmodel_studio.spaces.model import Box, Leaf
+from rlmodel_studio.spaces.structure import named_leaves
+from rlmodel_studio.spaces.text import parse_space
+
+TOLERANCE = 1e-4  # of each number's size, and at least this much
+_ROUNDING = 1e-6  # of an output's largest number: float32 cannot resolve a small sum of large terms
+_DELAYS = ((0,), (0, 1, 3))  # the rows of a batch start at different steps, so that mixing rows shows
+_FALSE_ALARM = 1e-9  # chance that a correct sampler fails the distribution test
+OWN_RUN = "RLModel Studio's NumPy run of the checkpoint"
+RECORDED = "your recorded episode"
+
+
+@dataclass(frozen=True)
+class Verification:
+    compared_with: str
+    largest_error: float
+    outputs: tuple[str, ...]
+    steps: int
+    batch_sizes: tuple[int, ...] = tuple(map(len, _DELAYS))
+
+    def __str__(self) -> str:
+        sizes = " and ".join(map(str, self.batch_sizes))
+        return (
+            f"Matches {self.compared_with}: largest error {self.largest_error:.1e} in {', '.join(self.outputs)}, "
+            f"over {self.steps} steps at batch sizes {sizes}."
+        )
+
+
+class _Mismatch(Exception):
+    pass
+
+
+def verify_folder(folder: Path, manifest: dict[str, Any], against: Path | None, subject: str) -> Verification:
+    """Raises VerificationError, about `subject`, if the export does not load or gives other numbers."""
+    file = against or folder / "episode.npz"
+    episode = _checked_episode(file, manifest)
+    initial = read_arrays(folder / "initial_state.npz") if "state_in_0" in manifest["inputs"] else {}
+    is_sampled = bool(manifest.get("options", {}).get("sample"))
+    random = {name for name in manifest["outputs"] if is_sampled and name.startswith("action")} - {"action_dist_inputs"}
+    due = [name for name in manifest["outputs"] if name in episode and name not in random]
+    if not due:
+        cause = "it holds no output to compare, such as action_dist_inputs or a deterministic action"
+        raise StudioError(file, cause, "Record it as docs/export.md shows.")
+    backend = format_named(manifest["format"]).backend()
+    try:
+        step = backend.load(folder)
+        errors = [error for delays in _DELAYS for error in _replay(step, manifest, initial, episode, due, delays)]
+        drawn = [name for name in sorted(random) if DRAWS + name in episode]
+        _test_distributions(step, manifest, episode, drawn)
+    except Exception as error:  # each runtime has errors of its own for a damaged file
+        detail = str(error).strip().partition("\n")[0][:300]
+        cause = detail if isinstance(error, _Mismatch) else f"it cannot be loaded and run ({detail})"
+        advice = "Check that the episode is of this checkpoint, from its first step, with exploration off."
+        raise VerificationError(
+            subject, f"verification failed: {cause}", advice if against else "Do not use this export."
+        ) from error
+    compared = (*(f"the distribution of {name}" for name in drawn), *due)
+    return Verification(RECORDED if against else OWN_RUN, max(errors), compared, len(episode[due[0]]))
+
+
+def read_arrays(file: Path) -> dict[str, Array]:
+    try:
+        with file.open("rb") as opened, np.lib.npyio.NpzFile(opened, allow_pickle=False) as arrays:
+            return {name: np.asarray(arrays[name]) for name in arrays}
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        cause = f"it cannot be read as an .npz file of plain arrays ({getattr(error, 'strerror', None) or error})"
+        raise StudioError(file, cause, "Write it with numpy.savez, as docs/export.md shows.") from error
+
+
+def _checked_episode(file: Path, manifest: dict[str, Any]) -> dict[str, Array]:
+    episode = read_arrays(file)
+    try:
+        spaces: dict[str, Leaf] = {
+            leaf.name: leaf.space for leaf in named_leaves("obs", parse_space(manifest["observation_space"]))
+        }
+    except (StudioError, KeyError):
+        spaces = {}  # the manifest's inputs still give each shape
+    for name, port in manifest["inputs"].items():
+        if name in episode:
+            leaf = spaces.get(name) or Box.unbounded(tuple(port["shape"][1:]), port["dtype"])
+            episode[name] = checked_leaf(f"{file}: {name}", episode[name], leaf, batched=True).astype(port["dtype"])
+        elif not name.startswith("state_in_"):
+            raise StudioError(file, f"it lacks the input {name}", "Record it as docs/export.md shows.")
+    used = [array for name, array in episode.items() if name in manifest["inputs"] | manifest["outputs"]]
+    if (
+        len({array.shape[:1] for array in used}) != 1
+        or not used[0].size
+        or any(a.dtype.kind not in "biuf" for a in used)
+    ):
+        raise StudioError(
+            file, "its arrays do not all hold numbers, one row for each step", "Record it as docs/export.md shows."
+        )
+    return episode
+
+
+def _replay(
+    step: Step,
+    manifest: dict[str, Any],
+    initial: Mapping[str, Array],
+    episode: Mapping[str, Array],
+    due: list[str],
+    delays: tuple[int, ...],
+) -> Iterator[float]:
+    """The largest error of each output at each step."""
+    state = {name: np.repeat(row, len(delays), axis=0) for name, row in initial.items()}
+    floors = {name: TOLERANCE + _ROUNDING * np.abs(episode[name]).max() for name in due}
+    for tick in range(len(episode[due[0]])):
+        times = np.maximum(tick - np.array(delays), 0)
+        for name, rows in state.items():
+            rows[times == 0] = initial[name]
+        outputs = step({name: episode[name][times] if name in episode else state[name] for name in manifest["inputs"]})
+        state = {name: np.array(rows) for name, rows in next_state(outputs).items()}
+        for name in due:
+            got, expected = np.asarray(outputs[name], np.float64), episode[name][times].astype(np.float64)
+            if got.shape != expected.shape:
+                raise _Mismatch(f"{name} has shape {got.shape[1:]}, and {expected.shape[1:]} was expected")
+            errors = np.abs(got - expected)
+            allowed = floors[name] + TOLERANCE * np.abs(expected) if outputs[name].dtype.kind == "f" else 0
+            if (wrong := ~(errors <= allowed)).any():  # NaN is never within a tolerance
+                row = np.argwhere(wrong)[0][0]
+                raise _Mismatch(
+                    f"at step {times[row]}, in a batch of {len(delays)}, {name} is {got[wrong][0]:.7g} "
+                    f"and {expected[wrong][0]:.7g} was expected"
+                )
+            yield float(errors.max())
+
+
+def _test_distributions(step: Step, manifest: dict[str, Any], episode: Mapping[str, Array], names: list[str]) -> None:
+    """A two-sample Kolmogorov-Smirnov test of each number of each sampled action."""
+    if not names:
+        return
+    count = len(episode[DRAWS + names[0]])
+    first = {name: np.repeat(episode[name][:1], DRAW_BATCH, axis=0) for name in manifest["inputs"]}
+    batches = [{name: np.array(value) for name, value in step(first).items()} for _ in range(count // DRAW_BATCH)]
+    limit = math.sqrt(-math.log(_FALSE_ALARM / 2) / count)
+    for name in names:
+        samples = (np.concatenate([batch[name] for batch in batches]), episode[DRAWS + name])
+        for got, expected in zip(*(np.sort(drawn.reshape(count, -1), axis=0).T for drawn in samples), strict=True):
+            for one, other in ((got, expected), (expected, got)):
+                behind = np.arange(1, count + 1) - np.searchsorted(other, one + TOLERANCE * (1 + np.abs(one)), "right")
+                if behind.max() / count > limit:
+                    raise _Mismatch(f"{name} is not drawn from the policy's distribution")

@@ -1,0 +1,108 @@
+"""Zip and tar archives as a `Source`. Nothing is unpacked to disk, so a member's path can point nowhere."""
+
+import lzma
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+from rlmodel_studio.errors import StudioError
+from rlmodel_studio.files.source import Source
+
+MAX_MEMBERS = 500_000
+MAX_EXPANSION = 200  # weights hardly compress; logs reach some tens
+_ALWAYS_ALLOWED_BYTES = 2**28
+_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, RuntimeError, ValueError)
+
+
+@dataclass
+class _Entry:
+    size: int = 0
+    open: Callable[[], IO[bytes] | None] | None = None
+    children: dict[str, "_Entry"] = field(default_factory=dict)
+
+
+class ArchiveSource(Source):
+    def __init__(self, name: str, entry: _Entry | None, parent: "ArchiveSource | None") -> None:
+        self._name, self._entry, self._parent = name, entry, parent
+
+    def __str__(self) -> str:
+        return f"{self._parent}/{self._name}" if self._parent else self._name
+
+    @property
+    def name(self) -> str:
+        return self._name if self._parent else Path(self._name).name
+
+    @property
+    def parent(self) -> Source | None:
+        return self._parent
+
+    def __truediv__(self, name: str) -> Source:
+        return ArchiveSource(name, self._entry and self._entry.children.get(name), self)
+
+    def is_file(self) -> bool:
+        return self._entry is not None and self._entry.open is not None
+
+    def is_dir(self) -> bool:
+        return self._entry is not None and self._entry.open is None
+
+    def children(self) -> list[Source]:
+        return [self / name for name in sorted(self._entry.children)] if self._entry else []
+
+    def size(self) -> int:
+        return self._entry.size if self._entry else 0
+
+    def _read(self, start: int, length: int) -> bytes:
+        try:
+            file = self._entry.open() if self._entry and self._entry.open else None
+            if file is None:
+                raise FileNotFoundError("not in the archive")
+            with file:
+                file.seek(start)
+                return file.read(length)
+        except _DAMAGE as error:
+            raise _damaged(str(self), error) from error
+
+
+def open_archive(path: Path, is_zip: bool) -> Source:
+    """The top folder of a zip, or of a tar with any compression."""
+    top = _Entry()
+    room = max(path.stat().st_size * MAX_EXPANSION, _ALWAYS_ALLOWED_BYTES)
+    members = 0
+
+    def add(name: str, size: int, opener: Callable[[], IO[bytes] | None]) -> None:
+        nonlocal room, members
+        room, members = room - size, members + 1
+        if room < 0 or members > MAX_MEMBERS:
+            cause = f"it expands more than {MAX_EXPANSION} times or holds more than {MAX_MEMBERS:,} files"
+            raise StudioError(path, cause, "Unpack it yourself if you trust it, and open the folder.")
+        parts = [part for part in name.replace("\\", "/").split("/") if part not in ("", ".", "..")]
+        if parts and parts[0] != "__MACOSX" and not parts[-1].startswith("._"):
+            entry = top
+            for part in parts:
+                entry = entry.children.setdefault(part, _Entry())
+            entry.size, entry.open = size, opener
+
+    try:
+        if is_zip:
+            zipped = zipfile.ZipFile(path)
+            for info in zipped.infolist():
+                if not info.filename.endswith(("/", "\\")):
+                    add(info.filename, info.file_size, partial(zipped.open, info))
+        else:
+            tar = tarfile.open(path)  # noqa: SIM115 - members are read later; it closes with the last source
+            for member in tar:
+                if member.isfile():
+                    add(member.name, member.size, partial(tar.extractfile, member))
+    except (*_DAMAGE, OSError) as error:
+        raise _damaged(str(path), error) from error
+    return ArchiveSource(str(path), top, None)
+
+
+def _damaged(subject: str, error: Exception) -> StudioError:
+    cause = f"the archive is damaged or encrypted ({str(error).splitlines()[0] if str(error) else 'it ends early'})"
+    return StudioError(subject, cause, "Copy it again, or unpack it yourself and open the folder.")

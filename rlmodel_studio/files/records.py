@@ -1,0 +1,59 @@
+"""What the readers give in place of code: inert descriptions of the classes and objects that a file names."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+
+class DamagedData(ValueError):
+    """The bytes are not what their format says. Whoever knows the file's name turns this into a `StudioError`."""
+
+
+@dataclass(eq=False, repr=False)
+class Record:
+    """A class or function (`args` is None), or a call of one. Nothing was imported or called to make it."""
+
+    name: str
+    args: tuple[Any, ...] | None = None
+    state: Any = None
+    items: list[Any] = field(default_factory=list)
+    entries: dict[Any, Any] = field(default_factory=dict)
+    bases: tuple["Record", ...] = ()  # of a class that was pickled by value
+
+    def __repr__(self) -> str:
+        return f"<{self.name}>"
+
+    @property
+    def short_name(self) -> str:
+        return self.name.rpartition(".")[2]
+
+    @property
+    def attributes(self) -> dict[Any, Any]:
+        """The instance's `__dict__`; classes with slots pickle it as the first of a pair."""
+        state = self.state[0] if isinstance(self.state, tuple) and self.state else self.state
+        return state if isinstance(state, dict) else {}
+
+
+def fields(value: Any) -> dict[Any, Any]:
+    """The named parts of a dict or an object; releases switch between the two for the same data."""
+    if isinstance(value, Record):
+        return value.entries or value.attributes
+    return value if isinstance(value, dict) else {}
+
+
+def walk(value: Any) -> Iterator[Any]:
+    """Everything reachable from `value`, each container once, so that cycles and shared parts cost nothing."""
+    pending, seen = [value], set()
+    while pending:
+        item = pending.pop()
+        if isinstance(item, Record | dict | list | tuple):
+            if id(item) in seen:
+                continue
+            seen.add(id(item))
+        yield item
+        if isinstance(item, Record):
+            pending += [item.args, item.state, item.items, item.entries, item.bases]
+        elif isinstance(item, dict):
+            pending += item.values()
+        elif isinstance(item, list | tuple):
+            pending += item

@@ -1,0 +1,96 @@
+"""Where files lie. Readers take a `Source`, so a folder, an archive and a bucket all read alike."""
+
+import os
+from abc import ABC, abstractmethod
+from pathlib import Path
+
+from rlmodel_studio.errors import StudioError
+
+MAX_FILE_BYTES = 16 * 2**30
+
+
+class Source(ABC):
+    """A file or folder that may not exist. `str()` gives its address as the user knows it."""
+
+    @property
+    @abstractmethod
+    def name(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def parent(self) -> "Source | None":
+        """The folder above, or None at the top."""
+
+    @abstractmethod
+    def __truediv__(self, name: str) -> "Source": ...
+
+    @abstractmethod
+    def is_file(self) -> bool: ...
+
+    @abstractmethod
+    def is_dir(self) -> bool: ...
+
+    @abstractmethod
+    def children(self) -> list["Source"]:
+        """Sorted by name; empty for anything but a folder."""
+
+    @abstractmethod
+    def size(self) -> int: ...
+
+    @abstractmethod
+    def _read(self, start: int, length: int) -> bytes: ...
+
+    def read(self, start: int = 0, length: int | None = None) -> bytes:
+        """The file's bytes, or a part of them. Never mapped: a mapped file that shrinks kills the process."""
+        try:
+            length = max(self.size() - start, 0) if length is None else length
+            if length > MAX_FILE_BYTES:
+                cause = f"it is larger than the limit of {MAX_FILE_BYTES // 2**30} GiB"
+                raise StudioError(str(self), cause, "Save the policy alone, without its replay buffer, and open that.")
+            return self._read(start, length)
+        except OSError as error:
+            raise unreadable(self, error) from error
+
+
+def unreadable(source: Source, error: OSError) -> StudioError:
+    cause = f"it cannot be read ({error.strerror or error})"
+    return StudioError(str(source), cause, "Check that it exists and that you may read it.")
+
+
+class LocalSource(Source):
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(os.path.abspath(os.path.expanduser(path)))
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @property
+    def parent(self) -> Source | None:
+        return None if self.path.parent == self.path else LocalSource(self.path.parent)
+
+    def __truediv__(self, name: str) -> Source:
+        return LocalSource(self.path / name)
+
+    def is_file(self) -> bool:
+        return os.path.isfile(self.path)
+
+    def is_dir(self) -> bool:
+        return os.path.isdir(self.path)
+
+    def children(self) -> list[Source]:
+        try:
+            return [self / name for name in sorted(os.listdir(self.path))] if self.is_dir() else []
+        except OSError as error:
+            raise unreadable(self, error) from error
+
+    def size(self) -> int:
+        return self.path.stat().st_size
+
+    def _read(self, start: int, length: int) -> bytes:
+        with self.path.open("rb") as file:
+            file.seek(start)
+            return file.read(length)

@@ -1,0 +1,123 @@
+"""A traced network: a flat list of primitives with shapes, and the layers that they came from."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from rlmodel_studio.files.arrays import Array
+
+BATCH = -1
+Shape = tuple[int, ...]
+
+PRIMITIVES = (
+    *("add", "sub", "mul", "div", "maximum", "minimum"),  # broadcast as NumPy does
+    *("tanh", "sigmoid", "relu", "exp", "log", "sqrt", "floor"),
+    "equal",  # gives float32
+    "cast",
+    "matmul",  # [..., k] by [k, n]
+    "conv2d",  # NHWC by HWIO; `strides`, and `pads` as top, bottom, left, right
+    "softmax",  # over the last axis
+    "argmax",  # over the last axis, which stays with size 1; the first of equals wins
+    *("mean", "sum"),  # over `axis`, which stays with size 1
+    "concat",  # along `axis`
+    "slice",  # `start` to `stop` along `axis`
+    "reshape",
+    "transpose",  # by `order`
+    "tile",  # a vector, once for each row of the second input
+    *("uniform", "normal"),  # random numbers in the input's shape
+)
+RANDOM = ("uniform", "normal")
+
+
+@dataclass(frozen=True)
+class Node:
+    """One primitive; or an `input` with its `name`, a `weight` with its `role`, or a `constant` with its `value`."""
+
+    op: str
+    inputs: tuple[int, ...]
+    shape: Shape  # starts with BATCH unless the value is the same for every row
+    dtype: np.dtype[Any]
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    layer: str = ""
+
+
+@dataclass(frozen=True)
+class Port:
+    node: int
+    shape: Shape
+    dtype: np.dtype[Any]
+    meaning: str
+
+
+@dataclass(frozen=True)
+class Label:
+    name: str  # as the checkpoint's framework calls the layer
+    role: str = ""  # the same in every framework and release, such as `actor/0`
+    config_key: str | None = None
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str
+    type: str
+    output_shape: Shape | None  # without the batch axis; None where it is not known
+    inputs: tuple[str, ...] = ()
+    weights: Mapping[str, Shape] = field(default_factory=dict)  # by role
+    role: str = ""
+    config_key: str | None = None
+    activation: str | None = None
+    multiply_adds: int = 0
+    unused: bool = False  # it feeds no output
+    node: int | None = None  # its output, unless it is unused
+
+    @property
+    def parameters(self) -> int:
+        return sum(math.prod(shape) for shape in self.weights.values())
+
+
+@dataclass(frozen=True)
+class Network:
+    nodes: tuple[Node, ...]  # each after its inputs; only those that an output needs
+    inputs: dict[str, Port]
+    outputs: dict[str, Port]
+    initial_state: dict[str, Array]  # by input name, for a batch of one
+    layers: tuple[Layer, ...]
+
+    @property
+    def parameters(self) -> int:
+        return sum(layer.parameters for layer in self.layers)
+
+    @property
+    def is_random(self) -> bool:
+        return any(node.op in RANDOM for node in self.nodes)
+
+    def stored_values(self, weights: Mapping[str, Array]) -> dict[int, Array]:
+        """The value of each weight and constant node, laid out as runtimes want them."""
+        values = {
+            index: weights[node.settings["role"]] if node.op == "weight" else node.settings["value"]
+            for index, node in enumerate(self.nodes)
+            if node.op in ("weight", "constant")
+        }
+        return {index: np.require(value, self.nodes[index].dtype, "CA") for index, value in values.items()}
+
+    def evaluate(
+        self, table: Mapping[str, Callable[..., Any]], inputs: Mapping[str, Any], stored: Mapping[int, Any]
+    ) -> list[Any]:
+        """Walks the list with one runtime's table of `primitive(node, *inputs)`, and gives every node's value."""
+        values: list[Any] = []
+        for index, node in enumerate(self.nodes):
+            if index in stored:
+                values.append(stored[index])
+            elif node.op == "input":
+                values.append(inputs[node.settings["name"]])
+            else:
+                values.append(table[node.op](node, *[values[source] for source in node.inputs]))
+        return values
+
+
+def next_state(outputs: Mapping[str, Array]) -> dict[str, Array]:
+    """The state inputs of the next step."""
+    return {name.replace("_out_", "_in_"): value for name, value in outputs.items() if name.startswith("state_out_")}

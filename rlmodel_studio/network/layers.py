@@ -1,0 +1,152 @@
+"""The layers. Kernels are `[in, out]` and `[height, width, in, out]`, whatever framework trained them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from rlmodel_studio.network.activations import ACTIVATIONS
+from rlmodel_studio.network.graph import BATCH, Label
+from rlmodel_studio.network.tracing import FLOAT, ShapeError, Tensor, concat
+
+MAX_STATE_VALUES = 2**26
+
+
+@dataclass(frozen=True)
+class Filter:
+    channels: int
+    kernel: tuple[int, int]
+    strides: tuple[int, int] = (1, 1)
+    # Both kinds of "same" put the odd pixel at the bottom and right. Where a kernel is smaller than its stride the
+    # padding comes out negative: TensorFlow then pads nothing, while torch's ZeroPad2d crops.
+    padding: Literal["valid", "same", "same_or_crop"] = "valid"
+
+
+def dense(x: Tensor, label: Label, units: int, activation: str = "linear", bias: bool = True) -> Tensor:
+    with x.tracer.layer(label, "Dense", activation):
+        y = x @ x.tracer.weight("kernel", x.width, units)
+        return ACTIVATIONS[activation](y + x.tracer.weight("bias", units) if bias else y)
+
+
+def noisy_dense(x: Tensor, label: Label, units: int, activation: str = "linear") -> Tensor:
+    """The noise is held at its mean, zero, so its scales feed nothing (Fortunato et al. 2018)."""
+    with x.tracer.layer(label, "NoisyDense", activation):
+        x.tracer.weight("kernel_sigma", x.width, units)
+        x.tracer.weight("bias_sigma", units)
+        y = x @ x.tracer.weight("kernel_mean", x.width, units) + x.tracer.weight("bias_mean", units)
+        return ACTIVATIONS[activation](y)
+
+
+def conv2d(x: Tensor, label: Label, spec: Filter, activation: str = "linear") -> Tensor:
+    with x.tracer.layer(label, "Conv2D", activation):
+        pads, sizes = [], []
+        for axis, kernel, stride in zip((1, 2), spec.kernel, spec.strides, strict=True):
+            size = x.shape[axis]
+            total = 0 if spec.padding == "valid" else (math.ceil(size / stride) - 1) * stride + kernel - size
+            if total < 0 and spec.padding == "same_or_crop":
+                x = x.slice(-(total // 2), size + total - total // 2, axis)
+            total = max(total, 0)
+            if x.shape[axis] + total < kernel:
+                raise ShapeError(
+                    f"a {spec.kernel[0]}×{spec.kernel[1]} kernel does not fit a {x.shape[1]}×{x.shape[2]} image"
+                )
+            pads += [total // 2, total - total // 2]
+            sizes.append((x.shape[axis] + total - kernel) // stride + 1)
+        weight = x.tracer.weight("kernel", *spec.kernel, x.width, spec.channels)
+        y = x.apply("conv2d", weight, shape=(BATCH, *sizes, spec.channels), strides=spec.strides, pads=tuple(pads))
+        return ACTIVATIONS[activation](y + x.tracer.weight("bias", spec.channels))
+
+
+def layer_norm(x: Tensor, label: Label, epsilon: float, activation: str = "linear") -> Tensor:
+    with x.tracer.layer(label, "LayerNorm", activation):
+        centred = x - x.reduce("mean")
+        y = centred / ((centred * centred).reduce("mean") + epsilon).apply("sqrt")
+        return ACTIVATIONS[activation](y * x.tracer.weight("gamma", x.width) + x.tracer.weight("beta", x.width))
+
+
+def flatten(x: Tensor, channels_first: bool = False) -> Tensor:
+    with x.tracer.layer(Label("flatten"), "Flatten"):
+        return (x.transpose(0, 3, 1, 2) if channels_first and x.shape[1:3] != (1, 1) else x).flatten()
+
+
+def join(parts: Sequence[Tensor], name: str = "concatenate") -> Tensor:
+    with parts[0].tracer.layer(Label(name), "Concatenate"):
+        return concat(parts)
+
+
+def append_vector(x: Tensor, label: Label) -> Tensor:
+    """Appends learned values that do not depend on the input."""
+    with x.tracer.layer(label, "AppendVector"):
+        return concat([x, x.tracer.weight("vector", x.width).tile(x)])
+
+
+def lstm(x: Tensor, label: Label, cells: int, gate: str = "sigmoid", two_biases: bool = False) -> Tensor:
+    """One step. The gates are in the order input, forget, candidate, output."""
+    tracer = x.tracer
+    hidden = tracer.state(np.zeros(cells, FLOAT), f"hidden state h of {label.name}", leading=True)
+    cell = tracer.state(np.zeros(cells, FLOAT), f"cell state c of {label.name}", leading=True)
+    with tracer.layer(label, "LSTM"):
+        total = x @ tracer.weight("kernel", x.width, 4 * cells) + hidden @ tracer.weight(
+            "recurrent_kernel", cells, 4 * cells
+        )
+        total = total + tracer.weight("bias", 4 * cells)
+        if two_biases:
+            total = total + tracer.weight("recurrent_bias", 4 * cells)
+        write, keep, candidate, show = total.split(4)
+        squash = ACTIVATIONS[gate]
+        next_cell = squash(keep) * cell + squash(write) * candidate.apply("tanh")
+        next_hidden = squash(show) * next_cell.apply("tanh")
+    tracer.remember(hidden, next_hidden)
+    tracer.remember(cell, next_cell)
+    return next_hidden
+
+
+def gru_gate(skipped: Tensor, x: Tensor, label: Label) -> Tensor:
+    """GTrXL's gate in place of a residual sum (Parisotto et al. 2020)."""
+    tracer, size = x.tracer, x.width
+    with tracer.layer(label, "GRUGate"):
+        w_r, w_z, w_h, u_r, u_z, u_h = (tracer.weight(f"{m}_{g}", size, size) for m in "wu" for g in "rzh")
+        reset = (x @ w_r + skipped @ u_r).apply("sigmoid")
+        update = (x @ w_z + skipped @ u_z - tracer.weight("bias_z", size)).apply("sigmoid")
+        return (1.0 - update) * skipped + update * (x @ w_h + (skipped * reset) @ u_h).apply("tanh")
+
+
+def relative_attention(projected: Tensor, positions: Tensor, label: Label, heads: int) -> Tensor:
+    """Transformer-XL attention of the newest step over all steps (Dai et al. 2019).
+
+    `projected` is `[batch, steps, queries + keys + values]`, and `positions` is `[steps, heads × size]`.
+    """
+    tracer, steps, size = projected.tracer, projected.shape[1], projected.width // (3 * heads)
+    with tracer.layer(label, "RelativeAttention"):
+        queries, keys, values = (part.reshape(steps, heads, size) for part in projected.split(3))
+        query = queries.slice(steps - 1, steps, axis=1)
+        by_content = (query + tracer.weight("content_bias", heads, size)) * keys
+        by_position = (query + tracer.weight("position_bias", heads, size)) * positions.reshape(steps, heads, size)
+        scores = (by_content + by_position).reduce("sum") / math.sqrt(size)
+        shares = scores.reshape(steps, heads).transpose(0, 2, 1).apply("softmax").transpose(0, 2, 1)
+        return (shares.reshape(steps, heads, 1) * values).reduce("sum", axis=1).flatten()
+
+
+def window(newest: Tensor, length: int, meaning: str, axis: int = -1) -> Tensor:
+    """The last `length` values side by side, oldest first, with zeros before the episode's start."""
+    if length == 1:
+        return newest
+    tracer, axis = newest.tracer, axis % len(newest.shape)
+    size = newest.shape[axis]
+    shape = (*newest.shape[1:axis], size * (length - 1), *newest.shape[axis + 1 :])
+    if math.prod(shape) > MAX_STATE_VALUES:
+        raise ShapeError(f"its memory is larger than the limit of {MAX_STATE_VALUES:,} values")
+    older = tracer.state(np.zeros(shape, newest.dtype), meaning)
+    with tracer.layer(Label("window"), "Window"):
+        whole = concat([older, newest], axis)
+    tracer.remember(older, whole.slice(size, size * length, axis))
+    return whole
+
+
+def one_hot(x: Tensor, values: Sequence[Sequence[int]]) -> Tensor:
+    """For each column of `x`, a group of outputs that is 1 where the column has that value."""
+    x = x.flatten().cast(np.int64)
+    columns = (x.slice(column, column + 1) for column in range(len(values)))
+    return concat([c.combine("equal", np.array(group), dtype=FLOAT) for c, group in zip(columns, values, strict=True)])

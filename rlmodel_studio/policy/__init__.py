@@ -1,0 +1,1 @@
+"""From a stored policy to one that runs: resolve, build, bind."""

@@ -1,0 +1,124 @@
+"""From the network's output to the action that `env.step` takes."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from rlmodel_studio.network.graph import Label
+from rlmodel_studio.network.tracing import FLOAT, ShapeError, Tensor, concat
+from rlmodel_studio.policy.refusals import Unsupported
+from rlmodel_studio.policy.spec import Actions
+from rlmodel_studio.spaces.model import Box, Discrete, Leaf, MultiDiscrete, Space
+from rlmodel_studio.spaces.structure import NamedLeaf, Path, named_leaves
+
+
+@dataclass(frozen=True)
+class Part:
+    """One leaf's slice of `action_dist_inputs`: groups of logits, or else means and then log deviations."""
+
+    leaf: NamedLeaf
+    start: int
+    stop: int
+    categories: tuple[int, ...]  # empty for a Gaussian
+
+
+def distribution_parts(space: Space) -> list[Part]:
+    parts: list[Part] = []
+    for leaf in named_leaves("action", space):
+        start, categories = parts[-1].stop if parts else 0, _categories(leaf.space)
+        parts.append(Part(leaf, start, start + (sum(categories) or 2 * math.prod(leaf.space.shape)), categories))
+    if not parts:
+        raise Unsupported(f"the action space {space} holds no action")
+    return parts
+
+
+def distribution_width(space: Space) -> int:
+    return distribution_parts(space)[-1].stop
+
+
+def _categories(leaf: Leaf) -> tuple[int, ...]:
+    if isinstance(leaf, Discrete):
+        return (leaf.n,)
+    if isinstance(leaf, MultiDiscrete):
+        return leaf.sizes
+    if isinstance(leaf, Box) and leaf.dtype.kind == "i":
+        return (int(leaf.high.max()) - int(leaf.low.min()) + 1,) * leaf.low.size
+    if isinstance(leaf, Box):
+        return ()
+    raise Unsupported(f"RLlib has no built-in distribution for the action space {leaf}")
+
+
+def choose(output: Tensor, space: Space, spec: Actions, sample: bool) -> tuple[dict[Path, Tensor], dict[str, Tensor]]:
+    """The action by leaf: as the policy chose it, and as the environment gets it."""
+    parts = distribution_parts(space)
+    if spec.kind != "direct" and output.width != parts[-1].stop:
+        raise ShapeError(
+            f"the network gives {output.width} values, but the action space {space} needs {parts[-1].stop}"
+        )
+    own, final = {}, {}
+    for part in parts:
+        leaf = part.leaf
+        kind = "Action" if spec.kind == "direct" else "Sample" if sample else "Argmax" if part.categories else "Mean"
+        with output.tracer.layer(Label(leaf.name), kind):
+            if spec.kind == "direct":
+                action = output
+            elif part.categories:
+                action = _category(output.slice(part.start, part.stop), part.categories, sample)
+            else:
+                action = _gaussian(output.slice(part.start, part.stop), spec, sample)
+            own[leaf.path] = final[leaf.name] = action.reshape(*leaf.space.shape)
+        if isinstance(leaf.space, Box):
+            final[leaf.name] = _finished(own[leaf.path], leaf.name, leaf.space, spec)
+    return own, final
+
+
+def _category(logits: Tensor, sizes: tuple[int, ...], sample: bool) -> Tensor:
+    if sample:  # the Gumbel-max trick; the bounds keep both logarithms finite
+        logits = logits - (logits.apply("uniform").clip(1e-20, 1 - 1e-7).apply("log") * -1.0).apply("log")
+    if len(set(sizes)) == 1 < len(sizes):
+        return logits.reshape(len(sizes), sizes[0]).reduce("argmax")
+    stops = np.cumsum(sizes).tolist()
+    return concat([logits.slice(stop - size, stop).reduce("argmax") for size, stop in zip(sizes, stops, strict=True)])
+
+
+def _gaussian(inputs: Tensor, spec: Actions, sample: bool) -> Tensor:
+    mean = inputs.slice(0, inputs.width // 2)
+    if not sample:
+        return mean.apply("tanh") if spec.squash_mean else mean
+    log_std = inputs.slice(mean.width, inputs.width)
+    log_std = log_std.clip(*spec.log_std_range) if spec.log_std_range else log_std
+    drawn = mean + log_std.apply("exp") * mean.apply("normal")
+    return drawn.apply("tanh") if spec.squash_sample else drawn
+
+
+def is_bounded(box: Box) -> bool:
+    return bool(np.isfinite(box.low).all() and np.isfinite(box.high).all())
+
+
+def _finished(action: Tensor, name: str, box: Box, spec: Actions) -> Tensor:
+    whole, low, high = box.dtype.kind == "i", box.low.astype(FLOAT), box.high.astype(FLOAT)
+    for step in spec.finish:
+        key = "clip_actions" if step == "clip" else "normalize_actions"
+        with action.tracer.layer(Label(f"{step}_{name}", config_key=key), step.title()):
+            if step == "clip":
+                action = action.cast().clip(low, high)
+            elif whole and spec.shifts_integers:
+                action = action + box.low
+            elif is_bounded(box) and box.dtype in (np.float32, np.float64):
+                action = ((action + 1.0) * _half_range(box) + low).clip(low, high)
+    return action.cast(box.dtype) if whole else action
+
+
+def policy_side(action: Tensor, leaf: Leaf, spec: Actions) -> Tensor:
+    """Undoes the unsquashing. Clipping cannot be undone."""
+    if not (isinstance(leaf, Box) and "unsquash" in spec.finish and is_bounded(leaf)):
+        return action
+    offset, half = action.cast() - leaf.low.astype(FLOAT), _half_range(leaf)
+    if leaf.dtype.kind == "i":
+        return offset if spec.shifts_integers else action
+    return offset / np.where(half > 0, half, 1) - 1.0
+
+
+def _half_range(box: Box) -> np.ndarray[tuple[int, ...], np.dtype[np.float32]]:
+    return np.asarray(box.high / 2 - box.low / 2, FLOAT)

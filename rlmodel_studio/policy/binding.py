@@ -1,0 +1,100 @@
+"""Binds stored tensors to a network, strictly: every slot is filled and every tensor is accounted for."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from rlmodel_studio.checkpoint.model import StoredPolicy
+from rlmodel_studio.files.arrays import Array
+from rlmodel_studio.network.graph import Network
+from rlmodel_studio.policy.architectures.scope import Names
+from rlmodel_studio.policy.naming import Layout, Slot, match_keras, match_list, match_torch
+from rlmodel_studio.policy.refusals import Unsupported
+
+Use = Literal["live", "unused", "target", "optimizer", "constant"]
+
+_SIDE_USES: dict[Use, re.Pattern[str]] = {
+    "optimizer": re.compile(r"/(Adam|RMSProp|Momentum)(_\d+)?$|(^|/)beta\d_power(_\d+)?$|/(Adam|RMSprop)(_\d+)?/"),
+    "target": re.compile(r"(^|/)_?(target(?!_entropy)|old)_"),
+    # Buffers, schedules, an exploration's own networks, and the second name of a ComplexInputNetwork's branch.
+    "constant": re.compile(
+        r"\.(log_std_clip_param_const|inverse_freq|weight_epsilon|bias_epsilon)$|(^|\.)(cnns|one_hot|flatten)\.\d+\."
+        r"|(^|/)(_curiosity_|(global_step|timestep|kl_coeff|lr|entropy_coeff|ou_state|stddev|moving_average_of_\w+)(_\d+)?$)"
+    ),
+}
+_CRITIC = re.compile(r"^((twin_)?q_net\.|qf|vf|log_alpha$|target_entropy$)")
+_TO_OURS = {"transposed": (1, 0), "channels_first": (2, 3, 1, 0)}
+_TO_STORED = {"transposed": (1, 0), "channels_first": (3, 2, 0, 1)}
+
+
+@dataclass(frozen=True)
+class Binding:
+    stored: str
+    role: str | None  # such as `actor/0/kernel`; for a target, that of the tensor that it follows, where known
+    layout: Layout
+    use: Use
+
+    def to_ours(self, tensor: Array) -> Array:
+        return tensor.transpose(_TO_OURS[self.layout]) if self.layout != "same" else tensor
+
+    def to_stored(self, weight: Array) -> Array:
+        return weight.transpose(_TO_STORED[self.layout]) if self.layout != "same" else weight
+
+
+def side_use(name: str) -> Use | None:
+    """What a tensor is for, if its name alone shows that it is not one of the policy's own weights."""
+    return next((use for use, pattern in _SIDE_USES.items() if pattern.search(name)), None)
+
+
+def bind(network: Network, names: Names, stored: StoredPolicy, idle_critics: bool) -> tuple[Binding, ...]:
+    """With `idle_critics`, tensors of critics that the network leaves out count as unused."""
+    tensors, bindings = stored.tensors, dict[str, Binding]()
+    live = {node.settings["role"] for node in network.nodes if node.op == "weight"}
+    slots = list(_slots(network, names, listed=stored.framework == "tf2"))
+    match = {"torch": match_torch, "tf": match_keras, "tf2": match_list}[stored.framework]
+    candidates = [name for name in tensors if side_use(name) not in ("optimizer", "constant")]
+    for slot, name, layout in match(slots, candidates):
+        if name is None:
+            raise Unsupported(_missing(slot, stored))
+        bindings[name] = binding = Binding(name, slot.role, layout, "live" if slot.role in live else "unused")
+        if not _fits(binding, tensors[name], slot):
+            due = tuple(slot.shape[axis] for axis in _TO_STORED.get(layout, range(len(slot.shape))))
+            which = f"{name} ({slot.layer})" if name.isdigit() else name
+            raise Unsupported(f"tensor {which} has shape {tensors[name].shape}, where its config and spaces give {due}")
+
+    rest = [name for name in candidates if name not in bindings]
+    if stored.framework == "tf" and rest:  # a target network is a whole second copy, with the next numbers
+        copies = {
+            name: slot for slot, name, _ in match_keras(slots, rest) if name and tensors[name].shape == slot.shape
+        }
+        if len(copies) == len(slots):
+            bindings |= {name: Binding(name, slot.role, "same", "target") for name, slot in copies.items()}
+    for name in tensors.keys() - bindings.keys():
+        use = side_use(name) or ("unused" if idle_critics and _CRITIC.match(name) else None)
+        if use is None:
+            first = next(name for name in rest if name not in bindings and not side_use(name))
+            raise Unsupported(f"it has a tensor that the network of its config does not: {first}")
+        online = bindings.get(re.sub(r"^_?(target|old)_", "", name)) if use == "target" else None
+        bindings[name] = Binding(name, online.role if online else None, online.layout if online else "same", use)
+    return tuple(bindings[name] for name in tensors)
+
+
+def _slots(network: Network, names: Names, listed: bool) -> Iterator[Slot]:
+    layers = {layer.role: layer for layer in network.layers if layer.weights}
+    for role in names.order if listed else names.stored:
+        for weight, shape in layers[role].weights.items():
+            yield Slot(weight, shape, names.stored[role], layers[role].type)
+
+
+def _fits(binding: Binding, tensor: Array, slot: Slot) -> bool:
+    return tensor.ndim == len(slot.shape) and tensor.dtype.kind == "f" and binding.to_ours(tensor).shape == slot.shape
+
+
+def _missing(slot: Slot, stored: StoredPolicy) -> str:
+    if stored.framework == "torch" and re.search(r"(^|\.)(flatten|one_hot)_\d+\.", slot.layer):
+        return (
+            f"Ray {stored.release} never saved or trained the dense branches of a torch ComplexInputNetwork "
+            f"({slot.layer} is one), so this policy cannot be recovered, by Ray either"
+        )
+    return f"the network of its config has a tensor that it does not: the {slot.kind} of {slot.layer}"

@@ -1,0 +1,111 @@
+"""Builds the whole policy from its spec: raw observation in, the action for `env.step` out."""
+
+from dataclasses import replace
+
+from rlmodel_studio.files.arrays import Array
+from rlmodel_studio.network.graph import Network
+from rlmodel_studio.network.tracing import Tensor, Tracer
+from rlmodel_studio.policy.actions import choose, distribution_width
+from rlmodel_studio.policy.architectures.catalog import catalog_network
+from rlmodel_studio.policy.architectures.modules import default_module
+from rlmodel_studio.policy.architectures.off_policy import dense_actor_critic, soft_actor_critic
+from rlmodel_studio.policy.architectures.q_network import q_network
+from rlmodel_studio.policy.architectures.scope import Heads, Names, Scope
+from rlmodel_studio.policy.history import Past
+from rlmodel_studio.policy.observations import ORIGINAL_KEY, RAM_SHAPE, Observed, apply_step, observation_inputs
+from rlmodel_studio.policy.spec import (
+    ActorCritic,
+    DenseActorCritic,
+    ModelSpec,
+    Module,
+    Normalize,
+    QNetwork,
+    SoftActorCritic,
+    TraceOptions,
+)
+from rlmodel_studio.spaces.model import Box, Space
+from rlmodel_studio.spaces.structure import Path, leaves
+
+_OUTPUT_MEANINGS = {
+    "distribution": "logits of each discrete part; means, then log deviations, of each continuous part",
+    "greedy": "the same as q_values",
+    "direct": "the actor's output, before it is unsquashed or clipped",
+}
+
+
+def build(spec: ModelSpec, options: TraceOptions) -> tuple[Network, Names]:
+    tracer = Tracer()
+    actions = replace(spec.actions, finish=()) if options.bare else spec.actions
+    past = Past(tracer, replace(spec, actions=actions), options.feed_prev_action)
+    if options.bare:
+        prepared = _prepared(Tracer(), spec)
+        seen = observation_inputs(tracer, _network_space(prepared), "already preprocessed and filtered")
+        seen = replace(seen, joined=prepared.joined)
+    else:
+        seen = _prepared(tracer, spec, past)
+    scope = Scope(spec.framework == "torch", past)
+    heads = _architecture(scope, seen, spec)
+    own, final = choose(heads.output, spec.action_space, actions, options.sample)
+    past.remember(own)
+
+    how = "sampled" if options.sample else "deterministic"
+    use = "neither unsquashed nor clipped" if options.bare else "ready for env.step"
+    outputs: dict[str, tuple[Tensor, str]] = {name: (x, f"the {how} action, {use}") for name, x in final.items()}
+    outputs["action_dist_inputs"] = (heads.output, _OUTPUT_MEANINGS[actions.kind])
+    if actions.kind == "greedy":
+        outputs["q_values"] = (heads.output, "the expected return of each action")
+    if heads.value is not None and not options.actor_only:
+        outputs["value"] = (heads.value.reshape(), "the critic's estimate of the return")
+    return tracer.finish(outputs), scope.names
+
+
+def input_space(spec: ModelSpec, options: TraceOptions) -> Space:
+    """The space of the `obs` inputs."""
+    return _network_space(_prepared(Tracer(), spec)) if options.bare else spec.observation_space
+
+
+def filter_ranges(spec: ModelSpec) -> dict[Path, tuple[Array, Array]]:
+    """The mean and deviation that the filter measured, for each leaf of the observation that it saw unchanged."""
+    position = next((at for at, step in enumerate(spec.steps) if isinstance(step, Normalize)), None)
+    if position is None:
+        return {}
+    step, seen = spec.steps[position], _prepared(Tracer(), replace(spec, steps=spec.steps[:position]))
+    assert isinstance(step, Normalize)
+    ranges = {path: (s.mean, s.deviation) for (path, _), s in zip(leaves(seen.space), step.state.stats, strict=True)}
+    if seen.joined:
+        (mean, spread), start = ranges.pop(()), 0
+        for path, leaf, width in seen.joined:
+            if isinstance(leaf, Box) and leaf.shape != RAM_SHAPE:
+                ranges[path] = (
+                    mean[start : start + width].reshape(leaf.shape),
+                    spread[start : start + width].reshape(leaf.shape),
+                )
+            start += width
+    return {path[1:] if path[:1] == (ORIGINAL_KEY,) else path: found for path, found in ranges.items()}
+
+
+def _network_space(prepared: Observed) -> Space:
+    return Box.unbounded(prepared.space.shape) if isinstance(prepared.space, Box) else prepared.space
+
+
+def _prepared(tracer: Tracer, spec: ModelSpec, past: Past | None = None) -> Observed:
+    seen = observation_inputs(tracer, spec.observation_space, "as the environment gives it")
+    for step in spec.steps:
+        seen = apply_step(seen, step, past or Past(tracer, spec, fed=False))
+    return seen
+
+
+def _architecture(scope: Scope, seen: Observed, spec: ModelSpec) -> Heads:
+    actions = spec.action_space
+    match spec.architecture:
+        case ActorCritic(model, has_value):
+            heads = catalog_network(scope, seen, model, distribution_width(actions))
+            return heads if has_value else Heads(heads.output)
+        case QNetwork() as architecture:
+            return q_network(scope, seen, architecture, distribution_width(actions))
+        case SoftActorCritic() as architecture:
+            return soft_actor_critic(scope, seen, architecture, actions)
+        case DenseActorCritic() as architecture:
+            return dense_actor_critic(scope, seen, architecture, actions)
+        case Module() as architecture:
+            return default_module(scope, seen, architecture, actions)

@@ -1,0 +1,86 @@
+"""Past actions and rewards as inputs of the network."""
+
+import math
+
+import numpy as np
+
+from rlmodel_studio.files.arrays import Array
+from rlmodel_studio.network.graph import Label
+from rlmodel_studio.network.layers import MAX_STATE_VALUES, one_hot, window
+from rlmodel_studio.network.tracing import FLOAT, ShapeError, Tensor, Tracer, concat
+from rlmodel_studio.policy.actions import policy_side
+from rlmodel_studio.policy.spec import History, ModelSpec
+from rlmodel_studio.spaces.model import Box, Discrete, Leaf, MultiDiscrete
+from rlmodel_studio.spaces.structure import Path, named_leaves
+
+
+class Past:
+    """The policy remembers its own actions, as its sampler did, unless the caller is to feed them."""
+
+    def __init__(self, tracer: Tracer, spec: ModelSpec, fed: bool) -> None:
+        self._tracer, self._spec, self._fed = tracer, spec, fed
+        self._leaves = named_leaves("prev_action", spec.action_space)
+        self._remembered: list[Tensor] = []
+        self._one_hot = True
+
+    def actions(self, history: History, starts_at_zero: bool) -> Tensor:
+        """The last actions, encoded, oldest first. Before the first step each is action 0, or else all zeros."""
+        count, self._one_hot = history.actions, history.one_hot
+        start = np.concatenate([self._before_start(leaf.space, starts_at_zero) for leaf in self._leaves])
+        if count * len(start) > MAX_STATE_VALUES:
+            raise ShapeError(f"its past actions are more than the limit of {MAX_STATE_VALUES:,} values")
+        if not self._fed:
+            self._remembered.append(self._tracer.state(np.tile(start, count), _meaning(count, "own action")))
+            return self._remembered[-1]
+        meaning = "the action that the environment got at the step before; ignored at the first step"
+        given = {
+            leaf.path: self._tracer.input(leaf.name, leaf.space.shape, _dtype(leaf.space), meaning)
+            for leaf in self._leaves
+        }
+        started = self._tracer.state(np.zeros(1, FLOAT), "1 after the first step")
+        self._tracer.remember(started, started.combine("maximum", 1.0))
+        with self._tracer.layer(Label("encode_prev_action"), "Encode"):
+            own = {leaf.path: policy_side(given[leaf.path], leaf.space, self._spec.actions) for leaf in self._leaves}
+            offset = (self._encoded(own) - start) * started
+        return window(offset, count, _meaning(count - 1, "earlier action")) + np.tile(start, count)
+
+    def rewards(self, count: int) -> Tensor:
+        meaning = "the reward of the step before; 0 at the first step"
+        reward, limit = self._tracer.input("prev_reward", (), FLOAT, meaning).reshape(1), self._spec.reward_limit
+        with self._tracer.layer(Label("clip_reward", config_key="clip_rewards"), "Clip"):
+            if limit == "sign":
+                reward = (reward * 1e30).clip(-1.0, 1.0)
+            elif limit is not None:
+                reward = reward.clip(-limit, limit)
+        return window(reward, count, _meaning(count - 1, "earlier reward"))
+
+    def remember(self, own: dict[Path, Tensor]) -> None:
+        """Takes the action as the policy chose it: neither unsquashed nor clipped."""
+        for state in self._remembered:
+            newest = self._encoded(own)
+            older = [state.slice(newest.width, state.width)] if state.width > newest.width else []
+            self._tracer.remember(state, concat([*older, newest]))
+
+    def _encoded(self, own: dict[Path, Tensor]) -> Tensor:
+        parts = [(own[leaf.path], self._groups(leaf.space)) for leaf in self._leaves]
+        return concat([one_hot(x, [range(n) for n in sizes]) if sizes else x.flatten().cast() for x, sizes in parts])
+
+    def _groups(self, leaf: Leaf) -> tuple[int, ...]:
+        """The sizes of the leaf's one-hot groups, if it has any."""
+        sizes = (leaf.n,) if isinstance(leaf, Discrete) else leaf.sizes if isinstance(leaf, MultiDiscrete) else ()
+        return sizes if self._one_hot else ()
+
+    def _before_start(self, leaf: Leaf, starts_at_zero: bool) -> Array:
+        sizes = self._groups(leaf)
+        start = np.zeros(sum(sizes) or math.prod(leaf.shape), FLOAT)
+        if starts_at_zero and sizes:
+            start[np.cumsum([0, *sizes[:-1]])] = 1
+        return start
+
+
+def _dtype(leaf: Leaf) -> np.dtype[np.generic]:
+    return FLOAT if leaf.dtype.kind == "f" else leaf.dtype if isinstance(leaf, Box) else np.dtype(np.int64)
+
+
+def _meaning(count: int, what: str) -> str:
+    return f"the last {what}" if count == 1 else f"the last {count} {what}s, oldest first"

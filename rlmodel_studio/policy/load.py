@@ -1,0 +1,132 @@
+"""From a stored policy to a `Policy`: resolve, build, bind."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+from rlmodel_studio.checkpoint.model import StoredPolicy
+from rlmodel_studio.errors import StudioError
+from rlmodel_studio.network.tracing import ShapeError
+from rlmodel_studio.policy.binding import Binding, bind
+from rlmodel_studio.policy.build import build
+from rlmodel_studio.policy.naming import short_torch_name
+from rlmodel_studio.policy.policy import Policy, subject
+from rlmodel_studio.policy.refusals import BoundsNeeded, NotRecognised, SpacesNeeded, Unsupported
+from rlmodel_studio.policy.resolve.facts import Facts
+from rlmodel_studio.policy.resolve.specs import candidate_specs
+from rlmodel_studio.policy.spec import ModelSpec, Module, SoftActorCritic, TraceOptions
+from rlmodel_studio.policy.summary import layers_from_names
+from rlmodel_studio.spaces.model import Space
+
+_GIVE_SPACES = (
+    "Give --observation-space and --action-space as print(env.observation_space) shows them, "
+    "and a Box action as Box(low, high, shape)."
+)
+_STILL_OPENS = "Its config and tensors can still be inspected; docs/support.md lists what can be exported."
+
+
+def load_policy(
+    stored: StoredPolicy,
+    source: str,
+    observation_space: Space | None = None,
+    action_space: Space | None = None,
+    assume: Mapping[str, str] | None = None,
+) -> Policy:
+    """The two spaces replace the stored ones. With no tensors, as from a config, the policy has only its layers."""
+    name = subject(source, stored.id)
+    if stored.missing:
+        raise NotRecognised(name, stored.missing, "Open a complete copy, or choose another policy with --policy.")
+    observations, actions = observation_space or stored.observation_space, action_space or stored.action_space
+    if observations is None or actions is None:
+        cause = "this checkpoint does not store the environment's spaces, and its environment is not a well-known one"
+        raise _spaces_needed(name, cause, stored, observations, actions)
+    try:
+        return _first_that_binds(Facts(stored, observations, actions, assume or {}), source)
+    except BoundsNeeded:
+        cause = f"the bounds of the action space {actions} are not known, and actions are scaled or clipped to them"
+        raise _spaces_needed(name, cause, stored, observations, actions) from None
+    except (Unsupported, ShapeError) as error:
+        if (
+            (observation_space or action_space or stored.model_space is None)
+            and "shape" in str(error)
+            and stored.tensors
+        ):
+            cause = f"the spaces {observations} and {actions} do not fit the weights: {error}"
+            raise _spaces_needed(name, cause, stored, None, None) from error
+        next_step = _STILL_OPENS if stored.tensors else "Correct the config or the spaces."
+        raise NotRecognised(name, f"the network cannot be rebuilt: {error}", next_step) from error
+
+
+def _first_that_binds(facts: Facts, source: str) -> Policy:
+    errors: list[Exception] = []
+    for spec in candidate_specs(facts):
+        try:
+            return _bound(spec, facts.stored, source)
+        except (Unsupported, ShapeError) as error:
+            errors.append(error)
+            if not facts.stored.tensors:
+                break
+    raise errors[0]
+
+
+def _bound(spec: ModelSpec, stored: StoredPolicy, source: str) -> Policy:
+    network, names = build(spec, TraceOptions())
+    bindings: tuple[Binding, ...] = ()
+    if stored.tensors:
+        shape = spec.architecture
+        is_soft = isinstance(shape, SoftActorCritic) or (isinstance(shape, Module) and shape.family == "soft")
+        idle_critics = is_soft and isinstance(shape, SoftActorCritic | Module) and not shape.critics
+        bindings = bind(network, names, stored, idle_critics)
+    own = [binding for binding in bindings if binding.use in ("live", "unused")]
+    idle = layers_from_names({b.stored: stored.tensors[b.stored] for b in own if b.role is None})
+    return Policy(
+        id=stored.id,
+        source=source,
+        release=stored.release,
+        algorithm=stored.algorithm,
+        spec=spec,
+        network=network,
+        layers=(*network.layers, *(replace(layer, unused=True) for layer in idle)),
+        weights={b.role: b.to_ours(stored.tensors[b.stored]) for b in own if b.role},
+        bindings=bindings,
+    )
+
+
+def _spaces_needed(
+    name: str, cause: str, stored: StoredPolicy, observations: Space | None, actions: Space | None
+) -> StudioError:
+    implied = _implied_spaces(stored)
+    texts = (str(observations or implied[0]), str(actions or implied[1]))
+    hint = (
+        f' The weights suggest "{texts[0]}" and "{texts[1]}".' if all(texts) and not (observations and actions) else ""
+    )
+    error = SpacesNeeded(name, cause, _GIVE_SPACES + hint)
+    error.observation_space, error.action_space = texts
+    return error
+
+
+def _implied_spaces(stored: StoredPolicy) -> tuple[str, str]:
+    """A first guess for the user to correct. The weights give two widths, and neither bounds nor structure."""
+    tensors = {short_torch_name(name): tensor for name, tensor in stored.tensors.items()}
+
+    def width(pattern: str, axis: int) -> int:
+        found = [tensor for name, tensor in tensors.items() if re.search(pattern, name) and tensor.ndim]
+        return int(found[0].shape[axis if stored.framework != "torch" else -1 - axis]) if found else 0
+
+    inputs = width(r"/(fc_1|actor_hidden_0|action_1)/kernel$|(^_hidden_layers\.0|\.action_0)\.weight$", 0)
+    inputs = inputs or width(r"/fc_out/kernel$", 0)
+    images = [tensor for name, tensor in tensors.items() if re.search(r"/conv1/kernel$|^_convs\.0\.weight$", name)]
+    observations = str(stored.model_space or (f"Box(-inf, inf, ({inputs},), float32)" if inputs else ""))
+    if images and images[0].ndim == 4 and not stored.model_space:
+        observations = f"Box(0, 255, (84, 84, {images[0].shape[1 if stored.framework == 'torch' else 2]}), uint8)"
+    if size := width(r"log_std$|actor_out/bias$|policy_model\.action_out\.bias$", 0):
+        return observations, f"Box(-1.0, 1.0, ({size},), float32)"
+    if size := width(r"/action_out/bias$|action_model\.action_out\.bias$", 0) // 2:
+        return observations, f"Box(-1.0, 1.0, ({size},), float32)"
+    heads = (
+        r"/(action_value/)?dense/bias$|\.A\.bias$",
+        r"/logits/bias$|_logits_branch\.bias$",
+        r"(_out/|_logits\.)bias$",
+    )
+    size = next((found for head in heads if (found := width(f"^(?!.*value_out)(?:.*)(?:{head})", 0))), 0)
+    return observations, f"Discrete({size})" if size else ""

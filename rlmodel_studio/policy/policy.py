@@ -1,0 +1,72 @@
+"""A network with its weights."""
+
+from dataclasses import dataclass
+
+from rlmodel_studio.errors import StudioError
+from rlmodel_studio.files.arrays import Array
+from rlmodel_studio.network.graph import Layer, Network
+from rlmodel_studio.network.numpy_run import NumpyRun
+from rlmodel_studio.policy.agent import Agent
+from rlmodel_studio.policy.binding import Binding
+from rlmodel_studio.policy.build import build
+from rlmodel_studio.policy.refusals import ChoiceNeeded
+from rlmodel_studio.policy.spec import ModelSpec, TraceOptions
+from rlmodel_studio.policy.summary import summary_text
+from rlmodel_studio.spaces.model import Space
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Policy:
+    id: str
+    source: str  # the checkpoint's path, for messages; it never goes into an export
+    release: str | None
+    algorithm: str | None
+    spec: ModelSpec
+    network: Network  # deterministic, with every output
+    layers: tuple[Layer, ...]  # the network's, then any critic that is known only by its tensors
+    weights: dict[str, Array]  # by role
+    bindings: tuple[Binding, ...]
+
+    def __repr__(self) -> str:
+        return f"<Policy {self.id!r}: {self.algorithm}, {self.parameters:,} parameters>"
+
+    @property
+    def observation_space(self) -> Space:
+        return self.spec.observation_space
+
+    @property
+    def action_space(self) -> Space:
+        return self.spec.action_space
+
+    @property
+    def assumptions(self) -> tuple[str, ...]:
+        return self.spec.assumptions
+
+    @property
+    def parameters(self) -> int:
+        return sum(layer.parameters for layer in self.layers)
+
+    def summary(self) -> str:
+        return summary_text(f"Policy: {self.id}", self.layers)
+
+    def agent(self, *, sample: bool = False, seed: int | None = None) -> Agent:
+        """Acts deterministically, unless told to `sample` from the policy's distribution."""
+        run = NumpyRun(self.trace(TraceOptions(sample=sample)), self.weights, seed)
+        return Agent(run, self.observation_space, self.action_space)
+
+    def trace(self, options: TraceOptions) -> Network:
+        """The network to run or export. It is refused while something that changes the action is unknown."""
+        if self.spec.open_choices:
+            raise ChoiceNeeded(self.subject, self.spec.open_choices[0])
+        if options.sample and self.spec.actions.kind != "distribution":
+            cause = f"{self.algorithm} has no action distribution to sample from; it explores by adding noise"
+            raise StudioError(self.subject, cause, "Leave sampling off.")
+        return self.network if options == TraceOptions() else build(self.spec, options)[0]
+
+    @property
+    def subject(self) -> str:
+        return subject(self.source, self.id)
+
+
+def subject(source: str, policy_id: str) -> str:
+    return source if policy_id == "default_policy" else f"{source} (policy {policy_id})"

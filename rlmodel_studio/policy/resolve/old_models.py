@@ -1,0 +1,217 @@
+"""The old stack's networks, from the config of any release."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from rlmodel_studio.policy.refusals import Unsupported
+from rlmodel_studio.policy.resolve import values
+from rlmodel_studio.policy.resolve.facts import Facts, setting
+from rlmodel_studio.policy.spec import (
+    ActorCritic,
+    Architecture,
+    Attention,
+    CatalogModel,
+    DenseActorCritic,
+    History,
+    Lstm,
+    QNetwork,
+    SoftActorCritic,
+)
+from rlmodel_studio.spaces.model import MultiDiscrete
+
+_ACTOR_CRITICS = ("PPO", "DDPPO", "APPO", "IMPALA", "A2C", "A3C", "PG", "MARWIL", "BC")
+_SOFT_DEFAULTS = {"fcnet_hiddens": [256, 256], "fcnet_activation": "relu", "post_fcnet_activation": None}
+_CODE = {
+    "custom_model": "model",
+    "custom_action_dist": "action distribution",
+    "custom_preprocessor": "preprocessor",
+}
+
+
+def old_architectures(facts: Facts) -> Iterator[Architecture]:
+    """What the config says, then what else it may have meant. Strict binding lets only the true one through."""
+    algorithm = facts.stored.algorithm or _algorithm_from_tensors(facts)
+    model = catalog_model(facts, facts.stored.model_config or _sizes_from_tensors(facts))
+    if algorithm in _ACTOR_CRITICS:
+        is_ppo = algorithm in ("PPO", "DDPPO")
+        # PPO's own top-level key overrode the model's, until it was retired.
+        shared = setting(facts.stored.model_config, "vf_share_layers", not is_ppo)
+        shared = facts.setting("vf_share_layers", shared and not facts.before(1, 2)) if is_ppo else shared
+        for share in (bool(shared), not shared):
+            yield ActorCritic(replace(model, share_value=share), has_value=algorithm != "PG")
+    elif algorithm in ("DQN", "APEX", "R2D2", "SimpleQ"):
+        for share in (model.share_value, not model.share_value):
+            yield _q_network(facts, replace(model, share_value=share), algorithm)
+    elif algorithm in ("SAC", "CQL") and not facts.before(1, 3):
+        actor, critic = (catalog_model(facts, _soft_config(facts, name)) for name in ("policy_model", "Q_model"))
+        if actor.memory or model.memory:
+            raise Unsupported("SAC with use_lstm or use_attention is not implemented")
+        for critics in (1 + bool(facts.setting("twin_q", True)), 0):
+            yield SoftActorCritic(actor=actor, critic=critic, critics=critics)
+    elif algorithm in ("SAC", "CQL", "DDPG", "TD3", "APEX_DDPG"):
+        yield _dense_actor_critic(facts, model, algorithm)
+    else:
+        raise Unsupported(f"the algorithm {algorithm} is not implemented")
+
+
+def catalog_model(facts: Facts, config: dict[str, Any]) -> CatalogModel:
+    for key, what in _CODE.items():
+        if config.get(key):
+            raise Unsupported(f"it uses the custom {what} {config[key]!r} ({key}), whose code is not in the checkpoint")
+    if config.get("_use_default_native_models") is True:
+        raise Unsupported("the option _use_default_native_models is not implemented")
+
+    def activation(key: str, default: str) -> str:
+        return values.activation(facts, config.get(key, default), key)
+
+    memory, history = _memory(facts, config)
+    return CatalogModel(
+        hiddens=values.sizes(config.get("fcnet_hiddens", [256, 256]), "fcnet_hiddens"),
+        activation=activation("fcnet_activation", "tanh"),
+        post_hiddens=values.sizes(config.get("post_fcnet_hiddens"), "post_fcnet_hiddens"),
+        post_activation=activation("post_fcnet_activation", "relu"),
+        filters=values.filters(facts, config.get("conv_filters")),
+        default_filters=values.default_filters(facts),
+        conv_activation=activation("conv_activation", "relu"),
+        no_final_linear=bool(config.get("no_final_linear")),
+        share_value=bool(setting(config, "vf_share_layers", True)),
+        free_log_std=bool(config.get("free_log_std")),
+        memory=memory,
+        history=history,
+        branched="none"
+        if facts.before(1, 3)
+        else "tuples"
+        if facts.before(1, 7)
+        else "dicts"
+        if facts.before(1, 10)
+        else "matrices",
+        dense_branches=not facts.before(1, 10),
+        dense_vision_heads=facts.stored.framework == "torch" and facts.before(0, 8, 7),
+    )
+
+
+def _memory(facts: Facts, config: dict[str, Any]) -> tuple[Lstm | Attention | None, History]:
+    def size(key: str, default: int, least: int = 1) -> int:
+        return values.size(config.get(key, default), key, least)
+
+    if config.get("use_lstm"):
+        both = bool(setting(config, "lstm_use_prev_action_reward", False)) and not facts.before(0, 8, 7)
+        action, reward = (int(both or bool(config.get(f"lstm_use_prev_{what}"))) for what in ("action", "reward"))
+        return Lstm(size("lstm_cell_size", 256), _gate(facts)), History(action, reward, not facts.before(1, 1))
+    if not config.get("use_attention"):
+        return None, History()
+    history = History(size("attention_use_n_prev_actions", 0, 0), size("attention_use_n_prev_rewards", 0, 0))
+    if history.actions and isinstance(facts.actions, MultiDiscrete) and not config.get("_disable_action_flattening"):
+        raise Unsupported("RLlib garbles attention_use_n_prev_actions for a MultiDiscrete action, which is not copied")
+    attention = Attention(
+        units=min(size("attention_num_transformer_units", 1), values.MAX_LAYERS),
+        width=size("attention_dim", 64),
+        heads=size("attention_num_heads", 1),
+        head_size=size("attention_head_dim", 32),
+        memory=size("attention_memory_inference", 50),
+        mlp_width=size("attention_position_wise_mlp_dim", 32),
+    )
+    return attention, history
+
+
+def _gate(facts: Facts) -> str:
+    """Keras 1's LSTM has hard sigmoid gates. Ray 0.8.6 always built that one, and later releases do on TensorFlow 1."""
+    if facts.stored.framework != "tf" or not facts.before(2, 0) or not facts.stored.tensors:
+        return "sigmoid"
+    gates = {"sigmoid": "sigmoid", "hard": "keras1_hard_sigmoid"}
+    if facts.release_known and facts.before(0, 8, 7):
+        return gates["hard"]
+    if facts.has_tensor(r"/lstm_cell(_\d+)?/") and not facts.before(0, 8, 7):
+        return gates["sigmoid"]  # only TensorFlow 2.2 and later give the cell a scope of its own
+    options = {"sigmoid": "Ray 0.8.7 or later on TensorFlow 2", "hard": "TensorFlow 1, or Ray 0.8.6 or earlier"}
+    cause = "the files do not say which gate function this LSTM has"
+    return gates[facts.choose("lstm-gate", cause, options)]
+
+
+def _has_parameter_noise(facts: Facts) -> bool:
+    exploration = facts.config.get("exploration_config")
+    return isinstance(exploration, dict) and exploration.get("type") == "ParameterNoise"
+
+
+def _q_network(facts: Facts, model: CatalogModel, algorithm: str) -> QNetwork:
+    if algorithm == "SimpleQ":
+        return QNetwork(model=model, features=None)
+    hiddens = values.sizes(facts.setting("hiddens", [256]), "hiddens")
+    noisy = bool(facts.setting("noisy", False)) and not (facts.stored.framework == "torch" and facts.before(0, 8, 7))
+    if noisy:
+        facts.note("RLlib draws this DQN's layer noise on every call, even with exploration off. It is held at zero.")
+    return QNetwork(
+        model=replace(model, no_final_linear=True) if hiddens else model,
+        features=(256, *model.hiddens)[-1] if hiddens else None,
+        hiddens=hiddens,
+        dueling=bool(facts.setting("dueling", algorithm != "R2D2")),
+        noisy=noisy,
+        layer_norm=_has_parameter_noise(facts),
+        atoms=values.atoms(facts.config),
+    )
+
+
+def _soft_config(facts: Facts, name: str) -> dict[str, Any]:
+    """The actor's or critic's own model config. Ray 2.0 renamed both keys."""
+    given = (facts.config.get(key) for key in (name, f"{name.lower()}_config"))
+    return _SOFT_DEFAULTS | {key: value for part in given if isinstance(part, dict) for key, value in part.items()}
+
+
+def _dense_actor_critic(facts: Facts, model: CatalogModel, algorithm: str) -> DenseActorCritic:
+    soft, shares_model = algorithm in ("SAC", "CQL"), bool(facts.setting("use_state_preprocessor", False))
+    if model.memory:
+        raise Unsupported(f"{algorithm} with use_lstm or use_attention is not implemented")
+    layers = []
+    for side, name in (("actor", "policy_model"), ("critic", "Q_model")):
+        own, hiddens, activation = _soft_config(facts, name), f"{side}_hiddens", f"{side}_hidden_activation"
+        layers.append(
+            (
+                values.sizes(own["fcnet_hiddens"] if soft else facts.setting(hiddens, [400, 300]), hiddens),
+                values.activation(
+                    facts, own["fcnet_activation"] if soft else facts.setting(activation, "relu"), activation
+                ),
+            )
+        )
+    if soft:  # an empty model still has a value head among its weights
+        shared = model if shares_model else replace(model, hiddens=(), post_hiddens=())
+    return DenseActorCritic(
+        model=shared if soft else replace(model, no_final_linear=True) if shares_model else None,
+        features=256 if shares_model else None,
+        soft=soft,
+        actor_hiddens=layers[0][0],
+        actor_activation=layers[0][1],
+        critic_hiddens=layers[1][0],
+        critic_activation=layers[1][1],
+        critics=1 + bool(facts.setting("twin_q", soft or algorithm == "TD3")),
+        layer_norm=not soft and _has_parameter_noise(facts),
+        stores_bounds=facts.has_tensor(r"\.action_range$"),
+    )
+
+
+def _algorithm_from_tensors(facts: Facts) -> str:
+    """With no merged config, only a lone actor and critic can be told, and they act alike in every algorithm."""
+    if facts.has_tensor(
+        r"hidden_0|dueling_|action_model|policy_model|log_alpha|fc_out_1|conv_out_1"
+    ) and not facts.has_tensor("_curiosity"):
+        raise Unsupported("its algorithm is unknown, because the trial folder's result.json is not beside it")
+    return "A3C" if facts.setting("beta", None) is not None else "PPO"
+
+
+def _sizes_from_tensors(facts: Facts) -> dict[str, Any]:
+    """A dense model's config, where none was saved at all. The weights cannot show the activation."""
+    if facts.config or not facts.stored.tensors:
+        return {}
+    tensors = {name.partition("/")[2] or name: tensor for name, tensor in facts.stored.tensors.items()}
+    hiddens: list[int] = []
+    while (
+        bias := tensors.get(f"fc_{len(hiddens) + 1}/bias", tensors.get(f"_hidden_layers.{len(hiddens)}._model.0.bias"))
+    ) is not None:
+        hiddens.append(bias.size)
+    options = {"tanh": "RLlib's default", "relu": "ReLU", "elu": "ELU", "swish": "swish", "linear": "none"}
+    cause = "no config was found, and the weights do not show the activation of the hidden layers"
+    return {
+        "fcnet_hiddens": hiddens,
+        "fcnet_activation": facts.choose("activation", cause, options),
+        "free_log_std": facts.has_tensor(r"log_std$"),
+    }

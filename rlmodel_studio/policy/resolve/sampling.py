@@ -1,0 +1,229 @@
+"""What lay between the environment and the network: preprocessors, filters, connectors and unsquashing."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from rlmodel_studio.checkpoint import connectors as known
+from rlmodel_studio.checkpoint.model import Connector, FilterState
+from rlmodel_studio.policy.refusals import BoundsNeeded, Unsupported
+from rlmodel_studio.policy.resolve import values
+from rlmodel_studio.policy.resolve.facts import Facts
+from rlmodel_studio.policy.spec import Encode, History, Normalize, ObservationStep, StackFrames
+from rlmodel_studio.spaces.model import Box, Discrete, Space, encoded_size
+from rlmodel_studio.spaces.structure import leaves
+
+Finish = tuple[Literal["clip", "unsquash"], ...]
+_ATARI_SCREEN = (210, 160, 3)
+_REWARD_CLIPPER = "ClipRewardAgentConnector"
+_PREPROCESSOR = "ObsPreprocessorConnector"
+# What these do is set by config keys, which are read instead.
+_SAMPLER_CONNECTORS = {
+    *(_PREPROCESSOR, _REWARD_CLIPPER, "StateBufferConnector", "ViewRequirementAgentConnector"),
+    *("MeanStdObservationFilterAgentConnector", "ConcurrentMeanStdObservationFilterAgentConnector"),
+    *("ConvertToNumpyConnector", "NormalizeActionsConnector", "ClipActionsConnector", "ImmutableActionsConnector"),
+}
+
+
+def observation_steps(facts: Facts) -> tuple[Space, tuple[ObservationStep, ...]]:
+    """The space that the policy takes, and the steps from there to the network."""
+    if facts.stored.observation_connectors is None:
+        return facts.observations, _sampler_steps(facts)
+    return _connector_steps(facts, facts.stored.observation_connectors)
+
+
+def _sampler_steps(facts: Facts) -> tuple[ObservationStep, ...]:
+    stored, steps = facts.stored, list[ObservationStep]()
+    if custom := [name for name in stored.sampler_connectors if name not in _SAMPLER_CONNECTORS]:
+        _without_code(facts, f"the connector {custom[0]}")
+    multiagent = facts.config.get("multiagent")
+    if facts.config.get("observation_fn") or (isinstance(multiagent, dict) and multiagent.get("observation_fn")):
+        _without_code(facts, "an observation_fn")
+    if _is_preprocessed(facts):
+        if any(leaf.shape == _ATARI_SCREEN for _, leaf in leaves(facts.observations)):
+            raise Unsupported(
+                f"RLlib resizes {_ATARI_SCREEN} images with OpenCV or scikit-image, which is not implemented"
+            )
+        steps.append(
+            Encode(
+                sorted_keys=_writes_sorted(facts),
+                multi_discrete=not facts.before(1, 2),
+                from_start=not facts.before(2, 1),
+                scale_ram=True,
+                lone_box=False,
+            )
+        )
+    name = facts.setting("observation_filter", "NoFilter")
+    if stored.filter or "MeanStdFilter" in str(name):
+        steps += _normalize(facts, stored.filter)
+    elif name not in ("NoFilter", None):
+        _without_code(facts, f"the observation_filter {name}")
+    frames = stored.model_config.get("num_framestacks")
+    if (
+        type(frames) is int
+        and frames > 1
+        and isinstance(facts.observations, Box)
+        and len(facts.observations.shape) == 2
+    ):
+        steps.append(StackFrames(values.size(frames, "num_framestacks")))
+    return tuple(steps)
+
+
+def _is_preprocessed(facts: Facts) -> bool:
+    stored = facts.stored
+    if stored.sampler_connectors:
+        return _PREPROCESSOR in stored.sampler_connectors
+    if stored.model_space is not None:  # whatever a preprocessor changes, it describes as a Box from -1 to 1
+        is_described = isinstance(stored.model_space, Box) and bool((stored.model_space.low == -1).all())
+        return is_described and not facts.setting("_disable_preprocessor_api", False)
+    return not facts.setting("_disable_preprocessor_api", False) and stored.stack == "old"
+
+
+def _writes_sorted(facts: Facts) -> bool:
+    """RLlib writes a plain dict's values in sorted order and an OrderedDict's in its own, into the space's slots."""
+    own, by_key = leaves(facts.observations, sort=False), leaves(facts.observations)
+    if [path for path, _ in own] == [path for path, _ in by_key]:
+        return True
+    if [(type(leaf), encoded_size(leaf)) for _, leaf in own] != [
+        (type(leaf), encoded_size(leaf)) for _, leaf in by_key
+    ]:
+        return False  # sorted values would not have fitted the slots
+    cause = "the Dict space's keys are not sorted, so the order of the network's input depends on the environment"
+    options = {"sorted": "it returned a plain dict", "space": "it returned an OrderedDict in the space's order"}
+    return facts.choose("dict-order", cause, options, required=False) == "sorted"
+
+
+def _without_code(facts: Facts, what: str) -> None:
+    cause = f"it ran behind {what}, which is not known and whose code is not run"
+    facts.choose("connectors", cause, {"skip": "leave that out, and do its work yourself"})
+
+
+def _normalize(facts: Facts, state: FilterState | None) -> list[ObservationStep]:
+    if not facts.stored.tensors:
+        return []
+    if state is None or not any(stats.count for stats in state.stats):
+        cause = "it was trained behind a MeanStdFilter whose statistics are not in the checkpoint"
+        facts.choose(
+            "filter", cause, {"none": "leave the filter out, and give observations that are already normalised"}
+        )
+        return []
+    return [Normalize(state, 1e-8 if facts.before(1, 10) else 1e-6, keeps_dtype=not facts.before(1, 10))]
+
+
+def _connector_steps(facts: Facts, pipeline: Sequence[Connector]) -> tuple[Space, tuple[ObservationStep, ...]]:
+    stored, steps = facts.stored, list[ObservationStep]()
+    if not facts.config:
+        facts.note("A module saved on its own has no connectors: it takes observations as its EnvRunner prepared them.")
+    if unknown := [
+        c.name for c in pipeline if c.name not in (known.FILTER, known.FLATTEN, known.FRAMES, known.HISTORY)
+    ]:
+        cause = f"it ran behind the connector {unknown[0]}, which is not known and whose code is not run"
+        facts.choose(
+            "connectors", cause, {"skip": "leave out every connector, and give observations as the module takes them"}
+        )
+        return stored.model_space or facts.observations, ()
+    agent = _agent(facts)
+    space = (
+        stored.agents[agent]
+        if agent is not None and facts.observations == stored.observation_space
+        else facts.observations
+    )
+    for position, connector in enumerate(pipeline):
+        options = connector.options
+        if connector.name == known.FILTER:
+            steps += _normalize(facts, connector.filters.get(agent) or connector.filters.get(None))
+        elif connector.name == known.FLATTEN:
+            if not options.get("agent_ids") or agent is None or agent in map(str, options["agent_ids"]):
+                steps.append(Encode(without=tuple(options.get("keys_to_remove") or ())))
+        elif connector.name == known.FRAMES:
+            if position < len(pipeline) - 1:
+                raise Unsupported(
+                    "a connector after FrameStacking is not implemented: it does not see the stacked frames"
+                )
+            steps.append(StackFrames(values.size(options.get("num_frames") or _frames(facts, space), "num_frames")))
+        else:
+            steps.append(_history(facts, connector, space))
+    return space, tuple(steps)
+
+
+def _agent(facts: Facts) -> str | None:
+    """Whose space and filter to use. The mapping from agents to modules is code, and is not run."""
+    stored = facts.stored
+    agents = list(stored.agents)
+    if len(agents) <= 1 or not (
+        stored.filters or any(space != stored.agents[agents[0]] for space in stored.agents.values())
+    ):
+        return agents[0] if agents else None
+    agents.sort(key=lambda agent: agent != stored.id)
+    cause = "each agent has its own filter or observation space, and the files do not say whom this module served"
+    return facts.choose(
+        "agent", cause, {agent: f"use those of {agent}" for agent in agents}, required=agents[0] != stored.id
+    )
+
+
+def _frames(facts: Facts, space: Space) -> int:
+    stacked = facts.stored.model_space
+    return (
+        stacked.shape[-1] // space.shape[-1]
+        if isinstance(stacked, Box) and isinstance(space, Box) and space.shape
+        else 1
+    )
+
+
+def _history(facts: Facts, connector: Connector, space: Space) -> History:
+    if not isinstance(facts.actions, Discrete):
+        raise Unsupported(f"{known.HISTORY} is implemented for Discrete actions only, as in RLlib")
+    keys = ("n_prev_actions", "n_prev_rewards")
+    if any(key in connector.options for key in keys):
+        counts = [values.size(connector.options.get(key, 1), key, 0) for key in keys]
+        return History(counts[0], counts[1])
+    # These releases did not save the two counts, but they must add up to the width that the module takes.
+    extra = known.width_after((), facts.stored.model_space, None) - known.width_after((), space, None)
+    pairs = [(count, extra - count * facts.actions.n) for count in range(min(extra // facts.actions.n, 100), -1, -1)]
+    numbers = {0, *connector.options.get("candidates", ())}
+    pairs = [pair for pair in pairs if set(pair) <= numbers] or pairs
+    if not pairs:
+        raise Unsupported(f"the module takes fewer values than the observation {space} has")
+    options = {f"{actions},{rewards}": f"{actions} actions and {rewards} rewards" for actions, rewards in pairs}
+    cause = "this release does not save how many past actions and rewards the module reads"
+    actions, rewards = facts.choose("history", cause, options, required=len(pairs) > 1).split(",")
+    return History(int(actions), int(rewards))
+
+
+def reward_limit(facts: Facts) -> float | Literal["sign"] | None:
+    """Only a sampler with connectors clips a reward before the model reads it."""
+    if _REWARD_CLIPPER not in facts.stored.sampler_connectors:
+        return None
+    limit = facts.setting("clip_rewards", True)
+    return abs(limit) if isinstance(limit, float) else "sign"
+
+
+def finishing(facts: Facts, normalizes_by_default: bool) -> Finish:
+    """What is done to a Box action on its way to the environment."""
+    stored = facts.stored
+    if unknown := [connector.name for connector in stored.action_connectors if connector.name != known.UNSQUASH]:
+        _without_code(facts, f"the connector {unknown[0]}")
+    boxes = [leaf for _, leaf in leaves(facts.actions) if isinstance(leaf, Box)]
+    if not boxes:
+        return ()
+    is_early = facts.before(1, 5)
+    if not facts.config and stored.tensors and (stored.stack == "new" or not facts.release_known):
+        options = {"unsquash": "normalize_actions, the default since Ray 1.5", "clip": "clip_actions", "raw": "neither"}
+        choice = facts.choose("actions", "no config was saved, so it is not known how Box actions were scaled", options)
+        normalize, clip = choice == "unsquash", choice == "clip"
+    else:
+        saved = next((c.options for c in stored.action_connectors if "normalize_actions" in c.options), facts.config)
+        normalize = bool(saved.get("normalize_actions", normalizes_by_default or not is_early))
+        clip = bool(saved.get("clip_actions", is_early))
+        if (
+            facts.setting("add_default_connectors_to_module_to_env_pipeline", True) is False
+            and not stored.action_connectors
+        ):
+            return ()
+    if (normalize or clip) and not all(box.bounds_known for box in boxes):
+        raise BoundsNeeded
+    clipping: Finish = ("clip",) if clip else ()
+    if is_early:  # a wrapper around the environment unsquashed, after the sampler had clipped
+        return (*clipping, "unsquash") if normalize and isinstance(facts.actions, Box) else clipping
+    if not normalize:
+        return clipping
+    return ("unsquash", *clipping) if stored.sampler_connectors else ("unsquash",)

@@ -1,0 +1,141 @@
+"""The kinds of space. `str()` gives text that `parse_space` reads back."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+MAX_VALUES = 2**26  # in one observation or action, after one-hot encoding
+
+
+@dataclass(frozen=True, eq=False)
+class Box:
+    low: NDArray[Any]
+    high: NDArray[Any]
+    bounds_known: bool = True  # gym 0.17 prints `Box(3,)`, and NumPy abbreviates long arrays
+
+    @classmethod
+    def unbounded(cls, shape: tuple[int, ...], dtype: Any = np.float32, bounds_known: bool = True) -> "Box":
+        dtype = np.dtype(dtype)
+        if dtype.kind in "iu":
+            return cls.between(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, bounds_known)
+        return cls.between(*((-np.inf, np.inf) if dtype.kind == "f" else (0, 1)), shape, dtype, bounds_known)
+
+    @classmethod
+    def between(cls, low: Any, high: Any, shape: tuple[int, ...], dtype: Any, bounds_known: bool = True) -> "Box":
+        low, high = (np.broadcast_to(np.asarray(bound).astype(dtype), shape) for bound in (low, high))
+        return cls(low, high, bounds_known)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.low.shape)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.low.dtype
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Box)
+            and self.dtype == other.dtype
+            and np.array_equal(self.low, other.low)
+            and np.array_equal(self.high, other.high)
+        )
+
+    def __str__(self) -> str:
+        bounds = (_bound_text(bound) if self.bounds_known else "[...]" for bound in (self.low, self.high))
+        return f"Box({', '.join(bounds)}, {self.shape}, {self.dtype})"
+
+
+@dataclass(frozen=True)
+class Discrete:
+    n: int
+    start: int = 0
+    dtype: np.dtype[Any] = np.dtype(np.int64)  # noqa: RUF009 - a dtype is immutable
+    shape: ClassVar[tuple[int, ...]] = ()
+
+    def __str__(self) -> str:
+        return f"Discrete({self.n}, start={self.start})" if self.start else f"Discrete({self.n})"
+
+
+@dataclass(frozen=True)
+class MultiDiscrete:
+    """`sizes` and `starts` are flat, in row-major order."""
+
+    sizes: tuple[int, ...]
+    starts: tuple[int, ...]
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any] = np.dtype(np.int64)  # noqa: RUF009 - a dtype is immutable
+
+    @classmethod
+    def of(cls, nvec: Any, start: Any = 0, dtype: Any = np.int64) -> "MultiDiscrete":
+        nvec = np.asarray(nvec, np.int64)
+        starts = np.broadcast_to(np.asarray(start, np.int64), nvec.shape)
+        return cls(tuple(nvec.ravel().tolist()), tuple(starts.ravel().tolist()), nvec.shape, np.dtype(dtype))
+
+    def __str__(self) -> str:
+        start = f", start={_array_text(np.reshape(self.starts, self.shape))}" if any(self.starts) else ""
+        return f"MultiDiscrete({_array_text(np.reshape(self.sizes, self.shape))}{start})"
+
+
+@dataclass(frozen=True)
+class MultiBinary:
+    shape: tuple[int, ...]
+    dtype: ClassVar[np.dtype[Any]] = np.dtype(np.int8)
+
+    def __str__(self) -> str:
+        return f"MultiBinary({self.shape[0] if len(self.shape) == 1 else self.shape})"
+
+
+@dataclass(frozen=True)
+class Tuple:
+    parts: tuple["Space", ...]
+
+    def __str__(self) -> str:
+        return f"Tuple({', '.join(map(str, self.parts))})"
+
+
+@dataclass(frozen=True)
+class Dict:
+    parts: dict[Any, "Space"]  # in the space's own order, which need not be sorted
+
+    def __str__(self) -> str:
+        return f"Dict({', '.join(f'{key!r}: {part}' for key, part in self.parts.items())})"
+
+
+@dataclass(frozen=True)
+class OtherSpace:
+    """A kind that can be shown but not computed with, such as Repeated, Simplex or Text."""
+
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.name}(...)"
+
+
+Leaf = Box | Discrete | MultiDiscrete | MultiBinary
+Space = Leaf | Tuple | Dict | OtherSpace
+
+
+def encoded_size(leaf: Leaf) -> int:
+    """The leaf's width as a flat vector, with discrete parts one-hot encoded."""
+    if isinstance(leaf, Discrete):
+        return leaf.n
+    return sum(leaf.sizes) if isinstance(leaf, MultiDiscrete) else math.prod(leaf.shape)
+
+
+def checked(leaf: Leaf) -> Leaf:
+    """Raises ValueError for a size that no environment has."""
+    if not 0 < encoded_size(leaf) <= MAX_VALUES or (isinstance(leaf, MultiDiscrete) and min(leaf.sizes) < 1):
+        raise ValueError(f"a space must hold between 1 and {MAX_VALUES:,} values")
+    return leaf
+
+
+def _bound_text(bound: NDArray[Any]) -> str:
+    return str(bound.flat[0]) if (bound == bound.flat[0]).all() else _array_text(bound)
+
+
+def _array_text(array: NDArray[Any]) -> str:
+    return " ".join(np.array2string(array, separator=" ", formatter={"all": str}).split())
