@@ -27,8 +27,8 @@ class Task:
     fraction: float | None = None
 
     def progress(self, fraction: float, message: str = "") -> None:
+        self.check()
         self.fraction = fraction
-        self.send(self._background.changed.emit)
 
     def send(self, callback: Callable[..., object], *arguments: Any) -> None:
         """Has the GUI thread make a call, unless this task has been superseded by then."""

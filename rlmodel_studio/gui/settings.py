@@ -1,5 +1,6 @@
 """What the window remembers between runs."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -28,11 +29,17 @@ class Settings:
     def set(self, key: str, value: Any) -> None:
         self._store.setValue(key, value)
 
+    @property
+    def theme(self) -> str:
+        return self.text("theme", "System")
+
     def recent(self) -> list[str]:
         paths = self._store.value("recent")
         return [paths] if isinstance(paths, str) else [str(path) for path in paths] if isinstance(paths, list) else []
 
     def add_recent(self, path: str) -> None:
+        if re.match(r"\w+://[^/]*:[^/]*@", path):  # It holds a password.
+            return
         self.set("recent", [path, *(other for other in self.recent() if other != path)][:_MOST_RECENT])
 
     def save_layout(self, window: QMainWindow) -> None:

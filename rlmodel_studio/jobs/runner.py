@@ -52,6 +52,11 @@ class Job:
     id: int = field(default_factory=itertools.count(1).__next__, init=False)
 
 
+def name_of(function: Callable[..., Any]) -> str:
+    """The name by which a worker finds a module's function."""
+    return f"{function.__module__}:{function.__name__}"
+
+
 class _DriverProcess:
     def __init__(self, address: str | None, deliver: "Callable[[_DriverProcess, Event | None], None]") -> None:
         self._folder = embedded.make_temp_folder()

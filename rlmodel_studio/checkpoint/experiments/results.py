@@ -89,7 +89,7 @@ def read_results(trial: Source, summary_only: bool = False) -> Results:
         for record in parse((trial / name).read()):
             iteration = record.get(ITERATION)
             if isinstance(iteration, int | float) and abs(iteration) < 2**53:
-                entries = _pick(record, _SUMMARY) if summary_only else _flatten(record, skip=_NOT_METRICS)
+                entries = _pick(record, _SUMMARY) if summary_only else flatten(record, skip=_NOT_METRICS)
                 # A resumed trial logs some iterations twice, and its checkpoints belong to the later try.
                 rows[int(iteration)] = {
                     key: float(value)
@@ -140,12 +140,13 @@ def _pick(record: dict[str, Any], names: tuple[str, ...]) -> Iterator[tuple[str,
         yield name, value.get(key) if isinstance(value, dict) else value
 
 
-def _flatten(tree: dict[str, Any], prefix: str = "", skip: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
+def flatten(tree: dict[str, Any], prefix: str = "", skip: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
+    """Nested keys are joined by `/`."""
     for key, value in tree.items():
         if key in skip or key.partition("/")[0] in skip:
             continue
         if isinstance(value, dict) and value and prefix.count("/") < _MAX_DEPTH:
-            yield from _flatten(value, f"{prefix}{key}/", skip)
+            yield from flatten(value, f"{prefix}{key}/", skip)
         else:
             yield prefix + key, value
 
@@ -154,11 +155,11 @@ def read_hyperparameters(trial: Source) -> dict[str, Value]:
     """params.json, flat. It is empty where that file is missing, or is still being written."""
     with suppress(StudioError, ValueError, RecursionError):
         if isinstance(params := json.loads((trial / "params.json").read()), dict):
-            return {key: _comparable(value) for key, value in _flatten(params)}
+            return {key: comparable(value) for key, value in flatten(params)}
     return {}
 
 
-def _comparable(value: Any) -> Value:
+def comparable(value: Any) -> Value:
     """Lists and NaN become text, and objects lose their memory addresses, which differ from trial to trial."""
     if isinstance(value, list | dict) or value != value:
         value = json.dumps(value, ensure_ascii=False) if value else str(value)

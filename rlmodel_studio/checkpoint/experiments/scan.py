@@ -109,6 +109,10 @@ def trial_around(source: Source) -> Source | None:
     return None
 
 
+def is_within(path: str, folder: str) -> bool:
+    return path.startswith(folder) and path[len(folder) : len(folder) + 1] in ("", "/", "\\")
+
+
 def _unsettled(trial: Trial) -> list[SavedCheckpoint]:
     return [saved for saved in trial.checkpoints if not saved.is_complete or saved is trial.checkpoints[-1]]
 

@@ -1,7 +1,7 @@
 """Small constructors that keep the tabs short, and that keep names from files plain text."""
 
 import html
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Literal, TypeVar
 
 from PySide6.QtCore import Qt
@@ -83,7 +83,7 @@ def tool_button(
     return widget
 
 
-def menu_button(name: str, icon_name: str, entries: dict[str, Callable[[], object]]) -> QToolButton:
+def menu_button(name: str, icon_name: str, entries: Mapping[str, Callable[[], object]]) -> QToolButton:
     widget = tool_button(name, icon_name, None, show_name=True)
     menu = QMenu(widget)
     for text, triggered in entries.items():

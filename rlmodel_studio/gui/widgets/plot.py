@@ -44,8 +44,8 @@ class Plot(QWidget):
         self.view.scene().sigMouseMoved.connect(self._read_out)
         self._recolor()
 
-    def start(self, x_label: str, y_label: str, grid: bool = True) -> None:
-        """Empties the plot for a new drawing."""
+    def start(self, x_label: str, y_label: str, grid: bool = True, keep_view: bool = False) -> None:
+        """Empties the plot for a new drawing. `keep_view` keeps a zoom that the user has made."""
         self.item.clear()
         self.legend.clear()
         self.describe = None
@@ -53,7 +53,8 @@ class Plot(QWidget):
         self.item.showGrid(grid, grid, 0.12)
         self.item.setLabel("bottom", html.escape(x_label))
         self.item.setLabel("left", html.escape(y_label))
-        self.fit()
+        if not keep_view:
+            self.fit()
 
     def add_line(
         self, xs: Sequence[float] | Any, ys: Sequence[float] | Any, color: str, name: str = "", alpha: int = 255

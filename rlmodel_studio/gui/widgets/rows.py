@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 
 
 class Formatted(NamedTuple):
-    """A number that sorts, filters and saves as `number`, but reads as `text`."""
+    """A number that sorts and filters as `number`, but reads as `text`."""
 
     text: str
     number: float
+    saves_number: bool = True
 
 
 Cell = str | float | Formatted | None
@@ -87,7 +88,7 @@ def as_csv(lines: Iterable[Sequence[Cell]]) -> str:
 
     def exact(cell: Cell) -> object:
         number, text = number_of(cell), text_of(cell)
-        if number is not None:
+        if number is not None and (not isinstance(cell, Formatted) or cell.saves_number):
             return "" if math.isnan(number) else number
         return f"'{text}" if text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else text
 

@@ -132,6 +132,9 @@ class Table(QTreeView):
         for row in self.rows:
             keep(row, False)
 
+    def holds(self, row: Row) -> bool:
+        return row in self._items
+
     def is_shown(self, row: Row) -> bool:
         item = self._items.get(row)
         return not (self._query and item and self.isRowHidden(item.row(), item.index().parent()))

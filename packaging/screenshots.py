@@ -1,0 +1,119 @@
+"""Takes the pictures in docs/images from the real window, with a real Ray behind it.
+
+Run it from a checkout: python packaging/screenshots.py [FOLDER]
+"""
+
+import os
+import shutil
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+os.environ.setdefault("QT_SCALE_FACTOR", "1.5")
+
+from PySide6.QtGui import QFont
+from PySide6.QtWidgets import QApplication
+
+from rlmodel_studio.gui.app import launch
+from rlmodel_studio.gui.export_dialog.dialog import ExportDialog
+from rlmodel_studio.gui.settings import Settings
+
+ROOT = Path(__file__).resolve().parents[1]
+CORPUS = ROOT / "tests" / "corpus"
+
+
+class Camera:
+    def __init__(self, out, scratch):
+        self.out, self.scratch = out, scratch
+        self.window = launch(Settings(scratch / "settings.ini"))
+        self.window.choose_theme("Light")
+        self.window.resize(1280, 760)
+
+    def settle(self):
+        """Waits until no thread and no job has had anything to do for a moment."""
+        session, deadline = self.window.session, time.monotonic() + 300
+        busy_at = time.monotonic()
+        while time.monotonic() < busy_at + 0.3:
+            QApplication.processEvents()
+            time.sleep(0.005)
+            if session.background.tasks or session.worker.unfinished:
+                busy_at = time.monotonic()
+            if time.monotonic() > deadline:
+                sys.exit("The window did not come to rest.")
+
+    def show(self, tab, source=None, name=None):
+        """Opens a copy, so that no picture shows where the checkout is."""
+        if source:
+            self.window.open([str(shutil.copytree(source, self.scratch / name, dirs_exist_ok=True))])
+        self.window.tabs.setCurrentWidget(tab)
+        self.settle()
+
+    def take(self, name, widget=None):
+        self.settle()
+        self.window.jobs.hide()
+        self.settle()
+        (widget or self.window).grab().save(str(self.out / f"{name}.png"))
+
+
+def tour(camera):
+    window = camera.window
+    camera.show(
+        window.checkpoints, ROOT / "tests" / "corpus" / "ray1.13-ppo-tf-multiagent-lstm" / "checkpoint", "runs/lstm"
+    )
+    window.session.choose_policy("policy_agent")
+    camera.settle()
+    window.export()
+    dialog = window.findChild(ExportDialog)
+    dialog.form.policy.setCurrentText("policy_agent")
+    dialog.form.policies_chosen.emit()
+    dialog.form.folder.setText(str(camera.scratch / "exports" / "policy_agent"))
+    camera.take("export", dialog)
+    dialog.ok.click()
+    camera.take("exported", dialog)
+    dialog.close()
+
+    camera.show(window.layers, CORPUS / "ray0.8-ppo-tf-cartpole-defaults" / "checkpoint", "runs/PPO_CartPole")
+    window.session.select_layer("fc_2")
+    camera.take("layers")
+
+    camera.show(window.checkpoints, ROOT / "tests" / "experiments", "ray_results")
+    camera.take("window")
+    window.choose_theme("Dark")
+    camera.show(window.weights)
+    window.weights.views.setCurrentIndex(3)
+    camera.take("weights")
+    window.choose_theme("Light")
+
+    trained = CORPUS / "ray2.9-ppo-torch-cartpole-trained" / "checkpoint"
+    camera.show(window.compare, trained, "runs/cartpole-ray2.9")
+    window.compare.keep.click()
+    camera.show(window.compare, ROOT / "resources" / "samples" / "cartpole", "runs/cartpole-ray2.61")
+    window.compare.run.in_own_env.trigger()
+    camera.take("compare")
+
+    camera.show(window.play)
+    window.play.play.click()
+    window.play.evaluate.click()
+    camera.settle()
+    window.play.player.set_playing(False)
+    window.play.player.slider.setValue(140)
+    camera.take("play")
+
+
+def main():
+    out = Path(sys.argv[1]) if len(sys.argv) > 1 else ROOT / "docs" / "images"
+    out.mkdir(parents=True, exist_ok=True)
+    app = QApplication([])
+    app.setFont(QFont(app.font().family(), 9))
+    with tempfile.TemporaryDirectory(prefix="demo-") as scratch:
+        camera = Camera(out, Path(scratch))
+        try:
+            tour(camera)
+        finally:
+            camera.window.session.close()
+
+
+if __name__ == "__main__":
+    main()

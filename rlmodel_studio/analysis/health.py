@@ -1,0 +1,166 @@
+"""Looks for the usual ways in which training goes wrong, and says what it finds in plain words."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from rlmodel_studio.analysis.history import History
+from rlmodel_studio.analysis.model import Model, Progress, Weight, no_progress
+from rlmodel_studio.analysis.statistics import Statistics
+from rlmodel_studio.errors import StudioError
+from rlmodel_studio.files.arrays import Array
+from rlmodel_studio.network.graph import Layer
+from rlmodel_studio.policy.actions import distribution_parts
+from rlmodel_studio.policy.policy import Policy
+from rlmodel_studio.policy.rollout import Environment, Recording, open_env, record, replay
+
+GROWTH_FACTOR = 3
+COLLAPSED_STD = 0.01
+DORMANT_SCORE = 0.025  # Sokar et al. 2023.
+SATURATED_STD = 0.001  # Moalla et al. 2024.
+DEAD_SHARE = 0.1  # Of a layer's units. A few dead ones are normal.
+ROLLOUT_STEPS, LEAST_STEPS = 1000, 100
+
+# These are silent when they are dead. Every other activation gets stuck at some value other than zero, which the
+# dormant score takes for a very active unit.
+_RECTIFIERS = frozenset(("relu", "relu6", "leaky_relu", "leakyrelu", "swish", "gelu", "mish", "hardswish", "softplus"))
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: Literal["not-finite", "unchanged", "growing-norm", "collapsed-log-std", "dead-units"]
+    layer: str
+    message: str
+
+
+def weight_findings(model: Model, statistics: Mapping[str, Statistics], history: History) -> list[Finding]:
+    """What the weights show by themselves, and beside those of the trial's earlier checkpoints."""
+    findings, history = [], history.until(model.checkpoint.iteration)
+    by_layer = defaultdict(list)
+    for weight in model.weights:
+        if weight.use != "constant" and (bad := statistics[weight.name].not_finite):
+            message = (
+                f"{weight.name} has {bad:,} of {weight.tensor.size:,} values that are NaN or infinite. "
+                "Training has diverged: go back to an earlier checkpoint, and lower the learning rate."
+            )
+            findings.append(Finding("not-finite", weight.layer.name if weight.layer else weight.name, message))
+        if weight.use == "live" and weight.layer:
+            by_layer[weight.layer.name].append(weight)
+    for layer, weights in by_layer.items():
+        findings += _unchanged(layer, weights, history)
+        for weight in weights:
+            findings += _growing(model, layer, weight, history)
+            if "log_std" in (weight.role or weight.name) and weight.tensor.ndim == 1:
+                findings += _collapsed(layer, weight.tensor)
+    return findings
+
+
+def _unchanged(layer: str, weights: list[Weight], history: History) -> Iterator[Finding]:
+    series = [history.moments.get(weight.name, []) for weight in weights]
+    is_still = all(moment.since_first.largest == 0 for moments in series for moment in moments)
+    if is_still and all(moments and moments[0].iteration < moments[-1].iteration for moments in series):
+        first, last = series[0][0].iteration, series[0][-1].iteration
+        message = (
+            f"{layer} never changed from iteration {first} to {last}. "
+            "Unless it is frozen on purpose, no gradient reaches it, or its policy is not being trained."
+        )
+        yield Finding("unchanged", layer, message)
+
+
+def _growing(model: Model, layer: str, weight: Weight, history: History) -> Iterator[Finding]:
+    moments = history.moments.get(weight.name, [])
+    if weight.tensor.ndim < 2 or len(moments) < 2:
+        return
+    # Output layers start near zero and are meant to grow, so growth counts from the usual length of 1 for each unit.
+    units = weight.tensor.shape[0 if model.stored.framework == "torch" else -1]
+    first, before, last = moments[0], moments[-2], moments[-1]
+    if last.norm > before.norm and last.norm >= GROWTH_FACTOR * max(first.norm, math.sqrt(units)):
+        message = (
+            f"The norm of {weight.name} grew from {first.norm:.3g} at iteration {first.iteration} to {last.norm:.3g} "
+            f"at {last.iteration}, and is still growing. "
+            "Large weights saturate units and make a network slow to learn."
+        )
+        yield Finding("growing-norm", layer, message)
+
+
+def _collapsed(layer: str, log_std: Array) -> Iterator[Finding]:
+    if count := int((log_std < math.log(COLLAPSED_STD)).sum()):
+        message = (
+            f"The log-std has collapsed for {count} of {log_std.size} action values: the deviation is down to "
+            f"{math.exp(np.nanmin(log_std)):.2g}, so the policy hardly explores. An entropy bonus keeps it open."
+        )
+        yield Finding("collapsed-log-std", layer, message)
+
+
+def rollout_findings(
+    policy: Policy, experience: Environment | Recording, progress: Progress = no_progress
+) -> list[Finding]:
+    """What shows only when the policy runs. In an environment it samples its actions, as it did in training."""
+    if not isinstance(experience, Environment):
+        return _activity_findings(policy, [experience], progress)
+    with open_env(experience, policy) as env:
+        sample = policy.spec.actions.kind == "distribution"
+        return _activity_findings(policy, record(policy, env, ROLLOUT_STEPS, sample), progress)
+
+
+class _Activity:
+    """Sums over time, and over places for a convolution, for each unit of a layer."""
+
+    def __init__(self) -> None:
+        self.count, self.sums = 0, np.zeros((3, 1))
+
+    def add(self, values: Array) -> None:
+        rows = values.reshape(-1, values.shape[-1]).astype(np.float64)
+        self.count += len(rows)
+        self.sums = self.sums + np.stack([rows.sum(0), np.abs(rows).sum(0), np.square(rows).sum(0)])
+
+    @property
+    def mean(self) -> Array:
+        return np.asarray(self.sums[0] / self.count)
+
+    def dormant(self) -> Array:
+        return np.asarray(self.sums[1] <= DORMANT_SCORE * self.sums[1].mean())
+
+    def stuck(self) -> Array:
+        return np.asarray(self.sums[2] / self.count - self.mean**2 < SATURATED_STD**2)
+
+
+def _activity_findings(policy: Policy, recordings: Iterable[Recording], progress: Progress) -> list[Finding]:
+    watched = [
+        layer for layer in policy.layers if (layer.activation or layer.type == "LSTM") and layer.node is not None
+    ]
+    activity, output, steps = {layer.name: _Activity() for layer in watched}, _Activity(), 0
+    for recording in recordings:
+        for outputs, layers in replay(policy, recording):
+            output.add(outputs["action_dist_inputs"])
+            for name, sums in activity.items():
+                sums.add(layers[name])
+        steps = output.count
+        progress(min(steps / ROLLOUT_STEPS, 1), "Watching the units")
+    if steps < LEAST_STEPS:
+        cause = f"{steps} steps are too few to tell a dead unit from a quiet one"
+        raise StudioError(policy.subject, cause, f"Record at least {LEAST_STEPS}.")
+    findings = [finding for layer in watched for finding in _dead(layer, activity[layer.name], steps)]
+    # A free log-std is a weight, and `weight_findings` has looked at it.
+    if policy.spec.actions.kind == "distribution" and not any("log_std" in role for role in policy.weights):
+        parts = [part for part in distribution_parts(policy.action_space) if not part.categories]
+        log_std = np.concatenate([[], *(output.mean[(part.start + part.stop) // 2 : part.stop] for part in parts)])
+        findings += _collapsed(policy.network.nodes[policy.network.outputs["action_dist_inputs"].node].layer, log_std)
+    return findings
+
+
+def _dead(layer: Layer, activity: _Activity, steps: int) -> Iterator[Finding]:
+    if layer.activation in _RECTIFIERS:
+        dead, how = activity.dormant(), "stayed at or near zero"
+    else:
+        dead, how = activity.stuck(), f"were stuck at one value (deviation under {SATURATED_STD})"
+    if dead.mean() >= DEAD_SHARE:
+        message = (
+            f"{dead.sum()} of the {dead.size} {layer.activation or layer.type} units of {layer.name} {how} "
+            f"over {steps:,} steps. They pass nothing on, and get little or no gradient."
+        )
+        yield Finding("dead-units", layer.name, message)

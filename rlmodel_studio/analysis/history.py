@@ -1,0 +1,70 @@
+"""How each tensor moved across the checkpoints of a trial."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from rlmodel_studio.analysis.model import Progress, no_progress
+from rlmodel_studio.analysis.statistics import Change, Histogram, change, histogram, statistics
+from rlmodel_studio.checkpoint.experiments.scan import Scanner, is_within, trial_around
+from rlmodel_studio.checkpoint.read import read_checkpoint
+from rlmodel_studio.errors import StudioError
+from rlmodel_studio.files.arrays import Array
+from rlmodel_studio.files.source import Source
+
+MOST_CHECKPOINTS = 30  # A longer trial is sampled evenly.
+_BINS = 40
+
+
+@dataclass(frozen=True)
+class Moment:
+    """A tensor in one checkpoint. In the first, both changes are zero."""
+
+    iteration: int
+    norm: float
+    since_previous: Change
+    since_first: Change
+    histogram: Histogram
+
+
+@dataclass(frozen=True)
+class History:
+    moments: dict[str, list[Moment]] = field(default_factory=dict)  # By stored name, oldest first.
+
+    def until(self, iteration: int | None) -> "History":
+        kept = {name: [m for m in moments if m.iteration <= (iteration or 0)] for name, moments in self.moments.items()}
+        return History(kept)
+
+
+def trial_checkpoints(source: Source, path: str) -> list[tuple[int, Source]]:
+    """The iteration and folder of the trial's checkpoints to follow. The one at `path` is among them."""
+    folder = trial_around(source)
+    trial = next(Scanner(folder, depth=0).scan(), None) if folder else None
+    saved = (
+        [(each.iteration, each.source) for each in trial.complete_checkpoints if each.iteration is not None]
+        if trial
+        else []
+    )
+    places = set(np.linspace(0, len(saved) - 1, min(len(saved), MOST_CHECKPOINTS)).round().astype(int).tolist())
+    if not any(is_within(path, str(each)) for _, each in saved):
+        return []
+    return [entry for place, entry in enumerate(saved) if place in places or is_within(path, str(entry[1]))]
+
+
+def read_history(checkpoints: list[tuple[int, Source]], policy_id: str, progress: Progress = no_progress) -> History:
+    """A checkpoint that cannot be read, or lacks the policy, is left out."""
+    history = History()
+    first: dict[str, Array] = {}
+    previous: dict[str, Array] = {}
+    for index, (iteration, source) in enumerate(checkpoints if len(checkpoints) > 1 else ()):
+        progress(index / len(checkpoints), f"Reading {source.name}")
+        with suppress(StudioError):
+            stored = read_checkpoint(source).policies.get(policy_id)
+            for name, tensor in stored.tensors.items() if stored else ():
+                if first.setdefault(name, tensor).shape == tensor.shape:
+                    changes = change(previous.get(name, tensor), tensor), change(first[name], tensor)
+                    moment = Moment(iteration, statistics(tensor).norm, *changes, histogram(tensor, _BINS))
+                    history.moments.setdefault(name, []).append(moment)
+                    previous[name] = tensor
+    return history

@@ -1,0 +1,112 @@
+"""One policy of a checkpoint, as far as it can be understood: always its tensors, and its network if that is known."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import cast
+
+from rlmodel_studio.checkpoint.model import Checkpoint, StoredPolicy
+from rlmodel_studio.errors import StudioError
+from rlmodel_studio.files.arrays import Array
+from rlmodel_studio.network.graph import Layer
+from rlmodel_studio.policy.binding import Use, side_use
+from rlmodel_studio.policy.load import load_policy
+from rlmodel_studio.policy.policy import Policy
+from rlmodel_studio.policy.refusals import ChoiceNeeded
+from rlmodel_studio.policy.summary import layers_from_names
+from rlmodel_studio.spaces.model import Space
+
+Progress = Callable[[float, str], object]
+
+
+def no_progress(fraction: float, message: str) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Answers:
+    """What the user has told us because the files do not say it."""
+
+    observation_space: Space | None = None
+    action_space: Space | None = None
+    assume: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Weight:
+    name: str  # As stored.
+    tensor: Array  # As stored.
+    layer: Layer | None
+    role: str | None
+    use: Use
+
+    @property
+    def is_own(self) -> bool:
+        """Whether it counts as a parameter, unlike a target network's copy or an optimizer's slot."""
+        return self.use in ("live", "unused")
+
+    @property
+    def kind(self) -> str:
+        """Such as `kernel` or `bias`."""
+        return (self.role or self.name).replace(".", "/").rpartition("/")[2]
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    checkpoint: Checkpoint
+    stored: StoredPolicy
+    answers: Answers
+    outcome: Policy | StudioError  # The policy, or why it cannot be rebuilt.
+
+    @classmethod
+    def of(cls, checkpoint: Checkpoint, policy_id: str, answers: Answers | None = None) -> "Model":
+        stored, answers = checkpoint.policies[policy_id], answers or Answers()
+        try:
+            policy = load_policy(
+                stored, checkpoint.path, answers.observation_space, answers.action_space, answers.assume
+            )
+        except StudioError as error:
+            return cls(checkpoint, stored, answers, error)
+        return cls(checkpoint, stored, answers, policy)
+
+    @property
+    def policy(self) -> Policy | None:
+        return self.outcome if isinstance(self.outcome, Policy) else None
+
+    @property
+    def obstacle(self) -> StudioError | None:
+        """Why the policy cannot be run or exported yet, or at all."""
+        if isinstance(self.outcome, StudioError):
+            return self.outcome
+        choices = self.outcome.spec.open_choices
+        return ChoiceNeeded(self.outcome.subject, choices[0]) if choices else None
+
+    def runnable(self) -> Policy:
+        if obstacle := self.obstacle:
+            raise obstacle
+        return cast(Policy, self.outcome)
+
+    @cached_property
+    def layers(self) -> tuple[Layer, ...]:
+        return self.policy.layers if self.policy else layers_from_names(self.stored.tensors)
+
+    @cached_property
+    def weights(self) -> list[Weight]:
+        """The policy's own in the order of its layers, and then the others."""
+        bindings = {binding.stored: binding for binding in self.policy.bindings} if self.policy else {}
+        slots = [(key, layer) for layer in self.layers for key in layer.weights]  # Keys are roles, or else names.
+        owners, places = dict(slots), {key: place for place, (key, _) in enumerate(slots)}
+        weights = []
+        for name, tensor in self.stored.tensors.items():
+            role, use = (bindings[name].role, bindings[name].use) if bindings else (None, side_use(name) or "live")
+            weights.append(
+                Weight(name, tensor, owners.get(role or name) if use in ("live", "unused") else None, role, use)
+            )
+        return sorted(weights, key=lambda weight: places[weight.role or weight.name] if weight.layer else math.inf)
+
+    def filters(self, weight: Weight) -> Array | None:
+        """A convolution's kernel as [out, in, height, width]."""
+        if weight.tensor.ndim != 4 or not weight.tensor.size:
+            return None
+        return weight.tensor if self.stored.framework == "torch" else weight.tensor.transpose(3, 2, 0, 1)

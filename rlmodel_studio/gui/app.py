@@ -1,0 +1,51 @@
+"""Starts the application."""
+
+import gc
+import itertools
+import os
+import signal
+import sys
+
+from PySide6.QtCore import QObject, QTimer
+from PySide6.QtWidgets import QApplication
+
+from rlmodel_studio.gui.crash import CrashReporter, default_log_file
+from rlmodel_studio.gui.settings import Settings
+from rlmodel_studio.gui.window import MainWindow
+
+_COLLECT_MS = 500
+_FULL_COLLECTION_EVERY = 20
+
+
+def run(paths: list[str]) -> int:
+    gc.disable()
+    app = QApplication.instance() or QApplication(["rlmodel-studio"])
+    QApplication.setDesktopFileName("rlmodel-studio")
+    window = launch(Settings())
+    sys.excepthook = CrashReporter(window, default_log_file()).handle
+    # Ctrl+C in the terminal ends the app at once. The Ray driver then sees its pipe close, and ends Ray.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    if paths:
+        window.open([path if "://" in path else os.path.abspath(path) for path in paths])
+    return app.exec()
+
+
+def launch(settings: Settings) -> MainWindow:
+    """Shows the window, and then warms the worker up."""
+    window = MainWindow(settings)
+    window.show()
+    favour_gui_thread(window)
+    QTimer.singleShot(0, window, window.session.worker.warm_up)
+    return window
+
+
+def favour_gui_thread(owner: QObject) -> None:
+    """Keeps busy background threads from stalling the GUI thread, and from freeing Qt's objects, which would crash."""
+    # One paint takes the interpreter's lock many times, and by default waits 5 ms for it each time.
+    sys.setswitchinterval(0.0002)
+    # Garbage is collected only here. What exists now stays for good, and need not be looked at again.
+    gc.disable()
+    gc.freeze()
+    timer, ticks = QTimer(owner), itertools.count(1)
+    timer.timeout.connect(lambda: gc.collect(0 if next(ticks) % _FULL_COLLECTION_EVERY else 2))
+    timer.start(_COLLECT_MS)

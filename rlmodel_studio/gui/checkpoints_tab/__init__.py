@@ -1,0 +1,1 @@
+"""The Checkpoints tab: experiments, learning curves, and an overview of the open checkpoint."""

@@ -1,0 +1,95 @@
+"""The facts about the open checkpoint."""
+
+from html import escape
+
+from PySide6.QtCore import QEvent, Signal
+from PySide6.QtGui import QTextOption
+from PySide6.QtWidgets import QTextBrowser
+
+from rlmodel_studio.analysis.model import Model
+from rlmodel_studio.gui.theme import colors
+from rlmodel_studio.policy.refusals import ChoiceNeeded, SpacesNeeded
+
+_LONGEST_TEXT = 400
+_MOST_POLICIES = 20
+
+
+class Overview(QTextBrowser):
+    answer_wanted = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._model: Model | None = None
+        self.setAccessibleName("Overview of the open checkpoint")
+        self.setPlaceholderText("Select a checkpoint to see what it holds.")
+        self.setWordWrapMode(QTextOption.WrapMode.WrapAtWordBoundaryOrAnywhere)
+        self.setOpenLinks(False)
+        self.document().setDocumentMargin(14)
+        self.anchorClicked.connect(self.answer_wanted)
+
+    def show_model(self, model: Model | None) -> None:
+        self._model = model
+        self.setHtml(_page(model) if model else "")
+
+    def changeEvent(self, event: QEvent) -> None:
+        super().changeEvent(event)
+        if event.type() == QEvent.Type.StyleChange and getattr(self, "_model", None):
+            self.show_model(self._model)
+
+
+def _text(value: object) -> str:
+    text = f"{value:,}" if isinstance(value, int) else str(value)
+    return escape(text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}…")
+
+
+def _section(title: str, facts: dict[str, object]) -> str:
+    rows = "".join(
+        f"<tr><td width='104' style='color: {colors().muted}'>{name}</td><td>{_text(value)}</td></tr>"
+        for name, value in facts.items()
+        if value is not None
+    )
+    return f"<h4>{title}</h4><table width='100%' cellspacing='0' cellpadding='2'>{rows}</table>"
+
+
+def _page(model: Model) -> str:
+    checkpoint, stored, policy, theme = model.checkpoint, model.stored, model.policy, colors()
+    title = (checkpoint.algorithm or "Policy") + (f" on {checkpoint.env}" if checkpoint.env else "")
+    obstacle = model.obstacle
+    if obstacle is None:
+        state = f"<p style='color: {theme.good}'>Ready to export, play and compare.</p>"
+    else:
+        is_question = isinstance(obstacle, SpacesNeeded | ChoiceNeeded)
+        step = "<a href='answer'>Answer this…</a>" if is_question else escape(obstacle.next_step)
+        state = (
+            f"<p style='color: {theme.warning}'>{escape(obstacle.cause[:1].upper() + obstacle.cause[1:])}. {step}</p>"
+        )
+    about: dict[str, object] = {
+        "Ray release": checkpoint.release or "not saved",
+        "API stack": f"{stored.stack}, {stored.framework}",
+        "Iteration": checkpoint.iteration,
+        "Steps": checkpoint.timesteps,
+        "Policies": ", ".join(list(checkpoint.policies)[:_MOST_POLICIES])
+        + " …" * (len(checkpoint.policies) > _MOST_POLICIES),
+    }
+    network: dict[str, object] = {
+        "Observations": policy.observation_space if policy else stored.observation_space or "not saved",
+        "Actions": policy.action_space if policy else stored.action_space or "not saved",
+        "Parameters": sum(layer.parameters for layer in model.layers),
+        "Tensors": len(stored.tensors),
+    }
+    if policy:
+        network["Memory"] = (
+            "; ".join(
+                port.meaning for name, port in policy.network.inputs.items() if name in policy.network.initial_state
+            )
+            or "none"
+        )
+    counts = [stats.count for each in stored.filters.values() for stats in each.stats]
+    network["Filter"] = f"mean and deviation of {counts[0]:,} observations" if counts else "none"
+    notes = "".join(f"<li>{escape(note)}</li>" for note in (*checkpoint.notes, *(policy.assumptions if policy else ())))
+    return (
+        f"<h2>{_text(title)}</h2>{state}{_section('Checkpoint', about)}"
+        f"{_section(f'Policy {_text(stored.id)}', network)}"
+        + (f"<h4>Notes and assumptions</h4><ul style='margin-left: -24px'>{notes}</ul>" if notes else "")
+        + f"<p style='color: {theme.muted}'><small>{escape(checkpoint.path)}</small></p>"
+    )

@@ -1,0 +1,210 @@
+"""The tree of experiments, trials and checkpoints. It fills as folders are scanned, and follows them as they change."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from PySide6.QtCore import QTimer, Signal
+
+from rlmodel_studio.checkpoint.experiments.results import DifferingKeys
+from rlmodel_studio.checkpoint.experiments.saved import SavedCheckpoint
+from rlmodel_studio.checkpoint.experiments.scan import Scanner, Standing, Trial, is_within
+from rlmodel_studio.gui.background import Background, Task
+from rlmodel_studio.gui.theme import series_color
+from rlmodel_studio.gui.widgets.rows import Cell, Formatted, Row
+from rlmodel_studio.gui.widgets.table import Table
+
+_HEADERS = ("Name", "Iteration", "Steps", "Return", "Size", "Date")
+_MOST_HYPERPARAMETERS = 24
+_SLICE_SECONDS = 0.015  # Of the GUI thread's time, for adding rows.
+_REDRAW_SECONDS = 0.5
+_LEAST_PAUSE_SECONDS = 2.0  # Between scans. A slow folder gets ten times as long as its scan took.
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What a row stands for: a trial, or one of its checkpoints."""
+
+    trial: Trial
+    saved: SavedCheckpoint | None = None
+
+    @property
+    def checkpoint(self) -> SavedCheckpoint | None:
+        """A trial stands for its latest checkpoint."""
+        return self.saved or next(reversed(self.trial.complete_checkpoints), None)
+
+
+@dataclass
+class _Experiment:
+    row: Row
+    differing: DifferingKeys = field(default_factory=DifferingKeys)
+
+
+class ExperimentTree(Table):
+    updated = Signal()  # Trials came, changed or went.
+    scanned = Signal()  # The first scan is complete.
+
+    def __init__(self, background: Background) -> None:
+        super().__init__("Trials and checkpoints", _HEADERS, is_tree=True)
+        self.setSelectionMode(Table.SelectionMode.ExtendedSelection)
+        self._background = background
+        self._drain_timer = QTimer(self, singleShot=True, interval=1)
+        self._drain_timer.timeout.connect(self._drain)
+        self.rescan_timer = QTimer(self, singleShot=True)
+        self.rescan_timer.timeout.connect(lambda: self._scan(is_first=False))
+        self.follow([])
+
+    def follow(self, scanners: Sequence[Scanner]) -> None:
+        self._scanners = scanners
+        self._experiments: dict[str, _Experiment] = {}
+        self.trial_rows: dict[str, Row] = {}  # By address.
+        self._pending: deque[Row] = deque()  # Read, but not yet in the tree.
+        self._keys: list[str] = []
+        self._scan_result: tuple[bool, float] | None = None
+        self._drawn_at, self._is_dirty = 0.0, False
+        self.rescan_timer.stop()
+        self._background.cancel("scan")
+        self.set_headers(_HEADERS)
+        self.set_rows([])
+        if scanners:
+            self._scan(is_first=True)
+
+    def shown_trials(self) -> list[Trial]:
+        return [row.value.trial for row in self.trial_rows.values() if self.is_shown(row)]
+
+    def choices(self) -> list[Choice]:
+        """The selection, with an experiment standing for those of its trials that the filter shows."""
+        rows = (
+            row for selected in self.selected_rows() for row in ([selected] if selected.value else selected.children)
+        )
+        return [row.value for row in dict.fromkeys(rows) if self.is_shown(row)]
+
+    def differing_keys(self, trial: Trial) -> list[str]:
+        return self._experiment_of(trial).differing.keys
+
+    def row_holding(self, path: str) -> Row | None:
+        """The row of the checkpoint that this file or folder is, or is a part of."""
+        for address, trial_row in self.trial_rows.items():
+            if is_within(path, address):
+                for row in trial_row.children:
+                    if is_within(path, str(row.value.saved.source)):
+                        return row
+        return None
+
+    def _scan(self, is_first: bool) -> None:
+        scanners, pending = self._scanners, self._pending
+
+        def work(task: Task) -> float:
+            started = time.monotonic()
+            for scanner in scanners:
+                for trial in scanner.scan():
+                    task.check()
+                    pending.append(_trial_row(trial))
+                    if len(pending) == 1:
+                        task.send(self._drain_timer.start)
+            return time.monotonic() - started
+
+        def done(seconds: float) -> None:
+            self._scan_result = is_first, seconds
+            self._drain()
+
+        self._background.run("scan", "Scanning for trials" if is_first else "", work, done)
+
+    def _drain(self) -> None:
+        deadline = time.monotonic() + _SLICE_SECONDS
+        while self._pending and time.monotonic() < deadline:
+            self._place(self._pending.popleft())
+            self._is_dirty = True
+        finished = None if self._pending else self._scan_result
+        if finished:
+            self._scan_result = None
+            self._drop_vanished()
+            self.rescan_timer.start(int(1000 * max(_LEAST_PAUSE_SECONDS, 10 * finished[1] * (not finished[0]))))
+        if self._is_dirty and (finished or time.monotonic() > self._drawn_at + _REDRAW_SECONDS):
+            self._is_dirty, self._drawn_at = False, time.monotonic()
+            self.tidy()
+            self.updated.emit()
+        if finished and finished[0]:
+            self.scanned.emit()
+        if self._pending or self._is_dirty:
+            self._drain_timer.start(1 if self._pending else 50)
+
+    def _place(self, new: Row) -> None:
+        trial: Trial = new.value.trial
+        experiment = self._experiment_of(trial)
+        experiment.differing.add(trial.hyperparameters)
+        if fresh := [key for key in experiment.differing.keys if key not in self._keys][
+            : _MOST_HYPERPARAMETERS - len(self._keys)
+        ]:
+            self._keys += fresh
+            self.set_headers([*_HEADERS, *self._keys])
+            # The rows above lack the new columns. They take their turn again, so that no one step is long.
+            self._pending += [row for row in self.trial_rows.values() if row.value.trial.source is not trial.source]
+        cells = [*new.cells[: len(_HEADERS)], *(trial.hyperparameters.get(key) for key in self._keys)]
+        old = self.trial_rows.setdefault(str(trial.source), new)
+        if old is new and not self.holds(new):
+            new.cells, new.color = cells, series_color(len(self.trial_rows) - 1)
+            self.add(new, experiment.row)
+            self.expand_row(experiment.row)
+            return
+        old.value = new.value
+        self.rewrite(old, cells)
+        if old is not new:
+            self._merge_checkpoints(old, new.children)
+
+    def _merge_checkpoints(self, trial_row: Row, new_rows: list[Row]) -> None:
+        """Rows that stay are kept, and so stay selected."""
+        old_rows = {row.value.saved.source.name: row for row in trial_row.children}
+        for new in new_rows:
+            if old := old_rows.pop(new.value.saved.source.name, None):
+                old.value = new.value
+                if old.is_dim != new.is_dim or str(old.cells) != str(new.cells):
+                    old.is_dim = new.is_dim
+                    self.rewrite(old, new.cells)
+            else:
+                self.add(new, trial_row)
+        for old in old_rows.values():
+            self.remove(old, trial_row)
+
+    def _experiment_of(self, trial: Trial) -> _Experiment:
+        address = str(trial.experiment)
+        if address not in self._experiments:
+            self._experiments[address] = _Experiment(Row([trial.experiment.name], tip=address))
+            self.add(self._experiments[address].row)
+        return self._experiments[address]
+
+    def _drop_vanished(self) -> None:
+        for address in self.trial_rows.keys() - {address for scanner in self._scanners for address in scanner.trials}:
+            row = self.trial_rows.pop(address)
+            self.remove(row, self._experiment_of(row.value.trial).row)
+            self._is_dirty = True
+
+
+def _trial_row(trial: Trial) -> Row:
+    children = [
+        Row(
+            _cells(
+                saved.source.name + ("" if saved.is_complete else " (unfinished)"), trial.standing(saved), saved.size
+            ),
+            Choice(trial, saved),
+            is_dim=not saved.is_complete,
+        )
+        for saved in trial.checkpoints
+    ]
+    cells = _cells(trial.source.name, trial.standing(), sum(saved.size for saved in trial.checkpoints))
+    return Row(cells, Choice(trial), children, tip=str(trial.source))
+
+
+def _cells(name: str, standing: Standing, size: int) -> list[Cell]:
+    date = ""
+    with suppress(ValueError, OverflowError, OSError):
+        date = time.strftime("%Y-%m-%d %H:%M", time.localtime(standing.time))
+    return [name, standing.iteration, standing.steps, standing.episode_return, _size(size), date]
+
+
+def _size(count: int) -> Formatted:
+    power = min(int(math.log10(max(count, 1)) // 3), 4)
+    return Formatted(f"{count / 1000**power:.{int(power > 1)}f} {('B', 'kB', 'MB', 'GB', 'TB')[power]}", count)

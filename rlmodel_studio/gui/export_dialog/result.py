@@ -1,0 +1,59 @@
+"""What an export came to: its largest error, its folder and the example."""
+
+import os
+from collections.abc import Sequence
+
+from PySide6.QtCore import QUrl
+from PySide6.QtGui import QDesktopServices
+from PySide6.QtWidgets import QApplication, QWidget
+
+from rlmodel_studio.gui.export_dialog.run import Target
+from rlmodel_studio.gui.widgets.basics import button, code_view, column, label, row, say, tool_button
+from rlmodel_studio.gui.widgets.rows import Formatted, Row
+from rlmodel_studio.gui.widgets.table import Table
+
+
+class ResultPage(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.headline, self.details, self.folder = label(scale=1.3), label(wrap=True), label(wrap=True)
+        self.table = Table("Exports", ["Folder", "Largest error", "Result"])
+        self.example = code_view("example.py")
+        opening = button("Open folder", lambda: QDesktopServices.openUrl(QUrl.fromLocalFile(self.folder.text())))
+        copying = tool_button(
+            "Copy", "copy", lambda: QApplication.clipboard().setText(self.example.toPlainText()), True
+        )
+        place = row(label("Folder", "muted"), self.folder, opening)
+        place.setStretch(1, 1)
+        caption = row(label("example.py, in that folder, runs the policy without Ray", "muted"), None, copying)
+        column(self.headline, self.details, self.table, place, caption, self.example, on=self)
+
+    def show_targets(self, targets: Sequence[Target]) -> None:
+        """At least one of them was written."""
+        reports = [report for target in targets for report in target.reports]
+        missing = [target for target in targets if not target.reports]
+        worst = max(reports, key=lambda report: report.largest_error)
+        done = f"{len(targets) - len(missing)} of {len(targets)} exported" if missing else "Exported"
+        say(
+            self.headline,
+            f"{done} and verified: largest error {worst.largest_error:.1e}",
+            "warning" if missing else "good",
+        )
+        notes = dict.fromkeys(f"Note: {assumption}" for report in reports for assumption in report.assumptions)
+        self.details.setText("\n".join([str(worst.verification), *notes]))
+        top = os.path.commonpath([target.folder for target in targets])
+        self.folder.setText(top)
+        self.example.setPlainText(next(target.example for target in targets if target.reports))
+        rows = [
+            Row(
+                [
+                    os.path.relpath(each.folder, top),
+                    Formatted(f"{each.largest_error:.1e}", each.largest_error),
+                    "verified",
+                ]
+            )
+            for each in reports
+        ]
+        rows += [Row([target.folder.name, None, str(target.error or "cancelled")]) for target in missing]
+        self.table.setVisible(len(rows) > 1)
+        self.table.set_rows(rows)

@@ -1,0 +1,207 @@
+"""The picture of a network: a card per layer, coloured by branch, with shapes on the edges."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
+from PySide6.QtGui import (
+    QColor,
+    QFont,
+    QFontMetricsF,
+    QLinearGradient,
+    QMouseEvent,
+    QPainter,
+    QPainterPath,
+    QPen,
+    QPolygonF,
+    QResizeEvent,
+    QTransform,
+    QWheelEvent,
+)
+from PySide6.QtWidgets import (
+    QGraphicsItem,
+    QGraphicsPathItem,
+    QGraphicsScene,
+    QGraphicsSimpleTextItem,
+    QGraphicsView,
+)
+
+from rlmodel_studio.gui.layers_tab.layout import lay_out
+from rlmodel_studio.gui.theme import colors
+from rlmodel_studio.gui.widgets.basics import tooltip
+from rlmodel_studio.gui.widgets.saving import save_picture
+
+_CARD_HEIGHT, _HEADER_HEIGHT, _PILL_HEIGHT, _ROW_GAP = 44.0, 21.0, 26.0, 34.0
+_WIDEST_TEXT, _PADDING = 210.0, 10.0
+_LEAST_FITTED_ZOOM, _LEAST_ZOOM, _MOST_ZOOM = 0.7, 0.05, 4.0
+_NAME = 0  # The key of a card's layer name among its item's data.
+
+
+@dataclass(frozen=True)
+class Node:
+    """A card, or without a `title` a pill: one of the network's inputs or outputs."""
+
+    name: str
+    title: str
+    text: str
+    shape: str
+    inputs: Sequence[str]
+    color: str
+    tip: str = ""
+
+
+class GraphView(QGraphicsView):
+    clicked = Signal(str)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setScene(QGraphicsScene(self))
+        self.setAccessibleName("Network graph")
+        self.setRenderHints(QPainter.RenderHint.Antialiasing | QPainter.RenderHint.TextAntialiasing)
+        self.setDragMode(QGraphicsView.DragMode.ScrollHandDrag)
+        self.setTransformationAnchor(QGraphicsView.ViewportAnchor.AnchorUnderMouse)
+        self._nodes: Sequence[Node] = ()
+        self._cards: dict[str, QGraphicsPathItem] = {}
+        self._is_zoomed = False
+        self.selected = ""
+        self._body, self._bold, self._small = (QFont(self.font()) for _ in range(3))
+        for font, pixels in ((self._body, 12), (self._bold, 12), (self._small, 10)):
+            font.setPixelSize(pixels)
+            font.setHintingPreference(QFont.HintingPreference.PreferNoHinting)  # So that text zooms evenly.
+        self._bold.setBold(True)
+
+    def show_nodes(self, nodes: Sequence[Node]) -> None:
+        if nodes != self._nodes:
+            self._nodes, self._is_zoomed = nodes, False
+            self._draw()
+            self._fit(_LEAST_FITTED_ZOOM)
+
+    def select(self, name: str) -> None:
+        previous, self.selected = self.selected, name
+        for node in self._nodes:
+            if node.name in (previous, name):
+                self._outline(node)
+        if name in self._cards:
+            self.ensureVisible(self._cards[name], 10, 10)
+
+    def center_of(self, name: str) -> QPointF:
+        return self._cards[name].sceneBoundingRect().center()
+
+    def zoom(self, factor: float) -> None:
+        scale = min(max(self.transform().m11() * factor, _LEAST_ZOOM), _MOST_ZOOM)
+        self._is_zoomed = True
+        self.setTransform(QTransform.fromScale(scale, scale))
+
+    def fit(self) -> None:
+        self._is_zoomed = True
+        self._fit(_LEAST_ZOOM)
+
+    def save(self) -> None:
+        save_picture(self, "network", self.scene(), self.sceneRect())
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        if event.modifiers() & Qt.KeyboardModifier.ControlModifier:
+            self.zoom(1.0015 ** event.angleDelta().y())
+        else:
+            super().wheelEvent(event)
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        names = (item.data(_NAME) for item in self.items(event.position().toPoint()))
+        if name := next(filter(None, names), None):
+            self.clicked.emit(name)
+        super().mousePressEvent(event)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        if not self._is_zoomed:
+            self._fit(_LEAST_FITTED_ZOOM)
+
+    def changeEvent(self, event: QEvent) -> None:
+        super().changeEvent(event)
+        if event.type() == QEvent.Type.StyleChange and self._nodes:
+            self._draw()
+
+    def _fit(self, least: float) -> None:
+        """A graph that would be too small to read is shown from its top instead."""
+        area, room = self.sceneRect(), self.maximumViewportSize()
+        if area.isValid():
+            scale = min(max(min((room.width() - 4) / area.width(), (room.height() - 4) / area.height()), least), 1.15)
+            self.setTransform(QTransform.fromScale(scale, scale))
+            self.centerOn(area.center().x(), area.top())
+
+    def _draw(self) -> None:
+        self._cards = {}
+        self.scene().clear()
+        self.setBackgroundBrush(QColor(colors().base))
+        body, bold = QFontMetricsF(self._body), QFontMetricsF(self._bold)
+        widths = {
+            node.name: 2 * _PADDING
+            + min(max(body.horizontalAdvance(node.text), bold.horizontalAdvance(node.title), 30), _WIDEST_TEXT)
+            for node in self._nodes
+        }
+        layout = lay_out({node.name: node.inputs for node in self._nodes}, widths)
+        boxes = {}
+        for node in self._nodes:
+            (x, row), height = layout.places[node.name], _CARD_HEIGHT if node.title else _PILL_HEIGHT
+            boxes[node.name] = QRectF(x - widths[node.name] / 2, _middle(row) - height / 2, widths[node.name], height)
+        nodes = {node.name: node for node in self._nodes}
+        for (source, target), route in layout.routes.items():
+            # Edges arrive side by side, in the order in which they come.
+            arrivals = sorted(layout.routes[other, target][-2][0] for other in set(nodes[target].inputs))
+            shift = (arrivals.index(route[-2][0]) - (len(arrivals) - 1) / 2) * min(18, widths[target] / len(arrivals))
+            points = [QPointF(route[0][0], boxes[source].bottom())]
+            points += [QPointF(x, _middle(row) + side * _CARD_HEIGHT / 2) for x, row in route[1:-1] for side in (-1, 1)]
+            self._add_edge([*points, QPointF(route[-1][0] + shift, boxes[target].top() - 6)], nodes[target].color)
+        for node in self._nodes:
+            self._add_card(node, boxes[node.name])
+        self.setSceneRect(self.scene().itemsBoundingRect().adjusted(-16, -16, 16, 16))
+
+    def _add_edge(self, points: list[QPointF], color: str) -> None:
+        path = QPainterPath(points[0])
+        for start, end in pairwise(points):
+            middle = (start.y() + end.y()) / 2
+            path.cubicTo(start.x(), middle, end.x(), middle, end.x(), end.y())
+        self.scene().addPath(path, QPen(QColor(color), 1.4))
+        head = QPolygonF([points[-1] + QPointF(x, y) for x, y in ((-3.5, 0), (3.5, 0), (0, 6))])
+        self.scene().addPolygon(head, QPen(Qt.PenStyle.NoPen), QColor(color))
+
+    def _add_card(self, node: Node, box: QRectF) -> None:
+        theme, path = colors(), QPainterPath()
+        radius = 5 if node.title else _PILL_HEIGHT / 2
+        path.addRoundedRect(box, radius, radius)
+        fill = QLinearGradient(box.topLeft(), box.bottomLeft())
+        header = _HEADER_HEIGHT / _CARD_HEIGHT
+        stops = [(0, node.color), (header, node.color), (header + 0.001, theme.stripe)] if node.title else []
+        for position, color in [*stops, (1, theme.stripe)]:
+            fill.setColorAt(position, QColor(color))
+        card = self._cards[node.name] = self.scene().addPath(path, brush=fill)
+        card.setData(_NAME, node.name)
+        card.setToolTip(tooltip(node.tip))
+        self._outline(node)
+        if node.title:
+            self._add_text(card, node.title, self._bold, "white", QRectF(box.x(), box.y(), box.width(), _HEADER_HEIGHT))
+        self._add_text(
+            card, node.text, self._body, theme.text, box.adjusted(0, _HEADER_HEIGHT * bool(node.title), 0, 0)
+        )
+        if node.shape:
+            width = QFontMetricsF(self._small).horizontalAdvance(node.shape)
+            place = QRectF(box.center().x() + 8, box.bottom() + 1, width, 12)
+            self._add_text(card, node.shape, self._small, theme.muted, place)
+
+    def _add_text(self, card: QGraphicsItem, text: str, font: QFont, color: str, box: QRectF) -> None:
+        shown = QFontMetricsF(font).elidedText(text, Qt.TextElideMode.ElideMiddle, _WIDEST_TEXT + 1)
+        item = QGraphicsSimpleTextItem(shown, card)
+        item.setFont(font)
+        item.setBrush(QColor(color))
+        item.setPos(box.center() - item.boundingRect().center())
+
+    def _outline(self, node: Node) -> None:
+        is_selected = node.name == self.selected
+        self._cards[node.name].setPen(
+            QPen(QColor(colors().text if is_selected else node.color), 3 if is_selected else 1.2)
+        )
+
+
+def _middle(row: int) -> float:
+    return row * (_CARD_HEIGHT + _ROW_GAP)

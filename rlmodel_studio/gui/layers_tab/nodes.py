@@ -1,0 +1,40 @@
+"""Turns a model's layers into the nodes of its picture."""
+
+from dataclasses import replace
+
+from rlmodel_studio.analysis.branches import branches, output_sources
+from rlmodel_studio.analysis.model import Model
+from rlmodel_studio.gui.layers_tab.graph import Node
+from rlmodel_studio.network.graph import Layer
+
+BRANCH_COLORS = {"input": "#64748b", "shared": "#7c5cd6", "policy": "#2f6fde", "value": "#c9661a", "unused": "#98a1ad"}
+OUTPUT = "\0"  # Starts the name of an output's node, which is no layer.
+_MOST_UNCONNECTED = 60
+
+
+def type_text(layer: Layer) -> str:
+    return f"{layer.type} · {layer.activation}" if layer.activation else layer.type
+
+
+def graph_nodes(model: Model, with_unused: bool = False) -> list[Node]:
+    if model.policy is None:
+        return [_node(layer, "unused") for layer in model.layers[:_MOST_UNCONNECTED]]
+    branch = branches(model.policy)
+    nodes = {layer.name: _node(layer, branch[layer.name]) for layer in model.layers if with_unused or not layer.unused}
+    for name, source in output_sources(model.policy).items():
+        color = BRANCH_COLORS["value" if name == "value" else "policy" if name.startswith("action") else "input"]
+        nodes[OUTPUT + name] = Node(
+            OUTPUT + name, "", name, "", [source], color, model.policy.network.outputs[name].meaning
+        )
+    # A layer that is in use may name an unused one as an input, if the part of it that reads that one is not used.
+    return [replace(node, inputs=[name for name in node.inputs if name in nodes]) for node in nodes.values()]
+
+
+def _node(layer: Layer, branch: str) -> Node:
+    shape = "×".join(map(str, layer.output_shape or ()))
+    tip = "\n".join(
+        [f"{layer.name} ({type_text(layer)})", *(f"{role}: {size}" for role, size in layer.weights.items())]
+    )
+    text = f"{layer.name}  ·  {layer.parameters:,}" if layer.parameters else layer.name
+    title = "" if layer.type == "Input" else type_text(layer)
+    return Node(layer.name, title, text, shape, layer.inputs, BRANCH_COLORS[branch], tip)

@@ -1,0 +1,147 @@
+"""The Layers tab."""
+
+import re
+from functools import partial
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QApplication, QCheckBox, QLabel
+
+from rlmodel_studio.analysis.branches import branches
+from rlmodel_studio.analysis.model import Model
+from rlmodel_studio.gui.layers_tab.graph import GraphView
+from rlmodel_studio.gui.layers_tab.nodes import BRANCH_COLORS, OUTPUT, graph_nodes, type_text
+from rlmodel_studio.gui.session import NOTHING_OPEN, Page, Session
+from rlmodel_studio.gui.widgets.basics import (
+    add_shortcut,
+    column,
+    label,
+    menu_button,
+    panel,
+    row,
+    search_box,
+    splitter,
+    tool_button,
+)
+from rlmodel_studio.gui.widgets.notices import OrEmpty
+from rlmodel_studio.gui.widgets.rows import Cell, Formatted, Row, text_of
+from rlmodel_studio.gui.widgets.table import Table
+from rlmodel_studio.network.graph import Layer
+from rlmodel_studio.policy.summary import shape_text, summary_text
+
+_HEADERS = ("Layer", "Type", "Output", "Parameters", "Share", "Multiply-adds", "Inputs", "Config key")
+_ZOOM_STEP = 1.25
+
+
+class LayersTab(Page):
+    weights_wanted = Signal()
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.tree, self.graph = Table("Layers", _HEADERS, is_tree=True), GraphView()
+        self.search = search_box("Search layers", "Search: any text, or parameters>1000", self.tree.filter)
+        self.total = label(tone="muted", wrap=True)
+        self.unused = QCheckBox("Unused layers")
+        self.unused.setToolTip("Layers that are saved but feed no output, such as a critic that only training reads")
+        self.unused.clicked.connect(self.refresh)
+        copying = menu_button(
+            "Copy",
+            "copy",
+            {"As text": self.copy_text, "As Markdown": self.copy_markdown, "Save as CSV…": self.tree.save_csv},
+        )
+        self._legend = QLabel()
+        tools = row(
+            self._legend,
+            None,
+            self.unused,
+            tool_button("Zoom out (Ctrl+-)", "zoom-out", lambda: self.graph.zoom(1 / _ZOOM_STEP)),
+            tool_button("Zoom in (Ctrl++ or Ctrl+wheel)", "zoom-in", lambda: self.graph.zoom(_ZOOM_STEP)),
+            tool_button("Show all (Ctrl+0)", "fit", self.graph.fit),
+            tool_button("Save as SVG or PNG…", "save", self.graph.save),
+        )
+        content = splitter(
+            "layers", (panel(row(self.search, copying), self.tree, self.total), 3), (panel(tools, self.graph), 2)
+        )
+        self.pages = OrEmpty(content, *NOTHING_OPEN)
+        column(self.pages, on=self, margin=8)
+        for keys, factor in (("Ctrl++", _ZOOM_STEP), ("Ctrl+=", _ZOOM_STEP), ("Ctrl+-", 1 / _ZOOM_STEP)):
+            add_shortcut(self, keys, partial(self.graph.zoom, factor))
+        add_shortcut(self, "Ctrl+0", self.graph.fit)
+        self.tree.chosen.connect(self._choose_from_tree)
+        self.tree.activated.connect(self.weights_wanted)
+        self.graph.clicked.connect(lambda name: None if name.startswith(OUTPUT) else session.select_layer(name))
+        session.layer_selected.connect(self._show_selection)
+
+    def refresh(self) -> None:
+        model = self.session.model
+        if model is None or not model.layers:
+            self.pages.show_empty(*(("There are no layers to show", str(model.obstacle)) if model else NOTHING_OPEN))
+            return
+        self.pages.show_content()
+        total = sum(layer.parameters for layer in model.layers)
+        branch = branches(model.policy) if model.policy else {}
+        self.tree.set_rows(_layer_row(model, layer, total, branch.get(layer.name)) for layer in model.layers)
+        if model.policy:
+            work = sum(layer.multiply_adds for layer in model.layers if not layer.unused)
+            self.total.setText(
+                f"{total:,} parameters, {work:,} multiply-adds a step. Double-click a layer to see its weights."
+            )
+        else:
+            self.total.setText(
+                f"{total:,} parameters, grouped by their names, because {model.obstacle and model.obstacle.cause}."
+            )
+        self.unused.setVisible(any(layer.unused for layer in model.layers))
+        shown = [name for name in ("shared", "policy", "value") if name in branch.values()]
+        self._legend.setText(
+            " &nbsp;".join(f"<span style='color: {BRANCH_COLORS[name]}'>●</span> {name}" for name in shown)
+        )
+        self.graph.show_nodes(graph_nodes(model, self.unused.isChecked()))
+        self._show_selection()
+
+    def copy_text(self) -> None:
+        if model := self.session.model:
+            QApplication.clipboard().setText(summary_text(f"Policy: {model.stored.id}", model.layers))
+
+    def copy_markdown(self) -> None:
+        cells = (
+            [re.sub(r"([\\|*`<\[]|\b_|_\b)", r"\\\1", text_of(cell)) for cell in each.cells] for each in self.tree.rows
+        )
+        lines = [_HEADERS, ["---", "---", "---", "--:", "--:", "--:", "---", "---"], *cells]
+        QApplication.clipboard().setText("\n".join(f"| {' | '.join(line)} |" for line in lines))
+
+    def _choose_from_tree(self) -> None:
+        for selected in self.tree.selected_rows():
+            self.session.select_layer(selected.value)
+
+    def _show_selection(self) -> None:
+        name = self.session.layer
+        self.graph.select(name)
+        if [selected.value for selected in self.tree.selected_rows()] != [name]:
+            self.tree.select(self.tree.find_row(lambda value: value == name))
+
+
+def _share(count: int, total: int) -> Formatted | None:
+    return Formatted(f"{count / total:.1%}", count / total) if count else None
+
+
+def _layer_row(model: Model, layer: Layer, total: int, branch: str | None) -> Row:
+    tensors = [
+        Row(
+            [weight.kind, "", str(weight.tensor.shape), weight.tensor.size, _share(weight.tensor.size, total)],
+            layer.name,
+            tip=weight.name,
+            is_dim=True,
+        )
+        for weight in model.weights
+        if weight.layer is layer
+    ]
+    cells: list[Cell] = [
+        layer.name,
+        type_text(layer) + " (unused)" * layer.unused,
+        shape_text(layer),
+        layer.parameters,
+        _share(layer.parameters, total),
+        layer.multiply_adds or None,
+        ", ".join(layer.inputs),
+        layer.config_key,
+    ]
+    return Row(cells, layer.name, tensors, is_dim=layer.unused, color=BRANCH_COLORS[branch] if branch else None)

@@ -1,0 +1,1 @@
+"""The Play tab: watch a policy in its environment, and score it."""

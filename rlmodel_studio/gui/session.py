@@ -1,0 +1,200 @@
+"""What is open in the window. The tabs show this, and ask it for changes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from PySide6.QtCore import QObject, Signal
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QWidget
+
+from rlmodel_studio.analysis.model import Answers, Model
+from rlmodel_studio.checkpoint.experiments.scan import Scanner, is_within, trial_around
+from rlmodel_studio.checkpoint.locate import SeveralCheckpoints
+from rlmodel_studio.checkpoint.model import Checkpoint
+from rlmodel_studio.checkpoint.read import read_checkpoint
+from rlmodel_studio.errors import StudioError
+from rlmodel_studio.files.addresses import open_source
+from rlmodel_studio.files.source import Source
+from rlmodel_studio.gui.background import Background
+from rlmodel_studio.gui.settings import Settings
+from rlmodel_studio.gui.worker import Worker
+
+
+@dataclass
+class _Found:
+    """What some addresses turned out to hold."""
+
+    addresses: list[str] = field(default_factory=list)  # Those that held something.
+    models: list[tuple[Source, Model]] = field(default_factory=list)
+    scanners: list[Scanner] = field(default_factory=list)
+    errors: list[StudioError] = field(default_factory=list)
+
+
+class Session(QObject):
+    changed = Signal()  # `model` or `baseline`.
+    opened = Signal()  # The user gave something new, and it could be read.
+    browsing = Signal(object)  # The scanners of the folders to show.
+    layer_selected = Signal()
+    failed = Signal(object)  # StudioError
+
+    def __init__(self, parent: QObject, settings: Settings, worker: Worker) -> None:
+        super().__init__(parent)
+        self.settings, self.worker, self.background = settings, worker, Background(self)
+        self.background.failed.connect(self.failed)
+        self.model: Model | None = None
+        self.source: Source | None = None  # Of the model's checkpoint.
+        self.baseline: Model | None = None  # What the model is compared with.
+        self.layer = ""
+        self._roots: list[str] = []
+        self._answers: dict[tuple[str, str | None, str], Answers] = {}
+
+    def open(self, addresses: Sequence[str]) -> None:
+        """Of several checkpoints the last is shown, and the first is what it is compared with."""
+        self.background.run("open", "Opening", lambda _: self._find(addresses), self._show_found)
+
+    def open_checkpoint(self, source: Source) -> None:
+        policy_id = self.model.stored.id if self.model else None
+        self.background.run(
+            "open", "Opening", lambda _: self.read(source, policy_id), lambda model: self._show(source, model)
+        )
+
+    def choose_policy(self, policy_id: str) -> None:
+        if (model := self.model) and (source := self.source):
+            self.background.run(
+                "open",
+                "Opening",
+                lambda _: self.model_of(source, model.checkpoint, policy_id),
+                lambda new: self._show(source, new),
+            )
+
+    def answer(self, source: Source, model: Model) -> None:
+        """Keeps the answers that `model` was made with, for the experiment's other checkpoints too."""
+        self._answers[_question(source, model.checkpoint, model.stored.id)] = model.answers
+        if self.model and self.model.stored is model.stored:
+            self._show(source, model)
+
+    def set_baseline(self, model: Model | None) -> None:
+        self.baseline = model
+        self.changed.emit()
+
+    def open_baseline(self, place: Source | str) -> None:
+        policy_id = self.model.stored.id if self.model else None
+        self.background.run(
+            "baseline",
+            "Opening",
+            lambda _: self.read(open_source(place) if isinstance(place, str) else place, policy_id),
+            self.set_baseline,
+        )
+
+    def close(self) -> None:
+        self.background.close()
+        self.worker.close()
+
+    def select_layer(self, name: str) -> None:
+        if name != self.layer:
+            self.layer = name
+            self.layer_selected.emit()
+
+    def read(self, source: Source, policy_id: str | None) -> Model:
+        """For any thread. It gives the first policy if the checkpoint does not have the one asked for."""
+        checkpoint = read_checkpoint(source)
+        return self.model_of(
+            source, checkpoint, policy_id if policy_id in checkpoint.policies else next(iter(checkpoint.policies))
+        )
+
+    def model_of(self, source: Source, checkpoint: Checkpoint, policy_id: str) -> Model:
+        """For any thread."""
+        answers = self._answers.get(_question(source, checkpoint, policy_id)) if self._answers else None
+        return Model.of(checkpoint, policy_id, answers)
+
+    def _find(self, addresses: Sequence[str]) -> _Found:
+        found = _Found()
+        for address in addresses:
+            try:
+                self._add(found, open_source(address))
+                found.addresses.append(address)
+            except StudioError as error:
+                found.errors.append(error)
+        return found
+
+    def _add(self, found: _Found, source: Source) -> None:
+        folder = source.parent if source.name.startswith(("experiment_state", "basic-variant", "tuner.pkl")) else None
+        source = folder or source
+        try:
+            model = self.read(source, None)
+        except SeveralCheckpoints:
+            found.scanners.append(Scanner(source))
+            return
+        except StudioError as error:
+            # Trials with no readable checkpoint yet still have curves to show.
+            trial = next(Scanner(source).scan(), None)
+            if trial is None or not (trial.summary.rows or trial.hyperparameters):
+                raise
+            found.scanners.append(Scanner(source))
+            found.errors += [error] if trial.complete_checkpoints else []
+            return
+        path = model.checkpoint.path
+        if is_within(path, str(source)) and path != str(source):
+            found.scanners.append(Scanner(source))
+            source = _descend(source, path)
+        elif around := trial_around(source):
+            found.scanners.append(Scanner(around, depth=0))
+        found.models.append((source, model))
+
+    def _show_found(self, found: _Found) -> None:
+        if found.addresses:
+            for address in found.addresses:
+                self.settings.add_recent(address)
+            self.model, self.source = None, None
+            if found.models:
+                self.source, self.model = found.models[-1]
+                self.baseline = found.models[0][1] if len(found.models) > 1 else self.baseline
+            is_listed = [any(is_within(str(each.root), root) for root in self._roots) for each in found.scanners]
+            if not (found.models and is_listed and all(is_listed)):
+                self._roots = [str(scanner.root) for scanner in found.scanners]
+                self.browsing.emit(found.scanners)
+            self.opened.emit()
+            self.changed.emit()
+        for error in found.errors[:1]:
+            self.failed.emit(error)
+
+    def _show(self, source: Source, model: Model) -> None:
+        self.source, self.model = source, model
+        self.changed.emit()
+
+
+def _descend(source: Source, path: str) -> Source:
+    for name in path[len(str(source)) + 1 :].replace("\\", "/").split("/"):
+        source = source / name
+    return source
+
+
+def _question(source: Source, checkpoint: Checkpoint, policy_id: str) -> tuple[str, str | None, str]:
+    """Answers hold for one policy in one environment, throughout an experiment."""
+    trial = trial_around(source)
+    return (str(trial.parent) if trial and checkpoint.env else checkpoint.path), checkpoint.env, policy_id
+
+
+class Page(QWidget):
+    """A tab. It catches up with the session only while it is visible."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self.session, self._is_stale = session, False
+        session.changed.connect(self._invalidate)
+
+    def refresh(self) -> None:
+        raise NotImplementedError
+
+    def showEvent(self, event: QShowEvent) -> None:
+        if self._is_stale:
+            self._is_stale = False
+            self.refresh()
+
+    def _invalidate(self) -> None:
+        self._is_stale = not self.isVisible()
+        if not self._is_stale:
+            self.refresh()
+
+
+NOTHING_OPEN = ("No checkpoint is open", "Drop one on the window, or choose one in the Checkpoints tab.")

@@ -1,0 +1,1 @@
+"""The Weights tab: statistics, pictures of each tensor, their history and their health."""
