@@ -49,9 +49,9 @@ def draw(space, rng):
 
 def leaves(name, value):
     if isinstance(value, dict):
-        return [leaf for key in value for leaf in leaves("%s_%s" % (name, key), value[key])]
+        return [leaf for key in value for leaf in leaves(f"{name}_{key}", value[key])]
     if isinstance(value, (tuple, list)):
-        return [leaf for i, part in enumerate(value) for leaf in leaves("%s_%d" % (name, i), part)]
+        return [leaf for i, part in enumerate(value) for leaf in leaves(f"{name}_{i}", part)]
     return [(name, np.array(value))]
 
 
@@ -106,5 +106,3 @@ class SyntheticTeam(MultiAgentEnv):
         obs, rewards, dones = ({agent: r[i] for agent, r in results.items()} for i in range(3))
         dones["__all__"] = all(dones.values())
         return (obs, rewards, dones, {"__all__": False}, {}) if RAY >= (2, 3) else (obs, rewards, dones, {})
-
-
