@@ -71,3 +71,8 @@ def decoded_array(value: Any) -> Array:
     if inflater.unconsumed_tail:
         raise DamagedData(f"an encoded array is larger than the limit of {MAX_ENCODED_BYTES // 2**20} MiB")
     return npy_array(data)
+
+
+def from_bfloat16(bits: Array) -> Array:
+    """NumPy has no such type; it is the upper half of a float32."""
+    return np.asarray(bits.astype(np.uint32) << 16).view(np.float32)

@@ -81,6 +81,9 @@ class PickleMachine(ABC):
     def _text(self, width: int) -> str:
         return str(self._sized(width), "utf-8", "replace")
 
+    def _frame(self) -> None:
+        self._take(8)
+
     def _line(self) -> str:
         length = bytes(self.data[self.position : self.position + _MAX_NAME]).index(b"\n")
         return str(self._take(length + 1)[:-1], "utf-8", "replace")
@@ -158,7 +161,7 @@ def _push(make: Callable[[PickleMachine], Any]) -> Callable[[PickleMachine], Non
 
 _OPCODES: dict[int, Callable[[PickleMachine], Any]] = {
     0x80: lambda m: m._take(1),  # PROTO
-    0x95: lambda m: m._take(8),  # FRAME
+    0x95: lambda m: m._frame(),  # FRAME
     ord("("): PickleMachine._mark,
     ord("0"): lambda m: m.stack.pop() if m.stack else m._since_mark(),  # POP
     ord("1"): PickleMachine._since_mark,  # POP_MARK

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from rlmodel_studio.files.arrays import Array, Buffer, array_view, checked_shape, numeric_dtype
+from rlmodel_studio.files.arrays import Array, Buffer, array_view, checked_shape, from_bfloat16, numeric_dtype
 from rlmodel_studio.files.pickle_machine import PickleMachine, checked_key
 from rlmodel_studio.files.records import DamagedData, Record
 
@@ -40,7 +40,7 @@ class _Storage:
     data: Buffer
 
 
-class _DataPickle(PickleMachine):
+class DataPickle(PickleMachine):
     def __init__(self, data: Buffer, storage_bytes: Callable[[str], Buffer] = lambda key: b"") -> None:
         super().__init__(data)
         self.storage_bytes = storage_bytes
@@ -64,21 +64,43 @@ class _DataPickle(PickleMachine):
 
 
 def load_pickle(data: Buffer) -> Any:
-    return _DataPickle(data).load()
+    return DataPickle(data).load()
 
 
 def load_torch_zip(data: bytes) -> Any:
     """What `torch.save` wrote, in the zip layout of torch 1.6 and later."""
+    index, members = torch_members(data)
+    return DataPickle(members[index], lambda key: members[f"{index.removesuffix('.pkl')}/{key}"]).load()
+
+
+def torch_members(data: bytes) -> tuple[str, dict[str, bytes]]:
+    """The name of the pickle in a `torch.save` zip, and every member."""
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             index = next((name for name in archive.namelist() if name.endswith("/data.pkl")), None)
             if index is None or sum(member.file_size for member in archive.infolist()) > 20 * len(data):
                 raise DamagedData("it is a zip, but not one that torch.save wrote")
-            members = {name: archive.read(name) for name in archive.namelist()}
+            return index, {name: archive.read(name) for name in archive.namelist()}
     except (zipfile.BadZipFile, EOFError, zlib.error, RuntimeError, UnicodeError, OSError, OverflowError) as error:
         raise DamagedData("its zip container is broken") from error
-    folder = index.removesuffix(".pkl")
-    return _DataPickle(members[index], lambda key: members[f"{folder}/{key}"]).load()
+
+
+def load_torch_stream(data: Buffer) -> Any:
+    """What `torch.save` wrote before torch 1.6: three pickles of facts, the object, its keys, then each storage."""
+    kinds: dict[str, str] = {}
+
+    class Survey(_FlatPickle):
+        def persistent(self, identifier: Any) -> Any:
+            kinds[identifier[2]] = identifier[1].short_name
+
+    survey, storages = Survey(data), {}
+    starts, loaded = zip(*((survey.position, survey.load()) for _ in range(5)), strict=True)
+    position = survey.position
+    for key in loaded[4]:
+        count = int.from_bytes(data[position : position + 8], "little")
+        start, position = position + 8, position + 8 + count * np.dtype(_TORCH_TYPES[kinds[key]]).itemsize
+        storages[key] = memoryview(data)[start:position]
+    return DataPickle(memoryview(data)[starts[3] :], storages.__getitem__).load()
 
 
 def record_dtype(dtype: Any) -> np.dtype[Any] | None:
@@ -114,7 +136,7 @@ def _embedded_storage(data: Buffer) -> _Storage:
     return _Storage(storage.kind, memoryview(data)[machine.position + 8 :])
 
 
-class _FlatPickle(_DataPickle):
+class _FlatPickle(DataPickle):
     """Builds nothing, so that embedded storages cannot nest without end."""
 
     def call(self, function: Record, args: tuple[Any, ...]) -> Any:
@@ -131,7 +153,7 @@ def _tensor(storage: _Storage, offset: int, shape: Any, strides: Any, *_: Any) -
         raise DamagedData("a tensor reaches outside its storage")
     byte_strides = [stride * flat.itemsize for stride in strides]
     tensor = np.lib.stride_tricks.as_strided(flat[offset:], shape, byte_strides, writeable=False)
-    return (tensor.astype(np.uint32) << 16).view(np.float32) if storage.kind == "BFloat16Storage" else tensor
+    return from_bfloat16(tensor) if storage.kind == "BFloat16Storage" else tensor
 
 
 def _class_by_value(_metaclass: Any, name: str, bases: tuple[Any, ...], namespace: Any = None, *_: Any) -> Record:

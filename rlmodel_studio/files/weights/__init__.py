@@ -1,0 +1,1 @@
+"""Reads the weight files of Keras, torch, NumPy and safetensors as data."""

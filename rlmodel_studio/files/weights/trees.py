@@ -1,0 +1,65 @@
+"""Finds the weights in whatever was pickled: a state dict, a training checkpoint around one, a list, a torch model."""
+
+import itertools
+import re
+from typing import Any
+
+import numpy as np
+
+from rlmodel_studio.files.arrays import Array
+from rlmodel_studio.files.records import Record, fields
+from rlmodel_studio.files.weights.model import Budget, LayerFacts, WeightFile
+
+_NOT_WEIGHTS = re.compile(r"optim|scheduler|scaler|rng|random_state|callbacks|^loops$|^_\w*hooks", re.IGNORECASE)
+_MODULE_PARTS = ("_parameters", "_buffers", "_modules")
+_WRAPPERS = re.compile(r"(?<![^.])(module|_orig_mod)\.")  # of DataParallel and torch.compile
+
+
+def weights_in(tree: Any, format: str, budget: Budget) -> WeightFile:
+    found: dict[tuple[str, ...], Array] = {}
+    activations: dict[tuple[str, ...], str] = {}
+
+    def visit(value: Any, path: tuple[str, ...], above: tuple[int, ...]) -> None:
+        if isinstance(value, np.ndarray):
+            budget.spend(value.nbytes)
+            found[path or ("0",)] = value
+        elif isinstance(value, dict | list | tuple | Record) and id(value) not in above:
+            budget.spend(depth=len(path))
+            children = _children(value)
+            if isinstance(value, Record) and value.short_name == "Sequential":
+                activations.update({(*path, key): name for key, name in _activations(children).items()})
+            for key, child in children.items():
+                if not _NOT_WEIGHTS.search(key) or isinstance(child, np.ndarray):
+                    visit(child, (*path, key), (*above, id(value)))
+
+    visit(tree, (), ())
+    # Beside a state dict lie such things as the last loss.
+    holders = {path[:1] for path, tensor in found.items() if tensor.ndim > 1 and len(path) > 1}
+    found = {path: t for path, t in found.items() if not holders or path[:1] in holders or t.ndim > 1 or "." in path[0]}
+    common = 0
+    while found and all(len(path) > common + 1 for path in found) and len({path[common] for path in found}) == 1:
+        common += 1
+
+    def name(path: tuple[str, ...]) -> str:
+        return _WRAPPERS.sub("", ".".join(path[common:]))
+
+    layers = {name(path): LayerFacts(settings={"activation": used}) for path, used in activations.items()}
+    return WeightFile(format, {name(path): tensor for path, tensor in found.items()}, layers=layers)
+
+
+def _children(value: Any) -> dict[str, Any]:
+    if isinstance(value, list | tuple):
+        return {str(place): item for place, item in enumerate(value)}
+    entries = fields(value)
+    if isinstance(value, Record) and "_modules" in entries:
+        entries = {key: item for part in _MODULE_PARTS for key, item in fields(entries.get(part)).items()}
+    return {} if "param_groups" in entries else {str(key): item for key, item in entries.items()}
+
+
+def _activations(modules: dict[str, Any]) -> dict[str, str]:
+    """In a Sequential, the activation after a layer shows in the next module's class."""
+    return {
+        key: following.short_name.lower().replace("leaky", "leaky_")
+        for key, (_, following) in zip(modules, itertools.pairwise(modules.values()), strict=False)
+        if isinstance(following, Record) and following.name.startswith("torch.nn.modules.activation.")
+    }
