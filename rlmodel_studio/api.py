@@ -17,6 +17,7 @@ from rlmodel_studio.spaces.model import Space
 from rlmodel_studio.spaces.text import parse_space
 
 if TYPE_CHECKING:
+    from rlmodel_studio.config.findings import Finding
     from rlmodel_studio.exports.job import ExportReport
 
 AnyPath = str | os.PathLike[str]
@@ -91,3 +92,10 @@ def verify(folder: AnyPath, against: AnyPath | None = None) -> "ExportReport":
 
     path, episode = Path(folder).expanduser(), None if against is None else Path(against).expanduser()
     return in_fit_process(read_manifest(path)["format"], verify_export, path, episode)
+
+
+def check(config: object, *, ray: str | None = None) -> "list[Finding]":
+    """The findings in a config file, a checkpoint's config, a dict or an AlgorithmConfig. Nothing in a file is run."""
+    from rlmodel_studio.policy.config_reports import config_report
+
+    return config_report(config, ray).findings

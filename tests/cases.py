@@ -1,6 +1,9 @@
 """The corpus as test input: each policy with the answers that its own Ray gave."""
 
+import io
 import json
+import pickle
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +11,7 @@ import numpy as np
 
 from rlmodel_studio.checkpoint.read import read_checkpoint
 from rlmodel_studio.policy.load import load_policy
+from rlmodel_studio.spaces.structure import named_leaves, nest
 from rlmodel_studio.spaces.text import parse_space
 
 CORPUS = Path(__file__).parent / "corpus"
@@ -70,3 +74,38 @@ def cases_in(root):
 
 ALL = cases_in(CORPUS)
 BUILT_IN = [found for found in ALL if not found.facts["needs_code"]]
+
+
+def copy_of(name, folder):
+    """A checkpoint that a test may damage."""
+    return shutil.copytree(CORPUS / name / "checkpoint", folder / "checkpoint")
+
+
+class Anything:
+    def __init__(self, *args):
+        pass
+
+    def __setstate__(self, state):
+        pass
+
+
+class _WithoutRay(pickle.Unpickler):
+    def find_class(self, module, name):
+        is_data = module.startswith(("numpy", "collections"))
+        return super().find_class(module.replace("numpy.core", "numpy._core"), name) if is_data else Anything
+
+
+def edit_pickle(path, edit):
+    """Rewrites the data in a corpus pickle. Objects other than arrays and dicts are lost."""
+    data = _WithoutRay(io.BytesIO(path.read_bytes())).load()
+    edit(data)
+    path.write_bytes(pickle.dumps(data))
+
+
+def observations(case, space):
+    """The episode's observations, nested as the environment gives them."""
+    episode, leaves = case.episode, named_leaves("obs", space)
+    return [
+        nest(space, {leaf.path: episode[leaf.name][time] for leaf in leaves})
+        for time in range(len(episode[leaves[0].name]))
+    ]

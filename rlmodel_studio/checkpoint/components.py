@@ -110,7 +110,7 @@ def _from_folders(folder: Source, mentioned: tuple[Connector, ...]) -> list[Conn
     ordered = [connector for connector in mentioned if connector.name in names]
     rest = sorted(names - {connector.name for connector in ordered})
     if len(names - {UNSQUASH}) > 1 and set(rest) - {UNSQUASH}:
-        return [Connector(f"{' and '.join(sorted(names))}, whose order was not saved")]
+        return [Connector(f"{' and '.join(sorted(names))} in an order that was not saved")]
     return ordered + [Connector(name) for name in rest]
 
 

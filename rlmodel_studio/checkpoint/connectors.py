@@ -6,7 +6,7 @@ from typing import Any
 from rlmodel_studio.checkpoint.model import Connector
 from rlmodel_studio.checkpoint.plain import class_names
 from rlmodel_studio.files.pickles import FUNCTION
-from rlmodel_studio.files.records import Record, fields, walk
+from rlmodel_studio.files.records import Record, fields
 from rlmodel_studio.spaces.model import Discrete, Space, encoded_size
 from rlmodel_studio.spaces.structure import leaves
 
@@ -22,6 +22,7 @@ PLUMBING = {
     *("TensorToNumpy", "UnBatchToIndividualItems", "ModuleToAgentUnmapping", "RemoveSingleTsTimeRankFromBatch"),
     "ListifyDataForVectorEnv",
 }
+_RAYS_OWN = "ray.rllib.connectors."
 _OTHER_NAMES = {
     "_FrameStacking": FRAMES,
     "FrameStackingEnvToModule": FRAMES,
@@ -33,30 +34,38 @@ def connector_name(stored_class: Any) -> str:
     """Ray's own connectors go by their class name. A user's keeps its module, so that it cannot pass for one."""
     name = next(iter(class_names(stored_class)), "unknown")
     short = name.rpartition(".")[2]
-    return _OTHER_NAMES.get(short, short) if name.startswith("ray.rllib.connectors.") else name
+    return _OTHER_NAMES.get(short, short) if name.startswith(_RAYS_OWN) else name
 
 
 def connectors_in_function(function: Any) -> tuple[Connector, ...]:
-    """What a pickled function refers to, in the order of its code. Before Ray 2.3x it is the only record.
+    """What a pickled function refers to, in the order of its code. Up to Ray 2.38 it is the only record.
 
-    Its arguments are not saved, so each connector gets the whole numbers in the code as `candidates`.
+    Arguments are not saved, so each connector gets the whole numbers in the code as `candidates`.
     """
-    if not isinstance(function, Record):
-        return ()
-    inside = list(walk(function))
-    used = fields(function.state[1]).get("__globals__") if isinstance(function.state, tuple) else None
-    if function.name != FUNCTION or not used:
-        return (Connector(function.name),)
-    mentions = [name for part in inside if isinstance(part, tuple) for name in part if isinstance(name, str)]
-    code = function.args[0] if function.args else None
-    constants = [part for part in (code.args or () if isinstance(code, Record) else ()) if isinstance(part, tuple)]
-    candidates = sorted({value for part in constants for value in part if type(value) is int})
-    found = []
-    for name in sorted(used, key=lambda name: mentions.index(name) if name in mentions else len(mentions)):
-        if isinstance(value := used[name], Record):
-            wrapped = value.state[0] if value.short_name == "partial" and isinstance(value.state, tuple) else value
-            found.append(Connector(connector_name(wrapped), {"candidates": candidates}))
-    return tuple(connector for connector in found if connector.name not in PLUMBING)
+    names: list[str] = []
+    numbers: set[int] = set()
+    pending, seen = [function], set()
+    while pending:
+        item = pending.pop()
+        if not isinstance(item, Record) or id(item) in seen:
+            continue
+        seen.add(id(item))
+        has_state = isinstance(item.state, tuple) and len(item.state) > 1
+        if item.name == "functools.partial" and has_state:
+            numbers |= {value for value in fields(item.state[2]).values() if type(value) is int}
+            pending.append(item.state[0])
+        elif item.name == FUNCTION and has_state and (used := fields(item.state[1]).get("__globals__")):
+            code = item.args[0].args if item.args else ()
+            tables = [value for part in code if isinstance(part, tuple) for value in part]  # constants, then names
+            numbers |= {value for value in tables if type(value) is int}
+            # A connector is a global of its own, or an attribute of one of Ray's modules.
+            attributes = {
+                name: Record(f"{_RAYS_OWN}{name}") for name in (FILTER, FLATTEN, FRAMES, HISTORY, *_OTHER_NAMES)
+            }
+            pending += [(attributes | used).get(name) for name in reversed(tables) if isinstance(name, str)]
+        elif not (item.short_name == "subimport" and item.args and class_names(item.args[0])[0].startswith("ray")):
+            names.append(connector_name(item))
+    return tuple(Connector(name, {"candidates": sorted(numbers)}) for name in names if name not in PLUMBING)
 
 
 def reshapes_observations(connectors: Sequence[Connector]) -> bool:

@@ -79,6 +79,7 @@ class _Converter:
             return self.convert(fields(record), above)  # specs and config objects
         if record.short_name == "PolicySpec":  # a named tuple until Ray 2.0
             return self.convert(record.args, above)
-        if len(record.args) == 1 and isinstance(record.args[0], str):  # an enum member or a device
+        is_enum_or_device = record.name.startswith(("ray.", "gymnasium.", "torch.device"))
+        if is_enum_or_device and len(record.args) == 1 and isinstance(record.args[0], str):
             return record.args[0]
         return Opaque(f"<{record.name}>")

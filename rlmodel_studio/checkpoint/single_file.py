@@ -1,5 +1,6 @@
 """Ray 0.8 to 2.0: one pickle, `checkpoint-N`, with the config in the trial's files around it."""
 
+from dataclasses import replace
 from typing import Any
 
 from rlmodel_studio.checkpoint import tune_files
@@ -40,6 +41,8 @@ def read_single_file(file: Source) -> Checkpoint:
             notes.append(f"{lacking}: this release keeps the whole config in the trial folder's result.json.")
         release = metadata.get("ray_version") if isinstance(metadata.get("ray_version"), str) else None
         algorithm = algorithm_from_config(config) or algorithm_from_names([(trial or folder).name])
+        if algorithm is None and "config" in result and "policy_specs" not in worker:
+            algorithm = "PG"  # the one algorithm that adds no key of its own
         specs = _configured_policies(result.get("config")) | _configured_policies(params)
         specs |= fields(worker.get("policy_specs"))
         policies = {
@@ -54,6 +57,8 @@ def read_single_file(file: Source) -> Checkpoint:
             )
             for policy_id, state in worker["state"].items()
         }
+        if "policy_specs" not in worker:  # spaces from the config are the environment's, not the network's
+            policies = {name: replace(policy, model_space=None) for name, policy in policies.items()}
         counters = fields(fields(outer.get("train_exec_impl")).get("counters"))
     return Checkpoint(
         path=str(file),

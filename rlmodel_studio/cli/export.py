@@ -79,7 +79,7 @@ def _progress(policy_id: str, fraction: float, message: str) -> None:
 
 def _on_cluster(policies: list[Policy], format_name: str, trace: TraceOptions, address: str) -> list[Bundle]:
     from rlmodel_studio.exports.lane import export_job
-    from rlmodel_studio.jobs.events import Done, Failed
+    from rlmodel_studio.jobs.messages import Done, Failed
     from rlmodel_studio.jobs.runner import run_all
 
     jobs = [export_job(policy, format_name, trace) for policy in policies]

@@ -15,6 +15,10 @@ COMMANDS = {
     "summary": "the layer table",
     "export": "write a policy as SavedModel, ONNX, LiteRT, torch.export or NumPy, and verify it",
     "verify": "run an export against its own episode or a recorded one",
+    "check": "findings in a config: what RLlib would refuse, or silently ignore",
+    "weights": "statistics of every tensor, and a check of their health",
+    "compare": "two checkpoints in config, weights and behaviour, with thresholds for a release gate",
+    "evaluate": "the mean return in a gymnasium environment",
 }
 
 
@@ -49,6 +53,8 @@ def _command(name: str, arguments: list[str]) -> int:
 
 
 def _window(arguments: list[str]) -> int:
+    from rlmodel_studio.cli.desktop import install_desktop_entry, require_desktop
+
     listing = "\n".join(f"  {name:<9} {about}" for name, about in COMMANDS.items())
     parser = argparse.ArgumentParser(
         PROGRAM,
@@ -60,7 +66,11 @@ def _window(arguments: list[str]) -> int:
     )
     parser.add_argument("paths", nargs="*", metavar="PATH", help="what to open in the window")
     parser.add_argument("--version", action="store_true", help="show the version and exit")
+    parser.add_argument("--install-desktop-entry", action="store_true", help="add the app to the Linux desktop's menu")
     args = parser.parse_args(arguments)
+    if args.install_desktop_entry:
+        say(f"Wrote {install_desktop_entry()}")
+        return 0
     if args.version:
         from importlib.metadata import version
 
@@ -69,9 +79,6 @@ def _window(arguments: list[str]) -> int:
     for path in args.paths:
         if "://" not in path and not os.path.exists(path):
             raise StudioError(path, "this is neither a command nor a file or folder", f"Run `{PROGRAM} --help`.")
-
-    from rlmodel_studio.cli.desktop import require_desktop
-
     require_desktop()
     from rlmodel_studio.gui.app import run
 

@@ -10,6 +10,11 @@ def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
+def add_release(parser: argparse.ArgumentParser) -> None:
+    about = "the Ray release that runs the config; by default its checkpoint's, or else the installed one"
+    parser.add_argument("--ray", metavar="X.Y", help=about)
+
+
 def add_path(parser: argparse.ArgumentParser, about: str = "") -> None:
     parser.add_argument(
         "path", metavar="PATH", help=f"a checkpoint, any file in it, a trial, an archive or an address{about}"

@@ -2,29 +2,59 @@
 
 import argparse
 import sys
+from pathlib import Path
 
 from rlmodel_studio import api
 from rlmodel_studio.cli import options
 from rlmodel_studio.cli.printing import say, say_json
+from rlmodel_studio.config.kinds import is_config_file
+from rlmodel_studio.errors import StudioError
 from rlmodel_studio.network.graph import Layer
 from rlmodel_studio.policy.refusals import NotRecognised, SpacesNeeded
 from rlmodel_studio.policy.summary import layers_from_names, summary_data, summary_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_path(parser)
+    options.add_path(parser, "; or a config file")
+    parser.add_argument("--env", metavar="ID", help="for a config: a well-known environment, in place of its own")
+    options.add_release(parser)
     options.add_policy_options(parser)
     options.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    checkpoint = api.open(args.path, best=args.best)
-    tables = {name: _layers(checkpoint, name, args) for name in options.chosen_ids(checkpoint, args)}
+    if "://" not in args.path and is_config_file(Path(args.path)):
+        tables = _from_config(args)
+    else:
+        checkpoint = api.open(args.path, best=args.best)
+        tables = {name: _layers(checkpoint, name, args) for name in options.chosen_ids(checkpoint, args)}
     if args.json:
         say_json({"policies": {name: summary_data(layers) for name, layers in tables.items()}})
     else:
         say("\n\n".join(summary_text(f"Policy: {name}", layers) for name, layers in tables.items()))
     return 0
+
+
+def _from_config(args: argparse.Namespace) -> dict[str, tuple[Layer, ...]]:
+    from rlmodel_studio.policy import from_config
+    from rlmodel_studio.policy.config_reports import config_report
+
+    report = config_report(args.path, args.ray)
+    if not report.settings:
+        raise StudioError(args.path, "no RLlib config was found in it", "Give the file that sets the config.")
+    settings, environment = (
+        report.settings[0],
+        from_config.Environment(args.env, args.observation_space, args.action_space),
+    )
+    notes = from_config.assumptions(settings)
+    notes += [f"It holds {len(report.settings)} configs, and this is the first."] * (len(report.settings) > 1)
+    notes += [f"`check` finds {report.verdict}, so this may not be the network you meant."] * bool(report.findings)
+    for note in notes:
+        say(f"Note: {note}", sys.stderr)
+    return {
+        name: from_config.config_policy(settings, name, report.release, args.path, environment).layers
+        for name in ([args.policy] if args.policy else from_config.policy_ids(settings))
+    }
 
 
 def _layers(checkpoint: api.OpenCheckpoint, name: str, args: argparse.Namespace) -> tuple[Layer, ...]:

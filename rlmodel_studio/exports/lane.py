@@ -5,7 +5,8 @@ from typing import Any
 
 from rlmodel_studio.exports.formats import format_named
 from rlmodel_studio.exports.job import Bundle
-from rlmodel_studio.jobs.runner import Job, Lane
+from rlmodel_studio.jobs.messages import Lane
+from rlmodel_studio.jobs.runner import Job
 from rlmodel_studio.policy.policy import Policy
 from rlmodel_studio.policy.spec import TraceOptions
 

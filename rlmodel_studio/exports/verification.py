@@ -134,7 +134,7 @@ def _replay(
                 raise _Mismatch(f"{name} has shape {got.shape[1:]}, and {expected.shape[1:]} was expected")
             errors = np.abs(got - expected)
             allowed = floors[name] + TOLERANCE * np.abs(expected) if outputs[name].dtype.kind == "f" else 0
-            if (wrong := ~(errors <= allowed)).any():  # NaN is never within a tolerance
+            if (wrong := ~(np.isfinite(errors) & (errors <= allowed))).any():
                 row = np.argwhere(wrong)[0][0]
                 raise _Mismatch(
                     f"at step {times[row]}, in a batch of {len(delays)}, {name} is {got[wrong][0]:.7g} "

@@ -1,6 +1,5 @@
 """What the readers give in place of code: inert descriptions of the classes and objects that a file names."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -39,21 +38,3 @@ def fields(value: Any) -> dict[Any, Any]:
     if isinstance(value, Record):
         return value.entries or value.attributes
     return value if isinstance(value, dict) else {}
-
-
-def walk(value: Any) -> Iterator[Any]:
-    """Everything reachable from `value`, each container once, so that cycles and shared parts cost nothing."""
-    pending, seen = [value], set()
-    while pending:
-        item = pending.pop()
-        if isinstance(item, Record | dict | list | tuple):
-            if id(item) in seen:
-                continue
-            seen.add(id(item))
-        yield item
-        if isinstance(item, Record):
-            pending += [item.args, item.state, item.items, item.entries, item.bases]
-        elif isinstance(item, dict):
-            pending += item.values()
-        elif isinstance(item, list | tuple):
-            pending += item

@@ -10,7 +10,7 @@ from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.network.graph import Network
 from rlmodel_studio.policy.architectures.scope import Names
 from rlmodel_studio.policy.naming import Layout, Slot, match_keras, match_list, match_torch
-from rlmodel_studio.policy.refusals import Unsupported
+from rlmodel_studio.policy.refusals import Misfit, Unsupported
 
 Use = Literal["live", "unused", "target", "optimizer", "constant"]
 
@@ -24,6 +24,7 @@ _SIDE_USES: dict[Use, re.Pattern[str]] = {
     ),
 }
 _CRITIC = re.compile(r"^((twin_)?q_net\.|qf|vf|log_alpha$|target_entropy$)")
+_LOST = ", so this policy cannot be recovered, by Ray either"
 _TO_OURS = {"transposed": (1, 0), "channels_first": (2, 3, 1, 0)}
 _TO_STORED = {"transposed": (1, 0), "channels_first": (3, 2, 0, 1)}
 
@@ -54,6 +55,8 @@ def bind(network: Network, names: Names, stored: StoredPolicy, idle_critics: boo
     slots = list(_slots(network, names, listed=stored.framework == "tf2"))
     match = {"torch": match_torch, "tf": match_keras, "tf2": match_list}[stored.framework]
     candidates = [name for name in tensors if side_use(name) not in ("optimizer", "constant")]
+    if match is match_list and len(candidates) < len(slots) and any(slot.layer_type == "GRUGate" for slot in slots):
+        raise Unsupported(f"Ray {stored.release} never saved the gates of an eager TensorFlow GTrXL{_LOST}")
     for slot, name, layout in match(slots, candidates):
         if name is None:
             raise Unsupported(_missing(slot, stored))
@@ -61,7 +64,7 @@ def bind(network: Network, names: Names, stored: StoredPolicy, idle_critics: boo
         if not _fits(binding, tensors[name], slot):
             due = tuple(slot.shape[axis] for axis in _TO_STORED.get(layout, range(len(slot.shape))))
             which = f"{name} ({slot.layer})" if name.isdigit() else name
-            raise Unsupported(f"tensor {which} has shape {tensors[name].shape}, where its config and spaces give {due}")
+            raise Misfit(f"tensor {which} has shape {tensors[name].shape}, where its config and spaces give {due}")
 
     rest = [name for name in candidates if name not in bindings]
     if stored.framework == "tf" and rest:  # a target network is a whole second copy, with the next numbers
@@ -70,11 +73,17 @@ def bind(network: Network, names: Names, stored: StoredPolicy, idle_critics: boo
         }
         if len(copies) == len(slots):
             bindings |= {name: Binding(name, slot.role, "same", "target") for name, slot in copies.items()}
+    elif stored.framework == "tf2" and stored.stack == "new":  # APPO lists a copy of its head, then of its encoder
+        copied = [slot for part in ("logits/", "actor/", "critic/") for slot in slots if slot.role.startswith(part)]
+        if [tensors[name].shape for name in rest] == [slot.shape for slot in copied]:
+            bindings |= {
+                name: Binding(name, slot.role, "same", "target") for name, slot in zip(rest, copied, strict=True)
+            }
     for name in tensors.keys() - bindings.keys():
         use = side_use(name) or ("unused" if idle_critics and _CRITIC.match(name) else None)
         if use is None:
             first = next(name for name in rest if name not in bindings and not side_use(name))
-            raise Unsupported(f"it has a tensor that the network of its config does not: {first}")
+            raise Unsupported(f"its tensor {first} has no place in the network of its config")
         online = bindings.get(re.sub(r"^_?(target|old)_", "", name)) if use == "target" else None
         bindings[name] = Binding(name, online.role if online else None, online.layout if online else "same", use)
     return tuple(bindings[name] for name in tensors)
@@ -95,6 +104,8 @@ def _missing(slot: Slot, stored: StoredPolicy) -> str:
     if stored.framework == "torch" and re.search(r"(^|\.)(flatten|one_hot)_\d+\.", slot.layer):
         return (
             f"Ray {stored.release} never saved or trained the dense branches of a torch ComplexInputNetwork "
-            f"({slot.layer} is one), so this policy cannot be recovered, by Ray either"
+            f"({slot.layer} is one){_LOST}"
         )
-    return f"the network of its config has a tensor that it does not: the {slot.kind} of {slot.layer}"
+    if slot.layer_type == "NoisyDense" and not any("sigma" in name for name in stored.tensors):
+        return f"Ray {stored.release} never saved the noisy layers{_LOST}"
+    return f"the {slot.kind} of {slot.layer}, which its config calls for, is not among its tensors"

@@ -1,6 +1,8 @@
 """Past actions and rewards as inputs of the network."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -25,7 +27,13 @@ class Past:
 
     def actions(self, history: History, starts_at_zero: bool) -> Tensor:
         """The last actions, encoded, oldest first. Before the first step each is action 0, or else all zeros."""
-        count, self._one_hot = history.actions, history.one_hot
+        self._one_hot = history.one_hot
+        return _as_sampled(partial(self._actions, starts_at_zero=starts_at_zero), history.actions, history.late_buffer)
+
+    def rewards(self, history: History) -> Tensor:
+        return _as_sampled(self._rewards, history.rewards, history.late_buffer)
+
+    def _actions(self, count: int, starts_at_zero: bool) -> Tensor:
         start = np.concatenate([self._before_start(leaf.space, starts_at_zero) for leaf in self._leaves])
         if count * len(start) > MAX_STATE_VALUES:
             raise ShapeError(f"its past actions are more than the limit of {MAX_STATE_VALUES:,} values")
@@ -44,7 +52,7 @@ class Past:
             offset = (self._encoded(own) - start) * started
         return window(offset, count, _meaning(count - 1, "earlier action")) + np.tile(start, count)
 
-    def rewards(self, count: int) -> Tensor:
+    def _rewards(self, count: int) -> Tensor:
         meaning = "the reward of the step before; 0 at the first step"
         reward, limit = self._tracer.input("prev_reward", (), FLOAT, meaning).reshape(1), self._spec.reward_limit
         with self._tracer.layer(Label("clip_reward", config_key="clip_rewards"), "Clip"):
@@ -76,6 +84,17 @@ class Past:
         if starts_at_zero and sizes:
             start[np.cumsum([0, *sizes[:-1]])] = 1
         return start
+
+
+def _as_sampled(last: Callable[[int], Tensor], count: int, late_buffer: int | None) -> Tensor:
+    """Read late, a window misses the newest step; if it fills the whole buffer, that step comes first instead."""
+    if late_buffer is None or late_buffer == 1:
+        return last(count)
+    length = min(count + 1, late_buffer)
+    steps = last(length)
+    newest_at = steps.width - steps.width // length
+    older = steps.slice(0, newest_at)
+    return older if count < late_buffer else concat([steps.slice(newest_at, steps.width), older])
 
 
 def _dtype(leaf: Leaf) -> np.dtype[np.generic]:

@@ -11,7 +11,7 @@ from rlmodel_studio.policy.binding import Binding, bind
 from rlmodel_studio.policy.build import build
 from rlmodel_studio.policy.naming import short_torch_name
 from rlmodel_studio.policy.policy import Policy, subject
-from rlmodel_studio.policy.refusals import BoundsNeeded, NotRecognised, SpacesNeeded, Unsupported
+from rlmodel_studio.policy.refusals import BoundsNeeded, Misfit, NotRecognised, SpacesNeeded, Unsupported
 from rlmodel_studio.policy.resolve.facts import Facts
 from rlmodel_studio.policy.resolve.specs import candidate_specs
 from rlmodel_studio.policy.spec import ModelSpec, Module, SoftActorCritic, TraceOptions
@@ -46,11 +46,7 @@ def load_policy(
         cause = f"the bounds of the action space {actions} are not known, and actions are scaled or clipped to them"
         raise _spaces_needed(name, cause, stored, observations, actions) from None
     except (Unsupported, ShapeError) as error:
-        if (
-            (observation_space or action_space or stored.model_space is None)
-            and "shape" in str(error)
-            and stored.tensors
-        ):
+        if isinstance(error, Misfit) and (observation_space or action_space or stored.model_space is None):
             cause = f"the spaces {observations} and {actions} do not fit the weights: {error}"
             raise _spaces_needed(name, cause, stored, None, None) from error
         next_step = _STILL_OPENS if stored.tensors else "Correct the config or the spaces."

@@ -61,7 +61,7 @@ def apply_step(seen: Observed, step: ObservationStep, past: Past) -> Observed:
             if step.actions:
                 parts["prev_n_actions"] = Observed.of(past.actions(step, starts_at_zero=False))
             if step.rewards:
-                parts["prev_n_rewards"] = Observed.of(past.rewards(step.rewards))
+                parts["prev_n_rewards"] = Observed.of(past.rewards(step))
             values = {(key, *path): x for key, part in parts.items() for path, x in part.values.items()}
             return Observed(Dict({key: part.space for key, part in parts.items()}), values)
 
@@ -74,7 +74,8 @@ def encode_leaf(x: Tensor, leaf: Leaf, step: Encode) -> Tensor:
             return one_hot(x, [_hot_values(start, size, step.from_start) for start, size in groups])
     if step.scale_ram and leaf.shape == RAM_SHAPE:
         with x.tracer.layer(Label("scale_ram"), "Scale"):
-            return (x.cast() - 128.0) / 128.0
+            centred = x.cast() - 128.0
+            return (_wrapped(centred, x.dtype) if step.ram_wraps else centred) / 128.0
     return x.flatten().cast()
 
 
@@ -128,7 +129,12 @@ def _standardised(x: Tensor, stats: RunningStats, step: Normalize) -> Tensor:
     if not step.keeps_dtype or dtype.kind == "f":
         return x
     x = x.apply("relu").apply("floor") - (x * -1.0).apply("relu").apply("floor")
-    if dtype.itemsize > 2:
+    return _wrapped(x, dtype)
+
+
+def _wrapped(x: Tensor, dtype: np.dtype[np.generic]) -> Tensor:
+    """Whole numbers as a narrow integer type holds them."""
+    if dtype.kind == "f" or dtype.itemsize > 2:
         return x
-    lowest, span = (0, 2.0) if dtype.kind == "b" else (np.iinfo(dtype).min, 256.0**dtype.itemsize)
-    return x - ((x - lowest) / span).apply("floor") * span  # narrow integers wrap around
+    lowest, span = (0, 2.0) if dtype.kind == "b" else (np.iinfo(dtype.name).min, 256.0**dtype.itemsize)
+    return x - ((x - lowest) / span).apply("floor") * span

@@ -40,5 +40,9 @@ class Unsupported(Exception):
     """Raised while resolving or binding, with the cause; it reaches the user as `NotRecognised`."""
 
 
+class Misfit(Unsupported):
+    """A tensor has another shape than its slot, which wrong spaces would explain."""
+
+
 class BoundsNeeded(Exception):
     """Raised while resolving; it reaches the user as `SpacesNeeded`."""

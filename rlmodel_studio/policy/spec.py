@@ -23,6 +23,7 @@ class Encode:
     multi_discrete: bool = True  # else it stays as numbers
     from_start: bool = False  # a one-hot counts from the space's `start`, not from 0
     scale_ram: bool = False  # any 128 values are taken for Atari's RAM
+    ram_wraps: bool = False  # and 128 is subtracted from bytes as bytes
     lone_box: bool = True  # a Box on its own is flattened too
     without: tuple[str, ...] = ()  # top-level keys that are dropped
 
@@ -46,6 +47,7 @@ class History:
     actions: int = 0
     rewards: int = 0
     one_hot: bool = True  # else a discrete action is read as a number
+    late_buffer: int | None = None  # the length of a buffer that is read one step late, and around its end
 
 
 ObservationStep = Encode | Normalize | StackFrames | History

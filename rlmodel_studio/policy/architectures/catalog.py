@@ -10,7 +10,7 @@ from rlmodel_studio.policy.architectures.scope import Heads, Scope
 from rlmodel_studio.policy.architectures.vision import vision_network
 from rlmodel_studio.policy.observations import Observed
 from rlmodel_studio.policy.spec import CatalogModel, Lstm
-from rlmodel_studio.spaces.model import Box
+from rlmodel_studio.spaces.model import Box, Dict, Tuple
 
 
 def catalog_network(scope: Scope, seen: Observed, model: CatalogModel, outputs: int | None) -> Heads:
@@ -21,7 +21,7 @@ def catalog_network(scope: Scope, seen: Observed, model: CatalogModel, outputs: 
     if model.history.actions:
         parts.append(scope.past.actions(model.history, starts_at_zero=True))
     if model.history.rewards:
-        parts.append(scope.past.rewards(model.history.rewards))
+        parts.append(scope.past.rewards(model.history))
     scope = replace(scope, role=f"{scope.role}memory/")
     if isinstance(model.memory, Lstm):
         label = scope.label("lstm", "lstm", "lstm", "lstm_cell_size")
@@ -33,17 +33,17 @@ def catalog_network(scope: Scope, seen: Observed, model: CatalogModel, outputs: 
 
 
 def _feedforward(scope: Scope, seen: Observed, model: CatalogModel, outputs: int | None, value_head: bool) -> Heads:
-    shape = seen.space.shape if isinstance(seen.space, Box) else None
-    if shape and len(shape) == 3:
+    if isinstance(seen.space, Box) and len(seen.space.shape) == 3:
         return vision_network(scope, seen.values[()], model, outputs, value_head)
-    has_matrix = any(isinstance(leaf, Box) and len(leaf.shape) > 1 for _, leaf, _ in seen.joined)
-    if model.branched == "matrices":
-        is_branched = has_matrix or shape is None or len(shape) != 1
-    else:
-        in_tuple = any(isinstance(path[0], int) for path, _, _ in seen.joined if path)
-        is_branched = shape is None or (
-            has_matrix and (model.branched == "dicts" or (model.branched == "tuples" and in_tuple))
-        )
-    if not is_branched:
+    if not _is_branched(seen, model):
         return dense_network(scope, seen.array("the dense network"), model, outputs, value_head)
     return branched_network(scope, observation_parts(seen), model, outputs)
+
+
+def _is_branched(seen: Observed, model: CatalogModel) -> bool:
+    matrices = [path for path, leaf, _ in seen.joined if isinstance(leaf, Box) and len(leaf.shape) > 1]
+    if model.branched == "matrices":
+        return bool(matrices) or not (isinstance(seen.space, Box) and len(seen.space.shape) == 1)
+    if model.branched == "tuples":
+        return any(len(path) == 1 and isinstance(path[0], int) for path in matrices)
+    return model.branched == "dicts" and (bool(matrices) or isinstance(seen.space, Tuple | Dict))

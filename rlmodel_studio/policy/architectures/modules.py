@@ -119,7 +119,10 @@ def _mlp(
 ) -> Tensor:
     place = 0
     for i, (size, activation, norm) in enumerate(layers):
-        label = _label(scope, str(i), f"net.mlp.{place}", key)
+        # A head's last layer has the head's own role, as it does on the old stack.
+        is_output = key.startswith("head") and i == len(layers) - 1
+        owner = replace(scope, role=scope.role.removesuffix("/")) if is_output else scope
+        label = _label(owner, "" if is_output else str(i), f"net.mlp.{place}", key)
         x = (noisy_dense if noisy else dense)(x, label, size, "linear" if norm else activation)
         if norm:
             label = _label(scope, f"{i}/norm", f"net.mlp.{place + 1}", key.replace("hiddens", "use_layernorm"))

@@ -112,6 +112,11 @@ def _memory(facts: Facts, config: dict[str, Any]) -> tuple[Lstm | Attention | No
         memory=size("attention_memory_inference", 50),
         mlp_width=size("attention_position_wise_mlp_dim", 32),
     )
+    if facts.stored.sampler_connectors and (history.actions or history.rewards):
+        cause = "RLlib's sampler gave this model its past actions and rewards a step later than its loss did"
+        options = {"sampler": "act as it did in the environment", "loss": "feed them as it was trained on them"}
+        if facts.choose("history", cause, options, required=False) == "sampler":
+            history = replace(history, late_buffer=max(attention.memory, history.actions, history.rewards))
     return attention, history
 
 

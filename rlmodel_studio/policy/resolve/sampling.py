@@ -1,10 +1,12 @@
 """What lay between the environment and the network: preprocessors, filters, connectors and unsquashing."""
 
+import re
 from collections.abc import Sequence
 from typing import Literal
 
 from rlmodel_studio.checkpoint import connectors as known
 from rlmodel_studio.checkpoint.model import Connector, FilterState
+from rlmodel_studio.policy.observations import RAM_SHAPE
 from rlmodel_studio.policy.refusals import BoundsNeeded, Unsupported
 from rlmodel_studio.policy.resolve import values
 from rlmodel_studio.policy.resolve.facts import Facts
@@ -27,8 +29,18 @@ _SAMPLER_CONNECTORS = {
 def observation_steps(facts: Facts) -> tuple[Space, tuple[ObservationStep, ...]]:
     """The space that the policy takes, and the steps from there to the network."""
     if facts.stored.observation_connectors is None:
-        return facts.observations, _sampler_steps(facts)
+        return _unprocessed_space(facts), _sampler_steps(facts)
     return _connector_steps(facts, facts.stored.observation_connectors)
+
+
+def _unprocessed_space(facts: Facts) -> Space:
+    """For its two Atari preprocessors, Ray 1.x stored only the space that comes out."""
+    space, side = facts.observations, facts.stored.model_config.get("dim", 84)
+    if not (isinstance(space, Box) and space == facts.stored.model_space and _is_preprocessed(facts)):
+        return space
+    if space.shape in ((side, side, 1), (side, side, 3)) and (space.low == -1).all():
+        facts.note(f"If the environment's images are {_ATARI_SCREEN}, this policy takes them after RLlib's resizing.")
+    return Box.unbounded(RAM_SHAPE, bounds_known=False) if space.shape == RAM_SHAPE else space
 
 
 def _sampler_steps(facts: Facts) -> tuple[ObservationStep, ...]:
@@ -43,12 +55,19 @@ def _sampler_steps(facts: Facts) -> tuple[ObservationStep, ...]:
             raise Unsupported(
                 f"RLlib resizes {_ATARI_SCREEN} images with OpenCV or scikit-image, which is not implemented"
             )
+        if facts.before(1, 3) and any(
+            isinstance(x, Box) and x.shape == RAM_SHAPE and not x.bounds_known for _, x in leaves(facts.observations)
+        ):
+            facts.note(
+                "128 values are taken as floats. If they are bytes, give the space as Box(0, 255, (128,), uint8)."
+            )
         steps.append(
             Encode(
                 sorted_keys=_writes_sorted(facts),
                 multi_discrete=not facts.before(1, 2),
                 from_start=not facts.before(2, 1),
                 scale_ram=True,
+                ram_wraps=facts.before(1, 3),
                 lone_box=False,
             )
         )
@@ -57,14 +76,13 @@ def _sampler_steps(facts: Facts) -> tuple[ObservationStep, ...]:
         steps += _normalize(facts, stored.filter)
     elif name not in ("NoFilter", None):
         _without_code(facts, f"the observation_filter {name}")
-    frames = stored.model_config.get("num_framestacks")
-    if (
-        type(frames) is int
-        and frames > 1
-        and isinstance(facts.observations, Box)
-        and len(facts.observations.shape) == 2
-    ):
-        steps.append(StackFrames(values.size(frames, "num_framestacks")))
+    # From Ray 1.2 to 1.6 a vision network could stack 2-D frames itself. `num_framestacks` may say "auto", or have
+    # been overruled, so the first kernel tells.
+    kernels = [
+        tensor for name, tensor in stored.tensors.items() if re.search(r"/conv1/kernel$|^_convs\.0\..*weight$", name)
+    ]
+    if kernels and kernels[0].ndim == 4 and isinstance(facts.observations, Box) and len(facts.observations.shape) == 2:
+        steps.append(StackFrames(kernels[0].shape[1 if stored.framework == "torch" else 2]))
     return tuple(steps)
 
 

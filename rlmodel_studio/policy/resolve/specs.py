@@ -66,7 +66,7 @@ def _actions(facts: Facts, architecture: Architecture) -> Actions:
     if is_soft and isinstance(facts.actions, Box) and facts.setting("normalize_actions", True):
         if facts.setting("_use_beta_distribution", False):
             raise Unsupported("the option _use_beta_distribution is not implemented")
-        lowest = -20 if facts.before(1, 2) else -5
+        lowest = -20 if facts.before(1, 4) else -5
         return Actions(squash_mean=True, squash_sample=True, log_std_range=(lowest, 2), finish=finish)
     kind = "direct" if is_dense and not is_soft else "distribution"
     return Actions(kind, finish=finish, shifts_integers=not facts.before(1, 13))

@@ -1,0 +1,127 @@
+"""Times the studio beside the installed RLlib, each side in a new process with its imports.
+
+Usage: python tests/benchmarks/export_speed.py
+It writes three untrained PPO checkpoints with RLlib first. window_speed.py times the click on Export.
+"""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from rlmodel_studio.jobs.embedded import prepare_environment, private_ray
+
+MODELS = {"default": {}, "lstm": {"use_lstm": True}, "cnn": {}}
+MODULE = "learner_group/learner/rl_module/default_policy"
+REPEATS, STEPS = 5, 2000
+WITHOUT_TENSORFLOW = os.environ | {"RLLIB_TEST_NO_TF_IMPORT": "1"}
+
+
+def write_checkpoints(folder):
+    import gymnasium as gym
+    import numpy as np
+    from ray.rllib.algorithms.ppo import PPOConfig
+
+    class Screen(gym.Env):
+        observation_space, action_space = gym.spaces.Box(0, 1, (84, 84, 4), np.float32), gym.spaces.Discrete(6)
+
+        def __init__(self, config=None):
+            self.frame = self.observation_space.sample()
+
+        def reset(self, *, seed=None, options=None):
+            return self.frame, {}
+
+        def step(self, action):
+            return self.frame, 0.0, False, False, {}
+
+    for name, model in MODELS.items():
+        config = PPOConfig().environment(Screen if name == "cnn" else "CartPole-v1").env_runners(num_env_runners=0)
+        algorithm = config.rl_module(model_config=model).build_algo()
+        algorithm.save_to_path(folder / name)
+        algorithm.stop()
+
+
+def rllib_step(checkpoint):
+    """Seconds from observation to action: both connector pipelines and the module, as an EnvRunner runs them."""
+    from ray.rllib.connectors.env_to_module import EnvToModulePipeline
+    from ray.rllib.connectors.module_to_env import ModuleToEnvPipeline
+    from ray.rllib.core.rl_module import RLModule
+    from ray.rllib.env.single_agent_episode import SingleAgentEpisode
+
+    module = RLModule.from_checkpoint(checkpoint / MODULE)
+    inward = EnvToModulePipeline.from_checkpoint(checkpoint / "env_runner/env_to_module_connector")
+    outward = ModuleToEnvPipeline.from_checkpoint(checkpoint / "env_runner/module_to_env_connector")
+    spaces = {"observation_space": module.observation_space, "action_space": module.action_space}
+    episodes = [SingleAgentEpisode(observations=[module.observation_space.sample()], **spaces)]
+
+    def step():
+        shared = {"episodes": episodes, "rl_module": module, "explore": False, "shared_data": {}}
+        return outward(batch=module.forward_inference(inward(**shared)), **shared)
+
+    return median_seconds(step, STEPS)
+
+
+def onnx_step(export):
+    import numpy as np
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(str(export / "model.onnx"))
+    inputs = {"obs": np.load(export / "episode.npz")["obs"][:1]}
+    inputs |= np.load(export / "initial_state.npz") if (export / "initial_state.npz").exists() else {}
+    return median_seconds(lambda: session.run(None, inputs), STEPS)
+
+
+def median_seconds(action, repeats):
+    action()
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        action()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def process_seconds(*command, env=None):
+    return median_seconds(lambda: subprocess.run(command, check=True, capture_output=True, env=env), REPEATS)
+
+
+def in_new_process(job, path):
+    command = [sys.executable, __file__, job, path]
+    return subprocess.run(command, check=True, capture_output=True, text=True, env=WITHOUT_TENSORFLOW).stdout
+
+
+def main():
+    studio = Path(sys.executable).with_name("rlmodel-studio")
+    with tempfile.TemporaryDirectory() as scratch:
+        in_new_process("write", scratch)
+        print("| model | measure | studio | RLlib | times faster |\n| --- | --- | --- | --- | --- |")
+        for name in MODELS:
+            checkpoint, export = Path(scratch, name), Path(scratch, f"{name}-onnx")
+            restore = (
+                f"from ray.rllib.core.rl_module import RLModule; RLModule.from_checkpoint({str(checkpoint / MODULE)!r})"
+            )
+            load = process_seconds(sys.executable, "-c", restore, env=WITHOUT_TENSORFLOW)
+            table = process_seconds(studio, "summary", checkpoint)
+            onnx = process_seconds(studio, "export", checkpoint, "--format", "onnx", "--out", export, "--force")
+            steps = [float(in_new_process(*job).split()[-1]) for job in (("onnx", export), ("rllib", checkpoint))]
+            rows = {"layer table": (table, load), "verified ONNX": (onnx, load), "one step": steps}
+            for measure, (ours, theirs) in rows.items():
+                print(
+                    f"| {name} | {measure} | {ours * 1e3:.4g} ms | {theirs * 1e3:.4g} ms | {theirs / ours:.1f} |",
+                    flush=True,
+                )
+
+
+if __name__ == "__main__":
+    prepare_environment()
+    match sys.argv[1:]:
+        case ["write", folder]:
+            with private_ray(num_cpus=2):
+                write_checkpoints(Path(folder))
+        case [side, path]:
+            print((onnx_step if side == "onnx" else rllib_step)(Path(path)))
+        case _:
+            main()

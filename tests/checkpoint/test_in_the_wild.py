@@ -1,0 +1,250 @@
+"""Checkpoints as people really have them."""
+
+import io
+import json
+import os
+import pickle
+import random
+import shutil
+import sys
+import tarfile
+import zipfile
+
+import numpy as np
+import pytest
+
+import rlmodel_studio as studio
+from rlmodel_studio import StudioError
+from rlmodel_studio.policy.refusals import ChoiceNeeded, NotRecognised, SpacesNeeded
+from tests.cases import case, copy_of, edit_pickle, observations
+
+LAYOUTS = [
+    "ray0.8-ppo-tf-pendulum-filter",
+    "ray1.13-ppo-tf-box-filter-free-log-std",
+    "ray2.3-ppo-torch-connectors-filter",
+    "ray2.9-ppo-torch-policy-only",
+    "ray2.9-ppo-torch-msgpack",
+    "ray2.20-ppo-torch-cartpole",
+    "ray2.40-ppo-torch-continuous-meanstd",
+    "ray2.61-ppo-torch-no-local-runner",
+    "ray2.61-ppo-torch-module-only",
+]
+
+
+def assert_acts_as(name, path, **options):
+    agent = (policy := studio.open(path).policy(**options)).agent()
+    actions = [agent.act(observation) for observation in observations(case(name), policy.observation_space)]
+    np.testing.assert_allclose(actions, case(name).episode["action"], atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_any_file_or_folder_of_a_checkpoint_opens_the_whole(name):
+    for path in case(name).checkpoint.rglob("*"):
+        assert_acts_as(name, path)
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+@pytest.mark.parametrize("kind", ["zip", "gztar", "tar", "renamed"])
+def test_archives_and_renamed_folders(tmp_path, name, kind):
+    folder = copy_of(name, tmp_path / "Läufe").rename(tmp_path / "Läufe" / "最良 run (1)")
+    (folder / "notes.pkl").write_bytes(b"\r\n")
+    (folder / "train.py").write_text("raise SystemExit")
+    if kind == "renamed":
+        (folder / "loop").symlink_to(folder.parent)
+        for path in [*folder.rglob("*"), folder]:
+            path.chmod(0o555)
+    assert_acts_as(name, folder if kind == "renamed" else shutil.make_archive(tmp_path / "packed", kind, folder.parent))
+
+
+def test_a_path_into_one_policy_selects_it():
+    root = case("ray2.61-ppo-torch-multi-agent").checkpoint
+    checkpoint = studio.open(root / "learner_group/learner/rl_module/pilot")
+    assert list(checkpoint.policies) == ["pilot"]
+    assert checkpoint.config["normalize_actions"] is True
+    with pytest.raises(StudioError, match=r"several policies.*pilot, scout"):
+        studio.open(root).policy()
+
+
+def test_a_trial_gives_its_latest_complete_checkpoint(tmp_path):
+    for number, name in [(9, "ray2.9-ppo-torch-msgpack"), (10, "ray2.9-ppo-torch-cartpole-trained")]:
+        shutil.copytree(case(name).checkpoint, tmp_path / f"checkpoint_{number}")
+    (tmp_path / "checkpoint_11").mkdir()
+    checkpoint = studio.open(tmp_path)
+    assert checkpoint.iteration == 19
+    assert "checkpoint_11 is incomplete" in checkpoint.notes[0]
+
+
+def test_the_stored_state_file_path_is_never_followed(tmp_path):
+    folder = copy_of("ray2.9-ppo-torch-cartpole-trained", tmp_path)
+    other = case("ray2.3-ppo-torch-attention").checkpoint / "algorithm_state.pkl"
+    header = json.loads((folder / "rllib_checkpoint.json").read_text()) | {"state_file": str(other)}
+    (folder / "rllib_checkpoint.json").write_text(json.dumps(header), encoding="utf-16")
+    assert (studio.open(folder).iteration, studio.open(folder).release) == (19, "2.9.3")
+
+
+@pytest.mark.parametrize(
+    ("name", "lost"),
+    [("ray2.9-ppo-torch-cartpole-trained", "policies"), ("ray2.61-ppo-torch-defaults", "learner_group")],
+)
+def test_without_weights_the_config_shows_and_what_is_missing_is_named(tmp_path, name, lost):
+    shutil.rmtree(copy_of(name, tmp_path) / lost)
+    checkpoint = studio.open(tmp_path)
+    assert checkpoint.env == "CartPole-v1"
+    with pytest.raises(NotRecognised, match=f"weights are missing.*{lost}"):
+        checkpoint.policy()
+
+
+@pytest.mark.parametrize("later", ["ray2.61-ppo-torch-defaults", "ray2.9-ppo-torch-cartpole-trained"])
+def test_of_two_layouts_in_one_folder_the_later_save_counts(tmp_path, later):
+    for name in ["ray2.61-ppo-torch-defaults", "ray2.9-ppo-torch-cartpole-trained", later]:
+        shutil.copytree(case(name).checkpoint, tmp_path, dirs_exist_ok=True)
+    assert_acts_as(later, tmp_path)
+
+
+def test_a_lone_renamed_file_asks_for_what_it_lacks_and_then_acts_right(tmp_path):
+    name = "ray0.8-ppo-tf-cartpole-defaults"
+    file = shutil.copy(case(name).checkpoint / "checkpoint_1/checkpoint-1", tmp_path / "checkpoint")
+    with pytest.raises(SpacesNeeded) as needed:
+        studio.open(file).policy()
+    spaces = {"observation_space": needed.value.observation_space, "action_space": needed.value.action_space}
+    assert spaces == {"observation_space": "Box(-inf, inf, (4,), float32)", "action_space": "Discrete(2)"}
+    with pytest.raises(ChoiceNeeded, match="activation"):
+        studio.open(file).policy(**spaces).agent()
+    assert_acts_as(name, file, **spaces, assume={"activation": "tanh"})
+
+
+@pytest.mark.parametrize("name", ["ray0.8-ppo-tf-pendulum-filter", "ray1.13-ppo-tf-box-filter-free-log-std"])
+def test_without_result_json_the_users_keys_and_the_releases_defaults_do(tmp_path, name):
+    (copy_of(name, tmp_path) / "result.json").unlink()
+    assert_acts_as(name, tmp_path)
+
+
+@pytest.mark.parametrize(("release", "note"), [("2.99.0", "newer than"), ("3.0.0.dev0", "nightly")])
+def test_an_unknown_release_is_used_with_a_note(tmp_path, release, note):
+    header = copy_of("ray2.61-ppo-torch-continuous-meanstd", tmp_path) / "rllib_checkpoint.json"
+    header.write_text(header.read_text().replace("2.61.0", release))
+    assert_acts_as("ray2.61-ppo-torch-continuous-meanstd", tmp_path)
+    assert note in studio.open(tmp_path).policy().assumptions[0]
+
+
+def test_an_explorations_own_networks_are_not_the_policys(tmp_path):
+    name = "ray2.9-ppo-torch-cartpole-trained"
+    state = copy_of(name, tmp_path) / "policies/default_policy/policy_state.pkl"
+    edit_pickle(state, lambda data: data["weights"].update({"_curiosity_feature_net.0.weight": np.ones((3, 3))}))
+    assert studio.open(state).policy().parameters == case(name).about_policy["parameters"]
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+@pytest.mark.parametrize("damage", ["truncated", "emptied", "pointer"])
+def test_a_damaged_weights_file_is_named(tmp_path, name, damage):
+    folder = copy_of(name, tmp_path)
+    [file] = [
+        p
+        for p in folder.rglob("*")
+        if p.name in ("checkpoint-1", "module_state.pt", "module_state.pkl", "policy_state.pkl", "policy_state.msgpck")
+        and p.parent.name != "rl_module"
+    ]
+    pointer = b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n"
+    file.write_bytes({"truncated": file.read_bytes()[:-200], "emptied": b"", "pointer": pointer}[damage])
+    with pytest.raises(StudioError, match="git lfs pull" if damage == "pointer" else "damaged or incomplete") as error:
+        studio.open(folder)
+    assert error.value.subject == str(file)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("notes.txt", b"hello", "another kind of file"),
+        ("model.pkl", pickle.dumps({"coef": [1]}), "a pickle of something else"),
+        ("model.h5", b"\x89HDF\r\n\x1a\n", "an HDF5 file"),
+        ("broken.zip", b"PK\x03\x04 and no more", "archive is damaged"),
+        ("checkpoint-3", pickle.dumps({"step": 3}), "another Tune trainable"),
+    ],
+)
+def test_another_kind_of_file_is_named(tmp_path, name, content, cause):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(StudioError, match=cause) as error:
+        studio.open(tmp_path / name)
+    assert error.value.subject == str(tmp_path / name)
+
+
+def test_folders_without_a_checkpoint(tmp_path):
+    with pytest.raises(StudioError, match="folder is empty"):
+        studio.open(tmp_path)
+    with pytest.raises(StudioError, match="no such file"):
+        studio.open(tmp_path / "gone")
+    (tmp_path / "loop").symlink_to(tmp_path)
+    (tmp_path / "self").symlink_to(tmp_path / "self")
+    with pytest.raises(StudioError, match="no RLlib checkpoint"):
+        studio.open(tmp_path)
+
+
+def test_an_archive_that_expands_too_far_is_refused(tmp_path):
+    with (
+        zipfile.ZipFile(tmp_path / "bomb.zip", "w", zipfile.ZIP_DEFLATED) as archive,
+        archive.open("algorithm_state.pkl", "w") as member,
+    ):
+        for _ in range(300):
+            member.write(bytes(2**20))
+    with pytest.raises(StudioError, match="expands more than"):
+        studio.open(tmp_path / "bomb.zip")
+
+
+def test_an_archives_paths_and_links_lead_nowhere(tmp_path):
+    target = case("ray2.9-ppo-torch-policy-only").checkpoint / "policy_state.pkl"
+    with tarfile.open(tmp_path / "odd.tar", "w") as archive:
+        archive.addfile(tarfile.TarInfo("../escaped"), io.BytesIO())
+        link = tarfile.TarInfo("policy_state.pkl")
+        link.type, link.linkname = tarfile.SYMTYPE, str(target)
+        archive.addfile(link)
+    with pytest.raises(StudioError, match="no RLlib checkpoint"):
+        studio.open(tmp_path / "odd.tar")
+    assert not (tmp_path.parent / "escaped").exists()
+
+
+def test_a_checkpoint_that_would_run_a_command_opens_and_does_not(tmp_path):
+    class Command:
+        def __reduce__(self):
+            return os.system, (f"touch {tmp_path}/ran",)
+
+    state = copy_of("ray2.9-ppo-torch-policy-only", tmp_path) / "policy_state.pkl"
+    edit_pickle(state, lambda data: data["policy_spec"]["config"].update(env_config={"hook": Command()}))
+    assert studio.open(state).config["env_config"] == {"hook": "<posix.system>"}
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_config_that_doubles_by_sharing_is_refused(tmp_path):
+    shared = []
+    for _ in range(30):
+        shared = [shared, shared]
+    state = copy_of("ray2.9-ppo-torch-policy-only", tmp_path) / "policy_state.pkl"
+    edit_pickle(state, lambda data: data["policy_spec"]["config"].update(env_config=shared))
+    with pytest.raises(StudioError, match="more than the limit"):
+        studio.open(state)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [*LAYOUTS, "ray2.61-ppo-torch-lstm-prev-action", "ray2.34-ppo-torch-multi-agent", "ray2.3-ppo-torch-attention"],
+)
+def test_mutated_files_open_or_are_refused_without_an_import_or_a_write(tmp_path, name):
+    folder, rng, refused = copy_of(name, tmp_path), random.Random(name), 0
+    files = sorted(path for path in folder.rglob("*") if path.is_file() and path.stat().st_size > 100)
+    studio.open(folder)
+    modules, listing = set(sys.modules), set(tmp_path.rglob("*"))
+    for _ in range(int(os.environ.get("FUZZ_ROUNDS", 60))):
+        file = rng.choice(files)
+        data = bytearray(clean := file.read_bytes())
+        for _ in range(rng.randint(1, 4)):
+            data[rng.randrange(len(data))] = rng.choice([rng.randrange(256), *b"N)]}K0"])
+        file.write_bytes(data)
+        try:
+            checkpoint = studio.open(folder)
+            for policy_id in checkpoint.policies:
+                checkpoint.policy(policy_id).summary()
+        except StudioError:
+            refused += 1
+        file.write_bytes(clean)
+    assert refused
+    assert {name.partition(".")[0] for name in set(sys.modules) - modules} <= {"encodings", "numpy"}
+    assert set(tmp_path.rglob("*")) == listing

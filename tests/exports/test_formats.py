@@ -1,0 +1,154 @@
+"""Every format against RLlib's own answers, through the checker that knows only the contract."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+import tensorflow as tf
+from tensorflow.core.protobuf import saved_model_pb2
+
+from rlmodel_studio.exports import numpy_source, onnx_file, saved_model, torch_program
+from rlmodel_studio.exports.formats import FORMATS
+from rlmodel_studio.exports.job import build_export
+from rlmodel_studio.network.graph import PRIMITIVES
+from rlmodel_studio.policy.spec import TraceOptions
+from tests.cases import BUILT_IN, case
+from tests.conformance import first_mismatch
+from tests.exports.helpers import export
+
+LSTM = case("ray1.13-ppo-tf-multiagent-lstm", "policy_agent")
+OLD_ENVS = Path(os.environ.get("ENVS", Path(os.environ.get("TMPDIR", "/tmp"), "envs")))
+
+
+def covering_cases():
+    """For the slow formats: cases that together use each primitive with each dtype and rank that any case does."""
+    seen, chosen = set(), []
+    for found in BUILT_IN:
+        nodes = found.policy().network.nodes
+        uses = {(n.op, n.dtype, len(n.shape), *(nodes[i].dtype for i in n.inputs[:1])) for n in nodes}
+        if uses - seen:
+            seen |= uses
+            chosen.append(found)
+    return chosen
+
+
+SLOW = [(form, found) for found in covering_cases() for form in ("savedmodel", "litert", "torch")]
+
+
+@pytest.mark.parametrize(("form", "case"), [(form, c) for form in ("numpy", "onnx") for c in BUILT_IN] + SLOW, ids=str)
+def test_an_export_gives_rllibs_answers(tmp_path, form, case):
+    folder = export(case.policy(), tmp_path, form)
+    assert first_mismatch(folder, form, case.episode) is None
+    if form == "onnx":
+        onnx.checker.check_model(folder / "model.onnx", full_check=True)
+
+
+@pytest.mark.parametrize("backend", [numpy_source, onnx_file, saved_model, torch_program])
+def test_each_table_has_every_primitive(backend):
+    assert set(backend.TABLE) == set(PRIMITIVES)
+
+
+def run_without(modules, script):
+    blocker = (
+        f"import runpy, sys; sys.modules.update(dict.fromkeys({modules!r})); sys.path.insert(0, {str(script.parent)!r})"
+    )
+    return subprocess.check_output([sys.executable, "-c", f"{blocker}; runpy.run_path({str(script)!r})"], text=True)
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_the_example_plays_rllibs_episode_with_its_runtime_alone(tmp_path, form):
+    folder = export(LSTM.policy(), tmp_path, form)
+    np.savez(folder / "episode.npz", **LSTM.episode)
+    others = {"tensorflow", "torch", "onnxruntime", "ai_edge_litert"} - {FORMATS[form].runtime.replace("-", "_")}
+    printed = run_without(["ray", "rlmodel_studio", *others], folder / "example.py")
+    assert printed.splitlines() == [
+        f"step {time}: action {action}" for time, action in enumerate(LSTM.episode["action"])
+    ]
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_no_path_of_this_machine_is_in_an_export(form):
+    files = build_export(LSTM.policy(), form, TraceOptions()).files
+    places = [str(path).encode() for path in (Path(__file__).parents[2], Path(sys.prefix), "rlmodel-export-")]
+    assert [name for name, data in files.items() if any(place in data for place in places)] == []
+
+
+def test_a_saved_model_has_variables_and_only_operators_that_tensorflow_2_8_knows(tmp_path):
+    folder = export(LSTM.policy(), tmp_path, "savedmodel")
+    shapes = [shape for name, shape in tf.train.list_variables(str(folder / "variables/variables")) if "VALUE" in name]
+    dead_value_branch = 7 * 24 + 24 + 24 * 17 + 17 + 17 + 1
+    assert sum(np.prod(shape) for shape in shapes) == LSTM.about_policy["parameters"] - dead_value_branch
+    model = saved_model_pb2.SavedModel.FromString((folder / "saved_model.pb").read_bytes())
+    functions = model.meta_graphs[0].graph_def.library.function
+    assert not {node.op for function in functions for node in function.node_def} & {"DisableCopyOnRead", "PyFunc"}
+
+
+def test_saved_model_cli_runs_an_export(tmp_path):
+    found = case("ray0.8-ppo-tf-cartpole-defaults")
+    folder = export(found.policy(), tmp_path, "savedmodel")
+    command = [Path(sys.executable).with_name("saved_model_cli"), "run", "--dir", folder, "--tag_set", "serve"]
+    command += [
+        "--signature_def",
+        "serving_default",
+        "--inputs",
+        f"obs={found.episode_file}[obs]",
+        "--outdir",
+        tmp_path,
+    ]
+    subprocess.run(command, check=True, capture_output=True)
+    np.testing.assert_array_equal(np.load(tmp_path / "action.npy"), found.episode["action"])
+
+
+REPLAY = """
+import json, sys
+sys.modules["ray"] = None
+import numpy as np, tensorflow as tf
+for folder, file in json.loads(sys.argv[1]):
+    model, episode = tf.saved_model.load(folder), np.load(file)
+    step = model.signatures["serving_default"]
+    specs = step.structured_input_signature[1]
+    state = model.signatures["initial_state"](batch_size=tf.constant(1)) if "state_in_0" in specs else {}
+    for time in range(12):
+        given = {k: tf.constant(episode[k][time : time + 1], v.dtype) for k, v in specs.items() if k not in state}
+        outputs = step(**given, **state)
+        state = {name: outputs[name.replace("_in_", "_out_")] for name in state}
+        for name in set(outputs) & set(episode):
+            np.testing.assert_allclose(outputs[name][0], episode[name][time], 1e-4, 1e-4)
+    print("matches")
+"""
+
+
+@pytest.mark.old_ray
+@pytest.mark.parametrize("env", ["r086", "r113", "r29"], ids=["tensorflow 2.2", "tensorflow 2.8", "tensorflow 2.15"])
+def test_saved_models_load_in_old_tensorflows(tmp_path, env):
+    cases = covering_cases()
+    folders = [str(export(found.policy(), tmp_path / str(i), "savedmodel")) for i, found in enumerate(cases)]
+    pairs = json.dumps([(folder, str(found.episode_file)) for folder, found in zip(folders, cases, strict=True)])
+    printed = subprocess.check_output([OLD_ENVS / env / "bin/python", "-c", REPLAY, pairs], text=True)
+    assert printed.split() == ["matches"] * len(cases)
+
+
+def test_onnx_is_written_without_tensorflow_or_torch(tmp_path):
+    script = tmp_path / "write.py"
+    policy = f"studio.open({str(LSTM.checkpoint)!r}).policy('policy_agent')"
+    script.write_text(f"import rlmodel_studio as studio; print(studio.export({policy}, r'{tmp_path}/out', 'onnx'))")
+    assert "Matches" in run_without(["tensorflow", "torch", "ray", "PySide6"], script)
+    assert [(opset.domain, opset.version) for opset in onnx.load(tmp_path / "out/model.onnx").opset_import] == [
+        ("", 13)
+    ]
+
+
+def test_the_library_exports_a_saved_model_after_rllib_turned_eager_mode_off(tmp_path):
+    script = f"""
+import ray.rllib, tensorflow, rlmodel_studio as studio
+assert not tensorflow.executing_eagerly()
+studio.export(studio.open({str(LSTM.checkpoint)!r}).policy("policy_agent"), {str(tmp_path / "out")!r})
+"""
+    environment = {key: value for key, value in os.environ.items() if key != "RLLIB_TEST_NO_TF_IMPORT"}
+    subprocess.run([sys.executable, "-c", script], check=True, env=environment)
+    assert first_mismatch(tmp_path / "out", "savedmodel", LSTM.episode) is None
