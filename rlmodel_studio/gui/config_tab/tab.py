@@ -1,27 +1,313 @@
-"""The Config tab."""
+"""The Config tab: which text is open, and saving it. The checker is imported off the GUI thread, on first use."""
 
-import json
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
-from PySide6.QtGui import QFontDatabase
-from PySide6.QtWidgets import QPlainTextEdit, QVBoxLayout, QWidget
+from PySide6.QtCore import QFileSystemWatcher, QTimer
+from PySide6.QtWidgets import QFileDialog, QMessageBox, QTabWidget, QWidget
+
+from rlmodel_studio.checkpoint.model import Checkpoint
+from rlmodel_studio.config.kinds import LANGUAGES, Language
+from rlmodel_studio.config.source import Edit, Source, read_source, write_source
+from rlmodel_studio.errors import StudioError
+from rlmodel_studio.gui.background import Background
+from rlmodel_studio.gui.config_tab.editor import Editor
+from rlmodel_studio.gui.config_tab.panes import FindingsPane, NetworkPane, ValuesPane
+from rlmodel_studio.gui.widgets import basics
+from rlmodel_studio.gui.widgets.notices import Banner, OrEmpty
+from rlmodel_studio.gui.widgets.saving import ask_path
+from rlmodel_studio.releases.tables import release_names
+
+if TYPE_CHECKING:
+    from rlmodel_studio.config.completion import Completion
+    from rlmodel_studio.config.settings import Settings
+    from rlmodel_studio.config.writing import Draft
+    from rlmodel_studio.gui.config_tab.analysis import Analysis
+
+Button = QMessageBox.StandardButton
+_PAUSE_MS = 200  # in typing, before the text is checked
+_KINDS: dict[Language, tuple[str, str]] = {
+    "python": ("py", "Python script"),
+    "yaml": ("yaml", "YAML"),
+    "json": ("json", "JSON"),
+}
+_TEMPLATES = [(algorithm, language) for language in ("python", "yaml") for algorithm in ("PPO", "DQN", "SAC")]
+
+
+def _analysis() -> ModuleType:
+    from rlmodel_studio.gui.config_tab import analysis
+
+    return analysis
 
 
 class ConfigTab(QWidget):
     def __init__(self, parent: QWidget | None = None) -> None:
         super().__init__(parent)
-        self._text = QPlainTextEdit(readOnly=True)
-        self._text.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
-        QVBoxLayout(self).addWidget(self._text)
+        self.source: Source | None = None  # as it was last read or saved
+        self.analysis: Analysis | None = None
+        self._settings: Settings | None = None  # of the last text that parsed
+        self._draft: Draft | None = None  # behind a text that was generated, which can be saved in either language
+        self._checkpoint: tuple[Checkpoint, str] | None = None
+        self._title = ""
+        self.background = Background(self)
+        self._pause = QTimer(self, singleShot=True, interval=_PAUSE_MS)
+        self._pause.timeout.connect(self._check)
+        self._watcher = QFileSystemWatcher(self)
+        self._watcher.fileChanged.connect(self._notice_change)
+        self._build()
+        self.background.failed.connect(self.banner.show_error)
+        self.editor.document().contentsChanged.connect(self._edited)
+        self.editor.cursorPositionChanged.connect(lambda: self.findings.follow(self.editor.line))
+        shortcuts = {
+            "Ctrl+N": self.new_config,
+            "Ctrl+S": self.save,
+            "Ctrl+Shift+S": self.save_as,
+            "Ctrl+.": self.findings.fix,
+        }
+        for keys, pressed in shortcuts.items():
+            basics.add_shortcut(self, keys, pressed)
+        self._show_state()
 
-    def show_checkpoint(self, checkpoint: Any, policy_id: str) -> None:
-        """Shows the config of one of a checkpoint's policies."""
-        self._text.setPlainText(json.dumps(checkpoint.policies[policy_id].config, indent=2, default=str))
+    def _build(self) -> None:
+        self.banner, self.editor = Banner(), Editor(self._completions)
+        self.findings = FindingsPane(self._go_to, self._apply)
+        self.network, self.values = NetworkPane(self._pause.start), ValuesPane(self._go_to)
+        self.side = QTabWidget()
+        self.side.addTab(self.network, "Network")
+        self.side.addTab(self.values, "Effective values")
+        templates = {f"{name}, {_KINDS[kind][1]}": partial(self.new_config, name, kind) for name, kind in _TEMPLATES}
+        self.save_button = basics.tool_button("Save", "save", self.save, show_name=True)
+        self.save_as_button = basics.tool_button("Save as…", "save", self.save_as, show_name=True)
+        self.back_button = basics.button("Checkpoint's config", self._return_to_checkpoint)
+        self.name = basics.label()
+        self.name.setMinimumWidth(40)
+        self.config_choice = basics.combo("Config", chosen=self._check)
+        self.release = basics.combo("Ray release", ["Automatic", *reversed(release_names())], self._check)
+        self.release.setToolTip("The Ray release that will run this config")
+        toolbar = basics.row(
+            basics.menu_button("New", "copy", templates),
+            basics.tool_button("Open…", "open", self._ask_open, show_name=True),
+            *(self.save_button, self.save_as_button, self.name, None, self.back_button, self.config_choice),
+            *(basics.label("Ray"), self.release),
+        )
+        left = basics.splitter("config-text", (self.editor, 3), (self.findings, 1), vertical=True)
+        panes = basics.splitter("config-panes", (left, 3), (self.side, 2))
+        self.content = OrEmpty(
+            panes, "No config is open", "Drop a script, a YAML file or params.json here, or choose New."
+        )
+        basics.column(toolbar, self.banner, self.content, on=self, margin=8).setStretch(2, 1)
+
+    @property
+    def is_modified(self) -> bool:
+        return self.source is not None and self.editor.text() != self.source.text
+
+    def show_checkpoint(self, checkpoint: Checkpoint, policy_id: str) -> None:
+        """Shows what one policy's config changes from the defaults, unless that would replace unsaved work."""
+        self._checkpoint = checkpoint, policy_id
+        if self.is_modified or "open" in self.background.tasks:
+            self._show_state()
+            return
+
+        def show(found: "tuple[Draft, tuple[str, str]]") -> None:
+            if not self.is_modified:
+                self._show_draft(found[0], "yaml", f"From the checkpoint: {policy_id}", found[1])
+
+        self.background.run("draft", "", lambda _: _analysis().checkpoint_draft(checkpoint, policy_id), show)
+
+    def _return_to_checkpoint(self) -> None:
+        if self._checkpoint and self.confirm_close():
+            self.source = None
+            self.show_checkpoint(*self._checkpoint)
+
+    def new_config(self, algorithm: str = "PPO", language: Language = "python") -> None:
+        def make(_: object) -> "Draft":
+            from rlmodel_studio.config.check import default_release
+            from rlmodel_studio.config.writing import template
+
+            return template(algorithm, release or default_release())
+
+        if self.confirm_close():
+            release = self._chosen_release
+            self.background.cancel("draft")
+            self.background.run("open", "", make, lambda draft: self._show_draft(draft, language, "New config"))
 
     def open_file(self, path: Path) -> None:
-        self._text.setPlainText(path.read_text(encoding="utf-8-sig", errors="replace"))
+        if self.confirm_close():
+            try:
+                self._show(read_source(path.absolute()), path.name)
+            except StudioError as error:
+                self.banner.show_error(error)
+
+    def _ask_open(self) -> None:
+        kinds = f"Configs ({' '.join(f'*{suffix}' for suffix in LANGUAGES)})"
+        if path := QFileDialog.getOpenFileName(self, "Open a config", "", kinds)[0]:
+            self.open_file(Path(path))
+
+    def _show_draft(self, draft: "Draft", language: Language, title: str, spaces: tuple[str, str] = ("", "")) -> None:
+        self._show(Source(draft.text(language), language), title, spaces)
+        self._draft = draft
+        self._show_state()
+
+    def _show(self, source: Source, title: str, spaces: tuple[str, str] = ("", "")) -> None:
+        for task in ("open", "draft"):
+            self.background.cancel(task)
+        self._draft = self._settings = self.analysis = None
+        self._remember(source, title)
+        self.editor.load(source.text, source.language == "yaml")
+        self.network.set_spaces(spaces)
+        self.network.show_networks({}, [])
+        self.values.show_rows([])
+        self.config_choice.clear()
+        self.content.show_content()
+        self._check()
+
+    def _remember(self, source: Source, title: str) -> None:
+        self.source, self._title = source, title
+        self.banner.hide()
+        if self._watcher.files():
+            self._watcher.removePaths(self._watcher.files())
+        if source.path:
+            self._watcher.addPath(str(source.path))
+        self._show_state()
+
+    def _show_state(self) -> None:
+        self.name.setText(self._title + (" (not saved)" if self.is_modified else ""))
+        self.name.setToolTip(basics.tooltip(str(self.source.path or "") if self.source else ""))
+        self.save_button.setEnabled(self.source is not None and (self.is_modified or not self.source.path))
+        self.save_as_button.setEnabled(self.source is not None)
+        self.back_button.setVisible(
+            bool(self._checkpoint) and (self.is_modified or not self._title.startswith("From "))
+        )
+        self.config_choice.setVisible(self.config_choice.count() > 1)
+
+    @property
+    def _chosen_release(self) -> str | None:
+        return self.release.currentText() if self.release.currentIndex() else None
+
+    def _edited(self) -> None:
+        self._show_state()
+        self._pause.start()
+
+    def _check(self) -> None:
+        self._pause.stop()
+        if self.source:
+            source = replace(self.source, text=self.editor.text())
+            request = source, self._chosen_release, self.config_choice.currentIndex(), self.network.given
+            self.background.run("check", "", lambda _: _analysis().analyse(*request), self._show_analysis)
+
+    def _show_analysis(self, analysis: "Analysis") -> None:
+        if analysis.source.text != self.editor.text():
+            return  # its offsets are stale, and the next check is on its way
+        self.analysis = analysis
+        self.editor.mark(analysis.findings[:200])
+        self.findings.show_analysis(analysis, self.editor.line)
+        if analysis.release:
+            self._settings, chosen = analysis.settings, self.config_choice.currentIndex()
+            self.release.setItemText(0, "Automatic" if self._chosen_release else f"{analysis.release} (automatic)")
+            self.release.setSizeAdjustPolicy(self.release.SizeAdjustPolicy.AdjustToContents)
+            self.config_choice.clear()
+            self.config_choice.addItems(analysis.config_names)
+            self.config_choice.setCurrentIndex(min(max(chosen, 0), len(analysis.config_names) - 1))
+            self.network.show_networks(analysis.networks, analysis.assumptions)
+            self.values.show_rows(analysis.values)
+        self._show_state()
+
+    def _completions(self, before: str) -> "tuple[str, list[Completion]]":
+        if not (self._settings and self.source):
+            return "", []
+        from rlmodel_studio.config.completion import completions, typed
+
+        return typed(before), completions(before, self.source.language, self._settings)
+
+    def _go_to(self, line: int) -> None:
+        self.editor.go_to(line)
+        self.editor.setFocus()
+
+    def _apply(self, edits: Sequence[Edit]) -> None:
+        if self.analysis and self.analysis.source.text == self.editor.text():
+            self.editor.apply(edits)
+            self.editor.setFocus()  # so that Ctrl+Z undoes it
+            self._check()
+
+    def _on_disk(self) -> Source | None:
+        try:
+            return read_source(self.source.path) if self.source and self.source.path else None
+        except StudioError:
+            return None
+
+    def _notice_change(self, path: str) -> None:
+        if Path(path).exists():
+            self._watcher.addPath(path)  # an editor that saves by renaming leaves a new file to watch
+        current = self._on_disk()
+        if not self.source or (current and current.text == self.source.text):
+            return
+        if current and not self.is_modified:
+            line, self.source = self.editor.line, current
+            self.editor.apply([Edit(0, len(self.editor.text()), current.text)])
+            self.editor.go_to(line)
+        else:
+            cause = "it has changed on disk" if current else "it can no longer be read"
+            self.banner.show_error(
+                StudioError(path, cause, "Your text is kept here; Save asks before replacing a change.")
+            )
+
+    def save(self) -> bool:
+        """Whether the text is now on disk."""
+        if not (self.source and self.source.path):
+            return self.save_as()
+        current = self._on_disk()
+        if current and current.text != self.source.text:
+            question = "The file has changed on disk since it was opened. Replace that version with yours?"
+            if self._ask(question, Button.Save | Button.Cancel) != Button.Save:
+                return False
+        return self._write(replace(self.source, text=self.editor.text()), self.source.path)
+
+    def save_as(self) -> bool:
+        if not self.source:
+            return False
+        draft = self._current_draft()
+        languages: list[Language] = [self.source.language, "yaml", "python"] if draft else [self.source.language]
+        path = ask_path(
+            self, self.source.path.stem if self.source.path else "config", dict(map(_KINDS.__getitem__, languages))
+        )
+        if not path:
+            return False
+        language = LANGUAGES.get(path.suffix.lower())
+        if language == self.source.language:
+            return self._write(replace(self.source, text=self.editor.text()), path)
+        if not (draft and language and language in languages):
+            next_step = f"Give it the suffix .{_KINDS[self.source.language][0]}."
+            self.banner.show_error(StudioError(path, "this text cannot be saved in another language", next_step))
+            return False
+        converted = Source(draft.text(language), language)
+        if saved := self._write(converted, path):
+            self.editor.load(converted.text, language == "yaml")
+        return saved
+
+    def _current_draft(self) -> "Draft | None":
+        """What can be written in either language: a generated text, for as long as it is not edited."""
+        unchanged = self._draft and self.source and self._draft.text(self.source.language) == self.editor.text()
+        return self._draft if unchanged else None
+
+    def _write(self, source: Source, path: Path) -> bool:
+        try:
+            write_source(source, path)
+        except StudioError as error:
+            self.banner.show_error(error)
+            return False
+        self._remember(replace(source, path=path), path.name)
+        return True
 
     def confirm_close(self) -> bool:
-        """Whether the window may close: false if the user chose to keep unsaved work open."""
-        return True
+        """Whether the text may go: false if the user chose to keep unsaved work open."""
+        if not self.is_modified:
+            return True
+        answer = self._ask("The config has changes that are not saved.", Button.Save | Button.Discard | Button.Cancel)
+        return self.save() if answer == Button.Save else answer == Button.Discard
+
+    def _ask(self, question: str, buttons: Button) -> Button:
+        return QMessageBox.warning(self, "Config", question, buttons, Button.Cancel)

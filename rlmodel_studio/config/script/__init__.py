@@ -1,0 +1,1 @@
+"""Follows a Python script by its syntax tree, without running it, to the configs that it makes."""

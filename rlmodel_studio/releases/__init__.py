@@ -1,0 +1,1 @@
+"""What each Ray release accepts: its keys, types, defaults and renames."""
