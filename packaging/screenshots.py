@@ -108,6 +108,7 @@ def main():
     app = QApplication([])
     app.setFont(QFont(app.font().family(), 9))
     with tempfile.TemporaryDirectory(prefix="demo-") as scratch:
+        os.environ["HOME"] = scratch
         camera = Camera(out, Path(scratch))
         try:
             tour(camera)

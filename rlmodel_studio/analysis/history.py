@@ -14,7 +14,6 @@ from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.files.source import Source
 
 MOST_CHECKPOINTS = 30  # A longer trial is sampled evenly.
-_BINS = 40
 
 
 @dataclass(frozen=True)
@@ -32,9 +31,18 @@ class Moment:
 class History:
     moments: dict[str, list[Moment]] = field(default_factory=dict)  # By stored name, oldest first.
 
+    @property
+    def has_change(self) -> bool:
+        """Whether it spans two checkpoints, so that a change could show."""
+        return any(len(moments) > 1 for moments in self.moments.values())
+
     def until(self, iteration: int | None) -> "History":
         kept = {name: [m for m in moments if m.iteration <= (iteration or 0)] for name, moments in self.moments.items()}
         return History(kept)
+
+
+def _bins(tensor: Array) -> int:
+    return int(np.clip(1.5 * np.sqrt(tensor.size), 6, 40))
 
 
 def trial_checkpoints(source: Source, path: str) -> list[tuple[int, Source]]:
@@ -64,7 +72,7 @@ def read_history(checkpoints: list[tuple[int, Source]], policy_id: str, progress
             for name, tensor in stored.tensors.items() if stored else ():
                 if first.setdefault(name, tensor).shape == tensor.shape:
                     changes = change(previous.get(name, tensor), tensor), change(first[name], tensor)
-                    moment = Moment(iteration, statistics(tensor).norm, *changes, histogram(tensor, _BINS))
+                    moment = Moment(iteration, statistics(tensor).norm, *changes, histogram(tensor, _bins(tensor)))
                     history.moments.setdefault(name, []).append(moment)
                     previous[name] = tensor
     return history

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import PurePath
 from typing import cast
 
 from rlmodel_studio.checkpoint.model import Checkpoint, StoredPolicy
@@ -73,6 +74,13 @@ class Model:
     @property
     def policy(self) -> Policy | None:
         return self.outcome if isinstance(self.outcome, Policy) else None
+
+    @property
+    def title(self) -> str:
+        """The checkpoint's folder and the one above it."""
+        parts = PurePath(self.checkpoint.path).parts
+        is_file_in_folder = len(parts) > 1 and parts[-2].startswith("checkpoint_")
+        return "/".join(parts[-3:-1] if is_file_in_folder else parts[-2:])
 
     @property
     def obstacle(self) -> StudioError | None:

@@ -1,7 +1,5 @@
 """The Compare tab: the open checkpoint beside a baseline, in config, tensors and behaviour."""
 
-from pathlib import PurePath
-
 import numpy as np
 from PySide6.QtWidgets import QDoubleSpinBox, QFileDialog
 
@@ -182,7 +180,7 @@ def _describe(model: Model | None) -> str:
         f"iteration {checkpoint.iteration}" * bool(checkpoint.iteration),
         model.stored.id,
     ]
-    return f"{'/'.join(PurePath(checkpoint.path).parts[-2:])}  ({', '.join(filter(None, facts))})"
+    return f"{model.title}  ({', '.join(filter(None, facts))})"
 
 
 def _setting_row(setting: SettingDifference) -> Row:

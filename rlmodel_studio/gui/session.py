@@ -8,7 +8,7 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from rlmodel_studio.analysis.model import Answers, Model
-from rlmodel_studio.checkpoint.experiments.scan import Scanner, is_within, trial_around
+from rlmodel_studio.checkpoint.experiments.scan import Scanner, descend, is_within, trial_around
 from rlmodel_studio.checkpoint.locate import SeveralCheckpoints
 from rlmodel_studio.checkpoint.model import Checkpoint
 from rlmodel_studio.checkpoint.read import read_checkpoint
@@ -136,7 +136,7 @@ class Session(QObject):
         path = model.checkpoint.path
         if is_within(path, str(source)) and path != str(source):
             found.scanners.append(Scanner(source))
-            source = _descend(source, path)
+            source = descend(source, path)
         elif around := trial_around(source):
             found.scanners.append(Scanner(around, depth=0))
         found.models.append((source, model))
@@ -161,12 +161,6 @@ class Session(QObject):
     def _show(self, source: Source, model: Model) -> None:
         self.source, self.model = source, model
         self.changed.emit()
-
-
-def _descend(source: Source, path: str) -> Source:
-    for name in path[len(str(source)) + 1 :].replace("\\", "/").split("/"):
-        source = source / name
-    return source
 
 
 def _question(source: Source, checkpoint: Checkpoint, policy_id: str) -> tuple[str, str | None, str]:

@@ -58,17 +58,21 @@ DARK = Colors(
 )
 
 _STYLE = """
-QToolBar {{ border: 0; padding: 6px 8px 2px; spacing: 6px; }}
 QTabWidget::pane {{ border: 0; border-top: 1px solid {c.border}; }}
 QTabBar {{ qproperty-drawBase: 0; }}
-QTabBar::tab {{ padding: 7px 16px; border: 0; border-bottom: 2px solid transparent; color: {c.muted}; }}
+QTabBar::tab {{ padding: 11px 16px 9px; border: 0; border-bottom: 2px solid transparent; color: {c.muted}; }}
 QTabBar::tab:selected {{ color: {c.text}; border-bottom-color: {accent}; }}
 QTabBar::tab:hover, QTabBar::tab:focus {{ color: {c.link}; }}
 QTreeView, QGraphicsView, QTextBrowser {{ border: 1px solid {c.border}; }}
 QTreeView:focus {{ border-color: {accent}; }}
+QTreeView::item {{ padding: 3px 5px; }}
+QTreeView::item:selected {{ background: {c.selection}; color: {c.text}; }}
+QToolButton::menu-indicator {{ image: none; }}
 QHeaderView::section {{
-    background: {c.base}; color: {c.muted}; border: 0; border-bottom: 1px solid {c.border}; padding: 5px 6px;
+    background: {c.base}; color: {c.muted}; border: 0; border-bottom: 1px solid {c.border}; padding: 4px 8px;
 }}
+QLineEdit[framed=true] {{ background: {c.base}; border: 1px solid {c.border}; border-radius: 4px; padding: 3px; }}
+QLineEdit[framed=true]:focus {{ border-color: {accent}; }}
 QSplitter::handle {{ background: transparent; }}
 QPushButton[primary=true] {{ background: {accent}; color: white; border: 2px solid {accent}; border-radius: 5px;
     padding: 4px 16px; font-weight: 600; }}

@@ -1,7 +1,7 @@
 """The main window. It puts the parts together, and takes whatever is dropped on it."""
 
 from collections.abc import Sequence
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from PySide6.QtCore import QEvent, QObject, QSize, Qt, QTimer
 from PySide6.QtGui import QAction, QCloseEvent, QDropEvent, QGuiApplication, QKeySequence
@@ -186,7 +186,7 @@ class MainWindow(QMainWindow):
         self.export_button.setIcon(theme.icon("export"))
         corner = QWidget()
         opening = tool_button("Open…", "open", self.ask_folder, show_name=True)
-        row(self.name, self.policy, opening, self.export_button, on=corner).setContentsMargins(0, 0, 8, 3)
+        row(self.name, self.policy, opening, self.export_button, on=corner).setContentsMargins(0, 4, 8, 5)
         return corner
 
     def _last_place(self) -> str:
@@ -211,7 +211,7 @@ class MainWindow(QMainWindow):
         self.export_button.setText(f"Export {count:,}…" if count > 1 else "Export…")
         self.policy.clear()
         self.policy.setVisible(model is not None and len(model.checkpoint.policies) > 1)
-        name = "/".join(PurePath(model.checkpoint.path).parts[-2:]) if model else ""
+        name = model.title if model else ""
         self.name.setText(self.name.fontMetrics().elidedText(name, Qt.TextElideMode.ElideMiddle, 260))
         self.setWindowTitle(f"{name} – {_TITLE}" if model else _TITLE)
         if model:

@@ -13,6 +13,8 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, NoReturn
 
@@ -21,6 +23,13 @@ from rlmodel_studio.jobs import embedded, execution, messages
 from rlmodel_studio.jobs.messages import Cancel, Event, Failed, Lane, Progress, Ready, Run, Started, Stopped, Warm
 
 _HEALTH_CHECK_SECONDS = 0.5
+
+
+@dataclass
+class _Pool:
+    idle: list[Any] = field(default_factory=list)
+    warming: int = 0
+    waiting: int = 0  # Jobs.
 
 
 class Driver:
@@ -34,8 +43,8 @@ class Driver:
         # A crash must not be run again. Actors reserve no CPU, since they are idle for most of their lives.
         self._task = ray.remote(max_retries=0)(execution.execute)
         self._actor = ray.remote(num_cpus=0, scheduling_strategy="SPREAD")(execution.LaneActor)
-        self._lock, self._pipe_lock = threading.Lock(), threading.Lock()
-        self._idle: dict[Lane, list[Any]] = defaultdict(list)
+        self._changed, self._pipe_lock = threading.Condition(), threading.Lock()
+        self._pools: dict[Lane, _Pool] = defaultdict(_Pool)
         self._stoppers: dict[int, Callable[[], None]] = {}  # Of the jobs that are still wanted.
 
     def serve(self, requests: "queue.SimpleQueue[Run | Cancel | Lane]") -> None:
@@ -45,42 +54,57 @@ class Driver:
                 request = requests.get(timeout=_HEALTH_CHECK_SECONDS)
             except queue.Empty:
                 continue
-            with self._lock:
+            with self._changed:
                 if isinstance(request, Lane):
-                    self._idle[request].append(self._new_actor(request))
+                    self._add_actor(request)
                 elif isinstance(request, Run):
                     self._stoppers[request.id] = lambda: None
                     threading.Thread(target=self._relay, args=(request,), daemon=True).start()
                 elif stop := self._stoppers.pop(request.id, None):
                     stop()
+                    self._changed.notify_all()
 
     def _send(self, event: Event) -> None:
         with self._pipe_lock, suppress(OSError):
             messages.send(self._answers, event)
 
-    def _new_actor(self, lane: Lane) -> Any:
-        actor = self._actor.remote()
-        warming = actor.warm_up.remote(lane.warm_up).future()
-        warming.add_done_callback(lambda future: None if future.exception() else self._send(Warm(lane)))
-        return actor
+    def _add_actor(self, lane: Lane) -> None:
+        """It joins the idle ones when its warm-up is over. If that failed, the next job will meet the cause itself."""
 
-    def _launch(self, run: Run) -> tuple[Any, Any]:
-        """Starts the job, and notes how to stop it. Only force stops native code, and actors can only be killed."""
-        if run.lane is None:
-            stream = self._task.remote(run)
-            self._stoppers[run.id] = lambda: self._ray.cancel(stream, force=True)
-            return stream, None
-        actor = self._idle[run.lane].pop() if self._idle[run.lane] else self._new_actor(run.lane)
-        self._stoppers[run.id] = lambda: self._ray.kill(actor)
-        return actor.execute.remote(run), actor
+        def join() -> None:
+            self._ray.wait([ready])
+            with self._changed:
+                self._pools[lane].warming -= 1
+                self._pools[lane].idle.append(actor)
+                self._changed.notify_all()
+            self._send(Warm(lane))
+
+        actor = self._actor.remote()
+        self._pools[lane].warming += 1
+        ready = actor.warm_up.remote(lane.warm_up)
+        threading.Thread(target=join, daemon=True).start()
+
+    def _take_actor(self, job_id: int, lane: Lane) -> Any:
+        """Whichever is free first: a busy actor often finishes long before a new one is warm. None if cancelled."""
+        pool = self._pools[lane]
+        pool.waiting += 1
+        if len(pool.idle) + pool.warming < pool.waiting:
+            self._add_actor(lane)
+        self._changed.wait_for(lambda: pool.idle or job_id not in self._stoppers)
+        pool.waiting -= 1
+        return pool.idle.pop() if job_id in self._stoppers else None
 
     def _relay(self, run: Run, may_retry: bool = True) -> None:
         outcome, started, actor = None, False, None
         try:
-            with self._lock:
+            with self._changed:
+                actor = self._take_actor(run.id, run.lane) if run.lane else None
                 if run.id not in self._stoppers:
                     return
-                stream, actor = self._launch(run)
+                stream = (actor.execute if actor else self._task).remote(run)
+                # Only force stops native code, and an actor can only be killed.
+                stop = partial(self._ray.kill, actor) if actor else partial(self._ray.cancel, stream, force=True)
+                self._stoppers[run.id] = stop
             for reference in stream:
                 event = self._ray.get(reference)
                 if isinstance(event, Started | Progress):
@@ -91,17 +115,18 @@ class Driver:
         except Exception as error:
             if self._is_broken():
                 return  # This process is about to end, and the runner then deals with all of its jobs.
-            if may_retry and not started:  # The worker died while idle, so nothing has run yet.
+            if may_retry and not started and run.id in self._stoppers:  # The worker died while idle.
                 return self._relay(run, may_retry=False)
             actor = None
             crash = StudioError("The job", "its worker process died", "Run it again; the job's log has the details.")
             outcome = outcome or Failed(run.id, crash, str(error))
-        with self._lock:
+        with self._changed:
             is_wanted = self._stoppers.pop(run.id, None) is not None
             if run.lane and actor and is_wanted:
-                self._idle[run.lane].append(actor)
-            elif run.lane and run.lane.warm_up and not self._idle[run.lane]:
-                self._idle[run.lane].append(self._new_actor(run.lane))
+                self._pools[run.lane].idle.append(actor)
+                self._changed.notify_all()
+            elif run.lane:
+                self._add_actor(run.lane)
         if is_wanted and outcome:
             self._send(outcome)
 

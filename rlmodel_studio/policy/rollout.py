@@ -27,6 +27,7 @@ from rlmodel_studio.spaces.text import parse_space
 
 MAX_EPISODE_STEPS = 30_000  # Some environments never end an episode.
 _REPLAY_BATCH = 128
+_SAMPLING_SEEDS = 2**32  # With the environment's own seed, both would draw the same numbers.
 
 Arrays = dict[str, Array]
 Recording = Arrays  # One episode: `obs` or `obs_<path>`, and `prev_reward`, with time as the first axis.
@@ -55,16 +56,22 @@ def open_env(environment: Environment, policy: Policy, render: bool = False) -> 
     """The gymnasium environment, if its spaces fit the policy's. A retired version gives way to the current one."""
     import gymnasium
 
-    if render:  # Frames are drawn in memory, so pygame needs neither a screen nor a sound card.
-        os.environ.update(SDL_VIDEODRIVER="dummy", SDL_AUDIODRIVER="dummy", PYGAME_HIDE_SUPPORT_PROMPT="1")
-    options = {**environment.options, "render_mode": "rgb_array" if render else None}
-    options = {key: value for key, value in options.items() if key != "render_mode" or value}
+    options = {key: value for key, value in environment.options.items() if key != "render_mode"}
+
+    def make(env_id: str, **rendering: str) -> Any:
+        try:
+            return gymnasium.make(env_id, disable_env_checker=True, **options, **rendering)
+        except gymnasium.error.DeprecatedEnv:
+            return gymnasium.make(env_id.rpartition("-v")[0], disable_env_checker=True, **options, **rendering)
+
     try:
         with warnings.catch_warnings(action="ignore"):
-            try:
-                env = gymnasium.make(environment.id, disable_env_checker=True, **options)
-            except gymnasium.error.DeprecatedEnv:
-                env = gymnasium.make(environment.id.rpartition("-v")[0], disable_env_checker=True, **options)
+            env = make(environment.id)
+            if render and "rgb_array" in env.metadata.get("render_modes", ()):
+                env.close()
+                # Frames are drawn in memory, so pygame needs neither a screen nor a sound card.
+                os.environ.update(SDL_VIDEODRIVER="dummy", SDL_AUDIODRIVER="dummy", PYGAME_HIDE_SUPPORT_PROMPT="1")
+                env = make(environment.id, render_mode="rgb_array")
     except Exception as error:  # An environment's constructor may raise anything.
         advice = "Give the id of an installed environment, or `my_module:MyEnv-v0` for one that your module registers."
         raise StudioError(environment.id, f"gymnasium cannot make this environment ({error})", advice) from error
@@ -110,7 +117,7 @@ class _RememberingRun(NumpyRun):
 
 def run_episode(policy: Policy, env: Any, seed: int, sample: bool = False) -> Iterator[Step]:
     """The seed fixes the environment and the sampling. The episode is cut at MAX_EPISODE_STEPS."""
-    run = _RememberingRun(policy.trace(TraceOptions(sample=sample)), policy.weights, seed)
+    run = _RememberingRun(policy.trace(TraceOptions(sample=sample)), policy.weights, seed + _SAMPLING_SEEDS)
     agent = Agent(run, policy.observation_space, policy.action_space)
     observation, reward = env.reset(seed=seed)[0], 0.0
     for _ in range(MAX_EPISODE_STEPS):

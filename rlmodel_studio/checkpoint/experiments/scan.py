@@ -113,6 +113,14 @@ def is_within(path: str, folder: str) -> bool:
     return path.startswith(folder) and path[len(folder) : len(folder) + 1] in ("", "/", "\\")
 
 
+def descend(source: Source, path: str) -> Source:
+    """What lies at `path`, if that is below `source`, and else `source`."""
+    below = path.removeprefix(str(source)) if is_within(path, str(source)) else ""
+    for name in filter(None, below.replace(os.sep, "/").split("/")):
+        source = source / name
+    return source
+
+
 def _unsettled(trial: Trial) -> list[SavedCheckpoint]:
     return [saved for saved in trial.checkpoints if not saved.is_complete or saved is trial.checkpoints[-1]]
 

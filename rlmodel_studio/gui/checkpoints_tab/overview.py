@@ -1,12 +1,15 @@
 """The facts about the open checkpoint."""
 
+import re
 from html import escape
+from pathlib import Path
 
 from PySide6.QtCore import QEvent, Signal
 from PySide6.QtGui import QTextOption
 from PySide6.QtWidgets import QTextBrowser
 
 from rlmodel_studio.analysis.model import Model
+from rlmodel_studio.checkpoint.experiments.scan import is_within
 from rlmodel_studio.gui.theme import colors
 from rlmodel_studio.policy.refusals import ChoiceNeeded, SpacesNeeded
 
@@ -42,6 +45,12 @@ def _text(value: object) -> str:
     return escape(text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}…")
 
 
+def _space(space: object) -> str:
+    """With its bounds rounded, and the largest float32, which gym has for no bound, as infinity."""
+    text = str(space or "not saved").replace("3.4028235e+38", "inf")
+    return re.sub(r"\d+\.\d{4,}(?![\de])", lambda number: f"{float(number[0]):.4g}", text)
+
+
 def _section(title: str, facts: dict[str, object]) -> str:
     rows = "".join(
         f"<tr><td width='104' style='color: {colors().muted}'>{name}</td><td>{_text(value)}</td></tr>"
@@ -72,10 +81,9 @@ def _page(model: Model) -> str:
         + " …" * (len(checkpoint.policies) > _MOST_POLICIES),
     }
     network: dict[str, object] = {
-        "Observations": policy.observation_space if policy else stored.observation_space or "not saved",
-        "Actions": policy.action_space if policy else stored.action_space or "not saved",
+        "Observations": _space(policy.observation_space if policy else stored.observation_space),
+        "Actions": _space(policy.action_space if policy else stored.action_space),
         "Parameters": sum(layer.parameters for layer in model.layers),
-        "Tensors": len(stored.tensors),
     }
     if policy:
         network["Memory"] = (
@@ -87,9 +95,14 @@ def _page(model: Model) -> str:
     counts = [stats.count for each in stored.filters.values() for stats in each.stats]
     network["Filter"] = f"mean and deviation of {counts[0]:,} observations" if counts else "none"
     notes = "".join(f"<li>{escape(note)}</li>" for note in (*checkpoint.notes, *(policy.assumptions if policy else ())))
+    path = (
+        f"~{checkpoint.path.removeprefix(home)}"
+        if is_within(checkpoint.path, home := str(Path.home()))
+        else checkpoint.path
+    )
     return (
         f"<h2>{_text(title)}</h2>{state}{_section('Checkpoint', about)}"
         f"{_section(f'Policy {_text(stored.id)}', network)}"
         + (f"<h4>Notes and assumptions</h4><ul style='margin-left: -24px'>{notes}</ul>" if notes else "")
-        + f"<p style='color: {theme.muted}'><small>{escape(checkpoint.path)}</small></p>"
+        + f"<p style='color: {theme.muted}'><small>{escape(path)}</small></p>"
     )

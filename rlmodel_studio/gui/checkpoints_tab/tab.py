@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 
-from PySide6.QtCore import Signal
+from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from rlmodel_studio.checkpoint.experiments.best import Best, best_checkpoint
@@ -22,8 +22,6 @@ from rlmodel_studio.gui.widgets.rows import text_of
 
 
 class CheckpointsTab(Page):
-    """Beside the overview stands the experiment, or for a checkpoint that is on its own, its network."""
-
     evaluation_wanted = Signal()
     comparison_wanted = Signal()
     layers_wanted = Signal()
@@ -43,12 +41,11 @@ class CheckpointsTab(Page):
         self.compare = button("Compare two", self._compare)
         self.compare.setToolTip("Select two trials or checkpoints")
         listing = panel(row(self.filter, self.best, self.evaluate, self.compare), self.tree)
-        self._beside = QStackedWidget()
-        self._beside.addWidget(splitter("trials", (listing, 4), (self.curves, 5), vertical=True))
-        self._beside.addWidget(self.graph)
+        self._experiment = splitter("trials", (listing, 1), (self.curves, 1), vertical=True)
+        self._details = splitter("", (self.overview, 1), (self.graph, 1), vertical=True)
         self._pages = QStackedWidget()
         self._pages.addWidget(welcome)
-        self._pages.addWidget(splitter("checkpoints", (self._beside, 7), (self.overview, 3)))
+        self._pages.addWidget(splitter("checkpoints", (self._experiment, 7), (self._details, 3)))
         column(self._pages, on=self, margin=8)
         session.browsing.connect(self._browse)
         self.tree.updated.connect(self._catch_up)
@@ -75,7 +72,8 @@ class CheckpointsTab(Page):
         model = self.session.model
         self._pages.setCurrentIndex(1 if model or self._is_browsing else 0)
         self.overview.show_model(model)
-        self._show_beside()
+        self.graph.show_nodes(graph_nodes(model) if model else [])
+        self._arrange()
         self._select_open()
         self.curves.mark_open(model.checkpoint.path if model else "")
 
@@ -86,16 +84,18 @@ class CheckpointsTab(Page):
         self.tree.follow(scanners)
         self._show_curves()
 
-    def _show_beside(self) -> None:
-        model = self.session.model
-        self._beside.setCurrentIndex(0 if self._is_browsing or not model else 1)
-        if model and not self._is_browsing:
-            self.graph.show_nodes(graph_nodes(model))
+    def _arrange(self) -> None:
+        """A checkpoint on its own has the whole tab."""
+        self._experiment.setVisible(self._is_browsing)
+        orientation = Qt.Orientation.Vertical if self._is_browsing else Qt.Orientation.Horizontal
+        if orientation != self._details.orientation():
+            self._details.setOrientation(orientation)
+            self._details.setSizes([1000, 1000])
 
     def _finish_first_scan(self) -> None:
         trials = self.tree.shown_trials()
         self._is_browsing = bool(self.tree.trial_rows) or not self.session.model
-        self._show_beside()
+        self._arrange()
         if not self.session.model and "open" not in self.session.background.tasks:
             self.session.background.run(
                 "best",

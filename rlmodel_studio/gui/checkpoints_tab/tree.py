@@ -72,6 +72,11 @@ class ExperimentTree(Table):
         if scanners:
             self._scan(is_first=True)
 
+    @property
+    def is_filled(self) -> bool:
+        """Whether everything that has been read is in the tree."""
+        return not (self._pending or self._is_dirty or self._scan_result)
+
     def shown_trials(self) -> list[Trial]:
         return [row.value.trial for row in self.trial_rows.values() if self.is_shown(row)]
 

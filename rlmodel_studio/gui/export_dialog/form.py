@@ -9,7 +9,7 @@ from pathlib import Path
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QCheckBox, QFileDialog, QFormLayout, QGridLayout, QWidget
 
-from rlmodel_studio.analysis.model import Model
+from rlmodel_studio.analysis.model import Answers, Model
 from rlmodel_studio.exports.formats import FORMATS
 from rlmodel_studio.exports.manifest import describe_ports
 from rlmodel_studio.gui.export_dialog.questions import Questions
@@ -55,12 +55,16 @@ class ExportForm(QWidget):
         self.ports = Table("Inputs and outputs", ["", "Name", "Shape", "Type", "Meaning"], wide_column=4)
         self.ports.setSortingEnabled(False)
         self.notes, self._caption = label(tone="muted", wrap=True), label(scale=1.0)
+        self.forget = button("Ask me again", self._forget)
+        self.forget.setToolTip("Forget the spaces and choices that you gave")
         form_layout = QFormLayout()
         form_layout.addRow("&Policy", self.policy)
         form_layout.addRow("&Format", self.format)
         form_layout.addRow("Folder", row(self.folder, button("Browse…", self._browse)))
         form_layout.addRow("Options", grid)
-        column(form_layout, self.questions, self._caption, self.ports, self.notes, on=self).setStretch(3, 1)
+        column(
+            form_layout, self.questions, row(self._caption, None, self.forget), self.ports, self.notes, on=self
+        ).setStretch(3, 1)
         self._suggest_folder()
 
     @property
@@ -79,12 +83,16 @@ class ExportForm(QWidget):
         self.notes.setText(
             "\n".join(dict.fromkeys(f"Note: {note}" for policy in policies for note in policy.assumptions))
         )
+        self.forget.setVisible(any(model.answers != Answers() for model in models))
         self.notes.setVisible(bool(self.notes.text()))
         self._preview()
 
     def remember(self) -> None:
         self._settings.set("export/format", self.format.currentData())
         self._settings.set("export/place", str(Path(self.folder.text()).expanduser().absolute().parent))
+
+    def _forget(self) -> None:
+        self.questions.answered.emit(next(model for model in self._models if model.answers != Answers()), Answers())
 
     def _preview(self) -> None:
         ready = [model for model in self._models if model.obstacle is None]

@@ -34,7 +34,7 @@ from rlmodel_studio.gui.widgets.saving import save_picture
 
 _CARD_HEIGHT, _HEADER_HEIGHT, _PILL_HEIGHT, _ROW_GAP = 44.0, 21.0, 26.0, 34.0
 _WIDEST_TEXT, _PADDING = 210.0, 10.0
-_LEAST_FITTED_ZOOM, _LEAST_ZOOM, _MOST_ZOOM = 0.7, 0.05, 4.0
+_LEAST_FITTED_ZOOM, _LEAST_ZOOM, _MOST_ZOOM = 0.6, 0.05, 4.0
 _NAME = 0  # The key of a card's layer name among its item's data.
 
 
@@ -140,6 +140,9 @@ class GraphView(QGraphicsView):
             + min(max(body.horizontalAdvance(node.text), bold.horizontalAdvance(node.title), 30), _WIDEST_TEXT)
             for node in self._nodes
         }
+        # Cards of one width line up, and their edges run straight.
+        cards = [node.name for node in self._nodes if node.title]
+        widths |= dict.fromkeys(cards, max((widths[name] for name in cards), default=0))
         layout = lay_out({node.name: node.inputs for node in self._nodes}, widths)
         boxes = {}
         for node in self._nodes:

@@ -36,5 +36,6 @@ def _node(layer: Layer, branch: str) -> Node:
         [f"{layer.name} ({type_text(layer)})", *(f"{role}: {size}" for role, size in layer.weights.items())]
     )
     text = f"{layer.name}  ·  {layer.parameters:,}" if layer.parameters else layer.name
-    title = "" if layer.type == "Input" else type_text(layer)
-    return Node(layer.name, title, text, shape, layer.inputs, BRANCH_COLORS[branch], tip)
+    if layer.type == "Input":
+        return Node(layer.name, "", f"{layer.name}  {shape}".strip(), "", (), BRANCH_COLORS[branch], tip)
+    return Node(layer.name, type_text(layer), text, shape, layer.inputs, BRANCH_COLORS[branch], tip)

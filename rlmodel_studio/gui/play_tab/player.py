@@ -13,6 +13,7 @@ from rlmodel_studio.gui.theme import SERIES, colors, icon, series_color
 from rlmodel_studio.gui.widgets.basics import add_shortcut, column, label, panel, row, splitter, tool_button
 from rlmodel_studio.gui.widgets.plot import Plot
 
+_STEPS_IN_VIEW = 80  # Of the actions, which can swing at every step.
 _MOST_FPS = 30  # A faster environment skips frames.
 
 
@@ -52,6 +53,7 @@ class Player(QWidget):
         self.save = tool_button("Save GIF…", "save", save_gif, show_name=True)
         self.actions_plot, self.value_plot = Plot("The policy's actions over time"), Plot("The value over time")
         self._cursors: list[pg.InfiniteLine] = []
+        self._page = -1
         self.timer = QTimer(self, timerType=Qt.TimerType.PreciseTimer)
         self.timer.timeout.connect(self._advance)
         self.slider.valueChanged.connect(lambda: self._show_step())
@@ -108,7 +110,7 @@ class Player(QWidget):
             self.set_playing(False)
 
     def _draw(self) -> None:
-        self._drawn, steps = len(self.scenes), range(len(self.scenes))
+        self._drawn, self._page, steps = len(self.scenes), -1, range(1, len(self.scenes) + 1)
         self.actions_plot.start("Step", self._kind)
         for index, name in enumerate(self.scenes[0].traces):
             self.actions_plot.add_line(steps, [scene.traces[name] for scene in self.scenes], series_color(index), name)
@@ -118,7 +120,7 @@ class Player(QWidget):
             steps, [scene.value if has_value else scene.reward for scene in self.scenes], SERIES[2]
         )
         self._cursors = [
-            plot.item.addLine(x=0, pen=pg.mkPen(colors().muted)) for plot in (self.actions_plot, self.value_plot)
+            plot.item.addLine(x=1, pen=pg.mkPen(colors().muted)) for plot in (self.actions_plot, self.value_plot)
         ]
         self._show_step()
 
@@ -133,8 +135,11 @@ class Player(QWidget):
         self.caption.setText(
             f"Step {index + 1} of {len(self.scenes)}   ·   action {scene.action}   ·   return so far {earned:.5g}"
         )
+        if (page := index // _STEPS_IN_VIEW) != self._page and len(self.scenes) > _STEPS_IN_VIEW:
+            self._page = page
+            self.actions_plot.item.setXRange(page * _STEPS_IN_VIEW + 1, (page + 1) * _STEPS_IN_VIEW)
         for cursor in self._cursors:
-            cursor.setValue(index)
+            cursor.setValue(index + 1)
         self.value_plot.readout.setText(
             f"value {scene.value:.4g}" if scene.value is not None else f"reward {scene.reward:.4g}"
         )

@@ -105,9 +105,7 @@ class WeightsTab(Page):
 
         def show(result: tuple[tuple[object, History], list[Finding]]) -> None:
             self._history, self._findings = result
-            has_past = any(
-                len(moments) > 1 for moments in self._history[1].until(model.checkpoint.iteration).moments.values()
-            )
+            has_past = self._history[1].until(model.checkpoint.iteration).has_change
             self._remark = (
                 "Checked for NaN and infinity, a collapsed log-std, layers that never changed, and growing norms."
                 if has_past

@@ -85,6 +85,7 @@ def tool_button(
 
 def menu_button(name: str, icon_name: str, entries: Mapping[str, Callable[[], object]]) -> QToolButton:
     widget = tool_button(name, icon_name, None, show_name=True)
+    widget.setText(f"{name} ▾")
     menu = QMenu(widget)
     for text, triggered in entries.items():
         add_action(menu, text, triggered)
@@ -129,6 +130,7 @@ def line_edit(name: str, hint: str = "") -> QLineEdit:
     widget = QLineEdit()
     widget.setAccessibleName(name)
     widget.setPlaceholderText(hint)
+    widget.setProperty("framed", True)
     return widget
 
 

@@ -14,7 +14,7 @@ from rlmodel_studio.gui.theme import colors
 from rlmodel_studio.gui.widgets.basics import add_action, column, label, row, tool_button
 from rlmodel_studio.gui.widgets.saving import save_picture
 
-_MOST_POINTS = 1200  # More than a plot has pixels for, and few enough to paint in milliseconds.
+_MOST_POINTS = 600  # About what a plot has pixels for, and few enough to paint in milliseconds.
 
 
 class Plot(QWidget):
@@ -27,7 +27,7 @@ class Plot(QWidget):
         self.item = self.view.getPlotItem()
         self.item.hideButtons()
         self.item.layout.setContentsMargins(4, 10, 14, 4)
-        self.legend = self.item.addLegend(offset=(8, 2), verSpacing=-6)
+        self.legend = self.item.addLegend(offset=(8, 4), verSpacing=-6)
         self.readout = label(tone="muted")
         self.readout.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.describe: Callable[[float, float], str] | None = None  # What is at a point of the plot.
@@ -48,6 +48,7 @@ class Plot(QWidget):
         """Empties the plot for a new drawing. `keep_view` keeps a zoom that the user has made."""
         self.item.clear()
         self.legend.clear()
+        self.legend.hide()
         self.describe = None
         self.readout.clear()
         self.item.showGrid(grid, grid, 0.12)
@@ -66,13 +67,16 @@ class Plot(QWidget):
             stretches = np.array_split(np.arange(len(x)), _MOST_POINTS // 2)
             kept = np.unique([[part[y[part].argmin()], part[y[part].argmax()]] for part in stretches])
             x, y = x[kept], y[kept]
-        line = pg.PlotCurveItem(x, y, pen=pg.mkPen(shade, width=2), antialias=True, connect="finite")
+        line = pg.PlotCurveItem(
+            x, y, pen=pg.mkPen(shade, width=1.6 * self.devicePixelRatio()), antialias=True, connect="finite"
+        )
         line.setSegmentedLineMode("on")  # Qt is very slow at one long, wide path.
         self.item.addItem(line)
         if len(x) == 1:
             self.item.addItem(pg.ScatterPlotItem(x, y, brush=shade, pen=None, size=6))
         if name:
             self.legend.addItem(_legend_sample(color), html.escape(name))
+            self.legend.show()
 
     def fit(self) -> None:
         self.item.enableAutoRange()
@@ -89,6 +93,7 @@ class Plot(QWidget):
         theme = colors()
         self.view.setBackground(theme.base)
         self.legend.setLabelTextColor(theme.text)
+        self.legend.setBrush(pg.mkBrush(f"{theme.base}d0"))
         for _, entry in self.legend.items:
             entry.setText(entry.text, color=theme.text)
         for side in ("left", "bottom"):

@@ -20,7 +20,7 @@ from rlmodel_studio.gui.widgets.saving import save_as
 _SORT_KEY, _ROW_ID = Qt.ItemDataRole.UserRole + 1, Qt.ItemDataRole.UserRole + 2
 _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 _DIM = QColor("#8a93a1")
-_WIDEST_COLUMN, _NARROWEST_WIDE_COLUMN = 240, 170
+_WIDEST_COLUMN, _NARROWEST_WIDE_COLUMN = 220, 230
 
 
 class Table(QTreeView):
@@ -40,7 +40,7 @@ class Table(QTreeView):
         self.set_headers(headers)
         self.setAccessibleName(name)
         self.setRootIsDecorated(is_tree)
-        self.setIndentation(16)
+        self.setIndentation(18)
         self.setIconSize(QSize(12, 12))
         self.setUniformRowHeights(True)
         self.setAlternatingRowColors(True)
@@ -108,8 +108,8 @@ class Table(QTreeView):
             if any(number_of(cell) is not None for cell in cells):
                 self._model.horizontalHeaderItem(column).setTextAlignment(_RIGHT)
             # Not the header's own hint, which leaves room for a sort arrow in every column.
-            heading = self.fontMetrics().horizontalAdvance(self.headers[column]) + 16
-            width = max(self.sizeHintForColumn(column) + 12, heading)
+            heading = self.fontMetrics().horizontalAdvance(self.headers[column]) + 18
+            width = max(self.sizeHintForColumn(column) + 4, heading)
             self._wide_content = width if column == self._wide_column else self._wide_content
             self.setColumnWidth(column, min(width, _WIDEST_COLUMN))
         self._stretch()

@@ -1,0 +1,58 @@
+"""What `weights`, `compare` and `evaluate` share."""
+
+import argparse
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from rlmodel_studio import api
+from rlmodel_studio.analysis.model import Answers, Model, Progress, no_progress
+from rlmodel_studio.checkpoint.model import Checkpoint
+from rlmodel_studio.files.source import LocalSource
+from rlmodel_studio.policy.rollout import Environment, Recording, environment_for, read_recording
+from rlmodel_studio.spaces.text import parse_space
+
+ENV_HELP = "a gymnasium id, or my_module:MyEnv-v0 to import the module that registers it (default: the checkpoint's)"
+
+
+def add_experience(parser: argparse.ArgumentParser) -> None:
+    either = parser.add_mutually_exclusive_group()
+    either.add_argument("--env", metavar="ID", help=ENV_HELP)
+    either.add_argument("--episode", metavar="FILE.npz", help="recorded observations, in place of an environment")
+
+
+def chosen_experience(checkpoint: Checkpoint, args: argparse.Namespace) -> Environment | Recording:
+    return read_recording(LocalSource(args.episode)) if args.episode else environment_for(checkpoint, args.env)
+
+
+def chosen_model(checkpoint: api.OpenCheckpoint, policy_id: str | None, args: argparse.Namespace) -> Model:
+    observations, actions = (
+        parse_space(text) if text else None for text in (args.observation_space, args.action_space)
+    )
+    return Model.of(checkpoint, checkpoint.stored(policy_id).id, Answers(observations, actions, dict(args.assume)))
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Progress]:
+    """On a terminal's standard error, once the work has taken half a second."""
+    if not sys.stderr.isatty():
+        yield no_progress
+        return
+    from tqdm import tqdm
+
+    with tqdm(total=1.0, desc=title, delay=0.5, leave=False, bar_format="{l_bar}{bar}| {elapsed}<{remaining}") as bar:
+        yield lambda fraction, _: bar.update(max(fraction - bar.n, 0))
+
+
+def table_text(rows: Sequence[Sequence[object]]) -> str:
+    """The first row is the heading. Columns of numbers are aligned on the right."""
+    cells = [
+        [f"{cell:.4g}" if isinstance(cell, float) else "" if cell is None else str(cell) for cell in row]
+        for row in rows
+    ]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    sides = ["<>"[any(isinstance(cell, int | float) for cell in column)] for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, sides, widths, strict=True)).rstrip()
+        for row in cells
+    )

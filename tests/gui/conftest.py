@@ -1,0 +1,1 @@
+from tests.gui.fixtures import save_to, studio  # noqa: F401

@@ -1,0 +1,181 @@
+"""Opening things in the window, good and bad."""
+
+import pickle
+import shutil
+import subprocess
+import sys
+
+import pytest
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QAction, QGuiApplication
+from PySide6.QtWidgets import (
+    QAbstractButton,
+    QAbstractScrollArea,
+    QAbstractSlider,
+    QAbstractSpinBox,
+    QApplication,
+    QComboBox,
+    QHeaderView,
+    QLineEdit,
+    QWidget,
+)
+
+from rlmodel_studio.bundled import resource
+from rlmodel_studio.gui import theme
+from rlmodel_studio.gui.crash import CrashReporter
+from tests.cases import ALL, case
+from tests.gui.driving import click, drop
+from tests.gui.fixtures import main_window
+
+SAMPLE = resource("samples", "cartpole")
+
+
+def test_the_empty_window_offers_the_sample(studio):
+    window = studio.window
+    assert window.welcome.isVisible() and not window.export_button.isEnabled()
+    click(window.welcome.buttons[1])
+    studio.settle()
+    assert not window.welcome.isVisible() and window.export_button.isEnabled()
+    overview = window.checkpoints.overview.toPlainText()
+    assert all(fact in overview for fact in ("PPO on CartPole-v1", "2.61.0", "2,531", "Discrete(2)", "Ready to export"))
+
+
+def test_any_file_of_a_checkpoint_opens_it_even_dropped_on_a_text_field(studio):
+    studio.drop(SAMPLE)
+    search = studio.show(studio.window.layers).search
+    studio.drop(case("ray2.9-ppo-torch-cartpole-trained").checkpoint / "rllib_checkpoint.json", onto=search)
+    assert (studio.session.model.checkpoint.release, search.text()) == ("2.9.3", "")
+
+
+def test_the_last_of_two_quick_drops_wins(studio):
+    drop(studio.window, case("ray1.13-ppo-tf-vision").checkpoint)
+    studio.drop(SAMPLE)
+    assert studio.session.model.checkpoint.path == str(SAMPLE)
+
+
+def truncated(folder):
+    copy = shutil.copytree(SAMPLE, folder / "cut")
+    weights = copy / "learner_group/learner/rl_module/default_policy/module_state.pkl"
+    weights.write_bytes(weights.read_bytes()[:3000])
+    return copy, "module_state.pkl: the file is damaged or incomplete"
+
+
+def empty(folder):
+    return folder, "this folder is empty"
+
+
+def another_kind(folder):
+    (folder / "<b>cat.png").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes(100))
+    return folder / "<b>cat.png", "<b>cat.png: this is another kind of file"
+
+
+@pytest.mark.parametrize("make", [truncated, empty, another_kind])
+def test_bad_input_gets_one_message_and_the_window_lives_on(studio, tmp_path, make):
+    studio.drop(SAMPLE)
+    errors, banner, opened = [], studio.window.banner, studio.session.model
+    studio.session.failed.connect(errors.append)
+    path, cause = make(tmp_path)
+    studio.drop(path)
+    assert len(errors) == 1 and errors[0].next_step
+    assert banner.isVisible() and cause in banner.message.text()
+    assert banner.message.textFormat() == Qt.TextFormat.PlainText
+    assert studio.session.model is opened
+    studio.drop(case("ray2.20-ppo-torch-cartpole").checkpoint)
+    assert not banner.isVisible() and studio.session.model.checkpoint.release == "2.20.0"
+
+
+def test_a_pickle_that_would_run_a_command_does_not(studio, tmp_path):
+    class Command:
+        def __reduce__(self):
+            return subprocess.call, ([sys.executable, "-c", f"open({str(tmp_path / 'ran')!r}, 'w')"],)
+
+    copy = shutil.copytree(SAMPLE, tmp_path / "checkpoint")
+    (copy / "algorithm_state.pkl").write_bytes(pickle.dumps({"training_iteration": 77, "extra": Command()}))
+    studio.drop(copy)
+    assert studio.session.model.checkpoint.iteration == 77
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    "names", [[str(found) for found in ALL[start::40]] for start in (0, 7)], ids=["some", "others"]
+)
+def test_every_tab_shows_checkpoints_of_many_kinds(studio, names):
+    window = studio.window
+    for found in (found for found in ALL if str(found) in names):
+        studio.drop(found.checkpoint)
+        studio.session.choose_policy(found.policy_id)
+        for index in range(window.tabs.count()):
+            studio.show(window.tabs.widget(index))
+        assert len(window.layers.tree.rows) == len(studio.session.model.layers) > 0, found
+        assert {row.value.name for row in window.weights.table.rows} == set(found.stored().tensors), found
+
+
+def test_a_checkpoint_that_is_not_recognised_still_shows_its_tensors(studio):
+    studio.drop(case("ray0.8-ppo-tf-custom-keras").checkpoint)
+    assert "custom model" in studio.window.checkpoints.overview.toPlainText()
+    assert studio.show(studio.window.layers).tree.rows
+    assert studio.show(studio.window.weights).histogram.histogram.counts.sum() > 0
+    assert "custom model" in studio.show(studio.window.play).pages.advice.text()
+
+
+def test_layout_theme_and_recent_files_are_remembered(qtbot, tmp_path):
+    with main_window(tmp_path) as window:
+        drop(window, SAMPLE)
+        qtbot.waitUntil(lambda: window.session.model is not None)
+        window.tabs.setCurrentWidget(window.layers)
+        window.findChild(QWidget, "layers").setSizes([300, 900])
+        share = window.layers.graph.width() / window.width()
+        window.choose_theme("Dark")
+        assert window.close()
+    theme.apply_theme("Light")
+    with main_window(tmp_path) as window:
+        assert theme.colors() == theme.DARK
+        recent = next(action.menu() for action in window.findChildren(QAction) if action.text() == "Open &recent")
+        recent.aboutToShow.emit()
+        recent.actions()[0].trigger()
+        qtbot.waitUntil(lambda: window.session.model is not None)
+        window.tabs.setCurrentWidget(window.layers)
+        assert window.layers.graph.width() / window.width() == pytest.approx(share, abs=0.02)
+
+
+def test_the_theme_follows_the_system(studio, monkeypatch):
+    hints = QGuiApplication.styleHints()
+    for scheme, colors in ((Qt.ColorScheme.Dark, theme.DARK), (Qt.ColorScheme.Light, theme.LIGHT)):
+        monkeypatch.setattr(type(hints), "colorScheme", lambda _, scheme=scheme: scheme)
+        hints.colorSchemeChanged.emit(scheme)
+        assert theme.colors() == colors
+        assert studio.window.weights.histogram.view.backgroundBrush().color().name() == colors.base
+
+
+def test_every_control_has_a_name_and_is_reached_by_the_tab_key_from_the_top_down(studio):
+    window = studio.window
+    studio.drop(case("ray1.13-ppo-tf-vision").checkpoint)
+    kinds = QAbstractButton | QAbstractScrollArea | QAbstractSlider | QAbstractSpinBox | QComboBox | QLineEdit
+    for tab in (window.checkpoints, window.layers, window.weights, window.play, window.compare):
+        studio.show(tab)
+        chain, widget = [], window.nextInFocusChain()
+        while widget is not window:
+            is_stop = widget.focusPolicy() & Qt.FocusPolicy.TabFocus and not widget.focusProxy()
+            if is_stop and widget.isVisible() and tab.isAncestorOf(widget) and not isinstance(widget, QHeaderView):
+                chain.append(widget)
+            widget = widget.nextInFocusChain()
+        controls = [each for each in chain if isinstance(each, kinds)]
+        assert controls or tab is window.play
+        assert [each for each in controls if not (each.accessibleName() or getattr(each, "text", str)())] == []
+        places = [each.mapTo(window, each.rect().center()) for each in controls]
+        # Each control is below the one before, or to its right.
+        assert all(b.y() > a.y() + 5 or b.x() > a.x() for a, b in zip(places, places[1:])), (tab, controls)  # noqa: B905, RUF007
+
+
+def test_an_unforeseen_error_is_logged_and_can_be_copied(studio, qtbot, tmp_path):
+    reporter = CrashReporter(studio.window, tmp_path / "logs" / "errors.log")
+    reporter.handle(KeyError, KeyError("lost"), None)
+    qtbot.waitUntil(reporter.dialog.isVisible)
+    click(next(each for each in reporter.dialog.findChildren(QAbstractButton) if each.text() == "Copy report"))
+    assert "KeyError: 'lost'" in QApplication.clipboard().text()
+    assert "KeyError: 'lost'" in (tmp_path / "logs" / "errors.log").read_text()
+
+
+def test_the_window_loads_no_heavy_library():
+    script = "import sys, rlmodel_studio.gui.app; print({'ray', 'tensorflow', 'torch', 'pyarrow'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"

@@ -1,0 +1,251 @@
+"""What the tabs show and do without the worker."""
+
+import csv
+import io
+import json
+import shutil
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from PIL import Image
+from PySide6.QtCore import QPointF, Qt
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication
+
+from rlmodel_studio.gui.layers_tab.layout import lay_out
+from rlmodel_studio.gui.widgets.rows import Formatted, as_csv
+from tests.cases import case
+from tests.gui.driving import click, click_in_scene, click_row, export_dialog
+
+EXPERIMENTS = Path(__file__).parents[1] / "experiments"
+OLD_TRIAL = min(EXPERIMENTS.glob("ray1.13-ppo-grid/PPO*"))
+DEFAULTS = case("ray0.8-ppo-tf-cartpole-defaults")
+
+
+def logged(trial, metric):
+    with (trial / "progress.csv").open() as file:
+        return [float(row[metric]) for row in csv.DictReader(file)]
+
+
+def lines_of(plot):
+    return [item.getData()[1].tolist() for item in plot.item.items if type(item).__name__ == "PlotCurveItem"]
+
+
+def saved_table(table, save_to):
+    path = save_to("table.csv")
+    table.save_csv()
+    return list(csv.DictReader(io.StringIO(path.read_text(encoding="utf-8"))))
+
+
+def test_a_results_folder_shows_its_trials_and_curves_and_opens_the_best(studio):
+    studio.drop(EXPERIMENTS)
+    tab, trials = studio.window.checkpoints, sorted(EXPERIMENTS.glob("*/PPO*"))
+    assert tab.tree.headers == ["Name", "Iteration", "Steps", "Return", "Size", "Date", "lr"]
+    shown = [
+        (trial.cells[0], trial.cells[-1], len(trial.children)) for group in tab.tree.rows for trial in group.children
+    ]
+    assert shown == [(path.name, json.loads((path / "params.json").read_text())["lr"], 3) for path in trials]
+    metrics = ["episode_reward_mean"] * 2 + ["env_runners/episode_return_mean"] * 2
+    assert lines_of(tab.curves.plot) == list(map(logged, trials, metrics))
+    assert Path(studio.session.model.checkpoint.path).parent == OLD_TRIAL / "checkpoint_000009"
+
+
+def test_any_metric_is_plotted_and_chooses_the_best_and_a_marker_opens_its_checkpoint(studio):
+    studio.drop(OLD_TRIAL)
+    tab, entropy = studio.window.checkpoints, "info/learner/default_policy/learner_stats/entropy"
+    tab.curves.metric_box.setCurrentIndex(tab.curves.metric_box.findText(entropy))
+    tab.curves.metric_box.activated.emit(0)
+    assert lines_of(tab.curves.plot) == [logged(OLD_TRIAL, entropy)]
+    tab.best.menu().actions()[0].trigger()
+    studio.settle()
+    assert studio.session.model.checkpoint.iteration == max((3, 6, 9), key=lambda n: logged(OLD_TRIAL, entropy)[n - 1])
+    tab.grab()
+    click_in_scene(
+        tab.curves.plot.view, tab.curves.plot.item.vb.mapViewToScene(QPointF(3, logged(OLD_TRIAL, entropy)[2]))
+    )
+    studio.settle()
+    assert studio.session.model.checkpoint.iteration == 3
+    assert [row.cells[0] for row in tab.tree.selected_rows()] == ["checkpoint_000003"]
+
+
+def test_the_tree_sorts_by_number_and_filters_by_column(studio, save_to):
+    studio.drop(EXPERIMENTS / "ray1.13-ppo-grid")
+    tab = studio.window.checkpoints
+    tab.tree.sortByColumn(6, Qt.SortOrder.AscendingOrder)
+    assert [row["lr"] for row in saved_table(tab.tree, save_to) if row["lr"]] == ["0.0002", "0.005"]
+    QTest.keyClicks(tab.filter, "lr > 1e-3")
+    studio.settle()
+    assert [trial.source.name for trial in tab.tree.shown_trials()] == [OLD_TRIAL.name]
+    assert len(lines_of(tab.curves.plot)) == 1
+
+
+def test_a_running_experiment_updates_by_itself(studio, qtbot, tmp_path):
+    trial = shutil.copytree(OLD_TRIAL, tmp_path / "run" / "a", ignore=shutil.ignore_patterns("checkpoint_000009"))
+    (trial / "result.json").write_bytes((OLD_TRIAL / "result.json").read_bytes()[:-200])
+    studio.drop(trial.parent)
+    tab = studio.window.checkpoints
+    assert [len(line) for line in lines_of(tab.curves.plot)] == [8]
+
+    shutil.copytree(OLD_TRIAL, trial, dirs_exist_ok=True)
+    shutil.rmtree(trial / "checkpoint_000003")
+    shutil.copytree(max(EXPERIMENTS.glob("ray1.13-ppo-grid/PPO*")), tmp_path / "run" / "b")
+    qtbot.waitUntil(lambda: [len(line) for line in lines_of(tab.curves.plot)] == [9, 9], timeout=30_000)
+    first, second = tab.tree.rows[0].children
+    assert [row.cells[0] for row in first.children] == ["checkpoint_000006", "checkpoint_000009"]
+    assert (first.cells[-1], second.cells[-1]) == (0.005, 0.0002)
+    assert [row.cells[0] for row in tab.tree.selected_rows()] == ["checkpoint_000006"]
+
+
+def test_two_selected_checkpoints_are_compared(studio):
+    studio.drop(OLD_TRIAL.parent)
+    tab = studio.window.checkpoints
+    first, second = tab.tree.rows[0].children
+    click_row(tab.tree, first)
+    click_row(tab.tree, second, Qt.KeyboardModifier.ControlModifier)
+    click(tab.compare)
+    studio.settle()
+    compare = studio.window.compare
+    assert compare.isVisible() and [row.cells for row in compare.settings.rows] == [
+        [key, "0.005", "0.0002"] for key in ("evaluation_config/lr", "lr")
+    ]
+    assert [row.cells[2] for row in compare.tensors.rows] == ["changed"] * 12
+
+
+def test_a_layer_is_selected_in_the_tree_the_graph_and_the_weights_at_once(studio):
+    studio.drop(DEFAULTS.checkpoint)
+    layers = studio.show(studio.window.layers)
+    assert sum(row.cells[3] for row in layers.tree.rows) == 134_915
+    click_in_scene(layers.graph, layers.graph.center_of("fc_value_2"))
+    (selected,) = layers.tree.selected_rows()
+    share = Formatted("48.8%", 65_792 / 134_915)
+    assert selected.cells == [
+        "fc_value_2",
+        "Dense · tanh",
+        "(None, 256)",
+        65_792,
+        share,
+        65_536,
+        "fc_value_1",
+        "fcnet_hiddens",
+    ]
+    click_row(layers.tree, layers.tree.find_row(lambda name: name == "fc_out"))
+    assert layers.graph.selected == "fc_out"
+
+    weights = studio.show(studio.window.weights)
+    assert weights.table.selected_rows()[0].value.name == "default_policy/fc_out/kernel"
+    click_row(weights.table, weights.table.find_row(lambda weight: weight.name.endswith("fc_1/bias")))
+    assert (layers.graph.selected, layers.tree.selected_rows()[0].value) == ("fc_1", "fc_1")
+
+
+def test_layers_are_searched_copied_and_saved(studio, save_to):
+    studio.drop(DEFAULTS.checkpoint)
+    layers = studio.show(studio.window.layers)
+    QTest.keyClicks(layers.search, "value parameters>1000")
+    assert [row.value for row in layers.tree.rows if layers.tree.is_shown(row)] == ["fc_value_1", "fc_value_2"]
+    layers.copy_text()
+    assert "Total parameters: 134,915" in QApplication.clipboard().text()
+    layers.copy_markdown()
+    assert "| fc_out | Dense | (None, 2) | 514 | 0.4% | 512 | fc_2 |" in QApplication.clipboard().text()
+
+    svg = save_to("graph.svg")
+    layers.graph.save()
+    assert "fc_value_2" in "".join(ElementTree.parse(svg).getroot().itertext())
+    png = save_to("graph.png")
+    layers.graph.save()
+    with Image.open(png) as picture:
+        painted = {color for _, color in picture.getcolors(2**24)}
+    assert {(0x2F, 0x6F, 0xDE), (0xC9, 0x66, 0x1A)} <= painted  # The policy's and the value's branch.
+
+
+def test_the_graph_layout_puts_layers_below_their_inputs_and_apart():
+    rng = np.random.default_rng(0)
+    for _ in range(30):
+        inputs = {str(n): [str(i) for i in rng.integers(n, size=rng.integers(3))] if n else [] for n in range(25)}
+        places = lay_out(inputs, dict.fromkeys(inputs, 100)).places
+        assert all(places[source][1] < places[name][1] for name in inputs for source in inputs[name])
+        assert all(
+            a == b or places[a][1] != places[b][1] or abs(places[a][0] - places[b][0]) > 100
+            for a in inputs
+            for b in inputs
+        )
+
+
+@pytest.mark.parametrize(
+    ("name", "order"), [("ray1.13-ppo-tf-vision", (3, 2, 0, 1)), ("ray2.61-ppo-torch-cnn", (0, 1, 2, 3))]
+)
+def test_weights_show_numpys_numbers_as_table_histogram_heat_map_and_tiles(studio, save_to, name, order):
+    studio.drop(case(name).checkpoint)
+    tab = studio.show(studio.window.weights)
+    tensor = tab.table.selected_rows()[0].value.tensor
+    values = tensor.astype(np.float64)
+    first = saved_table(tab.table, save_to)[0]
+    assert [float(first[key]) for key in ("Mean", "Std", "Max")] == pytest.approx(
+        [values.mean(), values.std(), values.max()]
+    )
+    tab.histogram.bins.setValue(7)
+    click(tab.histogram.log_scale)
+    studio.settle()
+    np.testing.assert_array_equal(tab.histogram.histogram.counts, np.histogram(values, 7)[0])
+
+    tab.views.setCurrentIndex(1)
+    studio.settle()
+    assert tab.heat_map.describe(1.5, 1.5) == f"[1, 0, 0, 1] = {tensor[1, 0, 0, 1]:.6g}"
+    tab.views.setCurrentIndex(2)
+    studio.settle()
+    assert (
+        tab.tiles.describe(1.5, 0.5)
+        == f"filter 0, channel 0, row 0, column 1 = {tensor.transpose(order)[0, 0, 0, 1]:.6g}"
+    )
+    picture = save_to("tiles.png")
+    tab.tiles.save()
+    with Image.open(picture) as saved:
+        assert len(saved.getcolors(2**24)) > 30
+
+
+def test_a_trials_weights_are_followed_over_time(studio):
+    studio.drop(OLD_TRIAL / "checkpoint_000006")
+    tab = studio.show(studio.window.weights)
+    tab.views.setCurrentIndex(3)
+    assert len(lines_of(tab.history.ridges)) == 3
+    assert lines_of(tab.history.norm)[0][1] == pytest.approx(np.linalg.norm(tab.table.selected_rows()[0].value.tensor))
+    assert "layers that never changed" in tab.health.toPlainText()
+
+
+def test_the_export_dialog_asks_for_missing_spaces(studio):
+    lstm = case("ray0.8-ppo-tf-lstm")
+    studio.drop(lstm.checkpoint)
+    dialog = export_dialog(studio.window)
+    questions = dialog.form.questions
+    assert questions.isVisible() and not dialog.ok.isEnabled()
+    assert f"({lstm.episode['obs'].shape[1]},)" in questions.observations.text()
+    guess = questions.observations.text()
+    for text, complaint in (("Box(", "Box("), ("Box(-1, 1, (99,))", "do not fit")):
+        questions.observations.setText(text)
+        click(questions.confirm)
+        studio.settle()
+        assert complaint in questions.cause.text() and not dialog.ok.isEnabled()
+    questions.observations.setText(guess)
+    click(questions.confirm)
+    studio.settle()
+    assert dialog.ok.isEnabled() and not questions.isVisible()
+    assert "LSTM" in [layer.type for layer in studio.session.model.layers]
+
+
+def test_the_export_dialog_makes_no_choice_for_the_user(studio):
+    studio.drop(case("ray2.35-ppo-torch-previous-several").checkpoint)
+    dialog = export_dialog(studio.window)
+    choice = dialog.form.questions.choice
+    assert choice.isVisible() and choice.currentIndex() == -1 and not dialog.ok.isEnabled()
+    QTest.keyClick(choice, Qt.Key.Key_Down)
+    studio.settle()
+    assert dialog.ok.isEnabled() and "Assumed" in dialog.form.notes.text()
+    click(dialog.form.forget)
+    studio.settle()
+    assert choice.isVisible() and not dialog.ok.isEnabled()
+
+
+def test_csv_keeps_every_digit_and_no_formula():
+    cells = ["=1+1", "a,b", -0.1234567891, Formatted("2 kB", 2048), float("nan")]
+    assert as_csv([cells]) == '\'=1+1,"a,b",-0.1234567891,2048,\r\n'

@@ -1,0 +1,217 @@
+"""The window's heavy work, through a real embedded Ray. The tests share one window, and the last one closes it."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from PIL import Image
+from PySide6.QtCore import Qt
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QMessageBox
+
+from rlmodel_studio.bundled import resource
+from rlmodel_studio.gui.play_tab.batch import EvaluateDialog
+from rlmodel_studio.jobs.runner import Job
+from tests.cases import TOLERANCE, case
+from tests.gui.driving import click, click_row, export_dialog
+from tests.gui.fixtures import Studio, main_window
+from tests.jobs.processes import ray_processes, survivors
+
+SAMPLE = resource("samples", "cartpole")
+EXPERIMENT = Path(__file__).parents[1] / "experiments" / "ray1.13-ppo-grid"
+TENSORFLOW_ALONE = """
+import sys
+sys.modules.update(ray=None, rlmodel_studio=None, torch=None)
+import numpy as np, tensorflow as tf
+folder, episode, out = sys.argv[1:]
+model = tf.saved_model.load(folder)
+outputs = model.signatures["serving_default"](obs=tf.constant(np.load(episode)["obs"], tf.float32))
+np.savez(out, **{name: value.numpy() for name, value in outputs.items()})
+"""
+
+
+@pytest.fixture(scope="module")
+def window(qapp, tmp_path_factory):
+    with main_window(tmp_path_factory.mktemp("window")) as window:
+        window.session.worker.warm_up()
+        yield window
+
+
+@pytest.fixture
+def studio(window, qtbot):
+    window.tabs.setCurrentIndex(0)
+    return Studio(window, qtbot)
+
+
+def export(studio, folder, format_name="numpy"):
+    dialog = export_dialog(studio.window)
+    studio.settle()
+    dialog.form.format.setCurrentIndex(dialog.form.format.findData(format_name))
+    dialog.form.folder.setText(str(folder))
+    return dialog
+
+
+def finish(studio, dialog):
+    click(dialog.ok)
+    studio.settle()
+    assert dialog.outcome.isVisible(), dialog.status.text()
+
+
+def test_drop_export_ok_gives_a_saved_model_that_tensorflow_alone_runs_as_rllib_does(studio, tmp_path):
+    pendulum = case("ray0.8-ppo-tf-pendulum-filter")
+    studio.drop(pendulum.checkpoint)
+    dialog = export_dialog(studio.window)
+    finish(studio, dialog)
+
+    folder = Path(dialog.outcome.folder.text())
+    error = json.loads((folder / "manifest.json").read_text())["verification"]["largest_error"]
+    assert f"largest error {error:.1e}" in dialog.outcome.headline.text()
+    assert dialog.outcome.example.toPlainText() == (folder / "example.py").read_text()
+    assert "Verifying in tensorflow" in studio.window.jobs.log.toPlainText()
+    subprocess.run(
+        [sys.executable, "-c", TENSORFLOW_ALONE, folder, pendulum.episode_file, tmp_path / "out.npz"], check=True
+    )
+    for name in ("action", "action_dist_inputs", "value"):
+        np.testing.assert_allclose(np.load(tmp_path / "out.npz")[name], pendulum.episode[name], TOLERANCE, TOLERANCE)
+
+
+def test_all_policies_go_to_folders_with_the_previewed_inputs_and_outputs(studio, tmp_path):
+    lstm = case("ray1.13-ppo-tf-multiagent-lstm")
+    studio.drop(lstm.checkpoint)
+    studio.session.choose_policy("policy_agent")
+    studio.settle()
+    dialog = export(studio, tmp_path / "out", "onnx")
+    click(dialog.form.options["feed_prev_action"])
+    click(dialog.form.options["actor_only"])
+    previewed = [row.cells[1] for row in dialog.form.ports.rows]
+    finish(studio, dialog)
+    assert {folder.name for folder in (tmp_path / "out").iterdir()} == set(lstm.facts["policies"])
+    manifest = json.loads((tmp_path / "out/policy_agent/manifest.json").read_text())
+    assert previewed == [*manifest["inputs"], *manifest["outputs"]]
+    assert "prev_action" in previewed and "value" not in previewed
+
+
+def test_an_earlier_export_is_replaced_only_on_request_and_other_files_never(studio, tmp_path, monkeypatch):
+    studio.drop(SAMPLE)
+    finish(studio, export(studio, tmp_path / "out"))
+    for answer, file in ((QMessageBox.StandardButton.No, "policy.py"), (QMessageBox.StandardButton.Yes, "model.onnx")):
+        monkeypatch.setattr(QMessageBox, "question", lambda *_, answer=answer: answer)
+        click(export(studio, tmp_path / "out", "onnx").ok)
+        studio.settle()
+        assert (tmp_path / "out" / file).exists()
+    (tmp_path / "out" / "notes.txt").write_text("mine")
+    dialog = export(studio, tmp_path / "out")
+    click(dialog.ok)
+    assert "never replaced" in dialog.status.text() and dialog.run is None
+
+
+def test_a_cancelled_export_writes_nothing_and_can_be_tried_again(studio, tmp_path):
+    studio.drop(SAMPLE)
+    dialog = export(studio, tmp_path / "out")
+    click(dialog.ok)
+    click(dialog.cancel)
+    studio.settle()
+    assert "Cancelled" in dialog.status.text() and list(tmp_path.iterdir()) == []
+    finish(studio, dialog)
+
+
+def test_the_jobs_panel_cancels_a_running_job(studio, qtbot):
+    events, jobs = [], studio.window.jobs
+    studio.session.worker.submit(Job("Spin", "tests.jobs.sample_jobs:spin", tuple), events.append)
+    qtbot.waitUntil(lambda: bool(events), timeout=120_000)
+    worker = psutil.Process(events[0].data)
+    assert jobs.isVisible() and "spinning" in jobs.log.toPlainText()
+    click(jobs.cancel)
+    studio.settle()
+    assert jobs.table.rows[-1].cells[:2] == ["Spin", "Cancelled"]
+    assert not survivors([worker])
+
+
+def test_many_checkpoints_are_exported_and_evaluated_at_once(studio, tmp_path):
+    studio.drop(EXPERIMENT)
+    tree = studio.window.checkpoints.tree
+    rows = next(iter(tree.trial_rows.values())).children
+    click_row(tree, rows[0])
+    click_row(tree, rows[2], Qt.KeyboardModifier.ShiftModifier)
+    studio.settle()
+    finish(studio, export(studio, tmp_path / "out"))
+    manifests = [json.loads(path.read_text()) for path in tmp_path.glob("out/*checkpoint_00000[369]/manifest.json")]
+    assert len({manifest["source"]["sha256"] for manifest in manifests}) == 3
+
+    click(studio.window.checkpoints.evaluate)
+    dialog = studio.window.findChild(EvaluateDialog)
+    dialog.controls.episodes.setValue(30)
+    click(dialog.controls.sample)
+    click(dialog.start)
+    studio.settle()
+    # Training logged the mean of its last 100 episodes, which trails a policy that is still improving.
+    assert all(logged.cells[3] * 0.8 < found.cells[1] for logged, found in zip(rows, dialog.table.rows, strict=True))
+
+
+def test_play_pause_step_and_save_a_gif(studio, save_to):
+    studio.drop(min(EXPERIMENT.glob("*00001*/checkpoint_000003")))
+    tab = studio.show(studio.window.play)
+    click(tab.controls.sample)
+    click(tab.play)
+    studio.settle()
+    player = tab.player
+    player.slider.setValue(3)
+    click(player.forward)
+    assert (player.slider.value(), player.timer.isActive()) == (4, False)
+    assert "Step 5 of" in player.caption.text() and "return so far 5" in player.caption.text()
+    assert player.screen_view.frame.size().toTuple() == (600, 400)
+    assert all(sum(scene.traces.values()) == pytest.approx(1) for scene in player.scenes)
+    click(player.pause)
+    assert player.timer.isActive()
+
+    gif = save_to("episode.gif")
+    click(player.save)
+    studio.settle()
+    with Image.open(gif) as picture:  # Equal frames are merged, so time is counted and not frames.
+        durations = [picture.seek(index) or picture.info["duration"] for index in range(picture.n_frames)]
+        assert (picture.size, sum(durations)) == ((600, 400), 20 * len(player.scenes))
+
+
+def test_evaluate_and_an_environment_that_does_not_fit(studio):
+    studio.drop(SAMPLE)
+    tab = studio.show(studio.window.play)
+    tab.controls.sample.setChecked(False)
+    tab.controls.episodes.setValue(2)
+    click(tab.evaluate)
+    studio.settle()
+    assert "Mean return 500 ± 0" in tab.score.text()
+    QTest.keyClicks(tab.controls.env, "Acrobot-v1\r")
+    studio.settle()
+    assert "shape (6,), but the policy's have shape (4,)" in tab.stage.advice.text()
+
+
+def test_behaviour_and_dead_units_are_checked_on_the_worker(studio):
+    studio.drop(case("ray2.9-ppo-torch-cartpole-trained").checkpoint, SAMPLE)
+    compare = studio.show(studio.window.compare)
+    compare.run.in_own_env.trigger()
+    studio.settle()
+    assert compare.verdict.text().startswith("Fails")
+    compare.gate.setValue(50)
+    assert compare.verdict.text().startswith("Passes")
+
+    weights = studio.show(studio.window.weights)
+    weights.check_units.in_own_env.trigger()
+    studio.settle()
+    assert "Checked for dead units" in weights.health.toPlainText()
+
+
+def test_closing_mid_job_asks_and_leaves_no_process(studio, qtbot, monkeypatch):
+    events = []
+    studio.session.worker.submit(Job("Spin", "tests.jobs.sample_jobs:spin", tuple), events.append)
+    qtbot.waitUntil(lambda: bool(events), timeout=120_000)
+    processes = ray_processes()
+    assert len(processes) > 4
+    monkeypatch.setattr(QMessageBox, "question", lambda *_: QMessageBox.StandardButton.No)
+    assert not studio.window.close()
+    monkeypatch.setattr(QMessageBox, "question", lambda *_: QMessageBox.StandardButton.Yes)
+    assert studio.window.close()
+    assert not survivors(processes)
