@@ -17,3 +17,9 @@ class StudioError(Exception):
 
 class VerificationError(StudioError):
     """An export does not give the numbers that it should."""
+
+
+def not_installed(module: str) -> StudioError:
+    """For the headless install, which leaves the heavy packages out."""
+    next_step = "Install the whole app, best in an environment of its own: run `pip install .` in its source folder."
+    return StudioError(module.partition(".")[0], "this needs a package that is not installed", next_step)

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from rlmodel_studio.bundled import resource
-from rlmodel_studio.errors import StudioError
+from rlmodel_studio.errors import StudioError, not_installed
 
 QT_PACKAGES = (
     *("libegl1", "libgl1", "libglib2.0-0", "libdbus-1-3", "libfontconfig1", "libxkbcommon-x11-0", "libxcb-cursor0"),
@@ -30,9 +30,8 @@ Keywords=RLlib;Ray;checkpoint;SavedModel;ONNX;
 
 def require_desktop() -> None:
     """Qt itself would abort, or fail with a linker's error."""
-    if find_spec("PySide6") is None or find_spec("pyqtgraph") is None:
-        next_step = f"Install the whole app with `pip install .` in its source folder. {_WITHOUT_WINDOW}"
-        raise StudioError("the window", "Qt is not installed", next_step)
+    if find_spec("PySide6") is None:
+        raise not_installed("PySide6")
     if sys.platform != "linux":
         return
     platform = os.environ.get("QT_QPA_PLATFORM") or ("wayland" if os.environ.get("WAYLAND_DISPLAY") else "xcb")

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from rlmodel_studio.cli.printing import say
-from rlmodel_studio.errors import StudioError, VerificationError
+from rlmodel_studio.errors import StudioError, VerificationError, not_installed
 
 PROGRAM = "rlmodel-studio"
 COMMANDS = {
@@ -37,6 +37,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except StudioError as error:
         say(f"{PROGRAM}: {error}", sys.stderr)
         return 1 if isinstance(error, VerificationError) else 2
+    except ModuleNotFoundError as error:
+        say(f"{PROGRAM}: {not_installed(error.name or 'a package')}", sys.stderr)
+        return 2
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0

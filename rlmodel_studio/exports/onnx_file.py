@@ -34,7 +34,9 @@ _INT, _INTS = 2, 7  # attribute types
 EXAMPLE = """\
 import onnxruntime
 
-session = onnxruntime.InferenceSession(str(HERE / "model.onnx"))
+options = onnxruntime.SessionOptions()
+options.intra_op_num_threads = 1  # the fastest for one observation at a time; remove it for large batches
+session = onnxruntime.InferenceSession(str(HERE / "model.onnx"), options)
 output_names = [output.name for output in session.get_outputs()]
 
 

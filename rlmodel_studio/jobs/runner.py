@@ -14,9 +14,10 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from importlib.util import find_spec
 from typing import IO, Any, cast
 
-from rlmodel_studio.errors import StudioError
+from rlmodel_studio.errors import StudioError, not_installed
 from rlmodel_studio.jobs import embedded, messages
 from rlmodel_studio.jobs.execution import failure
 from rlmodel_studio.jobs.messages import (
@@ -234,6 +235,8 @@ class Runner:
 
 def run_all(jobs: Sequence[Job], address: str | None = None) -> Iterator[tuple[Job, Progress | Outcome]]:
     """Runs jobs side by side and yields their progress and outcomes. Ray ends with the iteration."""
+    if find_spec("ray") is None:
+        raise not_installed("ray")
     runner, unfinished = Runner(address), {job.id: job for job in jobs}
     for job in jobs:
         runner.submit(job)

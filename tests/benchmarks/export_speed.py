@@ -45,7 +45,8 @@ def write_checkpoints(folder):
 
 
 def rllib_step(checkpoint):
-    """Seconds from observation to action: both connector pipelines and the module, as an EnvRunner runs them."""
+    """Seconds from observation to action: the episode, both pipelines and the module, as an EnvRunner runs them."""
+    import torch
     from ray.rllib.connectors.env_to_module import EnvToModulePipeline
     from ray.rllib.connectors.module_to_env import ModuleToEnvPipeline
     from ray.rllib.core.rl_module import RLModule
@@ -55,11 +56,15 @@ def rllib_step(checkpoint):
     inward = EnvToModulePipeline.from_checkpoint(checkpoint / "env_runner/env_to_module_connector")
     outward = ModuleToEnvPipeline.from_checkpoint(checkpoint / "env_runner/module_to_env_connector")
     spaces = {"observation_space": module.observation_space, "action_space": module.action_space}
-    episodes = [SingleAgentEpisode(observations=[module.observation_space.sample()], **spaces)]
+    observation = module.observation_space.sample()
+    episode = SingleAgentEpisode(observations=[observation], **spaces)
+    torch.set_num_threads(1)
 
     def step():
-        shared = {"episodes": episodes, "rl_module": module, "explore": False, "shared_data": {}}
-        return outward(batch=module.forward_inference(inward(**shared)), **shared)
+        shared = {"episodes": [episode], "rl_module": module, "explore": False, "shared_data": {}}
+        outputs = outward(batch=module.forward_inference(inward(**shared)), **shared)
+        action, _ = outputs.pop("actions")[0], outputs.pop("actions_for_env")
+        episode.add_env_step(observation, action, 0.0, extra_model_outputs={k: v[0] for k, v in outputs.items()})
 
     return median_seconds(step, STEPS)
 
@@ -68,7 +73,9 @@ def onnx_step(export):
     import numpy as np
     import onnxruntime
 
-    session = onnxruntime.InferenceSession(str(export / "model.onnx"))
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(str(export / "model.onnx"), options)
     inputs = {"obs": np.load(export / "episode.npz")["obs"][:1]}
     inputs |= np.load(export / "initial_state.npz") if (export / "initial_state.npz").exists() else {}
     return median_seconds(lambda: session.run(None, inputs), STEPS)
@@ -108,6 +115,13 @@ def main():
             onnx = process_seconds(studio, "export", checkpoint, "--format", "onnx", "--out", export, "--force")
             steps = [float(in_new_process(*job).split()[-1]) for job in (("onnx", export), ("rllib", checkpoint))]
             rows = {"layer table": (table, load), "verified ONNX": (onnx, load), "one step": steps}
+            actor = Path(scratch, f"{name}-actor")  # RLlib's path does not compute the value either
+            subprocess.run(
+                [studio, "export", checkpoint, "--format", "onnx", "--out", actor, "--actor-only"],
+                check=True,
+                capture_output=True,
+            )
+            rows["one step, actor only"] = [float(in_new_process("onnx", actor)), steps[1]]
             for measure, (ours, theirs) in rows.items():
                 print(
                     f"| {name} | {measure} | {ours * 1e3:.4g} ms | {theirs * 1e3:.4g} ms | {theirs / ours:.1f} |",
