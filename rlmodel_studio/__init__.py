@@ -1,6 +1,22 @@
 """Open, inspect and export Ray RLlib checkpoints of any release. docs/library.md describes the public names."""
 
-from rlmodel_studio.api import check, export, open, verify
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from rlmodel_studio.errors import StudioError, VerificationError
 
+if TYPE_CHECKING:
+    from rlmodel_studio.api import check, export, open, verify
+
 __all__ = ["StudioError", "VerificationError", "check", "export", "open", "verify"]
+
+
+def __getattr__(name: str) -> Any:
+    """The functions load on first use, so that a command that needs no NumPy does not wait for it."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module("rlmodel_studio.api"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -68,6 +68,7 @@ class StoredPolicy:
     action_connectors: tuple[Connector, ...] = ()
     sampler_connectors: tuple[str, ...] = ()  # the names of those in a Policy's sampler, which has them from Ray 2.3
     agents: dict[str, Space] = field(default_factory=dict)  # observation spaces of agents that it may have served
+    assumptions: tuple[str, ...] = ()  # what the reader had to take on trust
     missing: str | None = None  # why there are no weights
 
     @property

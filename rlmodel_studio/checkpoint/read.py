@@ -32,14 +32,17 @@ def read_checkpoint(path: str | os.PathLike[str] | Source) -> Checkpoint:
     if location.policy in policies and len(policies) > 1:
         notes.append(f"Only {location.policy} is shown; the checkpoint around it holds {len(policies)} policies.")
         policies = {location.policy: policies[location.policy]}
-    policies = {name: _with_known_spaces(policy, checkpoint.env, notes) for name, policy in policies.items()}
-    return replace(checkpoint, policies=policies, notes=tuple(dict.fromkeys(notes)))
+    policies = {name: _with_known_spaces(policy, checkpoint.env) for name, policy in policies.items()}
+    return replace(checkpoint, policies=policies, notes=tuple(notes))
 
 
-def _with_known_spaces(policy: StoredPolicy, env: str | None, notes: list[str]) -> StoredPolicy:
+def _with_known_spaces(policy: StoredPolicy, env: str | None) -> StoredPolicy:
     spaces = None if policy.observation_space and policy.action_space else known_spaces(env)
     if spaces is None:
         return policy
-    notes.append(f"This checkpoint does not store the environment's spaces; those of {env} are used.")
+    assumptions = (
+        *policy.assumptions,
+        f"This checkpoint stores no spaces, so those of {env} are used unless others are given.",
+    )
     observations, actions = policy.observation_space or spaces[0], policy.action_space or spaces[1]
-    return replace(policy, observation_space=observations, action_space=actions)
+    return replace(policy, observation_space=observations, action_space=actions, assumptions=assumptions)

@@ -34,11 +34,9 @@ def read_single_file(file: Source) -> Checkpoint:
 
     with reading(file):
         worker = fields(load_pickle(nested) if isinstance(nested, memoryview) else nested)
-        # result.json has every key, but as text where it is not JSON; params.pkl has only the user's, but whole.
-        config = merged(plain_config(result.get("config")), plain_config(params))
-        if "config" not in result:
-            lacking = "Only the keys that were set are known" if params else "No config was found"
-            notes.append(f"{lacking}: this release keeps the whole config in the trial folder's result.json.")
+        # A result has the merged config; the params have only the keys that the user set.
+        config = merged(plain_config(params), plain_config(result.get("config")))
+        assumptions = _doubts(result, params, metadata)
         release = metadata.get("ray_version") if isinstance(metadata.get("ray_version"), str) else None
         algorithm = algorithm_from_config(config) or algorithm_from_names([(trial or folder).name])
         if algorithm is None and "config" in result and "policy_specs" not in worker:
@@ -57,8 +55,10 @@ def read_single_file(file: Source) -> Checkpoint:
             )
             for policy_id, state in worker["state"].items()
         }
-        if "policy_specs" not in worker:  # spaces from the config are the environment's, not the network's
-            policies = {name: replace(policy, model_space=None) for name, policy in policies.items()}
+        for name, policy in policies.items():
+            # Spaces from the config are the environment's, not the network's.
+            model_space = policy.model_space if "policy_specs" in worker else None
+            policies[name] = replace(policy, model_space=model_space, assumptions=assumptions)
         counters = fields(fields(outer.get("train_exec_impl")).get("counters"))
     return Checkpoint(
         path=str(file),
@@ -71,6 +71,18 @@ def read_single_file(file: Source) -> Checkpoint:
         policies=policies,
         notes=tuple(notes),
     )
+
+
+def _doubts(result: dict[str, Any], params: dict[Any, Any], metadata: dict[Any, Any]) -> tuple[str, ...]:
+    if "config" not in result:
+        known = (
+            "RLlib's defaults are used for keys that params.pkl or params.json lacks"
+            if params
+            else "there is no config"
+        )
+        return (f"The trial folder's result.json is missing, so {known}.",)
+    runs = [str(part["experiment_id"]) for part in (result, metadata) if "experiment_id" in part]
+    return ("The config is from a result.json that another run wrote.",) if len(set(runs)) > 1 else ()
 
 
 def _configured_policies(config: Any) -> dict[Any, Any]:

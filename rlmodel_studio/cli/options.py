@@ -1,9 +1,13 @@
 """The arguments that several commands share."""
 
-import argparse
+from __future__ import annotations
 
-from rlmodel_studio import api
-from rlmodel_studio.policy.policy import Policy
+import argparse
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rlmodel_studio import api
+    from rlmodel_studio.policy.policy import Policy
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:

@@ -59,38 +59,43 @@ def unreadable(source: Source, error: OSError) -> StudioError:
 
 class LocalSource(Source):
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(os.path.abspath(os.path.expanduser(path)))
+        # Text, because a Path for each of an experiment's many files would slow its scan.
+        self._text = os.path.abspath(os.path.expanduser(path))
 
     def __str__(self) -> str:
-        return str(self.path)
+        return self._text
+
+    @property
+    def path(self) -> Path:
+        return Path(self._text)
 
     @property
     def name(self) -> str:
-        return self.path.name
+        return os.path.basename(self._text)
 
     @property
     def parent(self) -> Source | None:
-        return None if self.path.parent == self.path else LocalSource(self.path.parent)
+        return None if (above := os.path.dirname(self._text)) == self._text else LocalSource(above)
 
     def __truediv__(self, name: str) -> Source:
-        return LocalSource(self.path / name)
+        return LocalSource(os.path.join(self._text, name))
 
     def is_file(self) -> bool:
-        return os.path.isfile(self.path)
+        return os.path.isfile(self._text)
 
     def is_dir(self) -> bool:
-        return os.path.isdir(self.path)
+        return os.path.isdir(self._text)
 
     def children(self) -> list[Source]:
         try:
-            return [self / name for name in sorted(os.listdir(self.path))] if self.is_dir() else []
+            return [self / name for name in sorted(os.listdir(self._text))] if self.is_dir() else []
         except OSError as error:
             raise unreadable(self, error) from error
 
     def size(self) -> int:
-        return self.path.stat().st_size
+        return os.stat(self._text).st_size
 
     def _read(self, start: int, length: int) -> bytes:
-        with self.path.open("rb") as file:
+        with open(self._text, "rb") as file:
             file.seek(start)
             return file.read(length)

@@ -97,7 +97,9 @@ def _encode(seen: Observed, step: Encode) -> Observed:
     if not kept:
         raise ShapeError("the observation holds no values")
     parts = [encode_leaf(seen.values[path], leaf, step) for path, leaf in kept]
-    joined = tuple((path, leaf, part.width) for (path, leaf), part in zip(kept, parts, strict=True))
+    # A preprocessor's vector is cut up again by the space's own order, whatever order it was written in.
+    slots = kept if step.lone_box else leaves(space, sort=False)
+    joined = tuple((path, leaf, part.width) for (path, leaf), part in zip(slots, parts, strict=True))
     return Observed.of(join(parts, "flatten_obs"), joined)
 
 

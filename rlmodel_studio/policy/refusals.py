@@ -24,6 +24,7 @@ class Choice:
     key: str
     cause: str
     options: dict[str, str]  # what each value means
+    taken: str | None = None  # None while the user has to choose
 
 
 class ChoiceNeeded(StudioError):

@@ -203,7 +203,12 @@ class ModelSpec:
     actions: Actions
     reward_limit: float | Literal["sign"] | None = None  # how a reward is clipped before the model reads it
     assumptions: tuple[str, ...] = ()
-    open_choices: tuple[Choice, ...] = ()  # each is built with its first option, to be shown but not run
+    choices: tuple[Choice, ...] = ()
+
+    @property
+    def open_choices(self) -> tuple[Choice, ...]:
+        """Each is built with its first option, so that the network can be shown, but not run."""
+        return tuple(choice for choice in self.choices if choice.taken is None)
 
 
 @dataclass(frozen=True)

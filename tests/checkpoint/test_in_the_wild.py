@@ -230,7 +230,7 @@ def test_a_config_that_doubles_by_sharing_is_refused(tmp_path):
 def test_mutated_files_open_or_are_refused_without_an_import_or_a_write(tmp_path, name):
     folder, rng, refused = copy_of(name, tmp_path), random.Random(name), 0
     files = sorted(path for path in folder.rglob("*") if path.is_file() and path.stat().st_size > 100)
-    studio.open(folder)
+    studio.open(case("ray2.9-ppo-torch-msgpack").checkpoint).policy()  # our own lazy imports
     modules, listing = set(sys.modules), set(tmp_path.rglob("*"))
     for _ in range(int(os.environ.get("FUZZ_ROUNDS", 60))):
         file = rng.choice(files)

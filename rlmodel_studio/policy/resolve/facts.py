@@ -16,8 +16,8 @@ CHOICE_KEYS = ("actions", "activation", "agent", "connectors", "dict-order", "fi
 class Facts:
     def __init__(self, stored: StoredPolicy, observations: Space, actions: Space, chosen: Mapping[str, str]) -> None:
         self.stored, self.observations, self.actions, self._chosen = stored, observations, actions, chosen
-        self.config, self.assumptions = stored.config, list[str]()
-        self.open_choices: list[Choice] = []
+        self.config, self.assumptions = stored.config, list(stored.assumptions)
+        self.choices: dict[str, Choice] = {}
         for key in chosen.keys() - set(CHOICE_KEYS):
             raise StudioError(f"--assume {key}", "there is no such choice", f"Use one of: {', '.join(CHOICE_KEYS)}.")
         numbers = re.match(r"(\d{1,4})\.(\d{1,4})(?:\.(\d{1,4}))?", stored.release or "")
@@ -54,11 +54,10 @@ class Facts:
             raise StudioError(
                 f"--assume {key}={value}", "this is not one of the options", f"Use one of: {', '.join(options)}."
             )
-        if value is None and required:
-            if all(choice.key != key for choice in self.open_choices):
-                self.open_choices.append(Choice(key, cause, options))
-            return next(iter(options))
-        value = value or next(iter(options))
+        is_open, value = value is None and required, value or next(iter(options))
+        self.choices.setdefault(key, Choice(key, cause, options, None if is_open else value))
+        if is_open:
+            return value
         self.note(f"{cause[0].upper()}{cause[1:]}. Assumed {key}={value}: {options[value]}.")
         return value
 

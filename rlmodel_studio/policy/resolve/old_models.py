@@ -200,7 +200,7 @@ def _algorithm_from_tensors(facts: Facts) -> str:
         r"hidden_0|dueling_|action_model|policy_model|log_alpha|fc_out_1|conv_out_1"
     ) and not facts.has_tensor("_curiosity"):
         raise Unsupported("its algorithm is unknown, because the trial folder's result.json is not beside it")
-    return "A3C" if facts.setting("beta", None) is not None else "PPO"
+    return "PPO"
 
 
 def _sizes_from_tensors(facts: Facts) -> dict[str, Any]:

@@ -46,7 +46,7 @@ def candidate_specs(facts: Facts) -> Iterator[ModelSpec]:
             actions=actions,
             reward_limit=reward_limit(facts),
             assumptions=tuple(facts.assumptions),
-            open_choices=tuple(facts.open_choices),
+            choices=tuple(facts.choices.values()),
         )
 
 
