@@ -1,10 +1,11 @@
 """The public functions. Importing them loads no Qt, Ray, TensorFlow or torch."""
 
 import os
-from collections.abc import Mapping
+import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from rlmodel_studio.checkpoint.model import Checkpoint, StoredPolicy
 from rlmodel_studio.checkpoint.read import read_checkpoint
@@ -19,8 +20,11 @@ from rlmodel_studio.spaces.text import parse_space
 if TYPE_CHECKING:
     from rlmodel_studio.config.findings import Finding
     from rlmodel_studio.exports.job import ExportReport
+    from rlmodel_studio.transfer.mapping import Choices
 
 AnyPath = str | os.PathLike[str]
+Config = TypeVar("Config")
+LayerMapping = AnyPath | Mapping[str, str | None] | None
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -99,3 +103,62 @@ def check(config: object, *, ray: str | None = None) -> "list[Finding]":
     from rlmodel_studio.policy.config_reports import config_report
 
     return config_report(config, ray).findings
+
+
+def import_weights(
+    file: AnyPath,
+    into: AnyPath,
+    out: AnyPath,
+    *,
+    mapping: LayerMapping = None,
+    backbone: bool = False,
+    copy_to_critic: bool = False,
+    policy: str | None = None,
+    from_policy: str | None = None,
+    force: bool = False,
+) -> Path:
+    """Copies the checkpoint `into` to the folder `out`, with the weights of `file`. Returns the path to restore from.
+
+    `mapping` is a saved one, or changes to the proposed one: each target layer's source, or None to skip it.
+    """
+    from rlmodel_studio.transfer import nets, patch, review
+
+    source, checkpoint = nets.read_net(file, from_policy), open(into)
+    stored = nets.stored_policy(checkpoint, policy)
+    chosen = _choices(mapping, backbone, copy_to_critic).apply(source, nets.stored_net(stored, checkpoint.path))
+    destination = patch.Destination.of(checkpoint, stored)
+    written = patch.write_copy(destination, chosen, Path(out).expanduser().absolute(), force)
+    for text in [*review.warnings(chosen), *destination.notes(chosen)]:
+        warnings.warn(text, stacklevel=2)
+    return written
+
+
+def warm_start(
+    config: Config,
+    file: AnyPath,
+    *,
+    freeze: str | Sequence[str] = (),
+    mapping: LayerMapping = None,
+    backbone: bool = False,
+    copy_to_critic: bool = False,
+    policy: str | None = None,
+    from_policy: str | None = None,
+) -> Config:
+    """Makes every trial of this AlgorithmConfig start from the weights of `file`. Call it after all other changes."""
+    from rlmodel_studio.training.warm_start import add_weights
+    from rlmodel_studio.transfer import nets, review
+
+    source, names = nets.read_net(file, from_policy), [freeze] if isinstance(freeze, str) else freeze
+    start = add_weights(config, source, _choices(mapping, backbone, copy_to_critic), names, policy)
+    print("\n\n".join(dict.fromkeys(review.table(chosen) for chosen in start.mappings)))
+    for text in dict.fromkeys(text for chosen in start.mappings for text in review.warnings(chosen)):
+        warnings.warn(text, stacklevel=2)
+    return config
+
+
+def _choices(mapping: LayerMapping, backbone: bool, copy_to_critic: bool) -> "Choices":
+    from rlmodel_studio.transfer.mapping import Choices
+
+    if mapping is None or isinstance(mapping, Mapping):
+        return Choices(None, tuple((mapping or {}).items()), backbone, copy_to_critic)
+    return Choices(Path(mapping), (), backbone, copy_to_critic)

@@ -27,6 +27,10 @@ class SeveralCheckpoints(StudioError):
     """The folder is an experiment, or holds more than one: the user has to pick."""
 
 
+class NotACheckpoint(StudioError):
+    """The path is a file that belongs to no checkpoint."""
+
+
 @dataclass(frozen=True)
 class Location:
     source: Source
@@ -105,7 +109,7 @@ def _from_file(file: Source) -> Location:
     if found is None and b"weights" in (head := file.read(0, 64)) and is_pickle(head):
         found = Location(file, "policy")
     if found is None or (found.layout == "single file" and not in_trial and file.name != ".is_checkpoint"):
-        raise StudioError(str(file), f"this is {_kind_of(file)}, not a part of an RLlib checkpoint", _NEXT_STEP)
+        raise NotACheckpoint(str(file), f"this is {_kind_of(file)}, not a part of an RLlib checkpoint", _NEXT_STEP)
     return found
 
 

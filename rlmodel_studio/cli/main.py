@@ -19,6 +19,8 @@ COMMANDS = {
     "weights": "statistics of every tensor, and a check of their health",
     "compare": "two checkpoints in config, weights and behaviour, with thresholds for a release gate",
     "evaluate": "the mean return in a gymnasium environment",
+    "import-weights": "put pretrained weights into a checkpoint's copy, or into a config's trials",
+    "sweep": "run a Tune search from a config, from pretrained weights if given",
 }
 
 
@@ -58,7 +60,7 @@ def _command(name: str, arguments: list[str]) -> int:
 def _window(arguments: list[str]) -> int:
     from rlmodel_studio.cli.desktop import install_desktop_entry, require_desktop
 
-    listing = "\n".join(f"  {name:<9} {about}" for name, about in COMMANDS.items())
+    listing = "\n".join(f"  {name:<14} {about}" for name, about in COMMANDS.items())
     parser = argparse.ArgumentParser(
         PROGRAM,
         usage=f"{PROGRAM} [PATH ...]\n       {PROGRAM} COMMAND ...",

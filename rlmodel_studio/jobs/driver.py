@@ -139,10 +139,7 @@ def _end_everything(temp_folder: Path) -> NoReturn:
 
 
 def main(temp_folder: Path, address: str | None) -> None:
-    # Take the pipes for ourselves, so that neither Ray's processes nor a stray print can reach them.
-    incoming, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
+    incoming, answers = messages.take_pipes()
     requests: queue.SimpleQueue[Run | Cancel | Lane] = queue.SimpleQueue()
 
     def listen() -> None:

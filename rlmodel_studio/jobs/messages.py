@@ -3,6 +3,7 @@
 Arguments and results stay pickled bytes on the way, so the driver imports nothing that a job needs.
 """
 
+import os
 import pickle
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -86,6 +87,14 @@ class Cancelled:
 
 Outcome = Done | Failed | Cancelled
 Event = Ready | Warm | Stopped | Started | Progress | Outcome
+
+
+def take_pipes() -> tuple[IO[bytes], IO[bytes]]:
+    """A child's input and output, kept for messages, so that neither Ray's processes nor a stray print reach them."""
+    incoming, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    return incoming, answers
 
 
 def send(pipe: IO[bytes], message: object) -> None:

@@ -8,7 +8,17 @@ from typing import Any
 from rlmodel_studio.files.weights.model import LayerFacts
 
 _ACTIVATION_LAYERS = {"ReLU": "relu", "LeakyReLU": "leaky_relu", "ELU": "elu", "Softmax": "softmax"}
-_HARMLESS = ("Input", "Dropout", "SpatialDropout", "Gaussian", "Flatten", "Reshape", "Concatenate", "Identity", "Random")
+_HARMLESS = (
+    "Input",
+    "Dropout",
+    "SpatialDropout",
+    "Gaussian",
+    "Flatten",
+    "Reshape",
+    "Concatenate",
+    "Identity",
+    "Random",
+)
 
 
 @dataclass(frozen=True)

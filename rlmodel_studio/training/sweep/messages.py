@@ -1,0 +1,84 @@
+"""What the client asks of the search's process, and what it hears back."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from rlmodel_studio.transfer.mapping import Choices
+
+DEFAULT_ITERATIONS = 10
+
+
+@dataclass(frozen=True)
+class Weights:
+    file: str
+    choices: Choices = field(default_factory=Choices)
+    freeze: tuple[str, ...] = ()
+    policy: str | None = None
+    from_policy: str | None = None
+
+
+@dataclass(frozen=True)
+class Request:
+    config: Path
+    out: str | None = None  # the experiment's folder or address; None for a proof, which keeps nothing
+    weights: Weights | None = None
+    iterations: int | None = None
+    samples: int | None = None
+    address: str | None = None
+    code: Path | None = None  # run first, to register environments and models
+
+
+@dataclass(frozen=True)
+class Look:
+    """One comparison of a learner's or a runner's weights with the file's."""
+
+    who: str
+    when: str
+    compared: int
+    differing: int
+
+    def __str__(self) -> str:
+        if self.differing:
+            return f"{self.who}: {self.differing} of {self.compared} tensors are NOT the file's {self.when}"
+        return f"{self.who}: all {self.compared} tensors are the file's {self.when}"
+
+
+@dataclass(frozen=True)
+class TrialState:
+    name: str
+    status: str  # waiting, running, paused, done, failed or cancelled
+    settings: dict[str, str]  # those that are searched
+    iteration: int = 0
+    episode_return: float | None = None
+    error: str | None = None
+    looks: tuple[Look, ...] = ()
+
+
+@dataclass(frozen=True)
+class Update:
+    fraction: float
+    message: str
+    trials: tuple[TrialState, ...] = ()
+    notes: tuple[str, ...] = ()  # new since the last update
+
+
+@dataclass(frozen=True)
+class Result:
+    folder: str | None  # None where nothing was written
+    trials: tuple[TrialState, ...]
+    cancelled: bool = False
+
+    @property
+    def is_proof(self) -> bool:
+        """Whether every trial was looked into, and nothing in any differed from the file."""
+        looks = [look for trial in self.trials for look in trial.looks]
+        return bool(looks) and all(trial.looks for trial in self.trials) and not any(look.differing for look in looks)
+
+    def proof_text(self) -> str:
+        lines = []
+        for trial in self.trials:
+            lines += [trial.name, *(f"  {line}" for line in trial.looks or [f"it failed: {trial.error}"])]
+        verdict = (
+            "Proved: the weights arrive." if self.is_proof else "NOT proved: the weights did not arrive everywhere."
+        )
+        return "\n".join([*lines, verdict])

@@ -1,0 +1,1 @@
+"""Carries pretrained weights into a policy: matching layers, converting layouts, patching a checkpoint's copy."""

@@ -1,0 +1,204 @@
+"""Describes a weight file, a checkpoint's policy or a config's network as a `Net`."""
+
+import math
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from rlmodel_studio.checkpoint.locate import NotACheckpoint
+from rlmodel_studio.checkpoint.model import Checkpoint, StoredPolicy
+from rlmodel_studio.checkpoint.read import read_checkpoint
+from rlmodel_studio.errors import StudioError
+from rlmodel_studio.files.addresses import open_file
+from rlmodel_studio.files.arrays import Array
+from rlmodel_studio.files.weights.model import WeightFile
+from rlmodel_studio.files.weights.read import is_weight_file, read_weights
+from rlmodel_studio.network.graph import Layer, Network, Node
+from rlmodel_studio.policy.binding import side_use
+from rlmodel_studio.policy.load import load_policy
+from rlmodel_studio.policy.policy import Policy, subject
+from rlmodel_studio.policy.refusals import NotRecognised, SpacesNeeded
+from rlmodel_studio.policy.spec import Lstm
+from rlmodel_studio.spaces.model import Space
+from rlmodel_studio.transfer.blocks import Block, Image, Kind, Net, Side
+from rlmodel_studio.transfer.grouping import grouped
+from rlmodel_studio.transfer.wiring import wired
+
+MAX_LAYERS = 2000
+_KINDS: dict[str, Kind] = {
+    "Dense": "dense",
+    "NoisyDense": "dense",
+    "Conv2D": "conv",
+    "LSTM": "LSTM",
+    "LayerNorm": "norm",
+}
+_PARTS = {"kernel_mean": "kernel", "bias_mean": "bias"}
+_COPY_NAMES = ((r"(?<![^/])_?(target|old)_", ""), (r"\b(cnns|one_hot|flatten)\.(\d+)\.", r"\1_\2."), ("cnns_", "cnn_"))
+
+
+def read_net(path: str | os.PathLike[str], policy_id: str | None = None) -> Net:
+    """The weights to carry over: a weight file's, or those of a checkpoint's policy."""
+    file = open_file(path)
+    if is_weight_file(file) and not file.name.startswith("module_state"):
+        return file_net(read_weights(file), str(file))
+    try:
+        checkpoint = read_checkpoint(path)
+    except NotACheckpoint:
+        return file_net(read_weights(file), str(file))
+    return stored_net(stored_policy(checkpoint, policy_id), checkpoint.path)
+
+
+def stored_policy(checkpoint: Checkpoint, policy_id: str | None) -> StoredPolicy:
+    with_weights = [name for name, stored in checkpoint.policies.items() if not stored.is_fixed]
+    name = policy_id if policy_id or len(with_weights) != 1 else with_weights[0]
+    if name not in checkpoint.policies:
+        cause = "it holds several policies" if name is None else f"it has no policy {name!r}"
+        raise StudioError(checkpoint.path, cause, f"Choose one of: {', '.join(checkpoint.policies)}.")
+    stored = checkpoint.policies[name]
+    if stored.missing:
+        raise StudioError(subject(checkpoint.path, name), stored.missing, "Choose a policy that has weights.")
+    return stored
+
+
+def file_net(file: WeightFile, name: str) -> Net:
+    """Its structure is what the file records, or else what names, order and shapes show."""
+    own = {key: tensor for key, tensor in file.tensors.items() if tensor.dtype.kind == "f" and tensor.size}
+    copies = {}
+    for key in own:
+        original = key
+        for pattern, replacement in _COPY_NAMES:
+            original = re.sub(pattern, replacement, original)
+        if original != key and original in own and own[original].shape == own[key].shape:
+            copies[key] = original
+    # A name such as `target_head` is a layer like any other, unless there is one that it copies.
+    left_out = copies.keys() | {key for key in own if side_use(key) == "optimizer" or _is_buffer(key)}
+    blocks, assumed = grouped({key: tensor for key, tensor in own.items() if key not in left_out})
+    blocks = [block for block in blocks if any(block.shapes.values())]  # a lone number is no layer
+    if len(blocks) > MAX_LAYERS:
+        raise StudioError(name, f"it has more than the limit of {MAX_LAYERS:,} layers", "Save only the layers to load.")
+    notes = ["Nothing in the source shows whether kernels are [in, out] or [out, in]; [in, out] is assumed."] * assumed
+    return Net(
+        subject=name,
+        blocks=wired(blocks, file.ordered, file.layers),
+        tensors=file.tensors,
+        copies=copies,
+        notes=(*file.notes, *notes),
+    )
+
+
+def _is_buffer(name: str) -> bool:
+    return side_use(name) == "constant" and not re.search(r"(cnns|one_hot|flatten)\.\d+\.", name)
+
+
+def stored_net(
+    stored: StoredPolicy, path: str, observation_space: Space | None = None, action_space: Space | None = None
+) -> Net:
+    """A policy that is not recognised goes by the names and shapes of its tensors."""
+    try:
+        net = policy_net(load_policy(stored, path, observation_space, action_space), stored.tensors)
+    except (NotRecognised, SpacesNeeded):
+        copies = _repeats(stored)
+        rest = {name: tensor for name, tensor in stored.tensors.items() if name not in copies}
+        net = file_net(WeightFile("", rest), subject(path, stored.id))
+        copies = {name: net.copies.get(original, original) for name, original in copies.items()}
+        net = replace(net, tensors=stored.tensors, copies=net.copies | copies)
+    return replace(net, action_space=action_space or stored.action_space, filtered=bool(stored.filters))
+
+
+def _repeats(stored: StoredPolicy) -> dict[str, str]:
+    """A custom model's second copies: Keras's numbered target network, and a torch layer held under two names."""
+    tensors = {name: tensor for name, tensor in stored.tensors.items() if side_use(name) in (None, "target")}
+    names, half = list(tensors), len(tensors) // 2
+    if stored.framework == "tf" and "target_network_update_freq" in stored.config and len(names) == 2 * half:
+        stems = [(re.sub(r"_\d+\b|target_", "", name), tensor.shape) for name, tensor in tensors.items()]
+        return dict(zip(names[half:], names[:half], strict=True)) if stems[:half] == stems[half:] else {}
+    copies, first = {}, dict[tuple[object, ...], Block]()
+    for block in grouped(tensors)[0] if stored.framework == "torch" else ():
+        kernel = tensors[block.bindings["kernel"].stored] if "kernel" in block.bindings else np.zeros(1)
+        if kernel.size and np.ptp(kernel) > 0:
+            twin = first.setdefault((tuple(block.shapes.items()), kernel.tobytes()), block)
+            # A second name that `file_net` knows is left to it.
+            if twin is not block and not side_use(twin.bindings["kernel"].stored):
+                copies |= {binding.stored: twin.bindings[part].stored for part, binding in block.bindings.items()}
+    return copies
+
+
+def policy_net(policy: Policy, tensors: Mapping[str, Array]) -> Net:
+    """A recognised policy; with no tensors, the network that a config builds."""
+    network = policy.network
+    bindings = {b.role: b for b in policy.bindings if b.role and b.use in ("live", "unused")}
+    memory = getattr(getattr(policy.spec.architecture, "model", None), "memory", None)
+    gate = memory.gate.removeprefix("keras1_") if isinstance(memory, Lstm) else "sigmoid"
+    products = {node.layer: node for node in reversed(network.nodes) if node.op in ("matmul", "conv2d")}
+    feeders: dict[str, tuple[str, ...]] = {}  # what a reader of each layer is fed by
+    blocks: dict[str, Block] = {}
+    for layer in network.layers:
+        after = tuple(dict.fromkeys(name for before in layer.inputs for name in feeders.get(before, ())))
+        is_learnt = layer.weights and layer.type not in ("Variable", "Scale")  # SAC's temperature, the action bounds
+        feeders[layer.name] = (layer.name,) if is_learnt else after
+        if is_learnt:
+            side, kind = _side(layer), _KINDS.get(layer.type, "other")
+            parts = {role: _PARTS.get(part := role.rpartition("/")[2], part) for role in layer.weights}
+            settings = {"gate function": gate} if kind == "LSTM" else {"activation": layer.activation or "linear"}
+            product = products.get(layer.name)
+            if product and kind == "conv" and (layer.output_shape or ())[:2] != (1, 1):
+                settings["strides"] = "×".join(map(str, product.settings["strides"]))
+            images = list(_images(network, network.nodes[product.inputs[0]], 0)) if product and kind != "conv" else []
+            blocks[layer.name] = Block(
+                name=layer.name,
+                kind=kind,
+                shapes={parts[role]: shape for role, shape in layer.weights.items()},
+                bindings={parts[role]: bindings[role] for role in layer.weights if bindings},
+                # A Q network reads the action, which is traced as the actor's output.
+                after=tuple(name for name in after if not (side == "critic" and blocks[name].is_head)),
+                side=side,
+                role=layer.role,
+                is_head=bool(re.search(r"(^|/)(logits|value|head|(?<!fusion/)out|advantage|state)$", layer.role)),
+                settings=settings,
+                images=tuple(image for image, _ in images),
+                channels_first=any(is_first for _, is_first in images),
+                covers_input=kind == "conv" and (layer.output_shape or ())[:2] == (1, 1) and not _is_padded(product),
+            )
+    named = file_net(WeightFile("", dict(tensors)), policy.subject)
+    idle = {binding.stored for binding in policy.bindings if binding.role is None and binding.use == "unused"}
+    for name, block in named.blocks.items():
+        if name not in blocks and idle >= {binding.stored for binding in block.bindings.values()}:
+            blocks[name] = replace(block, side="critic", after=None)
+    targets = {b.stored: bindings[b.role].stored for b in policy.bindings if b.use == "target" and b.role}
+    return Net(
+        subject=policy.subject,
+        blocks=blocks,
+        tensors=dict(tensors),
+        copies=named.copies | targets,
+        recognised=True,
+        action_space=policy.action_space,
+    )
+
+
+def _is_padded(convolution: Node | None) -> bool:
+    return convolution is not None and any(convolution.settings["pads"])
+
+
+def _side(layer: Layer) -> Side:
+    parts = layer.role.split("/")
+    is_value = bool({"critic", "value"} & set(parts))
+    if parts[0] in ("q", "twin_q"):
+        return "idle" if is_value else "critic"
+    return "idle" if layer.unused else "critic" if is_value or parts[0] == "state" else "actor"
+
+
+def _images(network: Network, node: Node, start: int) -> Iterator[tuple[Image, bool]]:
+    """The flattened images within this vector, each with whether its channels come first."""
+    inputs = [network.nodes[index] for index in node.inputs]
+    if node.op == "concat" and len(node.shape) == 2:
+        for part in inputs:
+            yield from _images(network, part, start)
+            start += part.shape[-1]
+    elif node.op == "reshape" and len(inputs[0].shape) == 4:
+        is_first = inputs[0].op == "transpose"
+        yield Image(start, math.prod(node.shape[1:]), inputs[0].shape[1 if is_first else 3]), is_first
+    elif node.op in ("reshape", "cast"):
+        yield from _images(network, inputs[0], start)

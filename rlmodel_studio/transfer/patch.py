@@ -1,0 +1,173 @@
+"""A copy of a checkpoint in its own release's format, with some tensors replaced and no optimizer state."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlmodel_studio.checkpoint import tune_files
+from rlmodel_studio.checkpoint.locate import Location, locate, module_folders
+from rlmodel_studio.checkpoint.model import Checkpoint, StoredPolicy
+from rlmodel_studio.checkpoint.policy_state import named_tensors
+from rlmodel_studio.errors import StudioError
+from rlmodel_studio.files.addresses import open_source
+from rlmodel_studio.files.arrays import Array
+from rlmodel_studio.files.data import reading
+from rlmodel_studio.files.editing import Editable, EditablePickle, editable
+from rlmodel_studio.files.output import write_folder
+from rlmodel_studio.files.records import fields
+from rlmodel_studio.files.source import LocalSource, Source
+from rlmodel_studio.policy.binding import side_use
+from rlmodel_studio.transfer.mapping import FILE_NAME, Mapping, is_mapping_file
+
+_MAX_FOLDER_DEPTH = 12
+_STATE = r"\.(pkl|pt|msgpa?ck)"
+_KEEPS_ITS_RATE = (
+    "Ray {release} reloads the learning rate from any checkpoint, so every trial will train at the saved one. "
+    "docs/pretrained.md has a callback that sets each trial's own."
+)
+
+
+@dataclass(frozen=True)
+class Destination:
+    """The checkpoint to copy, and the policy in it that gets the weights."""
+
+    checkpoint: Checkpoint
+    stored: StoredPolicy
+    location: Location
+
+    @classmethod
+    def of(cls, checkpoint: Checkpoint, stored: StoredPolicy) -> "Destination":
+        path = Path(checkpoint.path)
+        archive = next((above for above in path.parents if above.is_file()), None)
+        source = open_source(archive or checkpoint.path)
+        for part in path.relative_to(archive).parts if archive else ():
+            source = source / part
+        return cls(checkpoint, stored, locate(source))
+
+    def notes(self, mapping: Mapping) -> list[str]:
+        notes = []
+        if (self.location.source / "learner" / "optimizer_state").is_dir():
+            notes.append(_KEEPS_ITS_RATE.format(release=self.checkpoint.release))
+        has_targets = "target_network_update_freq" in self.stored.config or self.stored.algorithm == "APPO"
+        if has_targets and not mapping.target.copies:
+            notes.append("This checkpoint stores no target network, so Ray sets that up as it does on any restore.")
+        if self.checkpoint.iteration:
+            notes.append(f"Training goes on from iteration {self.checkpoint.iteration}, which stop conditions count.")
+        return notes
+
+
+def is_import(folder: Path) -> bool:
+    return is_mapping_file(folder / FILE_NAME)
+
+
+def write_copy(destination: Destination, mapping: Mapping, out: Path, force: bool) -> Path:
+    """Returns the path to give to `restore`."""
+    source, real = destination.location.source, out.resolve()
+    if isinstance(source, LocalSource) and source.path.resolve().is_relative_to(real):
+        raise StudioError(out, "the checkpoint itself lies there, and is never written to", "Choose another folder.")
+    if isinstance(source, LocalSource) and real.is_relative_to(source.path.resolve()):
+        raise StudioError(out, "it lies inside the checkpoint, which is never written to", "Choose another folder.")
+    patcher = _Patcher(destination.stored.id, mapping.tensors())
+    if destination.location.layout == "single file":
+        entry, files = _single_file(source, destination.checkpoint, patcher)
+    elif destination.location.layout == "policy":
+        files = {
+            "policy_state" + (".pkl" if source.read(0, 1) == b"\x80" else ".msgpck"): patcher.edit(
+                source, patcher.policy
+            )
+        }
+        entry, files = "", files | _present(source.parent or source, "rllib_checkpoint.json")
+    else:
+        is_bare = destination.location.layout == "module" and not module_folders(source)
+        entry, files = "", {path: patcher.file(path, file, is_bare) for path, file in _files(source, "")}
+    if not patcher.written:
+        cause = "its weights are not where its release keeps them"
+        raise StudioError(str(source), cause, "Restore it in its own Ray, save it again, and import into that.")
+    write_folder(out, files | {FILE_NAME: mapping.to_json()}, force, is_import)
+    return out / entry
+
+
+def _files(folder: Source, prefix: str) -> Iterator[tuple[str, Source]]:
+    for child in folder.children():
+        if child.is_file():
+            yield prefix + child.name, child
+        elif not child.name.startswith(".") and prefix.count("/") < _MAX_FOLDER_DEPTH:
+            yield from _files(child, f"{prefix}{child.name}/")
+
+
+def _present(folder: Source, *names: str) -> dict[str, bytes]:
+    return {name: (folder / name).read() for name in names if (folder / name).is_file()}
+
+
+def _single_file(file: Source, checkpoint: Checkpoint, patcher: "_Patcher") -> tuple[str, dict[str, bytes]]:
+    """Laid out as a trial, because these releases keep the config only in the trial's files."""
+    folder = file.parent or file
+    inner = folder.name if re.fullmatch(r"checkpoint_\d+", folder.name) else f"checkpoint_{checkpoint.iteration or 0}"
+    own = _present(folder, f"{file.name}.tune_metadata", ".tune_metadata", ".is_checkpoint")
+    own[file.name] = patcher.edit(file, patcher.worker)
+    files = {f"{inner}/{name}": data for name, data in own.items()}
+    if trial := tune_files.trial_folder(folder):
+        files |= _present(trial, "params.json", "params.pkl")
+        if config := tune_files.result_of(trial, checkpoint.iteration).get("config"):  # the returns no longer hold
+            line = {"training_iteration": checkpoint.iteration, "config": config}
+            files["result.json"] = (json.dumps(line) + "\n").encode()
+    return f"{inner}/{file.name}", files
+
+
+class _Patcher:
+    """Every policy loses its optimizer state, so that none brings the old learning rate into a trial."""
+
+    def __init__(self, policy_id: str, tensors: dict[str, Array]) -> None:
+        self.policy_id, self.tensors, self.written = policy_id, tensors, False
+
+    def file(self, path: str, file: Source, is_bare_module: bool) -> bytes:
+        own = "" if is_bare_module else f"(.*/)?{re.escape(self.policy_id)}/"
+        edits: dict[str, Callable[[Editable], None]] = {
+            f"policies/{own}policy_state": self.policy,
+            "policies/.+/policy_state": partial(self.policy, is_own=False),
+            f"{own}(module_state_dir/)?module_state": lambda data: self.weights(data, data.root),
+            "(.*/)?learner/state": lambda data: data.replace(data.root, "optimizer", {}),
+            # Early Learners insist on this file, and on the `param_groups` in it.
+            "(.*/)?optimizer_state/.+": lambda data: data.replace(data.root, "state", {}),
+        }
+        edit = next((edit for pattern, edit in edits.items() if re.fullmatch(pattern + _STATE, path)), None)
+        return self.edit(file, edit) if edit else file.read()
+
+    def edit(self, file: Source, change: Callable[[Editable], None]) -> bytes:
+        with reading(file):
+            data = editable(file.read())
+            change(data)
+            return data.dump()
+
+    def worker(self, data: Editable) -> None:
+        worker = data.root.get("worker", data.root.get("evaluator"))
+        if isinstance(worker, memoryview) and isinstance(data, EditablePickle):
+            data = data.nested(worker)
+            worker = data.root
+        for name, state in worker["state"].items():
+            self.policy(data, str(name) == self.policy_id, state)
+
+    def policy(self, data: Editable, is_own: bool = True, state: Any = None) -> None:
+        state = data.root if state is None else state
+        weights = fields(state).get("weights", state)
+        if is_own:
+            self.weights(data, weights)
+        if "_optimizer_variables" in fields(state):
+            data.replace(state, "_optimizer_variables", None)  # which every release takes for "nothing to load"
+        for name, tensor in named_tensors(weights).items():  # some TensorFlow policies keep slots among the weights
+            if power := re.search(r"beta([12])_power", name):
+                data.replace(weights, name, 0.9 if power[1] == "1" else 0.999)
+            elif side_use(name) == "optimizer" and tensor.ndim:
+                data.overwrite(tensor, np.full_like(tensor, name.endswith("/RMSProp")))
+
+    def weights(self, data: Editable, weights: Any) -> None:
+        stored = named_tensors(weights)
+        for name in stored.keys() & self.tensors.keys():
+            data.overwrite(stored[name], self.tensors[name])
+        self.written |= stored.keys() >= self.tensors.keys()
