@@ -52,7 +52,7 @@ def _settings(model: Model) -> dict[str, tuple[str, Value]]:
         ("model/", model.stored.model_config, model_family),
     ]
     for prefix, section, names_of in sections:
-        values = dict(flatten(section))
+        values = flatten(section)
         for key, value in values.items():
             names = [name.replace(".", "/") for name in names_of(key.replace("/", "."))] or [key]
             # A release keeps a retired name beside the new one for a while, with a placeholder as its value.

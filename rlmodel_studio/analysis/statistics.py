@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from rlmodel_studio.files.arrays import Array
 
-_PIECE = 2**16
+_PIECE = 2**17
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,10 @@
 """Starts the application."""
 
 import gc
-import itertools
 import os
 import signal
 import sys
+import time
 
 from PySide6.QtCore import QObject, QTimer
 from PySide6.QtWidgets import QApplication
@@ -13,8 +13,8 @@ from rlmodel_studio.gui.crash import CrashReporter, default_log_file
 from rlmodel_studio.gui.settings import Settings
 from rlmodel_studio.gui.window import MainWindow
 
-_COLLECT_MS = 500
-_FULL_COLLECTION_EVERY = 20
+_COLLECT_MS = 700
+_LONGEST_COLLECTION_SECONDS = 0.01
 
 
 def run(paths: list[str]) -> int:
@@ -46,6 +46,14 @@ def favour_gui_thread(owner: QObject) -> None:
     # Garbage is collected only here. What exists now stays for good, and need not be looked at again.
     gc.disable()
     gc.freeze()
-    timer, ticks = QTimer(owner), itertools.count(1)
-    timer.timeout.connect(lambda: gc.collect(0 if next(ticks) % _FULL_COLLECTION_EVERY else 2))
+    timer = QTimer(owner)
+    timer.timeout.connect(_collect_garbage)
     timer.start(_COLLECT_MS)
+
+
+def _collect_garbage() -> None:
+    started = time.thread_time()
+    gc.collect()
+    # A large experiment is a great many objects. Frozen ones are still freed once nothing refers to them.
+    if time.thread_time() - started > _LONGEST_COLLECTION_SECONDS:
+        gc.freeze()

@@ -1,6 +1,7 @@
 """Runs reading and statistics on plain threads, so that they wait neither for Ray nor hold up the window."""
 
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -26,7 +27,7 @@ class Task:
     message: str  # For the status bar; empty for work that the user did not ask for.
     fraction: float | None = None
 
-    def progress(self, fraction: float, message: str = "") -> None:
+    def progress(self, fraction: float | None, message: str = "") -> None:
         self.check()
         self.fraction = fraction
 
@@ -34,6 +35,12 @@ class Task:
         """Has the GUI thread make a call, unless this task has been superseded by then."""
         self.check()
         self._background.delivery.emit(self, partial(callback, *arguments))
+
+    def let_finish(self, key: str) -> None:
+        """Waits for a task that the user is waiting for. Side by side, both would take longer."""
+        while key in self._background.tasks:
+            self.check()
+            time.sleep(0.005)
 
     def check(self) -> None:
         if self._background.tasks.get(self.key) is not self:

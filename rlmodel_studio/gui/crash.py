@@ -5,7 +5,6 @@ import sys
 import traceback
 from contextlib import suppress
 from datetime import datetime
-from importlib import metadata
 from pathlib import Path
 from types import TracebackType
 
@@ -41,6 +40,8 @@ class CrashReporter(QObject):
 
     def handle(self, kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
         """Fits `sys.excepthook`."""
+        from importlib import metadata
+
         report = (
             f"{datetime.now():%Y-%m-%d %H:%M:%S}  RLModel Studio {metadata.version('rlmodel-studio')}, "
             f"Python {platform.python_version()}, {platform.platform()}\n"

@@ -1,7 +1,6 @@
 """The main window's menus and shortcuts."""
 
 from functools import partial
-from importlib import metadata
 from typing import TYPE_CHECKING
 
 from PySide6.QtGui import QActionGroup
@@ -52,5 +51,7 @@ def _list_recent(window: "MainWindow", menu: QMenu) -> None:
 
 
 def _about(window: "MainWindow") -> None:
+    from importlib import metadata
+
     about = "Opens, inspects and exports Ray RLlib checkpoints of any release."
     QMessageBox.about(window, "About", f"RLModel Studio {metadata.version('rlmodel-studio')}\n\n{about}")

@@ -149,6 +149,8 @@ def main(temp_folder: Path, address: str | None) -> None:
 
     threading.Thread(target=listen, daemon=True).start()
     try:
+        if address == "local":  # To Ray that means a new one, with its unguarded defaults.
+            raise StudioError("--address local", "this is not a cluster's address", "Leave it out to use this machine.")
         if address:
             os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
             import ray

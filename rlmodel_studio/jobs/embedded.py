@@ -42,14 +42,12 @@ def make_temp_folder() -> Path:
     return Path(tempfile.mkdtemp(prefix="rlms-", dir=None if fits or os.name == "nt" else "/tmp"))
 
 
-@contextmanager
-def private_ray(num_cpus: int | None = None, temp_folder: Path | None = None) -> Iterator[None]:
-    """Runs a private Ray in this process for the length of the block, and then removes its temporary folder."""
+def silence_api_server() -> None:
+    """Even with the dashboard and statistics off, this server queries cloud metadata addresses. No setting stops it."""
     prepare_environment()
     import ray
     from ray._private.node import Node
 
-    # Even with the dashboard and statistics off, this server queries cloud metadata addresses. No setting stops it.
     if not hasattr(Node, "start_api_server"):
         raise StudioError(
             f"Ray {ray.__version__}",
@@ -57,6 +55,13 @@ def private_ray(num_cpus: int | None = None, temp_folder: Path | None = None) ->
             "Install the Ray release that packaging/constraints.txt names.",
         )
     Node.start_api_server = lambda *_, **__: None
+
+
+@contextmanager
+def private_ray(num_cpus: int | None = None, temp_folder: Path | None = None) -> Iterator[None]:
+    """Runs a private Ray in this process for the length of the block, and then removes its temporary folder."""
+    silence_api_server()
+    import ray
 
     folder = temp_folder or make_temp_folder()
     try:

@@ -4,6 +4,7 @@ Run from the repository's root: python -m tests.benchmarks.window_speed
 With no display, it draws off screen.
 """
 
+import compileall
 import os
 import statistics
 import subprocess
@@ -51,6 +52,20 @@ with contextlib.ExitStack() as stack:
         stack.enter_context(embedded.private_ray())
     ray.init = init
     from ray.rllib.algorithms.algorithm import Algorithm
+    from ray.tune.registry import register_env
+    import gymnasium, rlmodel_studio
+    checkpoint = rlmodel_studio.open(sys.argv[1])
+    if checkpoint.env not in gymnasium.registry:  # The corpus's own: only its spaces matter here.
+        import pickle
+        with open(sys.argv[1] + "/env_runner/env_to_module_connector/class_and_ctor_args.pkl", "rb") as file:
+            spaces = pickle.load(file)["ctor_args_and_kwargs"][0]
+        class Spaces(gymnasium.Env):
+            observation_space, action_space = spaces[:2]
+            def reset(self, **_):
+                return self.observation_space.sample(), {}
+            def step(self, action):
+                return self.observation_space.sample(), 0.0, False, False, {}
+        register_env(checkpoint.env, lambda _: Spaces())
     Algorithm.from_checkpoint(sys.argv[1])
     print("restored", flush=True)
 """
@@ -119,6 +134,7 @@ def use_the_window(scratch):
 def main():
     if not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")) and sys.platform == "linux":
         os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+    compileall.compile_dir(CORPUS.parents[1] / "rlmodel_studio", quiet=1)  # As an install does.
     with tempfile.TemporaryDirectory() as scratch:
         starts = [seconds_until("", START, XDG_CONFIG_HOME=scratch) for _ in range(5)]
         print(f"Command to painted window, median of 5: {statistics.median(starts):.2f} s (target: 1.5 s)")
@@ -130,7 +146,6 @@ def main():
             RESTORE,
             CORPUS / CASES[title] / "checkpoint",
             RLLIB_TEST_NO_TF_IMPORT="1",
-            PYTHONPATH=str(CORPUS / "writers"),
         )
         found = (
             f"{theirs:.1f} s, {theirs / ours:.0f} times our {ours:.2f} s" if theirs else "it could not restore this one"

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from PySide6.QtCore import QEventLoop, Qt, QTimer
 
-_BEAT_MS = 2
+_BEAT_MS = 5
 
 
 class Stopwatch:
@@ -25,7 +25,7 @@ class Stopwatch:
     def wait(self, is_done, limit=300):
         loop, timer, deadline = QEventLoop(), QTimer(), time.perf_counter() + limit
         timer.timeout.connect(lambda: (is_done() or time.perf_counter() > deadline) and loop.quit())
-        timer.start(5)
+        timer.start(10)
         loop.exec()
         assert is_done(), "the window did not get there"
 

@@ -79,8 +79,8 @@ def test_the_quick_look_gives_the_iteration_that_a_full_read_gives():
     folders = [(folder / "checkpoint_1") if (folder / "checkpoint_1").is_dir() else folder for folder in folders]
     assert len(folders) > 30
     for folder in folders:
-        saved = describe(folder)
-        assert (saved.iteration, saved.is_complete) == (read_checkpoint(folder).iteration, True), str(folder)
+        for saved in (describe(folder, is_newest=True), describe(folder, is_newest=False)):
+            assert (saved.iteration, saved.is_complete) == (read_checkpoint(folder).iteration, True), str(folder)
 
 
 def test_a_metric_is_found_by_its_ending_or_refused_with_advice():

@@ -236,14 +236,14 @@ def test_the_export_dialog_asks_for_missing_spaces(studio):
 def test_the_export_dialog_makes_no_choice_for_the_user(studio):
     studio.drop(case("ray2.35-ppo-torch-previous-several").checkpoint)
     dialog = export_dialog(studio.window)
-    choice = dialog.form.questions.choice
+    (choice,) = dialog.form.questions.choices
     assert choice.isVisible() and choice.currentIndex() == -1 and not dialog.ok.isEnabled()
     QTest.keyClick(choice, Qt.Key.Key_Down)
     studio.settle()
-    assert dialog.ok.isEnabled() and "Assumed" in dialog.form.notes.text()
+    assert dialog.ok.isEnabled() and studio.session.model.answers.assume.keys() == {"history"}
     click(dialog.form.forget)
     studio.settle()
-    assert choice.isVisible() and not dialog.ok.isEnabled()
+    assert dialog.form.questions.choices[0].currentIndex() == -1 and not dialog.ok.isEnabled()
 
 
 def test_csv_keeps_every_digit_and_no_formula():

@@ -30,9 +30,11 @@ _SYNONYMS = (
     ),
     (STEPS, "num_env_steps_sampled_lifetime", "timesteps_total", "env_runners/num_env_steps_sampled_lifetime"),
 )
+_SYNONYMS_OF = {name: names for names in _SYNONYMS for name in names}
 _SUMMARY = (*_SYNONYMS[0], *_SYNONYMS[1], "timestamp")
 _NOT_METRICS = ("config", "hist_stats", "pid", "trial_id")
 _MAX_DEPTH = 16
+_NUMBERS = (int, float)
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 Value = str | int | float | bool | None
@@ -50,7 +52,10 @@ class Results:
     def value(self, metric: str, iteration: int | None) -> float:
         """NaN where that iteration did not log the metric. A neighbour's value is never put in its place."""
         row = self.rows.get(iteration, {}) if iteration is not None else {}
-        return next((row[name] for name in (metric, *_synonyms(metric)) if name in row), math.nan)
+        for name in (metric, *_SYNONYMS_OF.get(metric, ())):
+            if name in row:
+                return row[name]
+        return math.nan
 
     def curve(self, metric: str, against: str = ITERATION) -> tuple[list[float], list[float]]:
         points = [(self.value(against, iteration), self.value(metric, iteration)) for iteration in self.rows]
@@ -58,13 +63,9 @@ class Results:
         return [x for x, _ in finite], [y for _, y in finite]
 
 
-def _synonyms(metric: str) -> tuple[str, ...]:
-    return next((names for names in _SYNONYMS if metric in names), ())
-
-
 def resolve_metric(wanted: str, logged: Collection[str], subject: str) -> str:
     """The logged metric that the user means: its full name, a synonym, or the end of exactly one name."""
-    if any(name in logged for name in (wanted, *_synonyms(wanted))):
+    if any(name in logged for name in (wanted, *_SYNONYMS_OF.get(wanted, ()))):
         return wanted
     endings = sorted(name for name in logged if name.endswith(f"/{wanted}"))
     if len(endings) == 1:
@@ -89,7 +90,7 @@ def read_results(trial: Source, summary_only: bool = False) -> Results:
         for record in parse((trial / name).read()):
             iteration = record.get(ITERATION)
             if isinstance(iteration, int | float) and abs(iteration) < 2**53:
-                entries = _pick(record, _SUMMARY) if summary_only else flatten(record, skip=_NOT_METRICS)
+                entries = _pick(record, _SUMMARY) if summary_only else flatten(record, skip=_NOT_METRICS).items()
                 # A resumed trial logs some iterations twice, and its checkpoints belong to the later try.
                 rows[int(iteration)] = {
                     key: float(value)
@@ -105,7 +106,7 @@ def _json_rows(data: bytes) -> Iterator[dict[str, Any]]:
     if (start := text.find('"config": {')) >= 0:
         with suppress(ValueError, RecursionError):
             end = json.JSONDecoder().raw_decode(text, start + len('"config": '))[1]
-            text = text.replace(text[start:end], '"config": null')
+            text = '"config": null'.join(text.split(text[start:end]))
     for line in text.splitlines():
         with suppress(ValueError, RecursionError):
             if isinstance(record := json.loads(line), dict):
@@ -140,30 +141,33 @@ def _pick(record: dict[str, Any], names: tuple[str, ...]) -> Iterator[tuple[str,
         yield name, value.get(key) if isinstance(value, dict) else value
 
 
-def flatten(tree: dict[str, Any], prefix: str = "", skip: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
+def flatten(tree: dict[str, Any], prefix: str = "", skip: tuple[str, ...] = ()) -> dict[str, Any]:
     """Nested keys are joined by `/`."""
+    flat = {}
     for key, value in tree.items():
-        if key in skip or key.partition("/")[0] in skip:
+        if skip and key.partition("/")[0] in skip:
             continue
         if isinstance(value, dict) and value and prefix.count("/") < _MAX_DEPTH:
-            yield from flatten(value, f"{prefix}{key}/", skip)
+            flat.update(flatten(value, f"{prefix}{key}/", skip))
         else:
-            yield prefix + key, value
+            flat[prefix + key] = value
+    return flat
 
 
 def read_hyperparameters(trial: Source) -> dict[str, Value]:
     """params.json, flat. It is empty where that file is missing, or is still being written."""
     with suppress(StudioError, ValueError, RecursionError):
         if isinstance(params := json.loads((trial / "params.json").read()), dict):
-            return {key: comparable(value) for key, value in flatten(params)}
+            return {key: comparable(value) for key, value in flatten(params).items()}
     return {}
 
 
 def comparable(value: Any) -> Value:
     """Lists and NaN become text, and objects lose their memory addresses, which differ from trial to trial."""
-    if isinstance(value, list | dict) or value != value:
-        value = json.dumps(value, ensure_ascii=False) if value else str(value)
-    return _ADDRESS.sub("", value) if isinstance(value, str) and " at 0x" in value else value
+    if value is None or (isinstance(value, _NUMBERS) and value == value):
+        return value
+    text = str(value)
+    return _ADDRESS.sub("", text) if " at 0x" in text else text
 
 
 class DifferingKeys:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.data import read_data
@@ -16,6 +17,7 @@ _MARKER = re.compile(
     r"rllib_checkpoint\.json|(algorithm|policy|module)_state\.\w+|\.is_checkpoint|.*\.tune_metadata|checkpoint-\d+"
 )
 _WEIGHTS = re.compile(r"(policy|module)_state\.\w+|checkpoint(-\d+.*(?<!\.tune_metadata))?")
+_WEIGHT_FOLDERS = frozenset(("policies", "learner", "learner_group"))
 _NUMBERED_STATE = re.compile(r"checkpoint-(\d{1,15})(\..*)?")
 _MAX_DEPTH = 12
 
@@ -30,13 +32,22 @@ _ITERATION_AT_END = re.compile(
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class SavedCheckpoint:
     source: Source
     iteration: int | None
-    size: int
-    modified: float | None
     is_complete: bool  # False while Ray is writing it, and for ever if Ray was stopped then.
+
+    @cached_property
+    def size(self) -> int:
+        """It takes a look at every file, which costs more than all the rest."""
+        return sum(size or 0 for _, size in _entries(self.source, _MAX_DEPTH))
+
+    @property
+    def modified(self) -> float | None:
+        with suppress(OSError):
+            return os.stat(self.source.path).st_mtime if isinstance(self.source, LocalSource) else None
+        return None
 
 
 def holds_checkpoint(entries: list[Source]) -> bool:
@@ -44,19 +55,16 @@ def holds_checkpoint(entries: list[Source]) -> bool:
     return any(_MARKER.fullmatch(entry.name) for entry in entries)
 
 
-def describe(folder: Source) -> SavedCheckpoint:
-    files = list(_local_files(str(folder)) if isinstance(folder, LocalSource) else _files(folder))
-    top = {name: size for depth, name, size in files if depth == 0}
-    is_complete = any(size and _WEIGHTS.fullmatch(name) for _, name, size in files)
-    iteration = modified = None
+def describe(folder: Source, is_newest: bool) -> SavedCheckpoint:
+    """Only the newest of a trial can be in the middle of being written, so only there are the weights looked for."""
+    top = dict(_entries(folder, 0))
+    below = _entries(folder, _MAX_DEPTH) if is_newest else top.items()
+    has_weights = any(size and _WEIGHTS.fullmatch(name) for name, size in below)
+    is_complete = has_weights or not (is_newest or _WEIGHT_FOLDERS.isdisjoint(top))
     try:
-        iteration = _iteration(folder, top)
+        return SavedCheckpoint(folder, _iteration(folder, {name: size or 0 for name, size in top.items()}), is_complete)
     except StudioError:
-        is_complete = False
-    if isinstance(folder, LocalSource):
-        with suppress(OSError):
-            modified = os.stat(folder.path).st_mtime
-    return SavedCheckpoint(folder, iteration, sum(size for *_, size in files), modified, is_complete)
+        return SavedCheckpoint(folder, None, False)
 
 
 def _iteration(folder: Source, sizes: dict[str, int]) -> int | None:
@@ -85,23 +93,25 @@ def _stored(file: Source, key: str) -> int | None:
     return value if isinstance(value, int) else None
 
 
-def _files(folder: Source, depth: int = 0) -> Iterator[tuple[int, str, int]]:
-    """The depth, name and size of every file below a folder."""
+def _entries(folder: Source, depth: int) -> Iterator[tuple[str, int | None]]:
+    """The name and size of everything in a folder, and `depth` folders further down. A folder has no size."""
+    if isinstance(folder, LocalSource):
+        yield from _local_entries(str(folder), depth)
+        return
     for child in folder.children():
-        if child.is_file():
-            yield depth, child.name, child.size()
-        elif depth < _MAX_DEPTH:
-            yield from _files(child, depth + 1)
+        yield child.name, child.size() if child.is_file() else None
+        if depth and not child.is_file():
+            yield from _entries(child, depth - 1)
 
 
-def _local_files(top: str) -> Iterator[tuple[int, str, int]]:
-    """As `_files`, with one system call a file: a large experiment has some hundred thousand of them."""
-    pending = [(0, top)]
+def _local_entries(top: str, depth: int) -> Iterator[tuple[str, int | None]]:
+    """With one system call a file: a large experiment has some hundred thousand of them."""
+    pending = [(top, depth)]
     while pending:
-        depth, folder = pending.pop()
+        folder, depth = pending.pop()
         with suppress(OSError), os.scandir(folder) as entries:  # Tune deletes old checkpoints at any time.
             for entry in entries:
-                if entry.is_dir(follow_symlinks=False):
-                    pending.append((depth + 1, entry.path))
-                else:
-                    yield depth, entry.name, entry.stat().st_size
+                is_folder = entry.is_dir(follow_symlinks=False)
+                yield entry.name, None if is_folder else entry.stat().st_size
+                if is_folder and depth:
+                    pending.append((entry.path, depth - 1))

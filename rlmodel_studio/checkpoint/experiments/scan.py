@@ -62,7 +62,7 @@ class Trial:
             math.nan if iteration is None else iteration,
             self.summary.value(STEPS, iteration),
             self.summary.value(RETURN, iteration),
-            saved.modified if math.isnan(time) and saved and saved.modified else time,
+            (saved.modified or time) if math.isnan(time) and saved else time,
         )
 
 
@@ -84,7 +84,7 @@ class Scanner:
             with suppress(StudioError, OSError):
                 signature = [(log.name, log.size()) for log in logs], [saved.name for saved in checkpoints]
                 known = self.trials.get(address)
-                if known and signature == self._signatures[address] and not _is_growing(known):
+                if known and signature == self._signatures[address] and not _has_finished_a_checkpoint(known):
                     continue
                 trial = _read_trial(folder, checkpoints, known)
                 self.trials[address], self._signatures[address] = trial, signature
@@ -121,21 +121,16 @@ def descend(source: Source, path: str) -> Source:
     return source
 
 
-def _unsettled(trial: Trial) -> list[SavedCheckpoint]:
-    return [saved for saved in trial.checkpoints if not saved.is_complete or saved is trial.checkpoints[-1]]
-
-
-def _is_growing(trial: Trial) -> bool:
-    return any(describe(saved.source).size != saved.size for saved in _unsettled(trial))
+def _has_finished_a_checkpoint(trial: Trial) -> bool:
+    return any(describe(saved.source, True).is_complete for saved in trial.checkpoints if not saved.is_complete)
 
 
 def _read_trial(folder: Source, checkpoints: list[Source], known: Trial | None) -> Trial:
-    settled = {saved.source.name: saved for saved in known.checkpoints} if known else {}
-    for saved in _unsettled(known) if known else ():
-        del settled[saved.source.name]
-    described = [settled.get(source.name) or describe(source) for source in checkpoints]
     # Shorter names first, because Ray 0.8 does not pad the number.
-    described.sort(key=lambda saved: (saved.iteration is None, saved.iteration, len(saved.source.name)))
+    checkpoints = sorted(checkpoints, key=lambda source: len(source.name))
+    settled = {saved.source.name: saved for saved in known.complete_checkpoints[:-1]} if known else {}
+    described = [settled.get(source.name) or describe(source, source is checkpoints[-1]) for source in checkpoints]
+    described.sort(key=lambda saved: (saved.iteration is None, saved.iteration))
     return Trial(folder, read_hyperparameters(folder), read_results(folder, summary_only=True), tuple(described))
 
 

@@ -172,5 +172,5 @@ class CheckpointsTab(Page):
 
 
 def _final_return(trial: Trial) -> float:
-    value = trial.standing().episode_return
+    value = trial.summary.value(RETURN, next(reversed(trial.summary.rows), None))
     return -math.inf if math.isnan(value) else value

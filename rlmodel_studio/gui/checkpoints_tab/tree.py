@@ -1,11 +1,13 @@
 """The tree of experiments, trials and checkpoints. It fills as folders are scanned, and follows them as they change."""
 
 import math
+import threading
 import time
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from enum import Enum
 
 from PySide6.QtCore import QTimer, Signal
 
@@ -20,7 +22,8 @@ from rlmodel_studio.gui.widgets.table import Table
 _HEADERS = ("Name", "Iteration", "Steps", "Return", "Size", "Date")
 _MOST_HYPERPARAMETERS = 24
 _SLICE_SECONDS = 0.015  # Of the GUI thread's time, for adding rows.
-_REDRAW_SECONDS = 0.5
+_BATCH_MS = 150
+_REDRAW_SECONDS = 1.0
 _LEAST_PAUSE_SECONDS = 2.0  # Between scans. A slow folder gets ten times as long as its scan took.
 
 
@@ -37,6 +40,12 @@ class Choice:
         return self.saved or next(reversed(self.trial.complete_checkpoints), None)
 
 
+class _Phase(Enum):
+    LIST = "Scanning for trials"
+    MEASURE = "Measuring the checkpoints"  # Sizes take as long again, so they come when all the rows are there.
+    WATCH = ""
+
+
 @dataclass
 class _Experiment:
     row: Row
@@ -51,31 +60,34 @@ class ExperimentTree(Table):
         super().__init__("Trials and checkpoints", _HEADERS, is_tree=True)
         self.setSelectionMode(Table.SelectionMode.ExtendedSelection)
         self._background = background
-        self._drain_timer = QTimer(self, singleShot=True, interval=1)
+        self._drain_timer = QTimer(self, singleShot=True)
         self._drain_timer.timeout.connect(self._drain)
         self.rescan_timer = QTimer(self, singleShot=True)
-        self.rescan_timer.timeout.connect(lambda: self._scan(is_first=False))
+        self.rescan_timer.timeout.connect(lambda: self._scan(_Phase.WATCH))
+        self.trial_rows: dict[str, Row] = {}  # By address.
         self.follow([])
 
     def follow(self, scanners: Sequence[Scanner]) -> None:
-        self._scanners = scanners
+        self._scanners, former = scanners, self.trial_rows
         self._experiments: dict[str, _Experiment] = {}
-        self.trial_rows: dict[str, Row] = {}  # By address.
+        self.trial_rows = {}
         self._pending: deque[Row] = deque()  # Read, but not yet in the tree.
         self._keys: list[str] = []
-        self._scan_result: tuple[bool, float] | None = None
+        self._finished: tuple[_Phase, float] | None = None  # With how long it took.
         self._drawn_at, self._is_dirty = 0.0, False
         self.rescan_timer.stop()
         self._background.cancel("scan")
-        self.set_headers(_HEADERS)
         self.set_rows([])
+        self.set_headers(_HEADERS)
+        # Freeing a large experiment in one go would stall the window.
+        threading.Thread(target=_release, args=(former,), daemon=True).start()
         if scanners:
-            self._scan(is_first=True)
+            self._scan(_Phase.LIST)
 
     @property
     def is_filled(self) -> bool:
         """Whether everything that has been read is in the tree."""
-        return not (self._pending or self._is_dirty or self._scan_result)
+        return not (self._pending or self._is_dirty or self._finished)
 
     def shown_trials(self) -> list[Trial]:
         return [row.value.trial for row in self.trial_rows.values() if self.is_shown(row)]
@@ -99,43 +111,50 @@ class ExperimentTree(Table):
                         return row
         return None
 
-    def _scan(self, is_first: bool) -> None:
+    def _scan(self, phase: _Phase) -> None:
         scanners, pending = self._scanners, self._pending
 
         def work(task: Task) -> float:
             started = time.monotonic()
             for scanner in scanners:
-                for trial in scanner.scan():
-                    task.check()
-                    pending.append(_trial_row(trial))
+                for index, trial in enumerate(scanner.trials.values() if phase is _Phase.MEASURE else scanner.scan()):
+                    task.progress(index / len(scanner.trials) if phase is _Phase.MEASURE else None)
+                    pending.append(_trial_row(trial, with_sizes=phase is not _Phase.LIST))
                     if len(pending) == 1:
-                        task.send(self._drain_timer.start)
+                        task.send(self._wake)
             return time.monotonic() - started
 
         def done(seconds: float) -> None:
-            self._scan_result = is_first, seconds
+            self._finished = phase, seconds
             self._drain()
 
-        self._background.run("scan", "Scanning for trials" if is_first else "", work, done)
+        self._background.run("scan", phase.value, work, done)
+
+    def _wake(self) -> None:
+        """Rows are added in batches, since each change of the tree has it laid out and painted again."""
+        if not self._drain_timer.isActive():
+            self._drain_timer.start(_BATCH_MS if self.trial_rows else 0)
 
     def _drain(self) -> None:
         deadline = time.monotonic() + _SLICE_SECONDS
         while self._pending and time.monotonic() < deadline:
             self._place(self._pending.popleft())
             self._is_dirty = True
-        finished = None if self._pending else self._scan_result
-        if finished:
-            self._scan_result = None
+        phase, seconds = (None if self._pending else self._finished) or (None, 0.0)
+        if phase:
+            self._finished = None
             self._drop_vanished()
-            self.rescan_timer.start(int(1000 * max(_LEAST_PAUSE_SECONDS, 10 * finished[1] * (not finished[0]))))
-        if self._is_dirty and (finished or time.monotonic() > self._drawn_at + _REDRAW_SECONDS):
+        if self._is_dirty and (phase or time.monotonic() > self._drawn_at + _REDRAW_SECONDS):
             self._is_dirty, self._drawn_at = False, time.monotonic()
             self.tidy()
             self.updated.emit()
-        if finished and finished[0]:
+        if phase is _Phase.LIST:
+            self._scan(_Phase.MEASURE)
             self.scanned.emit()
+        elif phase:
+            self.rescan_timer.start(int(1000 * max(_LEAST_PAUSE_SECONDS, 10 * seconds * (phase is _Phase.WATCH))))
         if self._pending or self._is_dirty:
-            self._drain_timer.start(1 if self._pending else 50)
+            self._drain_timer.start(1 if self._pending else _BATCH_MS)
 
     def _place(self, new: Row) -> None:
         trial: Trial = new.value.trial
@@ -166,9 +185,8 @@ class ExperimentTree(Table):
         for new in new_rows:
             if old := old_rows.pop(new.value.saved.source.name, None):
                 old.value = new.value
-                if old.is_dim != new.is_dim or str(old.cells) != str(new.cells):
-                    old.is_dim = new.is_dim
-                    self.rewrite(old, new.cells)
+                old.is_dim = new.is_dim
+                self.rewrite(old, new.cells)
             else:
                 self.add(new, trial_row)
         for old in old_rows.values():
@@ -188,26 +206,42 @@ class ExperimentTree(Table):
             self._is_dirty = True
 
 
-def _trial_row(trial: Trial) -> Row:
+def _release(rows: dict[str, Row]) -> None:
+    while rows:
+        rows.popitem()
+
+
+def _trial_row(trial: Trial, with_sizes: bool) -> Row:
     children = [
         Row(
             _cells(
-                saved.source.name + ("" if saved.is_complete else " (unfinished)"), trial.standing(saved), saved.size
+                saved.source.name + ("" if saved.is_complete else " (unfinished)"),
+                trial.standing(saved),
+                saved.size if with_sizes else None,
             ),
             Choice(trial, saved),
             is_dim=not saved.is_complete,
         )
         for saved in trial.checkpoints
     ]
-    cells = _cells(trial.source.name, trial.standing(), sum(saved.size for saved in trial.checkpoints))
+    cells = _cells(
+        trial.source.name, trial.standing(), sum(saved.size for saved in trial.checkpoints) if with_sizes else None
+    )
     return Row(cells, Choice(trial), children, tip=str(trial.source))
 
 
-def _cells(name: str, standing: Standing, size: int) -> list[Cell]:
+def _cells(name: str, standing: Standing, size: int | None) -> list[Cell]:
     date = ""
     with suppress(ValueError, OverflowError, OSError):
         date = time.strftime("%Y-%m-%d %H:%M", time.localtime(standing.time))
-    return [name, standing.iteration, standing.steps, standing.episode_return, _size(size), date]
+    return [
+        name,
+        standing.iteration,
+        standing.steps,
+        standing.episode_return,
+        None if size is None else _size(size),
+        date,
+    ]
 
 
 def _size(count: int) -> Formatted:

@@ -77,11 +77,18 @@ class ExportForm(QWidget):
 
     def show_models(self, models: Sequence[Model]) -> None:
         self._models = models
-        self.questions.ask_about(next((model for model in models if model.obstacle), models[0]))
+        self.questions.ask_about(models)
         policies = [model.policy for model in models if model.policy]
         self.options["sample"].setEnabled(all(policy.spec.actions.kind == "distribution" for policy in policies))
         self.notes.setText(
-            "\n".join(dict.fromkeys(f"Note: {note}" for policy in policies for note in policy.assumptions))
+            "\n".join(
+                dict.fromkeys(
+                    f"Note: {note}"
+                    for policy in policies
+                    for note in policy.assumptions
+                    if not any(choice.cause[1:] in note for choice in policy.spec.choices)
+                )
+            )
         )
         self.forget.setVisible(any(model.answers != Answers() for model in models))
         self.notes.setVisible(bool(self.notes.text()))

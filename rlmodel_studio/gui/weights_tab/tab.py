@@ -96,6 +96,7 @@ class WeightsTab(Page):
             found = {}
             for index, weight in enumerate(model.weights):
                 task.progress(index / len(model.weights))
+                task.let_finish("tensor")
                 found[weight.name] = statistics(weight.tensor)
             task.send(self._show_statistics, found)
             checkpoints = trial_checkpoints(source, model.checkpoint.path)

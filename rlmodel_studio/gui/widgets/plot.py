@@ -10,7 +10,7 @@ from PySide6.QtCore import QEvent, QPointF, Qt
 from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
-from rlmodel_studio.gui.theme import colors
+from rlmodel_studio.gui.theme import Colors, colors
 from rlmodel_studio.gui.widgets.basics import add_action, column, label, row, tool_button
 from rlmodel_studio.gui.widgets.saving import save_picture
 
@@ -42,6 +42,7 @@ class Plot(QWidget):
         add_action(self.view, "Show all", self.fit)
         add_action(self.view, "Save picture…", self.save)
         self.view.scene().sigMouseMoved.connect(self._read_out)
+        self._theme: Colors | None = None
         self._recolor()
 
     def start(self, x_label: str, y_label: str, grid: bool = True, keep_view: bool = False) -> None:
@@ -71,6 +72,7 @@ class Plot(QWidget):
             x, y, pen=pg.mkPen(shade, width=1.6 * self.devicePixelRatio()), antialias=True, connect="finite"
         )
         line.setSegmentedLineMode("on")  # Qt is very slow at one long, wide path.
+        line.setCacheMode(line.CacheMode.DeviceCoordinateCache)  # A cursor or marker may move over it.
         self.item.addItem(line)
         if len(x) == 1:
             self.item.addItem(pg.ScatterPlotItem(x, y, brush=shade, pen=None, size=6))
@@ -90,7 +92,9 @@ class Plot(QWidget):
             self._recolor()
 
     def _recolor(self) -> None:
-        theme = colors()
+        if self._theme is colors():
+            return
+        theme = self._theme = colors()
         self.view.setBackground(theme.base)
         self.legend.setLabelTextColor(theme.text)
         self.legend.setBrush(pg.mkBrush(f"{theme.base}d0"))

@@ -31,7 +31,8 @@ class Table(QTreeView):
         self._model = QStandardItemModel(self)
         self._model.setSortRole(_SORT_KEY)
         self._items: dict[Row, QStandardItem] = {}  # The first cell of each row that has been given items.
-        self._by_id: dict[int, Row] = {}
+        self._by_id: dict[str, Row] = {}
+        self._selected: list[Row] | None = None
         self._unfilled: set[Row] = set()
         self._query, self._is_quiet = "", False
         self._wide_column, self._wide_content = wide_column, 0
@@ -55,7 +56,7 @@ class Table(QTreeView):
         add_action(self, "Copy", self.copy, "Ctrl+C").setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
         add_action(self, "Save table as CSV…", self.save_csv)
         self.expanded.connect(lambda index: self._fill(self._row_at(index)))
-        self.selectionModel().selectionChanged.connect(lambda: None if self._is_quiet else self.chosen.emit())
+        self.selectionModel().selectionChanged.connect(self._note_selection)
 
     def set_headers(self, headers: Sequence[str]) -> None:
         self.headers = list(headers)
@@ -63,6 +64,7 @@ class Table(QTreeView):
         self._model.setHorizontalHeaderLabels(self.headers)
 
     def set_rows(self, rows: Iterable[Row]) -> None:
+        self._quietly(self.clearSelection)
         self._quietly(lambda: self._model.removeRows(0, self._model.rowCount()))
         self._items, self._by_id, self._unfilled, self.rows = {}, {}, set(), []
         for row in rows:
@@ -80,21 +82,20 @@ class Table(QTreeView):
         if item := self._items.get(row):
             for gone, _ in _descend([row]):
                 self._items.pop(gone, None)
-                self._by_id.pop(id(gone), None)
+                self._by_id.pop(str(id(gone)), None)
             self._quietly(lambda: self._model.removeRow(item.row(), item.index().parent()))
 
-    def rewrite(self, row: Row, cells: Sequence[Cell] | None = None) -> None:
+    def rewrite(self, row: Row, cells: Sequence[Cell]) -> None:
         """Shows a row's new cells, colour or tip."""
-        if cells is not None:
-            row.cells = cells
-            vars(row).pop("words", None)
+        old, row.cells = row.cells, cells
+        vars(row).pop("words", None)
         if first := self._items.get(row):
             parent = first.parent() or self._model.invisibleRootItem()
+            first_was_dim = first.data(Qt.ItemDataRole.ForegroundRole) is not None
             _write(first, row, 0)
-            for column in range(1, len(row.cells)):
-                if (item := parent.child(first.row(), column)) is None:
-                    parent.setChild(first.row(), column, item := QStandardItem())
-                _write(item, row, column)
+            for column in range(1, len(cells)):
+                if column >= len(old) or old[column] != cells[column] or row.is_dim or first_was_dim:
+                    parent.setChild(first.row(), column, _write(QStandardItem(), row, column))
 
     def tidy(self) -> None:
         """Sorts, filters and sizes the columns again."""
@@ -140,8 +141,10 @@ class Table(QTreeView):
         return not (self._query and item and self.isRowHidden(item.row(), item.index().parent()))
 
     def selected_rows(self) -> list[Row]:
-        first_cells = (index for index in self.selectionModel().selectedRows(0) if index.data(_ROW_ID))
-        return [row for row in map(self._row_at, first_cells) if self.is_shown(row)]
+        if self._selected is None:
+            found = (self._by_id.get(index.data(_ROW_ID)) for index in self.selectionModel().selectedRows(0))
+            self._selected = [row for row in found if row]
+        return [row for row in self._selected if self.is_shown(row)]
 
     def find_row(self, is_wanted: Callable[[Any], bool]) -> Row | None:
         return next((row for row, _ in _descend(self.rows) if is_wanted(row.value)), None)
@@ -186,14 +189,13 @@ class Table(QTreeView):
                 yield from self._shown_rows(row.children)
 
     def _row_at(self, index: QModelIndex) -> Row:
-        return self._by_id[int(index.siblingAtColumn(0).data(_ROW_ID))]
+        return self._by_id[index.siblingAtColumn(0).data(_ROW_ID)]
 
     def _create(self, row: Row, parent: QStandardItem) -> None:
-        items = [QStandardItem() for _ in self.headers]
-        for column in range(len(row.cells)):
-            _write(items[column], row, column)
+        items = [_write(QStandardItem(), row, column) for column in range(len(row.cells))]
+        items += [QStandardItem() for _ in self.headers[len(items) :]]
         items[0].setData(str(id(row)), _ROW_ID)
-        self._items[row], self._by_id[id(row)] = items[0], row
+        self._items[row], self._by_id[str(id(row))] = items[0], row
         if row.children:
             items[0].setRowCount(1)  # Enough for Qt to draw the arrow.
             items[0].setColumnCount(1)
@@ -212,6 +214,11 @@ class Table(QTreeView):
             if self._query:
                 self.filter(self._query)
 
+    def _note_selection(self) -> None:
+        self._selected = None
+        if not self._is_quiet:
+            self.chosen.emit()
+
     def _quietly(self, change: Callable[[], object]) -> None:
         self._is_quiet = True
         try:
@@ -229,7 +236,7 @@ def _descend(
             yield from _descend(row.children, (*parents, row), limit)
 
 
-def _write(item: QStandardItem, row: Row, column: int) -> None:
+def _write(item: QStandardItem, row: Row, column: int) -> QStandardItem:
     cell = row.cells[column]
     text, number = text_of(cell), number_of(cell)
     item.setText(text)
@@ -243,6 +250,7 @@ def _write(item: QStandardItem, row: Row, column: int) -> None:
     if column == 0:
         item.setData(_dot(row.color) if row.color else None, Qt.ItemDataRole.DecorationRole)
     item.setData(_DIM if row.is_dim else None, Qt.ItemDataRole.ForegroundRole)
+    return item
 
 
 @cache
