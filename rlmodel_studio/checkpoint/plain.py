@@ -6,9 +6,9 @@ import numpy as np
 
 from rlmodel_studio.checkpoint.stored_spaces import is_space, original_space
 from rlmodel_studio.files.pickles import FUNCTION
-from rlmodel_studio.files.records import DamagedData, Record, fields
+from rlmodel_studio.files.records import PastLimit, Record, fields
 
-MAX_VALUES = 1_000_000
+MAX_VALUES = 500_000
 MAX_DEPTH = 40
 _LONGEST_LISTED_ARRAY = 1000
 
@@ -51,7 +51,7 @@ class _Converter:
     def convert(self, value: Any, above: tuple[int, ...]) -> Any:
         self.values += 1
         if self.values > MAX_VALUES:
-            raise DamagedData(f"its config has more than the limit of {MAX_VALUES:,} values")
+            raise PastLimit(f"its config has more than the limit of {MAX_VALUES:,} values")
         if isinstance(value, np.generic):
             return value.item()
         if value is None or isinstance(value, bool | int | float | str):

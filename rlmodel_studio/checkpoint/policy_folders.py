@@ -12,6 +12,7 @@ from rlmodel_studio.checkpoint.modules import read_early_module, with_env_spaces
 from rlmodel_studio.checkpoint.plain import class_names, plain_config
 from rlmodel_studio.checkpoint.policy_state import read_policy
 from rlmodel_studio.files.data import read_data, reading
+from rlmodel_studio.files.pickles import CUT_SHORT
 from rlmodel_studio.files.records import fields
 from rlmodel_studio.files.source import Source
 
@@ -26,6 +27,8 @@ def read_algorithm_folder(folder: Source) -> Checkpoint:
     if not file:
         notes.append("algorithm_state is missing, so the iteration is unknown; each policy holds its own config.")
     with reading(file or folder):
+        if CUT_SHORT in state:
+            notes.append("The saved replay buffer was not read, nor the counters after it.")
         config = plain_config(state.get("config"))
         names = class_names(state.get("algorithm_class")) + class_names(state.get("config"))
         algorithm = algorithm_from_names(names) or algorithm_from_config(config)

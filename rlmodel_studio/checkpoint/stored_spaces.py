@@ -6,7 +6,7 @@ import numpy as np
 
 from rlmodel_studio.files.arrays import checked_shape, decoded_array, numeric_dtype
 from rlmodel_studio.files.pickles import record_dtype
-from rlmodel_studio.files.records import DamagedData, Record, fields
+from rlmodel_studio.files.records import DamagedData, PastLimit, Record, fields
 from rlmodel_studio.spaces import model
 from rlmodel_studio.spaces.model import Box, Dict, Discrete, MultiBinary, MultiDiscrete, OtherSpace, Space, Tuple
 
@@ -34,12 +34,12 @@ def original_space(value: Any) -> Space | None:
 
 class _SpaceReader:
     def __init__(self) -> None:
-        self.parts = 0
+        self.parts = self.values = 0
 
     def read(self, value: Any, depth: int) -> Space:
         self.parts += 1
         if self.parts > MAX_PARTS or depth > _MAX_DEPTH:
-            raise DamagedData(f"a space has more than {MAX_PARTS:,} parts or {_MAX_DEPTH} levels")
+            raise PastLimit(f"a space has more than {MAX_PARTS:,} parts or {_MAX_DEPTH} levels")
         data = fields(value)
         name = value.short_name if isinstance(value, Record) else str(data["space"])
         kind = name.lower().replace("-", "")
@@ -49,8 +49,13 @@ class _SpaceReader:
                 return Dict({key: self.read(part, depth + 1) for key, part in parts.items()})
             return Tuple(tuple(self.read(part, depth + 1) for part in parts))
         leaf = _leaf(kind, data)
+        if leaf is None:
+            return OtherSpace(name.title() if name.islower() else name)
+        self.values += model.encoded_size(leaf)
+        if self.values > model.MAX_VALUES:
+            raise PastLimit(f"a space has more than the limit of {model.MAX_VALUES:,} values")
         try:
-            return OtherSpace(name.title() if name.islower() else name) if leaf is None else model.checked(leaf)
+            return model.checked(leaf)
         except ValueError as error:
             raise DamagedData(str(error)) from error
 

@@ -8,12 +8,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, NoReturn
 
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.source import Source
 
-MAX_MEMBERS = 500_000
+MAX_MEMBERS = 60_000
 MAX_EXPANSION = 200  # weights hardly compress; logs reach some tens
 _ALWAYS_ALLOWED_BYTES = 2**28
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, RuntimeError, ValueError)
@@ -74,12 +74,15 @@ def open_archive(path: Path, is_zip: bool) -> Source:
     room = max(path.stat().st_size * MAX_EXPANSION, _ALWAYS_ALLOWED_BYTES)
     members = 0
 
+    def refuse() -> NoReturn:
+        cause = f"it expands more than {MAX_EXPANSION} times or holds more than {MAX_MEMBERS:,} files"
+        raise StudioError(path, cause, "Unpack it yourself if you trust it, and open the folder.")
+
     def add(name: str, size: int, opener: Callable[[], IO[bytes] | None]) -> None:
         nonlocal room, members
         room, members = room - size, members + 1
         if room < 0 or members > MAX_MEMBERS:
-            cause = f"it expands more than {MAX_EXPANSION} times or holds more than {MAX_MEMBERS:,} files"
-            raise StudioError(path, cause, "Unpack it yourself if you trust it, and open the folder.")
+            refuse()
         parts = [part for part in name.replace("\\", "/").split("/") if part not in ("", ".", "..")]
         if parts and parts[0] != "__MACOSX" and not parts[-1].startswith("._"):
             entry = top
@@ -89,6 +92,8 @@ def open_archive(path: Path, is_zip: bool) -> Source:
 
     try:
         if is_zip:
+            if _zip_index_is_huge(path):
+                refuse()
             zipped = zipfile.ZipFile(path)
             for info in zipped.infolist():
                 if not info.filename.endswith(("/", "\\")):
@@ -98,9 +103,20 @@ def open_archive(path: Path, is_zip: bool) -> Source:
             for member in tar:
                 if member.isfile():
                     add(member.name, member.size, partial(tar.extractfile, member))
+                else:
+                    add("", member.size, lambda: None)  # folders and links only count
     except (*_DAMAGE, OSError) as error:
         raise _damaged(str(path), error) from error
     return ArchiveSource(str(path), top, None)
+
+
+def _zip_index_is_huge(path: Path) -> bool:
+    """`zipfile` reads the whole index before it gives a count, so the record at the file's end is asked first."""
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - 2**16 - 22, 0))
+        _, mark, record = file.read().rpartition(b"PK\x05\x06")
+    count, index_bytes = int.from_bytes(record[6:8], "little"), int.from_bytes(record[8:12], "little")
+    return bool(mark) and (count > MAX_MEMBERS or index_bytes > 400 * MAX_MEMBERS)
 
 
 def _damaged(subject: str, error: Exception) -> StudioError:

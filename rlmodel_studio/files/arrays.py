@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rlmodel_studio.files.records import DamagedData
+from rlmodel_studio.files.records import DamagedData, PastLimit
 
 Array = NDArray[Any]
 Buffer = bytes | memoryview
 
 MAX_AXES = 32
-MAX_ENCODED_BYTES = 2**28
+MAX_ENCODED_BYTES = 2**27
 _NUMERIC = re.compile(r"[<>|=]?(b1|[iu][1248]|f[248])")
 
 
@@ -69,7 +69,7 @@ def decoded_array(value: Any) -> Array:
     except (binascii.Error, zlib.error, TypeError, ValueError) as error:
         raise DamagedData("an encoded array cannot be decoded") from error
     if inflater.unconsumed_tail:
-        raise DamagedData(f"an encoded array is larger than the limit of {MAX_ENCODED_BYTES // 2**20} MiB")
+        raise PastLimit(f"an encoded array is larger than the limit of {MAX_ENCODED_BYTES // 2**20} MiB")
     return npy_array(data)
 
 

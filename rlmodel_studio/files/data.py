@@ -8,7 +8,7 @@ from typing import Any
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.arrays import array_view, numeric_dtype
 from rlmodel_studio.files.pickles import load_pickle, load_torch_zip
-from rlmodel_studio.files.records import DamagedData, Record
+from rlmodel_studio.files.records import DamagedData, PastLimit, Record
 from rlmodel_studio.files.source import Source
 
 _LFS_POINTER = b"version https://git-lfs"
@@ -48,6 +48,10 @@ def reading(source: Source) -> Iterator[None]:
     """Names this file in the error when its content turns out not to have the expected structure."""
     try:
         yield
+    except PastLimit as error:
+        raise StudioError(
+            str(source), str(error), "Save the policy alone and open that; see docs/limits.md."
+        ) from error
     except DamagedData as error:
         raise damaged(source, str(error)) from error
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:

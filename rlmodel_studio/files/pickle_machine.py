@@ -10,9 +10,9 @@ from collections.abc import Callable
 from typing import Any
 
 from rlmodel_studio.files.arrays import Buffer
-from rlmodel_studio.files.records import DamagedData, Record
+from rlmodel_studio.files.records import DamagedData, PastLimit, Record
 
-MAX_OPCODES = 50_000_000
+MAX_OPCODES = 3_000_000  # about a second of reading
 MAX_KEY_PARTS = 64
 MAX_INTEGER_BYTES = 1024
 _MAX_NAME = 1024
@@ -59,7 +59,10 @@ class PickleMachine(ABC):
             raise
         except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
             raise DamagedData(f"it is not a valid pickle at byte {self.position - 1}") from error
-        raise DamagedData(f"it has more than the limit of {MAX_OPCODES:,} pickle instructions")
+        return self.past_limit()
+
+    def past_limit(self) -> Any:
+        raise PastLimit(f"it has more than the limit of {MAX_OPCODES:,} pickle instructions")
 
     def _take(self, length: int) -> memoryview:
         start, self.position = self.position, self.position + length

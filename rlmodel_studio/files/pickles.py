@@ -16,6 +16,7 @@ from rlmodel_studio.files.pickle_machine import PickleMachine, checked_key
 from rlmodel_studio.files.records import DamagedData, Record
 
 FUNCTION = "function"  # the name of a record that stands for a function pickled by value
+CUT_SHORT = "cut short"  # a key in a dict whose last entries were not read
 _UNFILLED_ARRAY = "numpy.ndarray"
 _MOVED = re.compile(r"^(?:ray\.)?cloudpickle\.\w+\.|^numpy\._?core\.\w+\.|^__builtin__\.|^copy_reg\.")
 _TORCH_TYPES = {
@@ -61,6 +62,18 @@ class DataPickle(PickleMachine):
             case ("storage", Record() as kind, str() as key, *_):
                 return _Storage(kind.short_name, self.storage_bytes(key))
         return Record("persistent_id", (identifier,))
+
+    def past_limit(self) -> Any:
+        """A saved replay buffer can be of any length. It comes after the policies, so what lies before it is kept."""
+        entries = self.below_marks[1] if len(self.below_marks) > 1 else []
+        kept: dict[str, Any] = {}
+        for key, value in zip(entries[:200:2], entries[1::2], strict=False):
+            if not isinstance(key, str):
+                break
+            if key in ("local_replay_buffer", "optimizer") and "worker" in kept:
+                return kept | {CUT_SHORT: True}
+            kept[key] = value
+        return super().past_limit()
 
 
 def load_pickle(data: Buffer) -> Any:

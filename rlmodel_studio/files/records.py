@@ -8,6 +8,10 @@ class DamagedData(ValueError):
     """The bytes are not what their format says. Whoever knows the file's name turns this into a `StudioError`."""
 
 
+class PastLimit(DamagedData):
+    """The data may be sound, but is larger than anything that RLlib writes."""
+
+
 @dataclass(eq=False, repr=False)
 class Record:
     """A class or function (`args` is None), or a call of one. Nothing was imported or called to make it."""

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-MAX_VALUES = 2**26  # in one observation or action, after one-hot encoding
+MAX_VALUES = 2**24  # in one observation or action, after one-hot encoding
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,6 +15,7 @@ import pytest
 
 import rlmodel_studio as studio
 from rlmodel_studio import StudioError
+from rlmodel_studio.files import pickle_machine
 from rlmodel_studio.policy.refusals import ChoiceNeeded, NotRecognised, SpacesNeeded
 from tests.cases import case, copy_of, edit_pickle, observations
 
@@ -248,3 +249,24 @@ def test_mutated_files_open_or_are_refused_without_an_import_or_a_write(tmp_path
     assert refused
     assert {name.partition(".")[0] for name in set(sys.modules) - modules} <= {"encodings", "numpy"}
     assert set(tmp_path.rglob("*")) == listing
+
+
+@pytest.mark.parametrize("key", ["local_replay_buffer", "anything else"])
+def test_only_a_replay_buffer_may_be_longer_than_the_limit(tmp_path, monkeypatch, key):
+    name = "ray1.13-ppo-tf-box-filter-free-log-std"
+    file = copy_of(name, tmp_path) / "checkpoint_000001/checkpoint-1"
+    edit_pickle(file, lambda data: data.update({key: {"_storage": [{"t": time} for time in range(20_000)]}}))
+    monkeypatch.setattr(pickle_machine, "MAX_OPCODES", 50_000)
+    if key == "local_replay_buffer":
+        assert_acts_as(name, file)
+    else:
+        with pytest.raises(StudioError, match="more than the limit of 50,000 pickle instructions"):
+            studio.open(file)
+
+
+def test_a_zip_with_too_many_files_is_refused(tmp_path):
+    with zipfile.ZipFile(tmp_path / "many.zip", "w") as archive:
+        for number in range(60_001):
+            archive.writestr(str(number), b"")
+    with pytest.raises(StudioError, match="more than 60,000 files"):
+        studio.open(tmp_path / "many.zip")
