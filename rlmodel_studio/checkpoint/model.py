@@ -88,7 +88,7 @@ class StoredPolicy:
 @dataclass(frozen=True, kw_only=True)
 class Checkpoint:
     path: str  # the folder or file that was read, which may lie above or below the one asked for
-    kind: Literal["algorithm", "policy", "module"]
+    kind: Literal["algorithm", "policy", "module", "weights"]
     release: str | None
     algorithm: str | None
     iteration: int | None = None

@@ -61,6 +61,8 @@ class DataPickle(PickleMachine):
         match identifier:
             case ("storage", Record() as kind, str() as key, *_):
                 return _Storage(kind.short_name, self.storage_bytes(key))
+            case ("module", Record() as kind, *_):  # torch once saved a model's classes with their source
+                return kind
         return Record("persistent_id", (identifier,))
 
     def past_limit(self) -> Any:
@@ -104,7 +106,9 @@ def load_torch_stream(data: Buffer) -> Any:
 
     class Survey(_FlatPickle):
         def persistent(self, identifier: Any) -> Any:
-            kinds[identifier[2]] = identifier[1].short_name
+            if identifier[0] == "storage":
+                kinds[identifier[2]] = identifier[1].short_name
+            return super().persistent(identifier)
 
     survey, storages = Survey(data), {}
     starts, loaded = zip(*((survey.position, survey.load()) for _ in range(5)), strict=True)

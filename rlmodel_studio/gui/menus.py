@@ -7,6 +7,7 @@ from PySide6.QtGui import QActionGroup
 from PySide6.QtWidgets import QMenu, QMessageBox
 
 from rlmodel_studio.gui import theme
+from rlmodel_studio.gui.transfer import opening
 from rlmodel_studio.gui.widgets.basics import add_action
 
 if TYPE_CHECKING:
@@ -26,6 +27,10 @@ def add_menus(window: "MainWindow") -> None:
     file.addAction(window.export_action)
     file.addSeparator()
     add_action(file, "&Quit", window.close, "Ctrl+Q")
+
+    train = window.menuBar().addMenu("&Train")
+    add_action(train, "&Import weights…", partial(opening.import_weights, window), "Ctrl+I")
+    add_action(train, "Tune &search…", partial(opening.sweep, window), "Ctrl+T")
 
     view = window.menuBar().addMenu("&View")
     for index in range(window.tabs.count()):

@@ -13,11 +13,13 @@ from rlmodel_studio.checkpoint.locate import SeveralCheckpoints
 from rlmodel_studio.checkpoint.model import Checkpoint
 from rlmodel_studio.checkpoint.read import read_checkpoint
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.files.addresses import open_source
+from rlmodel_studio.files.addresses import open_file, open_source
 from rlmodel_studio.files.source import Source
 from rlmodel_studio.gui.background import Background
 from rlmodel_studio.gui.settings import Settings
+from rlmodel_studio.gui.transfer.weight_files import weight_file_model
 from rlmodel_studio.gui.worker import Worker
+from rlmodel_studio.transfer.nets import is_loose_weight_file
 
 
 @dataclass
@@ -111,7 +113,10 @@ class Session(QObject):
         found = _Found()
         for address in addresses:
             try:
-                self._add(found, open_source(address))
+                if is_loose_weight_file(file := open_file(address)):
+                    found.models.append((file, weight_file_model(file)))
+                else:
+                    self._add(found, open_source(address))
                 found.addresses.append(address)
             except StudioError as error:
                 found.errors.append(error)

@@ -41,7 +41,7 @@ class ConfigPage(Page):
         column(self.editor, on=self)
 
     def refresh(self) -> None:
-        if (model := self.session.model) and model.stored is not self._shown:
+        if (model := self.session.model) and model.stored is not self._shown and model.checkpoint.kind != "weights":
             self._shown = model.stored
             self.editor.show_checkpoint(model.checkpoint, model.stored.id)
 
@@ -156,7 +156,8 @@ class MainWindow(QMainWindow):
         self._take(event)
 
     def closeEvent(self, event: QCloseEvent) -> None:
-        running = self.session.worker.unfinished
+        searches = [key for key in self.session.background.tasks if key.startswith("search ")]
+        running = self.session.worker.unfinished + len(searches)
         question = (
             f"{running} job{'s are' if running > 1 else ' is'} not finished. Quit anyway? Nothing is left half-written."
         )
@@ -203,11 +204,13 @@ class MainWindow(QMainWindow):
     def _show_opened(self) -> None:
         if self.session.model is None:
             self.tabs.setCurrentWidget(self.checkpoints)
+        elif self.session.model.checkpoint.kind == "weights" and self.tabs.currentWidget() is not self.weights:
+            self.tabs.setCurrentWidget(self.layers)
 
     def _show_session(self) -> None:
         model, count = self.session.model, len(self._batch())
         for control in (self.export_action, self.export_button):
-            control.setEnabled(model is not None)
+            control.setEnabled(model is not None and model.checkpoint.kind != "weights")
         self.export_button.setText(f"Export {count:,}…" if count > 1 else "Export…")
         self.policy.clear()
         self.policy.setVisible(model is not None and len(model.checkpoint.policies) > 1)

@@ -126,7 +126,7 @@ def loading_hooks(policy_id: str, plans: list[dict[str, Any]]) -> Hooks:
 
 
 def proving_hooks(policy_id: str, plans: list[dict[str, Any]]) -> Hooks:
-    """Puts a row for each learner and runner into the first result: who, when, tensors compared, tensors that differ."""
+    """Puts a row for each learner and runner into the result: who, when, tensors compared, tensors that differ."""
     state_of, on_learners, on_runners, plan_for = _tools(policy_id, plans)
     key = PROOF
 

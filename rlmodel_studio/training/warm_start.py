@@ -11,7 +11,7 @@ from rlmodel_studio.training.carried import attach, loading_hooks
 from rlmodel_studio.training.variants import SHAPING, built_policies, variants
 from rlmodel_studio.transfer.blocks import Net
 from rlmodel_studio.transfer.mapping import Choices, Mapping
-from rlmodel_studio.transfer.nets import stored_net
+from rlmodel_studio.transfer.nets import chosen_id, stored_net
 
 _SUBJECT = "The config"
 
@@ -31,11 +31,7 @@ def add_weights(config: Any, source: Net, choices: Choices, freeze: Sequence[str
     mappings, plans = [], []
     for variant in variants(config, SHAPING):
         policies = built_policies(variant)
-        learners = [name for name, stored in policies.items() if stored.tensors]
-        policy_id = policy_id or (learners[0] if len(learners) == 1 else None)
-        if policy_id not in learners:
-            cause = "it has several policies" if policy_id is None else f"it has no policy {policy_id!r} with weights"
-            raise StudioError(_SUBJECT, cause, f"Choose one of: {', '.join(learners)}.")
+        policy_id = chosen_id([name for name, stored in policies.items() if stored.tensors], policy_id, _SUBJECT)
         if freeze and policies[policy_id].framework != "torch":
             raise StudioError(_SUBJECT, "layers of a TensorFlow policy cannot be frozen", "Use torch, or freeze none.")
         mapping = choices.apply(source, stored_net(policies[policy_id], "the config"))

@@ -11,7 +11,7 @@ from rlmodel_studio.policy.config_reports import config_report
 from rlmodel_studio.policy.from_config import Environment, config_policy, policy_ids
 from rlmodel_studio.transfer.blocks import Net
 from rlmodel_studio.transfer.mapping import FILE_NAME, Mapping
-from rlmodel_studio.transfer.nets import policy_net
+from rlmodel_studio.transfer.nets import chosen_id, policy_net
 from rlmodel_studio.transfer.patch import is_import
 
 
@@ -20,12 +20,8 @@ def config_net(path: Path, policy_id: str | None, environment: Environment) -> N
     report = config_report(path, None)
     if not report.settings:
         raise StudioError(path, "no RLlib config was found in it", "Give the file that makes the config.")
-    ids = policy_ids(report.settings[0])
-    if policy_id is None and len(ids) > 1:
-        raise StudioError(path, "it has several policies", f"Choose one of: {', '.join(ids)}.")
-    return policy_net(
-        config_policy(report.settings[0], policy_id or ids[0], report.release, str(path), environment), {}
-    )
+    name = chosen_id(policy_ids(report.settings[0]), policy_id, str(path))
+    return policy_net(config_policy(report.settings[0], name, report.release, str(path), environment), {})
 
 
 def write_start(

@@ -14,8 +14,12 @@ _PARTS = {
     **dict.fromkeys(("kernel", "weight", "weights", "w", "weight_ih", "weight_mu"), "kernel"),
     **dict.fromkeys(("bias", "biases", "b", "bias_ih", "bias_mu"), "bias"),
     **dict.fromkeys(("recurrent_kernel", "weight_hh"), "recurrent_kernel"),
-    **{"bias_hh": "recurrent_bias", "running_mean": "moving_mean", "running_var": "moving_variance"},
-    **{"weight_sigma": "kernel_sigma", "sigma_w": "kernel_sigma", "sigma_b": "bias_sigma"},
+    "bias_hh": "recurrent_bias",
+    "running_mean": "moving_mean",
+    "running_var": "moving_variance",
+    "weight_sigma": "kernel_sigma",
+    "sigma_w": "kernel_sigma",
+    "sigma_b": "bias_sigma",
 }
 _TORCH_RNN = re.compile(r"((?:weight|bias)_[ih]h)_(l\d+(?:_reverse)?)")
 _PART_FIRST = re.compile(r"(w|b|weights?|bias)_?(\d+)", re.IGNORECASE)  # W1, b1
@@ -47,7 +51,7 @@ def grouped(tensors: Mapping[str, Array]) -> tuple[list[Block], bool]:
     blocks, assumed = [], False
     for name, group in groups.items():
         is_torch = shown[name]
-        if is_torch is None and len(votes) == 1 and not group.keys() & {"w", "W"}:  # RLlib's noisy `w` is [in, out]
+        if is_torch is None and len(votes) == 1 and "sigma_w" not in group:  # RLlib's noisy `w` is [in, out]
             is_torch = next(iter(votes))
         if is_torch is None:
             is_torch = any(leaf.startswith("weight") for leaf in group)

@@ -21,7 +21,7 @@ class Row:
 
 
 def proposed(source: Net, target: Net, decided: Mapping[str, Row], copy_to_critic: bool = False) -> dict[str, Row]:
-    """A row for each target layer. With `copy_to_critic`, the critic is filled from the actor's sources, and no more."""
+    """A row for each target layer. With `copy_to_critic`, only the critic is filled, from the actor's sources."""
     matcher = _Matcher(source, target, decided)
     if copy_to_critic:
         matcher.copy_to_critic()
@@ -87,8 +87,8 @@ class _Matcher:
             if block.name in self.held or block.after is None or block not in self.spare():
                 continue
             targets = [target for target in self.vacant() if self._continues(block, target) and _suits(block, target)]
-            own_side = [target for target in targets if (target.side == "critic") == (block.side == "critic")]
-            if not targets:
+            own_side = [target for target in targets if self._is_own_side(block, target)]
+            if not own_side and not (targets and self._leads_to_one_number(block)):
                 continue
             reach = {target.name: self.reach(block.name, target.name, _LOOK_AHEAD) for target in targets}
             farthest = max(reach[target.name] for target in own_side or targets)
@@ -110,6 +110,16 @@ class _Matcher:
             else:
                 self.rows[best[0].name] = Row(named[0].name, "order")
                 self._share_trunk()
+
+    def _is_own_side(self, source: Block, target: Block) -> bool:
+        """A layer that nothing marks as a critic's is an actor's, unless what feeds it went into the critic."""
+        is_in_critic = any(self.target.blocks[name].side == "critic" for name in target.after or ())
+        return is_in_critic or (target.side == "critic") == (source.side == "critic")
+
+    def _leads_to_one_number(self, source: Block) -> bool:
+        while followers := self.source.followers[source.name]:
+            source = followers[0]
+        return source.outputs == 1
 
     def _continues(self, source: Block, target: Block) -> bool:
         if source.after is None or target.after is None or not fits(source, target):
@@ -152,6 +162,8 @@ class _Matcher:
     def by_shape(self) -> None:
         def targets_for(block: Block) -> list[Block]:
             found = [t for t in self.vacant() if fits(block, t) and _suits(block, t) and self._agrees(block, t)]
+            if self.source.feeders(block) & {row.source for row in self.rows.values()}:  # it belongs behind those
+                found = [t for t in found if t.after is None or any(map(self.loaded, self.target.feeders(t)))]
             found = [t for t in found if t.side != "critic" or block.side == "critic" or t.is_head]
             found = [t for t in found if not self.target.recognised or not t.is_head or block.is_head]
             return [target for target in found if self._at_one_depth(block, target)] or found

@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +14,7 @@ from rlmodel_studio.checkpoint.read import read_checkpoint
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.addresses import open_file
 from rlmodel_studio.files.arrays import Array
+from rlmodel_studio.files.source import Source
 from rlmodel_studio.files.weights.model import WeightFile
 from rlmodel_studio.files.weights.read import is_weight_file, read_weights
 from rlmodel_studio.network.graph import Layer, Network, Node
@@ -39,27 +40,47 @@ _PARTS = {"kernel_mean": "kernel", "bias_mean": "bias"}
 _COPY_NAMES = ((r"(?<![^/])_?(target|old)_", ""), (r"\b(cnns|one_hot|flatten)\.(\d+)\.", r"\1_\2."), ("cnns_", "cnn_"))
 
 
+class ChoosePolicy(StudioError):
+    """There are several policies, or not the one that was asked for."""
+
+    ids: Sequence[str] = ()
+    is_of_source = False
+
+
+def chosen_id(ids: Sequence[str], wanted: str | None, where: str) -> str:
+    if wanted in ids or (wanted is None and len(ids) == 1):
+        return wanted or ids[0]
+    cause = "it has several policies" if wanted is None else f"it has no policy {wanted!r} with weights"
+    error = ChoosePolicy(where, cause if ids else "it has no policy with weights", f"Choose one of: {', '.join(ids)}.")
+    error.ids = ids
+    raise error
+
+
+def is_loose_weight_file(file: Source) -> bool:
+    """Whether it is a weight file, and not the one in which a checkpoint keeps a module."""
+    return not file.name.startswith("module_state") and is_weight_file(file)
+
+
 def read_net(path: str | os.PathLike[str], policy_id: str | None = None) -> Net:
     """The weights to carry over: a weight file's, or those of a checkpoint's policy."""
     file = open_file(path)
-    if is_weight_file(file) and not file.name.startswith("module_state"):
-        return file_net(read_weights(file), str(file))
-    try:
-        checkpoint = read_checkpoint(path)
-    except NotACheckpoint:
-        return file_net(read_weights(file), str(file))
-    return stored_net(stored_policy(checkpoint, policy_id), checkpoint.path)
+    if not is_loose_weight_file(file):
+        try:
+            checkpoint = read_checkpoint(path)
+            return stored_net(stored_policy(checkpoint, policy_id), checkpoint.path)
+        except ChoosePolicy as error:
+            error.is_of_source = True
+            raise
+        except NotACheckpoint:  # it may be a plain pickle of weights
+            pass
+    return file_net(read_weights(file), str(file))
 
 
 def stored_policy(checkpoint: Checkpoint, policy_id: str | None) -> StoredPolicy:
-    with_weights = [name for name, stored in checkpoint.policies.items() if not stored.is_fixed]
-    name = policy_id if policy_id or len(with_weights) != 1 else with_weights[0]
-    if name not in checkpoint.policies:
-        cause = "it holds several policies" if name is None else f"it has no policy {name!r}"
-        raise StudioError(checkpoint.path, cause, f"Choose one of: {', '.join(checkpoint.policies)}.")
-    stored = checkpoint.policies[name]
+    ids = [name for name, stored in checkpoint.policies.items() if not stored.is_fixed]
+    stored = checkpoint.policies[chosen_id(ids, policy_id, checkpoint.path)]
     if stored.missing:
-        raise StudioError(subject(checkpoint.path, name), stored.missing, "Choose a policy that has weights.")
+        raise StudioError(subject(checkpoint.path, stored.id), stored.missing, "Give a complete checkpoint.")
     return stored
 
 
@@ -113,7 +134,7 @@ def _repeats(stored: StoredPolicy) -> dict[str, str]:
     tensors = {name: tensor for name, tensor in stored.tensors.items() if side_use(name) in (None, "target")}
     names, half = list(tensors), len(tensors) // 2
     if stored.framework == "tf" and "target_network_update_freq" in stored.config and len(names) == 2 * half:
-        stems = [(re.sub(r"_\d+\b|target_", "", name), tensor.shape) for name, tensor in tensors.items()]
+        stems = [(re.sub(r"(_\d+)+\b|target_", "", name), tensor.shape) for name, tensor in tensors.items()]
         return dict(zip(names[half:], names[:half], strict=True)) if stems[:half] == stems[half:] else {}
     copies, first = {}, dict[tuple[object, ...], Block]()
     for block in grouped(tensors)[0] if stored.framework == "torch" else ():

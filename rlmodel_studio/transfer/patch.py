@@ -43,12 +43,7 @@ class Destination:
 
     @classmethod
     def of(cls, checkpoint: Checkpoint, stored: StoredPolicy) -> "Destination":
-        path = Path(checkpoint.path)
-        archive = next((above for above in path.parents if above.is_file()), None)
-        source = open_source(archive or checkpoint.path)
-        for part in path.relative_to(archive).parts if archive else ():
-            source = source / part
-        return cls(checkpoint, stored, locate(source))
+        return cls(checkpoint, stored, locate(source_at(checkpoint.path)))
 
     def notes(self, mapping: Mapping) -> list[str]:
         notes = []
@@ -60,6 +55,16 @@ class Destination:
         if self.checkpoint.iteration:
             notes.append(f"Training goes on from iteration {self.checkpoint.iteration}, which stop conditions count.")
         return notes
+
+
+def source_at(address: str) -> Source:
+    """Also takes the address that a checkpoint has inside an archive."""
+    path = Path(address)
+    archive = next((above for above in path.parents if above.is_file()), None)
+    source = open_source(archive or address)
+    for part in path.relative_to(archive).parts if archive else ():
+        source = source / part
+    return source
 
 
 def is_import(folder: Path) -> bool:

@@ -1,6 +1,6 @@
 """Works out what feeds what from names, order and widths. Where these allow two readings, it is left unknown."""
 
-import os
+import itertools
 import re
 from collections import Counter
 from collections.abc import Mapping
@@ -61,9 +61,14 @@ def _feeder(block: Block, earlier: list[Block], fed: set[str]) -> tuple[str, ...
     open_ends = [one for one in fitting if one.name not in fed]
     if not open_ends:
         return (fitting[-1].name,)  # a second head
-    nearness = {one.name: len(os.path.commonprefix([one.name.split("."), block.name.split(".")])) for one in open_ends}
+    nearness = {one.name: _shared_scopes(one.name, block.name) for one in open_ends}
     nearest = [name for name, near in nearness.items() if near == max(nearness.values())]
     return (nearest[0],) if len(nearest) == 1 else None
+
+
+def _shared_scopes(first: str, second: str) -> int:
+    pairs = zip(re.split("[./]", first), re.split("[./]", second), strict=False)
+    return len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
 
 def _in_running_order(blocks: list[Block]) -> tuple[list[Block], set[str]]:

@@ -1,6 +1,5 @@
 """Turns a config file into the arguments of `tune.run`. A script is run until it starts training, and no further."""
 
-import re
 import runpy
 import sys
 import traceback
@@ -29,7 +28,6 @@ _RENAMED_METRICS = {
     "sampler_results/episode_reward_mean": "env_runners/episode_return_mean",
     "timesteps_total": "num_env_steps_sampled_lifetime",
 }
-_NUMBER = re.compile(r"[-+]?\d+(\.\d*)?[eE][-+]?\d+")  # which YAML reads as text
 _NOT_DATA = object()
 
 
@@ -51,7 +49,6 @@ def read_experiment(path: Path, code: Path | None, notes: list[str]) -> Argument
         trainable, config = arguments["run_or_experiment"], arguments.get("config") or {}
         kind = get_trainable_cls(trainable) if isinstance(trainable, str) else trainable
         if isinstance(kind, type) and issubclass(kind, Algorithm) and isinstance(config, dict):
-            config = {"_model_config" if key == "model_config" else key: value for key, value in config.items()}
             config = kind.get_default_config().update_from_dict(config)
     if isinstance(config, AlgorithmConfig) and isinstance(stop := arguments.get("stop"), dict):
         arguments["stop"] = {_RENAMED_METRICS.get(key, key): limit for key, limit in stop.items()}
@@ -146,7 +143,7 @@ def _from_data(source: Source, notes: list[str]) -> Arguments:
 
 def _data(node: nodes.Node, path: str, left_out: list[str]) -> Any:
     if isinstance(node, nodes.Scalar):
-        return float(node.value) if isinstance(node.value, str) and _NUMBER.fullmatch(node.value) else node.value
+        return node.value
     if isinstance(node, nodes.Table):
         entries = {e.key: _data(e.node, f"{path}.{e.key}".lstrip("."), left_out) for e in node.live()}
         return {key: value for key, value in entries.items() if value is not _NOT_DATA}

@@ -1,0 +1,1 @@
+"""The dialogs that map pretrained weights and run a search."""

@@ -1,0 +1,255 @@
+"""Maps a weight file onto a checkpoint or a config, and writes the copy or the line."""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QComboBox, QDialog, QFileDialog, QFormLayout, QMessageBox, QPlainTextEdit, QWidget
+
+from rlmodel_studio.checkpoint.read import read_checkpoint
+from rlmodel_studio.config.kinds import is_config_file
+from rlmodel_studio.errors import StudioError
+from rlmodel_studio.files.output import TargetExists, check_target
+from rlmodel_studio.gui.session import Session
+from rlmodel_studio.gui.transfer.mapping_table import MappingTable
+from rlmodel_studio.gui.transfer.parts import CONFIGS, WEIGHTS, PathField, SearchStatus
+from rlmodel_studio.gui.widgets.basics import button, code_view, column, combo, label, panel, row, tooltip
+from rlmodel_studio.gui.widgets.notices import OrEmpty
+from rlmodel_studio.gui.widgets.saving import save_as
+from rlmodel_studio.policy.from_config import Environment
+from rlmodel_studio.policy.refusals import NotRecognised, SpacesNeeded
+from rlmodel_studio.training.sweep.messages import Request, Result, Weights
+from rlmodel_studio.transfer import review
+from rlmodel_studio.transfer.for_config import config_net, write_start
+from rlmodel_studio.transfer.mapping import Choices, Mapping
+from rlmodel_studio.transfer.nets import ChoosePolicy, read_net, stored_net, stored_policy
+from rlmodel_studio.transfer.patch import Destination, is_import, source_at, write_copy
+
+_NOTHING = ("Choose the weights and where they go", "The layers of both are then shown side by side.")
+_ONLY_LIVE = "The mapping is then proposed when the config runs: use Prove it, or Search."
+
+
+@dataclass(frozen=True)
+class _Read:
+    mapping: Mapping
+    destination: Destination | None = None  # None for a config
+    notes: tuple[str, ...] = ()
+
+
+class MappingDialog(QDialog):
+    copy_wanted = Signal(str)  # To open in the window.
+    search_wanted = Signal(str, object)  # A config, and its Weights.
+
+    def __init__(self, parent: QWidget, session: Session, file: str, into: str, policy: str | None = None) -> None:
+        super().__init__(parent)
+        self._session, self._key, self._written = session, f"mapping {id(self)}", ""
+        self._read: _Read | None = None
+        self._can_run = False
+        self.mapping: Mapping | None = None
+        self.setWindowTitle("Import weights")
+        self.resize(1000, 680)
+        self.file = PathField("Weights", "A weight file or a checkpoint", file, {"File…": WEIGHTS, "Checkpoint…": None})
+        self.into = PathField("Into", "A checkpoint or a config", into, {"Config…": CONFIGS, "Checkpoint…": None})
+        self.out = PathField("Folder", "A new folder", "", {"Browse…": None})
+        self.from_policy, self.policy = (combo(name, chosen=self._load) for name in ("Source policy", "Target policy"))
+        self._wanted_policy = policy
+        self._build()
+        for field, box in ((self.file, self.from_policy), (self.into, self.policy)):
+            box.hide()
+            field.changed.connect(box.clear)
+            field.changed.connect(box.hide)
+            field.changed.connect(self._load)
+        self.table.chosen.connect(lambda target, source: self._change(lambda old: old.choose(target, source)))
+        self.status.ended.connect(self._show_proof)
+        self.finished.connect(self._release)
+        self._load()
+
+    def _build(self) -> None:
+        self.table, self.tally, self.status = MappingTable(), label(wrap=True), SearchStatus(self._session.background)
+        self.warnings = QPlainTextEdit(readOnly=True, maximumHeight=92, accessibleName="Warnings")
+        self.outcome = code_view("Result")
+        self.outcome.setLineWrapMode(QPlainTextEdit.LineWrapMode.WidgetWidth)
+        self.outcome.setMaximumHeight(120)
+        self.backbone_button = button("Backbone only", lambda: self._change(Mapping.backbone_only))
+        self.critic_button = button("Copy to critic", lambda: self._change(Mapping.copied_to_critic))
+        self.reset_button = button("Propose again", lambda: self._change(lambda m: Mapping.propose(m.source, m.target)))
+        self.load_button, self.save_button = button("Load mapping…", self._reuse), button("Save mapping…", self._save)
+        tools = row(
+            self.backbone_button, self.critic_button, self.reset_button, None, self.load_button, self.save_button
+        )
+        self.content = OrEmpty(panel(tools, self.table, self.tally, self.warnings), *_NOTHING)
+        self.prove_button, self.search_button = button("Prove it", self._prove), button("Search…", self._search)
+        self.prove_button.setToolTip("Runs the config at learning rate 0, and looks inside each runner's first sample")
+        self.open_button = button("Open the copy", lambda: self.copy_wanted.emit(self._written))
+        self.write_button = button("Write the copy", self._write, primary=True)
+        self._form = QWidget()
+        form = QFormLayout(self._form)
+        form.setContentsMargins(0, 0, 0, 0)
+        form.addRow("Weights", row(self.file, self.from_policy))
+        form.addRow("Into", row(self.into, self.policy))
+        form.addRow("Folder", self.out)
+        actions = (self.open_button, self.prove_button, self.search_button, None, self.write_button)
+        buttons = row(*actions, button("Close", self.reject))
+        column(self._form, self.content, self.outcome, self.status, buttons, on=self, margin=14).setStretch(1, 1)
+
+    @property
+    def _is_config(self) -> bool:
+        return "://" not in self.into.text and is_config_file(Path(self.into.text))
+
+    def _load(self) -> None:
+        file, into, is_config = self.file.text, self.into.text, self._is_config
+        from_policy, policy = self.from_policy.currentText() or None, self.policy.currentText() or None
+        shown = self._session.model
+
+        def read(_: object) -> _Read:
+            source = read_net(file, from_policy)
+            if is_config:
+                return _Read(Mapping.propose(source, config_net(Path(into).expanduser(), policy, Environment())))
+            checkpoint = read_checkpoint(source_at(into))
+            stored = stored_policy(checkpoint, policy)
+            answers = shown.answers if shown and (shown.checkpoint.path, shown.stored.id) == (into, stored.id) else None
+            spaces = (answers.observation_space, answers.action_space) if answers else ()
+            mapping = Mapping.propose(source, stored_net(stored, checkpoint.path, *spaces))
+            destination = Destination.of(checkpoint, stored)
+            return _Read(mapping, destination, tuple(destination.notes(mapping)))
+
+        self._read, self.mapping, self._can_run = None, None, False
+        self._session.background.cancel(self._key)
+        self.content.show_empty(*(("Reading…", "") if file and into else _NOTHING))
+        self._refresh()
+        if file and into:
+            self._session.background.run(self._key, "Matching the layers", read, self._show_read, self._show_refusal)
+
+    def _show_read(self, read: _Read) -> None:
+        self._read, self.mapping = read, read.mapping
+        if not self.out.edit.isModified():
+            place = Path(self._session.settings.text("import/place") or Path.home())
+            names = (f"{Path(self.file.text).stem}-import{f'-{n}' * (n > 1)}" for n in itertools.count(1))
+            self.out.edit.setText(str(next(place / name for name in names if not (place / name).exists())))
+        self.content.show_content()
+        self._refresh()
+
+    def _show_refusal(self, error: StudioError) -> None:
+        if isinstance(error, ChoosePolicy):
+            box: QComboBox = self.from_policy if error.is_of_source else self.policy
+            if error.ids and not box.count():
+                box.addItems(error.ids)
+                box.setCurrentText("" if error.is_of_source else self._wanted_policy or "")
+                box.show()
+                return self._load()
+        self._can_run = self._is_config and isinstance(error, NotRecognised | SpacesNeeded)
+        advice = f"{error.subject}: {error.cause}. {_ONLY_LIVE}" if self._can_run else str(error)
+        self.content.show_empty("The layers cannot be shown", advice)
+        self._refresh()
+
+    def _change(self, change: Callable[[Mapping], Mapping]) -> None:
+        try:
+            self.mapping = self.mapping and change(self.mapping)
+            self._refresh()
+        except StudioError as error:
+            self.status.say(str(error), "bad")
+
+    def _refresh(self) -> None:
+        mapping, is_ready = self.mapping, False
+        self.status.say("")
+        for stale in (self.outcome, self.open_button):
+            stale.hide()
+        if mapping and self._read:
+            self.table.show_mapping(mapping, can_freeze=self._is_config)
+            self.tally.setText(review.tally(mapping))
+            warnings = [*review.warnings(mapping), *self._read.notes]
+            self.warnings.setPlainText("\n".join(f"⚠ {text}" for text in warnings))
+            self.warnings.setVisible(bool(warnings))
+            self.critic_button.setEnabled(mapping.copied_to_critic().rows != mapping.rows)
+            self.backbone_button.setEnabled(any(target.is_head for _, target in mapping.pairs))
+            if questions := [f"{n} could take {' or '.join(r.options)}" for n, r in mapping.rows.items() if r.options]:
+                self.status.say(f"Which is meant? {'; '.join(questions[:3])}.", "warning")
+            elif not (is_ready := bool(mapping.pairs)):
+                self.status.say(
+                    "No layer is matched. Choose a source for one, or give the target the same sizes.", "bad"
+                )
+        self.write_button.setText("Save and show the line" if self._is_config else "Write the copy")
+        self.write_button.setEnabled(is_ready)
+        for control in (self.prove_button, self.search_button):
+            control.setVisible(self._is_config)
+            control.setEnabled(is_ready or self._can_run)
+
+    def _reuse(self) -> None:
+        if path := QFileDialog.getOpenFileName(self, "Load a mapping", "", "Mappings (*.json)")[0]:
+            self._change(lambda old: Mapping.read(old.source, old.target, Path(path)))
+
+    def _save(self) -> None:
+        if mapping := self.mapping:
+            save_as(self, "weights mapping", {"json": "Mapping"}, lambda _: mapping.to_json())
+
+    def _weights(self) -> Weights:
+        mapping, choices = self.mapping, Choices()
+        if mapping and self._read and mapping.rows != self._read.mapping.rows:
+            choices = Choices(layers=tuple((name, row.source) for name, row in mapping.rows.items()))
+        policies = self.policy.currentText() or None, self.from_policy.currentText() or None
+        return Weights(self.file.text, choices, tuple(self.table.frozen) if mapping else (), *policies)
+
+    def _write(self) -> None:
+        assert self.mapping and self._read
+        mapping, destination, weights = self.mapping, self._read.destination, self._weights()
+        out, force = Path(self.out.text).expanduser().absolute(), False
+        try:
+            if not self.out.text:
+                raise StudioError("Folder", "none is given", "Choose where the result goes.")
+            check_target(out, False, is_import)
+        except TargetExists:
+            question = tooltip(f"{out} holds an earlier import. Replace it?")
+            if not (force := QMessageBox.question(self, "Replace", question) == QMessageBox.StandardButton.Yes):
+                return
+        except StudioError as error:
+            return self.status.say(str(error), "bad")
+
+        def write(_: object) -> str:
+            if destination:
+                return str(write_copy(destination, mapping, out, force))
+            return write_start(mapping, out, force, weights.file, weights.freeze, weights.policy, weights.from_policy)
+
+        def show(written: str) -> None:
+            self._written = written
+            self._set_busy(False)
+            self._session.settings.set("import/place", str(out.parent))
+            self.outcome.setPlainText(f"tune.run(..., restore={written!r})" if destination else written)
+            self.outcome.show()
+            self.open_button.setVisible(destination is not None)
+            self.status.say("The copy is written." if destination else "Add this line last to the config.", "good")
+
+        def fail(error: StudioError) -> None:
+            self._set_busy(False)
+            self.status.say(str(error), "bad")
+
+        self._set_busy(True)
+        self._session.background.run(self._key, "Writing", write, show, fail)
+
+    def _prove(self) -> None:
+        self.outcome.hide()
+        self._set_busy(self.status.start(Request(Path(self.into.text).expanduser(), None, self._weights())))
+
+    def _search(self) -> None:
+        self.search_wanted.emit(self.into.text, self._weights())
+
+    def _show_proof(self, result: Result | None) -> None:
+        self._set_busy(False)
+        if result and result.cancelled:
+            self.status.say("Cancelled.")
+        elif result:
+            looks, _, verdict = result.proof_text().rpartition("\n")
+            self.outcome.setPlainText(looks)
+            self.outcome.show()
+            self.status.say(verdict, "good" if result.is_proof else "bad")
+
+    def _set_busy(self, is_busy: bool) -> None:
+        for control in (self._form, self.content, self.prove_button, self.search_button):
+            control.setEnabled(not is_busy)
+        self.write_button.setEnabled(not is_busy and self.mapping is not None)
+
+    def _release(self) -> None:
+        self.status.abandon()
+        self._session.background.cancel(self._key)
+        self.deleteLater()
