@@ -6,9 +6,19 @@ from typing import TYPE_CHECKING, Any
 from rlmodel_studio.errors import StudioError, VerificationError
 
 if TYPE_CHECKING:
-    from rlmodel_studio.api import check, export, import_weights, open, verify, warm_start
+    from rlmodel_studio.api import check, export, import_weights, open, upgrade, verify, warm_start
 
-__all__ = ["StudioError", "VerificationError", "check", "export", "import_weights", "open", "verify", "warm_start"]
+__all__ = [
+    "StudioError",
+    "VerificationError",
+    "check",
+    "export",
+    "import_weights",
+    "open",
+    "upgrade",
+    "verify",
+    "warm_start",
+]
 
 
 def __getattr__(name: str) -> Any:

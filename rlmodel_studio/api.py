@@ -20,6 +20,7 @@ from rlmodel_studio.spaces.text import parse_space
 if TYPE_CHECKING:
     from rlmodel_studio.config.findings import Finding
     from rlmodel_studio.exports.job import ExportReport
+    from rlmodel_studio.training.upgrade.report import UpgradeReport
     from rlmodel_studio.transfer.mapping import Choices
 
 AnyPath = str | os.PathLike[str]
@@ -48,9 +49,20 @@ class OpenCheckpoint(Checkpoint):
         observation_space: object = None,
         action_space: object = None,
         assume: Mapping[str, str] | None = None,
+        code: AnyPath | None = None,
+        python: AnyPath | None = None,
     ) -> Policy:
-        """The policy, ready to run or export. Spaces, for checkpoints that store none, are gym spaces or their text."""
-        return load_policy(self.stored(id), self.path, _space(observation_space), _space(action_space), assume)
+        """The policy, ready to run or export. Spaces, for checkpoints that store none, are gym spaces or their text.
+
+        `code` is the file that defines a custom model, and it is run. `python` is the interpreter that has your Ray.
+        """
+        stored, answers = self.stored(id), (_space(observation_space), _space(action_space), assume)
+        if code is None and python is None:
+            return load_policy(stored, self.path, *answers)
+        from rlmodel_studio.usercode.code import UserCode
+        from rlmodel_studio.usercode.load import custom_policy
+
+        return custom_policy(stored, self.path, UserCode.of(code, python), *answers)
 
 
 def _space(given: object) -> Space | None:
@@ -154,6 +166,34 @@ def warm_start(
     for text in dict.fromkeys(text for chosen in start.mappings for text in review.warnings(chosen)):
         warnings.warn(text, stacklevel=2)
     return config
+
+
+def upgrade(
+    checkpoint: "AnyPath | OpenCheckpoint",
+    out: AnyPath | None,
+    *,
+    policies: Sequence[Policy] = (),
+    settings: Mapping[str, object] | None = None,
+    local: bool = False,
+    agents: Mapping[str, str] | None = None,
+    code: AnyPath | None = None,
+    force: bool = False,
+) -> "UpgradeReport":
+    """Writes a checkpoint that the installed Ray restores and trains on. With no `out`, gives only the report.
+
+    `policies` are the checkpoint's own, where only some are wanted or they need spaces or choices.
+    """
+    from rlmodel_studio.training.upgrade import job, options, plan
+
+    source = checkpoint if isinstance(checkpoint, OpenCheckpoint) else open(checkpoint)
+    plan.check_algorithm(source)
+    chosen = {policy.id: policy for policy in policies or map(source.policy, plan.trained_ids(source))}
+    file = None if code is None else options.UserFile.read(Path(code).expanduser())
+    planned = plan.plan_upgrade(source, chosen, options.Options(settings or {}, local, agents or {}, file))
+    if out is None:
+        return planned.report
+    job.check_out(folder := Path(out).expanduser(), source.path, force)
+    return job.write_upgrade(job.run_upgrade(planned), folder, force)
 
 
 def _choices(mapping: LayerMapping, backbone: bool, copy_to_critic: bool) -> "Choices":

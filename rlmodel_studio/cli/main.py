@@ -20,6 +20,7 @@ COMMANDS = {
     "compare": "two checkpoints in config, weights and behaviour, with thresholds for a release gate",
     "evaluate": "the mean return in a gymnasium environment",
     "import-weights": "put pretrained weights into a checkpoint's copy, or into a config's trials",
+    "upgrade": "write an old checkpoint again, so that today's Ray restores it and trains on",
     "sweep": "run a Tune search from a config, from pretrained weights if given",
 }
 

@@ -3,11 +3,18 @@
 from __future__ import annotations
 
 import argparse
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rlmodel_studio import api
-    from rlmodel_studio.policy.policy import Policy
+    from rlmodel_studio.cli.printing import say
+from rlmodel_studio.policy.policy import Policy
+from rlmodel_studio.usercode.code import UserCode, remember_python, remembered_python
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:
@@ -29,15 +36,20 @@ def add_path(parser: argparse.ArgumentParser, about: str = "") -> None:
     parser.add_argument("--policy", metavar="ID", help="only this policy")
 
 
-def add_policy_options(parser: argparse.ArgumentParser) -> None:
+def add_policy_options(parser: argparse.ArgumentParser, with_code: bool = True) -> None:
+    parser.set_defaults(code=None, python=None)
+    if with_code:
+        parser.add_argument("--code", metavar="FILE", help="run this file of yours, which defines the custom model")
+        about = "build the model under this interpreter's Ray, and verify against it; remembered for FILE's folder"
+        parser.add_argument("--python", metavar="EXE", help=about)
     for name in ("observation", "action"):
         about = f"what print(env.{name}_space) shows, for a checkpoint that stores no spaces"
         parser.add_argument(f"--{name}-space", metavar="SPACE", help=about)
     about = "settle something that the files do not say; the error that asks for it lists the options"
-    parser.add_argument("--assume", metavar="KEY=VALUE", action="append", default=[], type=_key_and_value, help=about)
+    parser.add_argument("--assume", metavar="KEY=VALUE", action="append", default=[], type=key_and_value, help=about)
 
 
-def _key_and_value(text: str) -> tuple[str, str]:
+def key_and_value(text: str) -> tuple[str, str]:
     key, equals, value = text.partition("=")
     if not equals:
         raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE")
@@ -50,4 +62,22 @@ def chosen_ids(checkpoint: api.OpenCheckpoint, args: argparse.Namespace) -> list
 
 def chosen_policy(checkpoint: api.OpenCheckpoint, policy_id: str | None, args: argparse.Namespace) -> Policy:
     spaces = {"observation_space": args.observation_space, "action_space": args.action_space}
-    return checkpoint.policy(policy_id, **spaces, assume=dict(args.assume))
+    with chosen_code(args) as code:
+        own = {"code": code.path, "python": code.python} if code else {}
+        return checkpoint.policy(policy_id, **spaces, assume=dict(args.assume), **own)
+
+
+@contextmanager
+def chosen_code(args: argparse.Namespace) -> Iterator[UserCode | None]:
+    """What the flags allow to run. An interpreter that has worked is remembered for the file's folder."""
+    if args.code is None and args.python is None:
+        yield None
+        return
+    code = UserCode.of(args.code, args.python)
+    folder = code.path and os.path.dirname(code.path)
+    if folder and args.python is None and (python := remembered_python(folder)):
+        say(f"Note: using {python}, as last time for this folder. --python chooses another.", sys.stderr)
+        code, args.python = replace(code, python=python), python
+    yield code
+    if folder and code.python:
+        remember_python(folder, code.python)

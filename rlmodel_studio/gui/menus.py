@@ -25,12 +25,15 @@ def add_menus(window: "MainWindow") -> None:
     add_action(file, "&New config…", window.new_config)
     file.addSeparator()
     file.addAction(window.export_action)
+    build = add_action(file, "&Build from your code…", window.build_from_code)
+    file.aboutToShow.connect(lambda: build.setEnabled(window.session.model is not None))
     file.addSeparator()
     add_action(file, "&Quit", window.close, "Ctrl+Q")
 
     train = window.menuBar().addMenu("&Train")
     add_action(train, "&Import weights…", partial(opening.import_weights, window), "Ctrl+I")
     add_action(train, "Tune &search…", partial(opening.sweep, window), "Ctrl+T")
+    add_action(train, "&Upgrade to today's Ray…", partial(_upgrade, window), "Ctrl+U")
 
     view = window.menuBar().addMenu("&View")
     for index in range(window.tabs.count()):
@@ -45,6 +48,12 @@ def add_menus(window: "MainWindow") -> None:
         action.setChecked(choice == window.session.settings.theme)
 
     add_action(window.menuBar().addMenu("&Help"), "&About", partial(_about, window))
+
+
+def _upgrade(window: "MainWindow") -> None:
+    from rlmodel_studio.gui.upgrade.dialog import open_upgrade
+
+    open_upgrade(window, window.session)
 
 
 def _list_recent(window: "MainWindow", menu: QMenu) -> None:

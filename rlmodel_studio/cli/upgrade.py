@@ -1,0 +1,79 @@
+"""Writes a checkpoint again for the installed Ray, restores it there, and compares its actions with the source's."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from rlmodel_studio import api
+from rlmodel_studio.cli import options
+from rlmodel_studio.cli.printing import say, say_json
+from rlmodel_studio.training.upgrade.job import Upgraded, check_out, run_upgrade, upgrade_job, write_upgrade
+from rlmodel_studio.training.upgrade.options import Options, UserFile, setting_value
+from rlmodel_studio.training.upgrade.plan import Plan, check_algorithm, plan_upgrade, trained_ids
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_path(parser)
+    parser.add_argument("--out", metavar="DIR", required=True, type=Path, help="the new checkpoint's folder")
+    parser.add_argument("--dry-run", action="store_true", help="show the report, and write nothing")
+    parser.add_argument("--local", action="store_true", help="ask for no GPU and no remote EnvRunner or Learner")
+    pairs = {
+        "set": ("KEY=VALUE", "set a config key, such as num_env_runners=2, env=CartPole-v1 or input=PATH"),
+        "agent": ("AGENT=POLICY", "the policy that an agent uses; AGENT may be a pattern such as 'red_*'"),
+    }
+    for name, (form, about) in pairs.items():
+        parser.add_argument(
+            f"--{name}", metavar=form, action="append", default=[], type=options.key_and_value, help=about
+        )
+    about = "run this file of mine, and take from it `env`, `policy_mapping_fn` and what else the report asks for"
+    parser.add_argument("--code", metavar="FILE", type=Path, help=about)
+    parser.add_argument("--force", action="store_true", help="replace DIR if it holds an earlier upgrade")
+    parser.add_argument("--address", help="build and check the checkpoint on this Ray cluster")
+    options.add_policy_options(parser, with_code=False)
+    options.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    checkpoint = api.open(args.path, best=args.best)
+    check_algorithm(checkpoint)
+    ids = trained_ids(checkpoint) if args.policy is None else [args.policy]
+    policies = {name: options.chosen_policy(checkpoint, name, args) for name in ids}
+    settings = {key: setting_value(text) for key, text in args.set}
+    code = UserFile.read(args.code.expanduser()) if args.code else None
+    plan = plan_upgrade(checkpoint, policies, Options(settings, args.local, dict(args.agent), code))
+    out = args.out.expanduser().absolute()
+    if not args.dry_run:
+        check_out(out, checkpoint.path, args.force)
+    if not args.json:
+        say(f"{plan.report.details()}\n")
+        sys.stdout.flush()
+    report = plan.report
+    if not args.dry_run:
+        upgraded = _on_cluster(plan, args.address) if args.address else run_upgrade(plan, _progress)
+        report = write_upgrade(upgraded, out, args.force)
+    if args.json:
+        say_json(report.data() | {"folder": None if args.dry_run else str(out)})
+        return 0
+    for note in report.notes[len(plan.report.notes) :]:
+        say(f"Note: {note}")
+    say(report.verdict)
+    if not args.dry_run:
+        say(f"Restore it with Algorithm.from_checkpoint({str(out)!r}), or run its config.py to resume under Tune.")
+    return 0
+
+
+def _progress(fraction: float, message: str) -> None:
+    if sys.stderr.isatty():
+        say(f"{fraction:4.0%}  {message}", sys.stderr)
+
+
+def _on_cluster(plan: Plan, address: str) -> Upgraded:
+    from rlmodel_studio.jobs.messages import Done, Failed
+    from rlmodel_studio.jobs.runner import run_all
+
+    results: list[Upgraded] = []
+    for _, event in run_all([upgrade_job(plan, lambda upgraded: upgraded)], address):
+        if isinstance(event, Failed):
+            raise event.error
+        results += [event.result] if isinstance(event, Done) else []
+    return results[0]

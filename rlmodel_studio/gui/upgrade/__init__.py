@@ -1,0 +1,1 @@
+"""The dialog that carries a checkpoint into the installed Ray."""

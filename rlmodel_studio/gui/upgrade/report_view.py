@@ -1,0 +1,50 @@
+"""An upgrade's report: what the user must supply, and a table of everything else."""
+
+from PySide6.QtWidgets import QWidget
+
+from rlmodel_studio.gui.widgets.basics import column, label, row, search_box
+from rlmodel_studio.gui.widgets.rows import Row
+from rlmodel_studio.gui.widgets.table import Table
+from rlmodel_studio.training.upgrade.report import KINDS, UpgradeReport
+
+# The report's advice names the command line's flags.
+_IN_THE_FORM = {
+    "--set env=ID": "an id as Environment",
+    "--set input=PATH": "its path as Data set",
+    "--agent AGENT=POLICY": "AGENT=POLICY under Agents",
+    "with --code": "as Your code",
+    "the --code file": "Your code",
+    "upgrade with --local": "choose One process, no GPU",
+}
+
+
+class ReportView(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.title, self.needs, self.notes = (
+            label(scale=1.0),
+            label(tone="warning", wrap=True),
+            label("", "muted", True),
+        )
+        self.table = Table("Upgrade report", ["Key", "What becomes of it"], is_tree=True, wide_column=1)
+        self.table.setSortingEnabled(False)
+        heading = row(self.title, None, search_box("Filter the report", "Filter", self.table.filter))
+        column(heading, self.needs, self.notes, self.table, on=self).setStretch(3, 1)
+
+    def show_report(self, report: UpgradeReport | None) -> None:
+        self.title.setText(report.title if report else "The report is shown here once the upgrade can be planned")
+        needs = [f"Supply {need.key} again. {need.why} {need.how}" for need in report.needs] if report else []
+        for widget, lines in ((self.needs, needs), (self.notes, report.notes if report else [])):
+            text = "\n".join(lines)
+            for flag, field in _IN_THE_FORM.items():
+                text = text.replace(flag, field)
+            widget.setText(text)
+            widget.setVisible(bool(text))
+        groups = {"Carried": report.carried()} if report else {}
+        for kind in KINDS if report else ():
+            groups[kind.title()] = [(c.key, c.detail) for c in report.changes if c.kind == kind] if report else []
+        rows = [Row([f"{name} ({len(lines)})", ""], children=list(map(Row, lines))) for name, lines in groups.items()]
+        self.table.set_rows(row for row in rows if row.children)
+        if rows:
+            self.table.expand_row(rows[0])
+            self.table.setColumnWidth(0, 300)

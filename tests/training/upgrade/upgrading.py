@@ -1,0 +1,64 @@
+"""Upgrades corpus cases in one child process, and hands them to stock Ray in another."""
+
+import os
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+from unittest import mock
+
+from rlmodel_studio.checkpoint.read import read_checkpoint
+from rlmodel_studio.training.upgrade.job import CHILD_ENVIRONMENT, write_upgrade
+from rlmodel_studio.training.upgrade.options import Options
+from rlmodel_studio.training.upgrade.plan import check_algorithm, plan_upgrade
+from tests.cases import CORPUS, Case, case
+
+HERE = Path(__file__).parent
+
+
+def planned(name, config=None, model=None, **options):
+    """As if the checkpoint had been saved with these `config` and `model` keys too."""
+    checkpoint = read_checkpoint(CORPUS / name / "checkpoint")
+    check_algorithm(checkpoint)
+    checkpoint.config.update(config or {})
+    policies = {}
+    for policy_id, stored in checkpoint.policies.items():
+        stored.config.update(config or {})
+        stored.model_config.update(model or {})
+        with mock.patch.object(Case, "stored", return_value=stored):
+            policies[policy_id] = case(name, policy_id).policy()
+    return plan_upgrade(checkpoint, policies, Options(**options))
+
+
+def in_child(arguments, request, folder, environment=CHILD_ENVIRONMENT):
+    """The child reads a pickle from the path that it is given, and writes its answer over it."""
+    file = folder / "exchange.pkl"
+    file.write_bytes(pickle.dumps(request))
+    command = [sys.executable, *arguments, str(file)]
+    done = subprocess.run(command, env=os.environ | environment, cwd=HERE.parents[2], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-3000:]
+    return pickle.loads(file.read_bytes())
+
+
+def write_all(plans, folder):
+    """Each plan goes to the folder of its key. Gives the errors."""
+    return in_child(["-m", "tests.training.upgrade.upgrading"], (plans, folder), folder)
+
+
+def _write_all(plans, folder):
+    import traceback
+
+    from rlmodel_studio.training.upgrade.build import build
+
+    errors = {}
+    for name, plan in plans.items():
+        try:
+            write_upgrade(build(plan), folder / name, force=False)
+        except Exception:
+            errors[name] = traceback.format_exc()[-600:]
+    return errors
+
+
+if __name__ == "__main__":
+    exchange = Path(sys.argv[1])
+    exchange.write_bytes(pickle.dumps(_write_all(*pickle.loads(exchange.read_bytes()))))
