@@ -19,6 +19,7 @@ from pathlib import Path
 
 import ray
 import ray.rllib
+import ray.util.debug
 
 FORMAT = 1
 TABLES = Path(__file__).resolve().parent.parent / "resources" / "releases"
@@ -109,6 +110,7 @@ def outcome(config_class, name, give):
     before, result = state(config_class()), RAISES
     for value in PROBES:
         config = config_class()
+        ray.util.debug._logged.clear()  # some retired methods raise only the first time
         try:
             give(config, dict(value) if isinstance(value, dict) else value)
             after = state(config)
@@ -149,6 +151,7 @@ def probe_setters(config_class):
         def call(argument, method=method):
             return outcome(config_class, argument, lambda config, value: getattr(config, method)(**{argument: value}))
 
+        ray.util.debug._logged.clear()
         try:
             getattr(config_class(), method)()
         except Exception as error:
@@ -220,6 +223,8 @@ def describe(defaults, config_class):
     if config_class:
         table["setters"], table["positional"], table["types"] = probe_setters(config_class)
         table.update(probe_names(config_class, defaults, table["setters"]))
+        added = getattr(config_class(), "_model_config_auto_includes", {})  # to a model_config that is a plain dict
+        table["module"] = {"vf_share_layers": added.get("vf_share_layers", True)}
     if STRICT:
         table["retired"] = {key: key for key in RETIRED if defaults.get(key) == -1 and key != "simple_optimizer"}
     else:

@@ -24,8 +24,7 @@ def run(args: argparse.Namespace) -> int:
     else:
         for finding in report.findings:
             place = f"{args.config}:{finding.line}" if finding.line else args.config
-            say(
-                f"{place}: {finding.severity}: {finding.key} [{finding.rule}]\n  {finding.message}\n  Fix: {finding.fix}"
-            )
+            say(f"{place}: {finding.severity}: {finding.key} [{finding.rule}]")
+            say(f"  {finding.message}\n  Fix: {finding.fix}")
         say(" ".join([f"{report.verdict}.", *report.notes]))
     return 1 if report.findings else 0

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from rlmodel_studio.config.document import read_configs
 from rlmodel_studio.config.findings import Finding
-from rlmodel_studio.config.nodes import Choice, Config, Node, Table, children, options, walk
+from rlmodel_studio.config.nodes import UNKNOWN, Choice, Code, Config, Node, Table, children, options, plain, walk
 from rlmodel_studio.config.rules.conflicts import check_conflicts
 from rlmodel_studio.config.rules.images import check_images
 from rlmodel_studio.config.rules.names import check_names
@@ -50,7 +50,8 @@ class Report:
             return ["No RLlib config was found, so nothing was checked. Pass the live config to rlmodel_studio.check."]
         total, unknown = self.coverage
         kinds = (
-            f"{one.config.algorithm or 'any algorithm'}, {one.stack or 'unknown'} API stack" for one in self.settings
+            f"{one.config.algorithm or one.algorithm.name or 'any algorithm'}, {one.stack or 'unknown'} API stack"
+            for one in self.settings
         )
         notes = [f"Checked {total} settings against Ray {self.release} ({'; '.join(dict.fromkeys(kinds))})."]
         tables = [release.name for release in releases_near(self.release)]
@@ -69,7 +70,8 @@ class Report:
 
 def _has_unknown(node: Node) -> bool:
     either = isinstance(node, Choice) and not node.searched
-    return either or any(type(part) is Node for option in options(node) for part in (option, *children(option)))
+    parts = (part for option in options(node) for part in (option, *children(option)))
+    return either or any(type(part) in (Node, Code) and plain(part) is UNKNOWN for part in parts)
 
 
 def pinned_release(source: Source) -> str | None:

@@ -1,4 +1,4 @@
-"""The keys that fit where the cursor is. Text that is being typed does not parse, so this goes by brackets and indents."""
+"""The keys that fit where the cursor is. Half-typed text does not parse, so this goes by brackets and indents."""
 
 import re
 from typing import Any, NamedTuple

@@ -6,7 +6,7 @@ from typing import Any
 
 from rlmodel_studio.config.data_files import read_json, read_yaml
 from rlmodel_studio.config.live import live_node
-from rlmodel_studio.config.nodes import Config, Node, Scalar, Table, children, walk
+from rlmodel_studio.config.nodes import Config, Node, Scalar, Table, children, plain, walk
 from rlmodel_studio.config.recognise import experiments, looks_like_config
 from rlmodel_studio.config.rules.review import closest
 from rlmodel_studio.config.script.read import read_script
@@ -58,9 +58,8 @@ def _configs_in(document: Node) -> list[Config]:
         return found
     if not looks_like_config(document):
         inside = (node for node in walk(document) if isinstance(node, Table) and looks_like_config(node))
-        if table := next(inside, None):
-            if not any(entry.key in key_history() for entry in document.entries):
-                return [_config(table)]
+        if (table := next(inside, None)) and not any(entry.key in key_history() for entry in document.entries):
+            return [_config(table)]
         names = [entry.key for entry in document.entries]
         if 2 * sum(bool(name in key_history() or closest(name, key_history())) for name in names[:50]) < len(
             names[:50]
@@ -72,10 +71,10 @@ def _configs_in(document: Node) -> list[Config]:
 def _config(table: Table) -> Config:
     """People often note the algorithm among the settings, and take it out before RLlib sees them."""
     for entry in table.entries:
-        if entry.key in ("run", "algo", "algorithm") and isinstance(entry.node, Scalar):
-            if algorithm := algorithm_named(str(entry.node.value)):
-                rest = replace(table, entries=[other for other in table.entries if other is not entry])
-                return Config(rest, algorithm, span=entry.node.span)
+        is_name = entry.key in ("run", "algo", "algorithm") and isinstance(entry.node, Scalar)
+        if is_name and (algorithm := algorithm_named(str(plain(entry.node)))):
+            rest = replace(table, entries=[other for other in table.entries if other is not entry])
+            return Config(rest, algorithm, span=entry.node.span)
     return Config(table)
 
 

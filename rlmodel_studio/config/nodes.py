@@ -41,6 +41,7 @@ class Code(Node):
     """A class, a function or another object that is not data."""
 
     name: str
+    may_be_data: bool = field(default=False, kw_only=True)  # imported under a name that is not a class's
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,7 +126,7 @@ def plain(node: Node) -> Any:
         return [plain(item) for item in node.items]
     if isinstance(node, Table) and not node.open:
         return {entry.key: plain(entry.node) if entry.certain else UNKNOWN for entry in node.entries}
-    return f"<{node.name.rsplit('.', 1)[-1]}>" if isinstance(node, Code) else UNKNOWN
+    return f"<{node.name.rsplit('.', 1)[-1]}>" if isinstance(node, Code) and not node.may_be_data else UNKNOWN
 
 
 def is_known(value: Any) -> bool:

@@ -198,7 +198,7 @@ class Rewriter:
         """Sets top-level keys that the config does not have yet, and removes the entries `moved`."""
         top = [entry for entry in settings.table.entries if entry.place and entry.certain and entry.place.key]
         leaving = [entry for entry in top if entry in moved]
-        anchor = (leaving or [entry for entry in top if _holds(entry, moved)] or top or [None])[-1]
+        anchor = next(reversed(leaving or [entry for entry in top if _holds(entry, moved)] or top), None)
         if anchor is None or anchor.place is None:
             return None
         others = tuple(entry for entry in moved if entry is not anchor)

@@ -1,12 +1,12 @@
 """What a config comes to in one release: which entry reaches which key, and each key's effective value."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
 from rlmodel_studio.config.nodes import UNKNOWN, Config, Entry, Items, Node, Scalar, Table, is_known, options, plain
 from rlmodel_studio.releases.renames import family
-from rlmodel_studio.releases.tables import IGNORED, RAISES, VARIES, Release
+from rlmodel_studio.releases.tables import IGNORED, RAISES, VARIES, Algorithm, Release
 
 Stack = Literal["old", "new"]
 NO_KEY, NO_SETTER = "!unknown", "!no setter"
@@ -87,18 +87,20 @@ class Settings(Scope):
         """With a parent, these are the overrides of one policy, or of evaluation."""
         self.config, self.release, self.parent, self.at = config, release, parent, at
         self.table = table or config.table
-        self.algorithm = release.algorithm(config.algorithm)
+        self.custom = config.table.custom or self.table.custom  # the user's own class may read any key
+        told = release.algorithm_with({entry.key for entry in self.table.entries}) if self.is_saved else None
+        self.algorithm: Algorithm = parent.algorithm if parent else release.algorithm(config.algorithm or told)
         defaults = self.algorithm.defaults
         super().__init__(
             defaults | defaults.get("multiagent", {}), open=self.table.open or bool(parent and parent.open)
         )
         self.strays: list[Given] = []
-        self._all: dict[str, list[Given]] = {}
+        self.all_given: dict[str, list[Given]] = {}
         live = set(self.table.live())
         for entry in self.table.entries:
             if entry in live or entry.way != "dict" or self.table.is_object or self.table.has_defaults:
                 self._take(entry)
-        self.given = {key: givens[-1] for key, givens in self._all.items()}
+        self.given = {key: givens[-1] for key, givens in self.all_given.items()}
 
     def _take(self, entry: Entry) -> None:
         name = entry.key
@@ -109,7 +111,11 @@ class Settings(Scope):
             name = ordered[int(name)]
         if name in _BOOKKEEPING or name.startswith("__") or name.endswith("prior_exploration_config"):
             return
-        if name == "multiagent" and not entry.by_setter:
+        if name in self.algorithm.retired and plain(entry.node) == -1:
+            return
+        if not entry.place and self.table.span and plain(entry.node) == {}:  # the script only looked at a default
+            return
+        if name == "multiagent" and (entry.way == "dict" or (entry.way == "item" and self.release.strict)):
             self._take_multi_agent(entry)
             return
         path = f"{self.at}{'multiagent.' if entry.way == 'multi_agent' else ''}{name}"
@@ -117,7 +123,7 @@ class Settings(Scope):
 
     def _keep(self, given: Given) -> None:
         if not given.key.startswith("!"):
-            self._all.setdefault(given.key, []).append(given)
+            self.all_given.setdefault(given.key, []).append(given)
         elif plain(given.entry.node) != -1:  # RLlib's own mark for a retired key that is not set
             self.strays.append(given)
 
@@ -130,7 +136,7 @@ class Settings(Scope):
         )
         for entry in outer.node.live() if isinstance(outer.node, Table) else ():
             if entry.key in known or not (entry.key in ("replay_mode", "policy_map_cache") and self._is_saved(outer)):
-                entry = entry if outer.certain else Entry(entry.key, entry.node, entry.place, certain=False)
+                entry = entry if outer.certain else replace(entry, certain=False)
                 key = entry.key.replace("policy_graphs", "policies") if entry.key in known else NO_KEY
                 self._keep(Given(entry, entry.key, f"{self.at}multiagent.{entry.key}", key))
 
@@ -172,8 +178,15 @@ class Settings(Scope):
     def default(self, name: str) -> Any:
         return super().default(self.key(name))
 
+    def changed(self, name: str) -> Given | None:
+        given = super().changed(name)
+        if given and self.default(name) is UNKNOWN:
+            defaults = (self.release.algorithm(other).defaults for other in self.release.algorithm_names)
+            return None if plain(given.entry.node) in (own.get(given.key, VARIES) for own in defaults) else given
+        return given
+
     def _givens(self, name: str) -> list[Given]:
-        givens = (self.parent._givens(name) if self.parent else []) + self._all.get(self.key(name), [])
+        givens = (self.parent._givens(name) if self.parent else []) + self.all_given.get(self.key(name), [])
         if not any(self.key(name) == self.key(merged) for merged in _MERGED):
             last = max((index for index, given in enumerate(givens) if given.entry.certain), default=0)
             return givens[last:]
@@ -202,8 +215,7 @@ class Settings(Scope):
 
     @property
     def module_defaults(self) -> dict[str, Any]:
-        shared = {"vf_share_layers": {"PPO": False, None: VARIES}.get(self.algorithm.name, True)}
-        return (self.release.module or self.release.model) | shared
+        return (self.release.module or self.release.model) | self.algorithm.module
 
     @property
     def has_model_config(self) -> bool:
@@ -256,7 +268,10 @@ class Settings(Scope):
         policies, modules = (self.given.get(key) for key in ("policies", "algorithm_config_overrides_per_module"))
         if policies and isinstance(policies.entry.node, Table):
             for entry in policies.entry.node.live():
-                found[f"multiagent.policies.{entry.key}"] = spec_part(entry.node, 3, "config") or Node()
+                own, policy_class = spec_part(entry.node, 3, "config"), spec_part(entry.node, 0, "policy_class")
+                if isinstance(own, Table):
+                    is_custom = bool(policy_class and plain(policy_class) is not None)
+                    found[f"multiagent.policies.{entry.key}"] = replace(own, custom=is_custom)
         if modules and isinstance(modules.entry.node, Table):
             found |= {f"{modules.name}.{entry.key}": entry.node for entry in modules.entry.node.live()}
         return {
@@ -282,6 +297,6 @@ def _extended(scope: Scope, outer: Given, node: Node) -> Scope:
         return Scope(scope.defaults, scope.given, scope.open or plain(node) is not None, scope.maker)
     given = dict(scope.given)
     for entry in node.live():
-        entry = entry if outer.entry.certain else Entry(entry.key, entry.node, entry.place, certain=False)
+        entry = entry if outer.entry.certain else replace(entry, certain=False)
         given[entry.key] = Given(entry, entry.key, f"{outer.path}.{entry.key}", entry.key)
     return Scope(scope.defaults, given, scope.open or node.open, node.maker)

@@ -93,7 +93,7 @@ def read_source(path: Path) -> Source:
     if len(data) > MAX_BYTES:
         raise StudioError(path, "it is over 1 MB, far more than a config", "Give the file that holds the config.")
     try:
-        encoding = json.detect_encoding(data)
+        encoding: str = json.detect_encoding(data)
         if language == "python" and encoding == "utf-8":
             encoding = tokenize.detect_encoding(io.BytesIO(data).readline)[0]
         text = data.decode(encoding)

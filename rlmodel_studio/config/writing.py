@@ -8,6 +8,7 @@ from rlmodel_studio.config.document import live_config
 from rlmodel_studio.config.effective import effective_values, public_name
 from rlmodel_studio.config.kinds import Language
 from rlmodel_studio.config.literals import literal
+from rlmodel_studio.config.live import live_node
 from rlmodel_studio.config.nodes import Code, Config, Node, Table, is_known, plain, walk
 from rlmodel_studio.config.settings import MODULE_FLAG, MULTI_AGENT_KEYS, NO_KEY, RUNNER_FLAG, Settings
 from rlmodel_studio.releases.tables import releases_near
@@ -20,8 +21,9 @@ _TEMPLATES: dict[str, dict[str, Any]] = {
 }
 # RLlib works these out while it starts, so a saved value was not the user's.
 _DERIVED = re.compile(
-    r"simple_optimizer|_is_atari|_per_module_overrides|in_evaluation|stats_cls_lookup|_disable_\w+_api"
+    r"simple_optimizer|_is_atari|_per_module_overrides|in_evaluation|stats_cls_lookup|_disable_execution_plan_api"
 )
+_IN_EVALUATION = re.compile(r"in_evaluation|evaluation_config|batch_mode|rollout_fragment_length|multiagent")
 _SETTER_ORDER = ("api_stack", "experimental", "environment", "framework", "env_runners", "rollouts", "training")
 
 
@@ -133,7 +135,14 @@ def from_saved(config: dict[str, Any], model_config: dict[str, Any], algorithm: 
             parts and key not in ("model", settings.key("model_config"))
         ):
             parts = [child for child in value.children if child.given]  # these may replace the default, not add to it
-        if parts:
+        if key == "evaluation_config":  # some releases save it merged with the whole config
+            entries = value.given.entry.node.entries if isinstance(value.given.entry.node, Table) else []
+            differing = (e for e in entries if e.key not in config or plain(e.node) != plain(live_node(config[e.key])))
+            data = {
+                e.key: plain(e.node) for e in differing if _is_data(e.node, "") and not _IN_EVALUATION.fullmatch(e.key)
+            }
+            draft.values |= {key: data} if data and data != value.default else {}
+        elif parts:
             data = {
                 c.name: _data(c.given.entry.node) for c in parts if c.given and _is_data(c.given.entry.node, c.name)
             }

@@ -2,15 +2,23 @@
 
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from rlmodel_studio.checkpoint.model import Checkpoint
-from rlmodel_studio.checkpoint.read import read_checkpoint
 from rlmodel_studio.config.check import Report, check_configs, pinned_release
 from rlmodel_studio.config.document import live_config, read_configs
 from rlmodel_studio.config.kinds import is_config_file
 from rlmodel_studio.config.source import Source, read_source
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.releases.tables import algorithm_named
+
+if TYPE_CHECKING:
+    from rlmodel_studio.checkpoint.model import Checkpoint
+
+
+def _read_checkpoint(path: "str | os.PathLike[str]") -> "Checkpoint":
+    from rlmodel_studio.checkpoint.read import read_checkpoint  # loads NumPy, which a plain file does not need
+
+    return read_checkpoint(path)
 
 
 def config_report(config: object, release: str | None = None) -> Report:
@@ -21,7 +29,7 @@ def config_report(config: object, release: str | None = None) -> Report:
         return source_report(read_source(path), release)
     if (path / "params.json").is_file() and not _trial_checkpoint(path / "params.json"):
         return source_report(read_source(path / "params.json"), release)
-    checkpoint = read_checkpoint(config)
+    checkpoint = _read_checkpoint(config)
     if not checkpoint.config:
         raise StudioError(
             checkpoint.path, "this checkpoint holds no config", "Give the config that it was trained with."
@@ -39,15 +47,15 @@ def source_report(source: Source, release: str | None = None) -> Report:
     return check_configs(configs, release or pinned_release(source), source)
 
 
-def checkpoint_release(checkpoint: Checkpoint) -> str | None:
+def checkpoint_release(checkpoint: "Checkpoint") -> str | None:
     """A nightly build's number says nothing about its keys."""
     return checkpoint.release if checkpoint.release and "dev" not in checkpoint.release else None
 
 
-def _trial_checkpoint(params: Path) -> Checkpoint | None:
+def _trial_checkpoint(params: Path) -> "Checkpoint | None":
     if params.name != "params.json" or not any(params.parent.glob("checkpoint*")):
         return None
     try:
-        return read_checkpoint(params.parent)
+        return _read_checkpoint(params.parent)
     except StudioError:  # the config can be checked all the same
         return None

@@ -1,24 +1,24 @@
 """The networks that a config builds, with no trainer and no weights."""
 
 import ast
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from rlmodel_studio.checkpoint.model import DEFAULT_POLICY, Connector, StoredPolicy
 from rlmodel_studio.config.effective import effective_values, first_value
-from rlmodel_studio.config.environment import space_texts
-from rlmodel_studio.config.nodes import UNKNOWN, Choice, Table, is_known, walk
+from rlmodel_studio.config.environment import named_spaces, space_texts
+from rlmodel_studio.config.nodes import UNKNOWN, Choice, Node, Table, is_known, walk
 from rlmodel_studio.config.rules.review import is_default_module, module_specs
 from rlmodel_studio.config.script.values import Function
 from rlmodel_studio.config.settings import Settings
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.policy.load import load_policy
 from rlmodel_studio.policy.policy import Policy
-from rlmodel_studio.policy.refusals import NotRecognised, SpacesNeeded
-from rlmodel_studio.spaces.known import known_environments
+from rlmodel_studio.policy.refusals import CodeNeeded, NotRecognised, SpacesNeeded
 from rlmodel_studio.spaces.text import parse_space
 
 _SEE_IT_LIVE = "The SummaryCallback prints the table of any model once RLlib has built it (docs/callbacks.md)."
+_GIVE_CODE = f"`summary CONFIG --code FILE` builds it from the file that defines it. {_SEE_IT_LIVE}"
 # The top-level settings that shape a network.
 _SHAPING = {
     *("hiddens", "dueling", "noisy", "num_atoms", "twin_q", "policy_model_config", "q_model_config", "policy_model"),
@@ -43,7 +43,7 @@ def policy_ids(settings: Settings) -> list[str]:
 def assumptions(settings: Settings) -> list[str]:
     searched = any(isinstance(node, Choice) and node.searched for node in walk(settings.table))
     notes = {
-        "No algorithm is named, so PPO is assumed.": settings.algorithm.name is None,
+        "No algorithm is named, so PPO is assumed.": not (settings.algorithm.name or settings.config.algorithm),
         f"The API stack cannot be told, so the {settings.likely_stack} one is assumed.": settings.stack is None,
         "Of each search space, the first value is taken.": searched,
         "Code that cannot be followed may change the config.": settings.open,
@@ -55,30 +55,51 @@ def assumptions(settings: Settings) -> list[str]:
 
 def config_policy(top: Settings, policy_id: str, release: str, subject: str, environment: Environment) -> Policy:
     """A policy that has layers and no weights."""
+    return load_policy(config_stored(top, policy_id, release, subject, environment, refuses_custom=True), subject)
+
+
+def config_stored(
+    top: Settings, policy_id: str, release: str, subject: str, environment: Environment, refuses_custom: bool = False
+) -> StoredPolicy:
+    """What a checkpoint of this config would hold, but for the weights."""
     if policy_id not in policy_ids(top):
         raise StudioError(subject, f"it has no policy {policy_id!r}", f"Choose one of: {', '.join(policy_ids(top))}.")
+    if top.config.algorithm and top.algorithm.name is None:
+        cause = f"Ray {release} has no {top.config.algorithm}"
+        raise NotRecognised(subject, cause, "Choose the release that the config was written for.")
+    if top.algorithm.name is None:
+        top = Settings(replace(top.config, algorithm="PPO"), top.release)
     settings = top.overrides.get(f"multiagent.policies.{policy_id}", top)
     config = {value.name: value.first for value in effective_values(settings)}
     model_key = "model_config" if settings.reads_model_config else "model"
     model = config.get(model_key) or config.get("model_config_dict") or {}
+    classes = ("", "")
     if settings.likely_stack == "new":
-        model = model | _own_module_config(top, policy_id, subject)
+        own, classes = _own_module_config(top, policy_id, subject, refuses_custom)
+        model = model | own
     elif not is_known(custom := model.get("custom_model")) or custom:
-        raise NotRecognised(subject, "its network is a custom model, whose code is not run here", _SEE_IT_LIVE)
-    unknown = [f"{model_key}.{key}" for key, value in model.items() if not is_known(value)]
-    unknown += [model_key] if settings.find(model_key) and settings.sections(model_key)[0].open else []
+        if refuses_custom:
+            raise CodeNeeded(subject, "its network is a custom model, whose code is not run here", _GIVE_CODE)
+        if not is_known(custom):
+            table = given.entry.node if (given := settings.find(model_key)) else None
+            model["custom_model"] = _class_name(table.get("custom_model") if isinstance(table, Table) else Node())
+    section = settings.sections(model_key)[0]
+    unknown = [f"{model_key}.{key}" for key in section.given if not is_known(model.get(key))]
+    unknown += [model_key] if settings.find(model_key) and section.open else []
     unknown += [key for key in _SHAPING if settings.find(key) and not is_known(config.get(key))]
-    if unknown := [key for key in unknown if key != "model.vf_share_layers" or settings.algorithm.name]:
-        if unknown != ["model_config.vf_share_layers"] or settings.algorithm.name:
-            cause = f"{', '.join(unknown)} cannot be known without running the script"
-            raise NotRecognised(subject, cause, f"Write the value out. {_SEE_IT_LIVE}")
+    if unknown := [key for key in unknown if "initializer" not in key]:
+        cause = f"{', '.join(unknown)} cannot be known without running the script"
+        raise NotRecognised(subject, cause, f"Write the value out. {_SEE_IT_LIVE}")
     model = {key: value for key, value in model.items() if is_known(value)}
+    model |= {
+        key: True for key in ("_disable_preprocessor_api", "_disable_action_flattening") if config.get(key) is True
+    }
     observation_space, action_space = _spaces(top, policy_id, subject, environment)
     framework = config.get("framework")
-    stored = StoredPolicy(
+    return StoredPolicy(
         id=policy_id,
         release=release,
-        algorithm=settings.algorithm.name or "PPO",
+        algorithm=settings.algorithm.name,
         stack=settings.likely_stack,
         framework="torch" if framework in ("torch", UNKNOWN) else "tf2" if framework in ("tf2", "tfe") else "tf",
         # A filter has no statistics before training, and changes no shape.
@@ -87,24 +108,38 @@ def config_policy(top: Settings, policy_id: str, release: str, subject: str, env
         observation_space=parse_space(observation_space),
         action_space=parse_space(action_space),
         observation_connectors=_connectors(settings, subject, environment),
+        class_name=classes[0],
+        catalog_name=classes[1],
     )
-    return load_policy(stored, subject)
 
 
-def _own_module_config(settings: Settings, policy_id: str, subject: str) -> dict[str, Any]:
+def _class_name(node: Node | None) -> str:
+    """A name that cannot be told stands for the only class of its kind in the user's file."""
+    return "" if node is None or getattr(node, "value", True) is None else getattr(node, "name", "?")
+
+
+def _own_module_config(
+    settings: Settings, policy_id: str, subject: str, refuses_custom: bool
+) -> tuple[dict[str, Any], tuple[str, str]]:
+    """With the names of the module's class and catalog, where they are the user's own."""
     given = settings.changed("rl_module_spec")
     specs = module_specs(given.entry.node) if given else {}
     spec = (specs or {}).get(f"{policy_id}.") or (specs or {}).get("*") or Table()
     node = spec.get("model_config") or spec.get("model_config_dict") or Table()
     own = first_value(node) or {}
-    if specs is None or not is_default_module(spec) or own is UNKNOWN:
+    if specs is None or spec.open or not is_known(own):
         raise NotRecognised(subject, "its network is a custom RLModule, whose code is not run here", _SEE_IT_LIVE)
-    return (settings.release.module or {} if getattr(node, "maker", "") == "DefaultModelConfig" else {}) | dict(own)
+    if refuses_custom and not is_default_module(spec):
+        raise CodeNeeded(subject, "its network is a custom RLModule, whose code is not run here", _GIVE_CODE)
+    defaults = settings.release.module or {} if getattr(node, "maker", "") == "DefaultModelConfig" else {}
+    classes = _class_name(spec.get("module_class") or spec.get("0")), _class_name(spec.get("catalog_class"))
+    return defaults | dict(own), classes
 
 
 def _spaces(settings: Settings, policy_id: str, subject: str, environment: Environment) -> tuple[str, str]:
-    found: Any = space_texts(settings, policy_id)
-    if environment.name and not (found := known_environments().get(environment.name)):
+    found = space_texts(settings, policy_id)
+    found = named_spaces(settings, environment.name) if environment.name else found
+    if environment.name and not any(found):
         cause = f"the spaces of {environment.name!r} are not known"
         raise SpacesNeeded(subject, cause, "Give the observation space and the action space instead.")
     observations, actions = environment.observation_space or found[0], environment.action_space or found[1]

@@ -89,6 +89,7 @@ _MODEL_FAMILY = {name: tuple(line.split()) for line in _MODEL_FAMILIES.splitline
 
 # What to do about a setting that went away with no successor of the same meaning.
 REMOVED = {
+    "multiagent": "Give these settings to .multi_agent().",
     "horizon": "Limit the episode in the environment, with gymnasium.wrappers.TimeLimit.",
     "soft_horizon": "Remove it: the environment's `truncated` flag now decides this.",
     "no_done_at_end": "Remove it: the environment's `truncated` flag now decides this.",

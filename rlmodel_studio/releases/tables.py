@@ -29,6 +29,7 @@ class Algorithm:
     types: dict[str, list[str]]
     aliases: dict[str, dict[str, str]]  # for the ways "dict" and "attribute": name -> key
     retired: dict[str, str]  # keys that are kept only to be refused, dropped or forwarded
+    module: dict[str, Any]  # where its default RLModule differs from DefaultModelConfig
 
     def key(self, name: str) -> str | None:
         """This release's key for the setting that has, or once had, `name`."""
@@ -78,6 +79,11 @@ class Release:
             self._algorithms[name] = _algorithm(name, _merged(self._common, self._own[name]))
         return self._algorithms[name]
 
+    def algorithm_with(self, keys: set[str]) -> str:
+        """The algorithm whose keys are most like those of a complete saved config."""
+        ranked: list[str] = sorted(self._own, key=lambda name: name not in _MAIN_ALGORITHMS)
+        return min(ranked, key=lambda name: len(keys ^ self.algorithm(name).defaults.keys()))
+
     @cached_property
     def _any_algorithm(self) -> Algorithm:
         table = self._common
@@ -90,14 +96,15 @@ class Release:
         }
         live = {key for own in self._own.values() for key in own["defaults"] if own["defaults"][key] != -1}
         retired = {key: result for key, result in table["retired"].items() if key not in live}
-        return _algorithm(None, table | {"defaults": defaults, "retired": retired})
+        return _algorithm(
+            None, table | {"defaults": defaults, "retired": retired, "module": {"vf_share_layers": VARIES}}
+        )
 
 
 def _algorithm(name: str | None, table: dict[str, Any]) -> Algorithm:
     aliases = {way: table[way] for way in ("dict", "attribute")}
-    return Algorithm(
-        name, table["defaults"], table["setters"], table["positional"], table["types"], aliases, table["retired"]
-    )
+    parts = {part: table.get(part, {}) for part in ("defaults", "setters", "positional", "types", "retired", "module")}
+    return Algorithm(name, aliases=aliases, **parts)
 
 
 def _merged(base: dict[str, Any], more: dict[str, Any]) -> dict[str, Any]:

@@ -59,7 +59,7 @@ def _save(algorithm: Any, text: str) -> None:
 
 
 class ExportCallback(tune.Callback):  # type: ignore[misc]
-    """Exports each checkpoint to `exports/<checkpoint>` in its trial's folder: `RunConfig(callbacks=[ExportCallback()])`."""
+    """Exports each checkpoint into `exports/` in its trial's folder: `RunConfig(callbacks=[ExportCallback()])`."""
 
     def __init__(self, format: str = "savedmodel") -> None:
         format_named(format)  # a misspelt name should stop the run at its start, not at its first checkpoint

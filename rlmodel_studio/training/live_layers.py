@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 import torch
-import tree  # type: ignore[import-untyped]
+import tree
 
 from rlmodel_studio.network.graph import Layer
 from rlmodel_studio.policy.binding import side_use
@@ -73,10 +73,11 @@ def torch_layers(model: Any, steps: list[Callable[[], object]], has_time_axis: b
             hook.remove()
         for module, mode in modes.items():
             module.training = mode
-    return tuple(
-        Layer(name or "(model)", type(module).__name__, *seen.get(name, (None, ())), weights=weights)
-        for name, (module, weights) in owners.items()
-    )
+    layers = []
+    for name, (module, weights) in owners.items():
+        shape, inputs = seen.get(name, (None, ()))
+        layers.append(Layer(name or "(model)", type(module).__name__, shape, inputs, weights))
+    return tuple(layers)
 
 
 def module_layers(module: Any) -> tuple[Layer, ...]:

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from rlmodel_studio.config.nodes import UNKNOWN, Items, Scalar, Table, options, plain
+from rlmodel_studio.config.nodes import Items, Scalar, Table, options, plain
 from rlmodel_studio.config.rules.review import Review, closest, module_specs
 from rlmodel_studio.config.script.values import Function
 from rlmodel_studio.config.settings import Given
@@ -17,9 +17,10 @@ def check_conflicts(review: Review) -> None:
     _memory(review)
     if not settings.parent:
         _policies(review)
-        if not settings.config.table.custom:
+        if not settings.custom:
             _minibatch(review)
             _fragments(review)
+            _impala_minibatch(review)
             _pairs(review)
 
 
@@ -60,13 +61,23 @@ def _minibatch(review: Review) -> None:
             return
 
 
+def _impala_minibatch(review: Review) -> None:
+    given = review.settings.changed("minibatch_size")
+    if given and review.algorithm.name in ("IMPALA", "APPO") and review.settings.flags[1] is True:
+        for size, length in _trials(review, "minibatch_size", "rollout_fragment_length"):
+            if length and size % length:
+                message = f"{given.name} ({size}) is not a multiple of rollout_fragment_length ({length}); {_RAISES}."
+                review.add("conflict", given, message, f"Give a multiple of {length}.")
+                return
+
+
 def _fragments(review: Review) -> None:
     settings, name, number = review.settings, review.algorithm.name, review.release.number
     given, batch_key = settings.find("rollout_fragment_length"), _batch_key(review)
     if not given:
         return
     auto = review.edit.set_value(given.entry, "auto")
-    if (name == "PPO" and number >= (2, 7)) or (name in ("A2C", "PG") and number >= (2, 2)):
+    if (name == "PPO" and number >= (2, 9)) or (name in ("A2C", "PG") and number >= (2, 2)):
         learners = settings.value("num_learners") if batch_key != "train_batch_size" else 1
         names = ("rollout_fragment_length", "num_env_runners", "num_envs_per_env_runner", batch_key)
         for length, runners, envs, batch in _trials(review, *names) if isinstance(learners, int) else ():
@@ -84,30 +95,27 @@ def _fragments(review: Review) -> None:
 
 
 def _pairs(review: Review) -> None:
-    settings, edit, name = review.settings, review.edit, review.algorithm.name
-    value = settings.value
-    if name == "PPO" and value("use_gae") is False and value("batch_mode") == "truncate_episodes":
-        if given := settings.find("use_gae"):
-            edits = edit.move(settings, {"batch_mode": edit.new("complete_episodes")})
-            message = f"Without GAE, PPO needs whole episodes, but batch_mode is truncate_episodes; {_RAISES}."
-            review.add("conflict", given, message, "Set batch_mode to complete_episodes.", edits)
-    parallel = settings.find("evaluation_parallel_to_training")
-    if parallel and value("evaluation_parallel_to_training") is True and value("evaluation_num_env_runners") == 0:
-        if not settings.changed("num_offline_eval_runners"):
-            runners = settings.key("evaluation_num_env_runners")
-            effect = "RLlib turns it off" if review.release.strict else _RAISES
-            edits = edit.move(settings, {runners: edit.new(1)})
-            message = f"Evaluating in parallel needs an evaluation worker, and there is none; {effect}."
-            review.add("conflict", parallel, message, f"Set {runners} to 1 or more.", edits)
+    settings, edit, value = review.settings, review.edit, review.settings.value
+    gae = settings.find("use_gae") if review.algorithm.name == "PPO" else None
+    if gae and value("use_gae") is False and value("batch_mode") == "truncate_episodes":
+        edits = edit.move(settings, {"batch_mode": edit.new("complete_episodes")})
+        message = f"Without GAE, PPO needs whole episodes, but batch_mode is truncate_episodes; {_RAISES}."
+        review.add("conflict", gae, message, "Set batch_mode to complete_episodes.", edits)
+    parallel, runners = settings.find("evaluation_parallel_to_training"), settings.key("evaluation_num_env_runners")
+    has_none = value(runners) == 0 and not settings.changed("num_offline_eval_runners")
+    if parallel and value("evaluation_parallel_to_training") is True and has_none:
+        effect = "RLlib turns it off" if review.release.strict else _RAISES
+        message = f"Evaluating in parallel needs an evaluation worker, and there is none; {effect}."
+        edits = edit.move(settings, {runners: edit.new(1)})
+        review.add("conflict", parallel, message, f"Set {runners} to 1 or more.", edits)
     duration = settings.find("evaluation_duration")
     if duration and value("evaluation_duration") == "auto" and value("evaluation_parallel_to_training") is False:
         message = f"An automatic duration lasts as long as a training step, so it must run in parallel; {_RAISES}."
         review.add("conflict", duration, message, "Give a number, or set evaluation_parallel_to_training.")
-    low, high = value("v_min"), value("v_max")
-    if isinstance(low, int | float) and isinstance(high, int | float) and low >= high:
-        if given := _first(review, "v_min", "v_max"):
-            message = f"v_min ({low}) is not below v_max ({high}), so the atoms span no range of returns."
-            review.add("conflict", given, message, "Give the lowest and the highest return to expect.")
+    low, high, bound = value("v_min"), value("v_max"), _first(review, "v_min", "v_max")
+    if bound and isinstance(low, int | float) and isinstance(high, int | float) and low >= high:
+        message = f"v_min ({low}) is not below v_max ({high}), so the atoms span no range of returns."
+        review.add("conflict", bound, message, "Give the lowest and the highest return to expect.")
 
 
 def _memory(review: Review) -> None:
@@ -141,10 +149,11 @@ def _policies(review: Review) -> None:
             if isinstance(item.value, str) and item.value not in known:
                 _unknown_policy(review, mapping, item, f"is not {listed}; RLlib raises when an agent is mapped to it")
     policies = settings.find("policies")
-    if policies and not mapping and not settings.open and len(known) > 1 and "default_policy" not in known:
-        if not settings.strays and not settings.is_saved and review.edit.language == "python":
-            message = "There is no policy_mapping_fn, so every agent maps to default_policy, which does not exist."
-            review.add("conflict", policies, message, "Add a policy_mapping_fn that gives each agent's policy id.")
+    # A YAML or JSON file cannot hold a function, so the script that loads it adds one.
+    is_whole = not (settings.open or settings.strays or settings.is_saved) and review.edit.language == "python"
+    if policies and is_whole and not mapping and len(known) > 1 and "default_policy" not in known:
+        message = "There is no policy_mapping_fn, so every agent maps to default_policy, which does not exist."
+        review.add("conflict", policies, message, "Add a policy_mapping_fn that gives each agent's policy id.")
     overrides, specs = settings.find("algorithm_config_overrides_per_module"), settings.find("rl_module_spec")
     if overrides and isinstance(overrides.entry.node, Table):
         modules = module_specs(specs.entry.node) if specs and plain(specs.entry.node) is not None else {}
@@ -161,5 +170,4 @@ def _unknown_policy(review: Review, given: Given, item: Scalar, problem: str) ->
     meant = closest(str(item.value), review.settings.policies or (), 0.6)
     edits = review.edit.set_value(given.entry, meant, item) if meant else None
     fix = f"Write {review.code(meant)}." if meant else "Add that policy, or use one of those ids."
-    if item.value is not UNKNOWN:
-        review.add("conflict", given, f"{review.code(item.value)} {problem}.", fix, edits)
+    review.add("conflict", given, f"{review.code(item.value)} {problem}.", fix, edits)

@@ -4,20 +4,19 @@ import re
 from typing import Any
 
 from rlmodel_studio.config.environment import space_texts
-from rlmodel_studio.config.nodes import Items, Scalar, is_known, options, plain
+from rlmodel_studio.config.nodes import Items, is_known, options, plain
 from rlmodel_studio.config.rules.review import Review
 from rlmodel_studio.config.settings import Given, Scope
 
 # Reading the shape from the text spares a check the import of NumPy.
 _BOX_SHAPE = re.compile(r"Box\((?:.*?[(\[]|)((?:\d+, ?)*\d+),?[)\]](?:, ?(?:dtype=)?[\w.']+)?\)?")
-_ATARI = re.compile(r"(ale_py:)?ALE/(?!.*-ram).*|\w+(NoFrameskip|Deterministic)-v\d")
 Size = tuple[int, int]
 
 
 def check_images(review: Review) -> None:
     settings = review.settings
     is_new = settings.stack == "new"
-    if settings.config.table.custom or settings.stack is None:
+    if settings.custom or settings.stack is None:
         return
     for scope in review.module_scopes() if settings.reads_model_config else review.model_scopes()[:1]:
         given = scope.changed("conv_filters")
@@ -26,7 +25,14 @@ def check_images(review: Review) -> None:
         variants = [node for node in options(given.entry.node) if plain(node) is not None] if given else []
         if given and not all(_is_well_formed(review, given, plain(node), is_new) for node in variants):
             continue
-        shape = _shape(review, scope)
+        has_own_space = settings.config.spaces[0] or settings.changed("observation_space")
+        shape = _shape(review, scope) if given or has_own_space else None
+        dense = scope.changed("fcnet_hiddens") if review.algorithm.name in ("PPO", "APPO", "IMPALA") else None
+        if shape and len(shape) == 3 and dense:
+            after = "head_fcnet_hiddens" if "head_fcnet_hiddens" in scope.defaults else "post_fcnet_hiddens"
+            message = "The observation is an image, so the network is built from conv_filters and not from this."
+            fix = f"Remove it; {after} gives dense layers after them." if after in scope.defaults else "Remove it."
+            review.add("inactive", dense, message, fix, review.edit.remove(dense.entry), "warning")
         if shape and len(shape) == 1 and given and variants:
             message = f"The observation is a vector of {shape[0]} values, so no convolution is built from conv_filters."
             review.add("inactive", given, message, "Remove it.", review.edit.remove(given.entry), "warning")
@@ -44,10 +50,6 @@ def _shape(review: Review, scope: Scope) -> tuple[int, ...] | None:
     hidden = ("env_to_module_connector", "observation_fn", "rl_module_spec")
     if settings.open or any(map(settings.changed, hidden)) or scope.value("custom_preprocessor") is not None:
         return None
-    env, dim = settings.value("env"), scope.value("dim")
-    if isinstance(env, str) and _ATARI.fullmatch(env):
-        wrapped = settings.flags[1] is False and settings.value("preprocessor_pref") == "deepmind"
-        return (dim, dim, 4) if wrapped and isinstance(dim, int) and not settings.parent else None
     policy_id = settings.at.removeprefix("multiagent.policies.").removesuffix(".")
     top = settings.parent or settings
     if not settings.parent and settings.changed("policies") and len(settings.policies or "??") != 1:
@@ -94,9 +96,16 @@ def _fit(review: Review, scope: Scope, given: Given, node: Items, size: Size) ->
         sizes.append((height, width))
     else:
         flattens = is_new or scope.value("use_lstm") is not False or scope.value("use_attention") not in (None, False)
-        if flattens or not filters or sizes[-1] == (1, 1):
+        if flattens or not filters:
             return
-        problem = f"ends at {_by(sizes.pop())}, where the built-in vision network needs 1x1; RLlib raises"
+        needs_pair = review.settings.value("framework") == "torch" and not scope.changed("post_fcnet_hiddens")
+        end = sizes.pop()
+        if end != (1, 1):
+            problem = f"ends at {_by(end)}, where the built-in vision network needs 1x1; RLlib raises"
+        elif needs_pair and isinstance(kernel, int) and review.algorithm.name in ("PPO", "APPO", "IMPALA"):
+            problem = "the last kernel is one number, where torch needs a pair; RLlib raises"
+        else:
+            return
     kernel, layer = list(sizes[-1]), node.items[index]
     edits = review.edit.set_value(given.entry, kernel, layer.items[1]) if isinstance(layer, Items) else None
     message = f"The image goes {', '.join(map(_by, sizes))}, and {problem} when it builds the model."
@@ -115,5 +124,4 @@ def _default_filters(review: Review, shape: tuple[int, ...]) -> None:
     if given and not own_filters and list(shape[:2]) not in sizes and list(shape[1:]) not in sizes:
         known = ", ".join(_by((size[0], size[1])) for size in sizes)
         message = f"{review.ray} has default conv filters only for {known}, not for {shape}; RLlib raises."
-        if not isinstance(given.entry.node, Scalar) or given.entry.place:
-            review.add("conflict", given, message, "Give conv_filters, resize the image, or flatten the observation.")
+        review.add("conflict", given, message, "Give conv_filters, resize the image, or flatten the observation.")

@@ -13,13 +13,13 @@ _WRONG_NETWORK = "the default network would train"
 def report_misplaced_model(review: Review, given: Given) -> bool:
     """Reports `model`, or one of the custom model's keys, where it does not belong."""
     settings, name = review.settings, given.name
-    if name not in ("model", *CUSTOM_KEYS) or settings.config.table.custom:
+    if name not in ("model", *CUSTOM_KEYS) or settings.custom:
         return False
     block = next((stray for stray in settings.strays if stray.name == "model"), None)
     loose = [stray.entry for stray in settings.strays if stray.name in CUSTOM_KEYS]
     is_custom = bool(loose) or bool(block and _is_custom(block.entry))
     inside = given.path.endswith(f"multiagent.{name}")
-    if given.entry.by_setter or (review.release.strict and (not inside or review.release.number >= (1, 10))):
+    if given.entry.by_setter or (review.release.strict and (not inside or review.release.number >= (1, 13))):
         effect = f"{review.ray} raises here, and where it is accepted {_WRONG_NETWORK}"
     else:
         effect = f"RLlib drops it without a word, so {_WRONG_NETWORK}"

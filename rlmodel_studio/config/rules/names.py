@@ -1,13 +1,15 @@
 """Top-level names that reach no setting: misspelt, renamed, removed, or in the wrong place."""
 
-from rlmodel_studio.config.nodes import Entry, Scalar, Table, plain, walk
+import itertools
+
+from rlmodel_studio.config.nodes import Entry, Place, Scalar, Table, plain, walk
 from rlmodel_studio.config.rewrite import Edits, combined
 from rlmodel_studio.config.rules.misplaced_model import report_misplaced_model
 from rlmodel_studio.config.rules.review import Review, closest
 from rlmodel_studio.config.settings import MULTI_AGENT_KEYS, NO_KEY, NO_SETTER, Given
-from rlmodel_studio.config.source import Edit
+from rlmodel_studio.config.source import Edit, Span
 from rlmodel_studio.releases.renames import REMOVED, family, model_family
-from rlmodel_studio.releases.tables import IGNORED, RAISES, algorithm_history, key_history
+from rlmodel_studio.releases.tables import IGNORED, RAISES, key_history
 
 _TUNE_KEYS = {
     *(
@@ -29,8 +31,12 @@ _ELSEWHERE = {
     **dict.fromkeys(("clip_range", "clip_ratio", "clip_eps"), "clip_param"),
     **dict.fromkeys(("n_epochs", "epochs"), "num_epochs"),
     **dict.fromkeys(("vf_coef", "vf_coeff"), "vf_loss_coeff"),
-    "ent_coef": "entropy_coeff", "max_grad_norm": "grad_clip", "batch_size": "train_batch_size",
-    "target_kl": "kl_target", "num_envs": "num_envs_per_env_runner", "env_name": "env",
+    "ent_coef": "entropy_coeff",
+    "max_grad_norm": "grad_clip",
+    "batch_size": "train_batch_size",
+    "target_kl": "kl_target",
+    "num_envs": "num_envs_per_env_runner",
+    "env_name": "env",
     "exploration": "explore",
 }
 # Read by Tune's loggers, from the trial's config.
@@ -44,11 +50,12 @@ def check_names(review: Review) -> None:
         if given.key != NO_SETTER:
             if not report_misplaced_model(review, given):
                 _stray(review, given)
-        elif not settings.config.table.custom and (given.entry.way, _call(given)) not in reported_calls:
+        elif not settings.custom and (given.entry.way, _call(given)) not in reported_calls:
             reported_calls.add((given.entry.way, _call(given)))
             _no_setter(review, given)
     if not settings.parent:
         _duplicates(review)
+        _synonyms(review)
         _outside_config(review)
         _missing_algorithm(review)
 
@@ -64,7 +71,7 @@ def consequence(review: Review, given: Given) -> str:
         return "the call raises a TypeError"
     in_multi_agent = given.path.endswith(f"multiagent.{given.name}")
     if given.key == NO_KEY and review.release.strict and entry.way == "dict" and not review.settings.parent:
-        raises = not in_multi_agent or review.release.number >= (1, 10)
+        raises = not in_multi_agent or review.release.number >= (1, 13)
         return "RLlib raises at the start" if raises else "RLlib drops it without a word"
     if given.key == RAISES or (
         given.name.startswith("evaluation_") and given.key == NO_KEY and _is_late(review, entry)
@@ -81,7 +88,7 @@ def _is_late(review: Review, entry: Entry) -> bool:
 def _stray(review: Review, given: Given) -> None:
     settings, algorithm, name = review.settings, review.algorithm, given.name
     config = settings.config
-    custom = config.table.custom
+    custom = settings.custom
     outcome = consequence(review, given)
     if name in _FOR_LOGGERS or (custom and f"self.{name}" in config.names_read):
         return
@@ -114,6 +121,8 @@ def _successor(review: Review, name: str) -> str | None:
         return "policies" if name == "policy_graphs" else name if name in review.settings.defaults else None
     if key := review.algorithm.key(name):
         return key
+    if "model_config" in family(name):
+        return "model"
     for path in family(name):
         outer, _, inner = path.partition(".")
         if outer == "model" and inner:
@@ -200,12 +209,12 @@ def _hidden_method(review: Review, given: Given) -> None:
 
 def _meant(review: Review, given: Given) -> str | None:
     algorithm, name = review.algorithm, given.name
-    if name in _ELSEWHERE and not review.settings.config.table.custom:
+    if name in _ELSEWHERE and not review.settings.custom:
         return algorithm.key(_ELSEWHERE[name])
-    if name in key_history() or name in _TUNE_KEYS or name in REMOVED:
+    if name in key_history() or family(name) or name in _TUNE_KEYS or name in REMOVED:
         return None
     names = {*review.settings.defaults, *key_history(), "multiagent", "model_config"}
-    cutoff = 0.9 if review.settings.config.table.custom or name in review.settings.config.names_read else 0.78
+    cutoff = 0.9 if review.settings.custom or name in review.settings.config.names_read else 0.78
     meant = closest(name, (known for known in names if known == "multiagent" or _successor(review, known)), cutoff)
     return meant and (_successor(review, meant) or meant)
 
@@ -262,8 +271,8 @@ def _no_setter(review: Review, given: Given) -> None:
             edits = combined([Edit(start, start + len(method), methods[0])], *renames)
             fix = f"Write .{methods[0]}({', '.join(f'{setter[1]}=...' for _, setter in setters if setter)})."
     if place and place.call:
-        key = type(place.call)(place.call.start + 1, place.call.start + 1 + len(method))
-        place = type(place)(place.syntax, place.call, key, place.value)
+        key = Span(place.call.start + 1, place.call.start + 1 + len(method))
+        place = Place(place.syntax, place.call, key, place.value)
     review.add("renamed", Given(Entry(method, given.entry.node, place), method, method, NO_SETTER), message, fix, edits)
 
 
@@ -283,6 +292,16 @@ def _duplicates(review: Review) -> None:
                 written[entry.place.siblings[0].start, entry.key] = entry
                 if earlier and earlier.place and earlier.place.whole.start < entry.place.whole.start:
                     _duplicate(review, earlier, Given(entry, entry.key, path, entry.key))
+
+
+def _synonyms(review: Review) -> None:
+    """Two names of one setting, in the same dict or call."""
+    for key in review.settings.given:
+        for earlier, later in itertools.pairwise(review.settings.all_given[key]):
+            one, other = earlier.entry.place, later.entry.place
+            if one and other and one.siblings and one.siblings is other.siblings and earlier.name != later.name:
+                message = f"`{earlier.name}` and `{later.name}` are one setting, so one of the two values is lost."
+                review.add("duplicate", later, message, f"Remove `{earlier.name}`.", review.edit.remove(earlier.entry))
 
 
 def _duplicate(review: Review, earlier: Entry, given: Given) -> None:
@@ -317,9 +336,7 @@ def _outside_config(review: Review) -> None:
 def _missing_algorithm(review: Review) -> None:
     config = review.settings.config
     # Before 2.20 a table lacks an algorithm that needs an optional library, so only later absences are certain.
-    if config.algorithm and config.algorithm not in review.release.algorithm_names:
-        first, last = algorithm_history()[config.algorithm]
-        if review.release.number >= (2, 20):
-            message = f"{review.ray} has no {config.algorithm} (it is in Ray {first} to {last}), so nothing starts."
-            given = Given(Entry("run", Scalar(config.algorithm, span=config.span)), "run", "run", NO_KEY)
-            review.add("removed", given, message, f"Use another algorithm, or check against Ray {last}.")
+    if config.algorithm and review.algorithm.name is None and review.release.number >= (2, 20):
+        message = f"{review.ray} has no {config.algorithm}, so RLlib raises before anything starts."
+        given = Given(Entry("run", Scalar(config.algorithm, span=config.span)), "run", "run", NO_KEY)
+        review.add("removed", given, message, "Use another algorithm, or check against the release that you run.")

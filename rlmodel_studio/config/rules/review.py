@@ -67,7 +67,7 @@ class Review:
     def module_scopes(self) -> list[Scope]:
         """Every dict of settings for the default RLModule. A custom module may read any key."""
         settings = self.settings
-        if not settings.has_model_config or self.algorithm.name == "DreamerV3" or settings.config.table.custom:
+        if not settings.has_model_config or self.algorithm.name == "DreamerV3" or settings.custom:
             return []
         defaults, spec = settings.module_defaults, settings.changed("rl_module_spec")
         specs = module_specs(spec.entry.node) if spec else {}

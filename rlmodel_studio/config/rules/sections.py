@@ -3,7 +3,6 @@
 from collections.abc import Collection
 
 from rlmodel_studio.config.nodes import UNKNOWN, plain
-from rlmodel_studio.config.rewrite import combined
 from rlmodel_studio.config.rules.review import Review, closest
 from rlmodel_studio.config.settings import Given, Scope
 from rlmodel_studio.releases.renames import family, model_family
@@ -33,7 +32,7 @@ def check_sections(review: Review) -> None:
     settings = review.settings
     if not (settings.stack == "new" and settings.has_model_config):  # there the whole of `model` is reported
         for scope in review.model_scopes():
-            _model(review, scope, own_keys=scope.value("custom_model") is not None or settings.config.table.custom)
+            _model(review, scope, own_keys=scope.value("custom_model") is not None or settings.custom)
     if settings.stack != "old":
         for scope in review.module_scopes():
             _model(review, scope, own_keys=False, extra=_UNDECLARED_MODULE_KEYS)
@@ -122,7 +121,7 @@ def _typed(review: Review, name: str, classes: dict[str, list[str]], undeclared:
                     "value", given_kind, f"{review.ray} has no class {kind}; RLlib raises at the start.", fix, edits
                 )
             continue
-        known = {*classes[kind], *undeclared, *scope.defaults}
+        known = {*classes[kind], *undeclared, *scope.defaults, *(["beta"] if "Episode" in kind else [])}
         if review.algorithm.key("num_steps_sampled_before_learning_starts"):
             known.discard("learning_starts")
         if "Multi" in kind and "Episode" not in kind:  # passes what it does not know to the buffers inside it
@@ -145,4 +144,4 @@ def _unknown_argument(review: Review, scope: Scope, given: Given, kind: str, kno
         edits = edit.move(review.settings, {key: edit.piece(given.entry)}, (given.entry,))
         review.add("misplaced", given, message, f"Move it out: {review.how_to_set(key)}.", edits)
     elif section == "exploration_config" or not any(name in arguments for arguments in review.release.buffers.values()):
-        review.add("unknown", given, message, "Remove it.", combined(edit.remove(given.entry)))
+        review.add("unknown", given, message, "Remove it.", edit.remove(given.entry))

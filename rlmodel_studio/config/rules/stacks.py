@@ -1,9 +1,10 @@
 """Settings that exist, but that this API stack or this algorithm refuses or never reads."""
 
+import re
 from typing import Any
 
 from rlmodel_studio.config.nodes import UNKNOWN, Items, Table, options, plain
-from rlmodel_studio.config.rewrite import Edits, combined
+from rlmodel_studio.config.rewrite import Edits, Piece, combined
 from rlmodel_studio.config.rules.misplaced_model import advice_for_custom_model, as_model_config, can_switch
 from rlmodel_studio.config.rules.review import Review
 from rlmodel_studio.config.settings import MODULE_FLAG, RUNNER_FLAG, Given
@@ -29,6 +30,7 @@ _UNREAD_BY_OLD = {
     "env_to_module_connector": "Use observation_filter, or wrap the environment",
     "module_to_env_connector": "Wrap the environment",
     "num_gpus_per_learner": "Give num_gpus",
+    "num_learners": "Give num_gpus",
     "actor_lr": "Give actor_learning_rate in `optimization`",
     "critic_lr": "Give critic_learning_rate in `optimization`",
     "alpha_lr": "Give entropy_learning_rate in `optimization`",
@@ -39,7 +41,7 @@ _MEAN_STD = "lambda *args, **kwargs: MeanStdFilter()"
 
 def check_stack(review: Review) -> None:
     settings = review.settings
-    if settings.config.table.custom:
+    if settings.custom:
         return
     for key in review.release.unread:
         if key not in review.algorithm.retired and (given := _set(review, key)):
@@ -72,17 +74,22 @@ def _flags(review: Review) -> None:
         review.add("conflict", given, message, f"Set {other} to {value} as well.", edits)
     kind = settings.section("replay_buffer_config").value("type")
     at = settings.section("replay_buffer_config").find("type") or _set(review, RUNNER_FLAG) or given
-    if at and isinstance(kind, str) and kind.strip("<>") in review.release.buffers and runner in (True, False):
-        if (
+    if (
+        at
+        and isinstance(kind, str)
+        and kind.strip("<>") in review.release.buffers
+        and runner in (True, False)
+        and (
             review.algorithm.name in ("DQN", "SAC")
             and review.release.number >= (2, 24)
             and runner != ("Episode" in kind)
-        ):
-            meant = "PrioritizedEpisodeReplayBuffer" if runner else "MultiAgentPrioritizedReplayBuffer"
-            meant = meant if "Prioritized" in kind else meant.replace("Prioritized", "")
-            message = f"{kind.strip('<>')} does not work on the {'new' if runner else 'old'} API stack; RLlib raises."
-            edits = review.edit.set_value(at.entry, meant) if at.name == "type" and runner else None
-            review.add("conflict", at, message, f"Give replay_buffer_config the type {meant}.", edits)
+        )
+    ):
+        meant = "PrioritizedEpisodeReplayBuffer" if runner else "MultiAgentPrioritizedReplayBuffer"
+        meant = meant if "Prioritized" in kind else meant.replace("Prioritized", "")
+        message = f"{kind.strip('<>')} does not work on the {'new' if runner else 'old'} API stack; RLlib raises."
+        edits = review.edit.set_value(at.entry, meant) if at.name == "type" and runner else None
+        review.add("conflict", at, message, f"Give replay_buffer_config the type {meant}.", edits)
 
 
 def _new_stack(review: Review) -> None:
@@ -115,6 +122,15 @@ def _new_stack(review: Review) -> None:
     if settings.flags[1] is True and not settings.changed("env_runner_cls"):
         _report_unread(review, _UNREAD_BY_NEW_RUNNERS)
         _filter(review)
+    total, each = _set(review, "train_batch_size"), settings.values("train_batch_size_per_learner")
+    if total and review.release.number >= (2, 40) and each and None not in each:
+        message = f"train_batch_size is not read while train_batch_size_per_learner is set, and that is {each[0]}."
+        if settings.find("train_batch_size_per_learner"):
+            review.add("unread", total, message, _REMOVE, edit.remove(total.entry), "warning")
+        else:
+            edits = edit.rename(total.entry, "train_batch_size_per_learner")
+            review.add("unread", total, message, "Write train_batch_size_per_learner.", edits)
+    _unread_by_default_module(review)
     gpus = _set(review, "num_gpus")
     if gpus and _positive(gpus) and review.release.number >= (2, 40) and not settings.find("num_gpus_per_learner"):
         message = "The new API stack does not place the Learner by num_gpus, so training runs on the CPU."
@@ -123,8 +139,23 @@ def _new_stack(review: Review) -> None:
         review.add("unread", gpus, message, f"Use {review.how_to_set('num_gpus_per_learner', '1')}.", edits)
 
 
+def _unread_by_default_module(review: Review) -> None:
+    settings = review.settings
+    for scope in review.module_scopes() if review.release.module and not settings.changed("rl_module_spec") else ():
+        for name in ("lstm_use_prev_action", "lstm_use_prev_reward"):
+            given = scope.changed(name) if scope.value(name) is scope.value("use_lstm") is True else None
+            if given and settings.value("env_to_module_connector") is None:
+                message = f"The default RLModule does not read `{name}`; its LSTM gets the observation alone."
+                fix = "Add PrevActionsPrevRewards and FlattenObservations to env_to_module_connector."
+                review.add("unread", given, message, fix)
+        given = scope.changed("head_fcnet_use_layernorm")
+        if given and review.algorithm.name in ("DQN", "SAC") and given.name in scope.defaults:
+            message = f"The heads of {review.who} are built without layer norm, whatever this says."
+            review.add("unread", given, message, _REMOVE, review.edit.remove(given.entry), "warning")
+
+
 def _is_list(given: Given) -> bool:
-    return any(isinstance(option, Items) for option in options(given.entry.node))
+    return any(isinstance(option, Items) and len(option.items) > 1 for option in options(given.entry.node))
 
 
 def _positive(given: Given) -> bool:
@@ -171,8 +202,9 @@ def _model_on_new_stack(review: Review) -> None:
         advice = advice_for_custom_model(review)
         review.add("stack", custom, message, f"{advice[0].upper()}{advice[1:]}.", edits)
     elif settings.has_model_config and review.algorithm.name != "DreamerV3":
-        if (scopes[0].is_dump and changed == ["vf_share_layers"]) or "model" in settings.config.names_read:
-            return  # a saved config's own default, or settings that the script hands on itself
+        was_old = any(entry.key == MODULE_FLAG and plain(entry.node) is False for entry in settings.table.entries)
+        if (scopes[0].is_dump and changed == ["vf_share_layers"]) or was_old or "model" in settings.config.names_read:
+            return  # a saved config's own default, or settings that the script has its own use for
         kept = "the one in model_config" if settings.changed("model_config") else "the default network"
         message = f"The new API stack, which this config runs on, does not read `model`, so {kept} would train."
         fix = f"Give these settings as {review.how_to_set('model_config', '{...}')}, or {review.how_to_use_old_stack}."
@@ -191,12 +223,10 @@ def _filter(review: Review) -> None:
     if settings.changed("env_to_module_connector"):
         message = "The new API stack does not read observation_filter; only env_to_module_connector can normalise."
         fix = "Remove it, and see that env_to_module_connector includes a MeanStdFilter."
-    elif edit.language == "python" and (at := edit.source.text.find("from ray.")) >= 0:
-        at = edit.source.line_span(at)
-        margin = edit.source[at].partition("from ray.")[0]
-        line = [Edit(at.start, at.start, f"{margin}from ray.rllib.connectors.env_to_module import MeanStdFilter\n")]
-        moving = edit.move(settings, {"env_to_module_connector": type(edit.new(0))(made)}, (given.entry,))
-        edits = combined(moving, line) if not margin.strip() else None
+    elif edit.language == "python" and (found := re.search(r"^(from|import) ray\b", edit.source.text, re.MULTILINE)):
+        line = [Edit(found.start(), found.start(), "from ray.rllib.connectors.env_to_module import MeanStdFilter\n")]
+        moving = edit.move(settings, {"env_to_module_connector": Piece(made)}, (given.entry,))
+        edits = combined(moving, line)
     review.add("unread", given, message, fix, edits)
 
 
@@ -214,10 +244,9 @@ def _algorithm_on_new_stack(review: Review) -> None:
         edits = edit.move(settings, {"model_config.head_fcnet_hiddens": edit.piece(given.entry)}, (given.entry,))
         fix = f"Use {review.how_to_set('model_config.head_fcnet_hiddens')}."
         review.add("unread", given, "The new API stack does not size DQN's heads by `hiddens`.", fix, edits)
-    if name == "DQN" and review.release.number >= (2, 44) and settings.value("noisy") is True:
-        if given := _set(review, "noisy"):
-            message = f"The new API stack of {review.ray} has no noisy layers, so ordinary ones would train."
-            review.add("unread", given, message, _REMOVE, edit.remove(given.entry))
+    if review.release.number >= (2, 44) and settings.value("noisy") is True and (given := _set(review, "noisy")):
+        message = f"The new API stack of {review.ray} has no noisy layers, so ordinary ones would train."
+        review.add("unread", given, message, _REMOVE, edit.remove(given.entry))
     for key in ("policy_model_config", "q_model_config") if name in ("SAC", "CQL") else ():
         scope = settings.section(key)
         if (given := _set(review, key)) and any(map(scope.changed, scope.given)):
@@ -281,12 +310,12 @@ def _algorithm_on_old_stack(review: Review) -> None:
         elif name in ("DDPG", "TD3") and settings.value("use_state_preprocessor") is False:
             message = f"{name} builds no layers from `model` unless use_state_preprocessor is on."
             review.add("unread", given, message, "Give actor_hiddens and critic_hiddens.")
-    shared = model.find("vf_share_layers")
-    if name == "PPO" and review.release.number < (1, 0) and shared and not model.is_dump:
-        if plain(shared.entry.node) not in (UNKNOWN, *settings.values("vf_share_layers")) and not settings.open:
-            edits = edit.move(settings, {"vf_share_layers": edit.piece(shared.entry)}, (shared.entry,))
-            message = f"In {review.ray}, PPO overwrites this with the top-level vf_share_layers."
-            review.add("unread", shared, message, "Move it to the top level.", edits)
+    is_overwritten = name == "PPO" and review.release.number < (1, 0) and not (model.is_dump or settings.open)
+    shared = model.find("vf_share_layers") if is_overwritten else None
+    if shared and plain(shared.entry.node) not in (UNKNOWN, *settings.values("vf_share_layers")):
+        edits = edit.move(settings, {"vf_share_layers": edit.piece(shared.entry)}, (shared.entry,))
+        message = f"In {review.ray}, PPO overwrites this with the top-level vf_share_layers."
+        review.add("unread", shared, message, "Move it to the top level.", edits)
 
 
 def _whole_or_part(outer: Given | None, inner: Given) -> tuple[Any, ...]:

@@ -32,7 +32,7 @@ _OPTIONS: list[tuple[str, str, Callable[[Any], bool], Any]] = [
 
 def check_switches(review: Review) -> None:
     settings = review.settings
-    if settings.config.table.custom:
+    if settings.custom:
         return
     scopes = review.module_scopes() if settings.reads_model_config else review.model_scopes()
     for scope in scopes if settings.stack or not settings.has_model_config else review.module_scopes():

@@ -6,7 +6,9 @@ from typing import Any
 
 from rlmodel_studio.config.nodes import UNKNOWN, Choice, Items, Node, Scalar, Table, is_known, options, plain
 from rlmodel_studio.config.rules.review import Review, closest
+from rlmodel_studio.config.script.values import Instance
 from rlmodel_studio.config.settings import Given, Scope
+from rlmodel_studio.releases.tables import VARIES
 
 _INF = math.inf
 # Keys, the lowest and the highest value that make sense, and what happens beyond them.
@@ -52,6 +54,7 @@ _TF_ACTIVATIONS = (
     *("linear", "relu", "relu6", "crelu", "leaky_relu", "elu", "selu", "gelu", "swish", "silu"),
     *("tanh", "sigmoid", "softmax", "log_softmax", "softplus", "softsign"),
 )
+_TRUTHS = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off", "none", "0"), False)
 _NUMBER = re.compile(r"\s*[-+]?(\d[\d_]*\.?\d*|\.\d+)(e[-+]?\d+)?\s*", re.IGNORECASE)
 _ALSO_NUMBERS = re.compile(r"grad_clip|seed|evaluation_interval|horizon|\w*lr|\w*minibatch_size|_?train_batch_size\w*")
 
@@ -68,13 +71,13 @@ def check_values(review: Review) -> None:
         for key, given in scope.given.items():
             if key in scope.defaults and not (scope is settings and key in review.algorithm.retired):
                 for node in options(given.entry.node):
-                    if plain(node) != scope.default(key):
+                    if plain(node) != scope.default(key) or isinstance(plain(node), float):
                         _value(review, scope, given, node)
 
 
 def _kinds(review: Review, scope: Scope, key: str) -> set[str]:
     default = scope.defaults[key]
-    if default == "<depends on the algorithm>":
+    if default == VARIES:
         owners = (review.release.algorithm(name).defaults for name in ("PPO", "DQN", "SAC", "IMPALA", "APPO"))
         default = next((own[key] for own in owners if own.get(key) is not None), None)
     kinds = set(review.algorithm.types.get(key, ())) if scope is review.settings else set()
@@ -88,20 +91,24 @@ def _value(review: Review, scope: Scope, given: Given, node: Node) -> None:
     kinds = _kinds(review, scope, key)
     is_numeric = bool(kinds & {"int", "float"})
     if isinstance(node, Items):
-        if _SCHEDULES.fullmatch(key):
+        if _SCHEDULES.fullmatch(key) and not (is_numeric and [type(item) for item in node.items] == [Scalar]):
             _schedule(review, given, node)
         elif key.endswith("hiddens"):
             _sizes(review, given, node)
         elif (
             len(node.items) == 1
             and kinds
-            and kinds <= {"int", "float", "bool", "str"}
+            and "dict" not in kinds
+            and ("list" not in kinds or _SCHEDULES.fullmatch(key))
             and is_known(value)
             and "input" not in key
         ):
             _wrong(review, given, node, "a list or tuple where one value is expected", value[0])
         elif kinds and kinds <= {"int", "float", "bool"} and key != "n_step":
             _wrong(review, given, node, "a list where one value is expected", fix="To try each, use a grid_search.")
+    elif isinstance(node, Instance) and key in ("env", "callbacks", "callbacks_class") and not node.of.find("__call__"):
+        message = f"`{given.name}` is an instance, but RLlib makes its own from a class, and raises at the start."
+        review.add("type", given, message, f"Give the class, {node.of.name}, without calling it.")
     elif not isinstance(node, Scalar) or value is None:
         return
     elif isinstance(value, str):
@@ -151,11 +158,10 @@ def _text(review: Review, scope: Scope, given: Given, node: Node, kinds: set[str
             common = [choice for choice in choices if len(choices) < 9 or choice.islower()]
             fix = f"Write {review.code(meant)}." if meant else f"Use one of {', '.join(common)}."
             review.add("value", given, f"{review.ray} does not know the {given.name} {text!r}, and raises.", fix, edits)
-    elif kinds == {"bool"} and text != "auto":
-        meant = {"true": True, "false": False, "none": None}.get(text.lower(), UNKNOWN)
-        edits = review.edit.set_value(given.entry, meant, node) if meant is not UNKNOWN else None
+    elif kinds == {"bool"} and text.lower() in _TRUTHS:
+        edits = review.edit.set_value(given.entry, _TRUTHS[text.lower()], node)
         message = f"`{given.name}` is the text {text!r}, not a truth value; RLlib takes any text for true."
-        review.add("type", given, message, f"Write {review.code(meant is True)}, without quotes.", edits)
+        review.add("type", given, message, f"Write {review.code(_TRUTHS[text.lower()])}, without quotes.", edits)
     elif text == "None" and scope.default(key) is None and "str" not in kinds:
         _wrong(review, given, node, "the text 'None', not a missing value", None)
     elif text not in ("auto", "") and kinds and (kinds <= {"int", "float"} or key.endswith("hiddens")):
@@ -203,7 +209,7 @@ def _number(review: Review, given: Given, node: Node) -> None:
 
 
 def _sizes(review: Review, given: Given, node: Items) -> None:
-    for item in (option for item in node.items for option in options(item)):
+    for item in (option for part in node.items for option in options(part)):
         size = plain(item)
         if _number_as_text(review, given, item, whole=True):
             continue

@@ -51,7 +51,7 @@ class Reader(Flow):
             parts = [last.removesuffix("_DEFAULT_CONFIG"), *reversed(module.split("."))]
             algorithm = next(filter(None, map(algorithm_named, parts)), None)
             return self.new_table(Table(has_defaults=True, algorithm=algorithm))
-        return Code(name)
+        return Code(name, may_be_data=not re.fullmatch(r"[A-Z][A-Za-z0-9]*[a-z][A-Za-z0-9]*", last))
 
     def spread(self, table: Table, more: Node) -> None:
         super().spread(table, more)

@@ -14,7 +14,7 @@ from rlmodel_studio.config.script.places import Places
 from rlmodel_studio.config.script.values import Arguments, Class, Frame, Function, Instance, either, elements, truth
 from rlmodel_studio.config.source import Source
 
-MAX_STEPS = 40_000  # after these, loops and calls are no longer followed
+MAX_STEPS = 12_000  # after these, loops and calls are no longer followed
 _MAX_CALL_DEPTH = 12
 # Code that serves several releases is right for each only in part, so that part is not judged.
 _RELEASE_TEST = re.compile(r"version|hasattr|signature|ray_?\d|(new|old|legacy)_ray", re.IGNORECASE)
@@ -52,7 +52,7 @@ class Flow(ABC):
         return self._branch == (table.branch if table else ())[: len(self._branch)]
 
     def add(self, table: Table, entries: list[Entry]) -> None:
-        if self._for_other_releases or len(table.entries) > MAX_STEPS // 10:
+        if self._for_other_releases or len(table.entries) > MAX_STEPS // 4:
             table.open = True
         else:
             table.entries += entries if self.is_certain(table) else [replace(e, certain=False) for e in entries]
@@ -247,7 +247,7 @@ class Flow(ABC):
             case ast.Constant() if node.value is None or isinstance(node.value, str | int | float):
                 return Scalar(node.value)
             case ast.Name():
-                return self.frame.find(node.id) or Code(node.id)
+                return self.frame.find(node.id) or self.imported(node.id)
             case ast.Attribute():
                 return self.attribute(self.value(node.value), node.attr)
             case ast.Subscript():

@@ -45,7 +45,7 @@ class Places:
         for key, value in zip(node.keys, node.values, strict=True):
             value_span = self._value(value, self.span(key).end) if key else self.span(value)
             siblings.append(Span(self.span(key or value).start, value_span.end))
-            places.append(Place("pair", siblings[-1], key and self._quoted(key), value_span, siblings))
+            places.append(Place("pair", siblings[-1], self._quoted(key) if key else None, value_span, siblings))
         return places
 
     def arguments(self, node: ast.Call) -> list[Place]:
@@ -54,7 +54,7 @@ class Places:
         if isinstance(node.func, ast.Attribute):
             dot = self.source.text.rfind(".", 0, self.span(node.func).end)
             call = Span(dot, self.span(node).end)
-        siblings = [self.span(argument) for argument in (*node.args, *node.keywords)]
+        siblings = [*map(self.span, node.args), *map(self.span, node.keywords)]
         places = [Place("keyword", span, None, span, siblings, call) for span in siblings[: len(node.args)]]
         for keyword, whole in zip(node.keywords, siblings[len(node.args) :], strict=True):
             key = Span(whole.start, whole.start + len(keyword.arg or ""))

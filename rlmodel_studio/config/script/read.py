@@ -80,11 +80,11 @@ def _constant_results(reader: Reader, function: Function) -> list[Scalar]:
 
 
 def _names_read(tree: ast.AST) -> frozenset[str]:
-    names = set()
+    names = set[str]()
     for node in ast.walk(tree):
         match node:
-            case ast.Attribute(attr="evaluate" | "add_policy" as name):
-                names.add(name)
+            case ast.Attribute(attr="evaluate" | "add_policy" | "add_module"):
+                names.add(node.attr.replace("module", "policy"))
             case (
                 ast.Subscript(value=owner, slice=ast.Constant(value=str(name)), ctx=ast.Load())
                 | ast.Call(func=ast.Attribute(value=owner, attr="get"), args=[ast.Constant(value=str(name)), *_])

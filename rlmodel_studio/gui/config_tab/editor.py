@@ -33,6 +33,10 @@ def severity_color(finding: Finding) -> str:
     return colors().bad if finding.severity == "error" else colors().warning
 
 
+def explanation(finding: Finding) -> str:
+    return f"{finding.message}\n\nFix: {finding.fix}".replace("`", "")
+
+
 class _Gutter(QWidget):
     def __init__(self, editor: "Editor") -> None:
         super().__init__(editor)
@@ -99,7 +103,7 @@ class Editor(QPlainTextEdit):
         text, step = self.text(), self.textCursor()
         step.beginEditBlock()
         limit = len(text)
-        for edit in reversed(sorted(edits, key=lambda edit: edit[:2])):
+        for edit in sorted(edits, key=lambda edit: edit[:2])[::-1]:
             self._cursor(text, edit.start, max(edit.start, min(edit.end, limit))).insertText(edit.text)
             limit = edit.start
         step.endEditBlock()
@@ -125,7 +129,8 @@ class Editor(QPlainTextEdit):
 
     def go_to(self, line: int) -> None:
         self.setTextCursor(QTextCursor(self.document().findBlockByNumber(min(line, self.blockCount()) - 1)))
-        self.ensureCursorVisible()
+        if not self.viewport().rect().adjusted(0, 30, 0, -30).contains(self.cursorRect().center()):
+            self.centerCursor()
 
     def _place_gutter(self) -> None:
         width = 22 + self.fontMetrics().horizontalAdvance("9" * max(2, len(str(self.blockCount()))))
@@ -146,7 +151,7 @@ class Editor(QPlainTextEdit):
         if not isinstance(event, QHelpEvent):
             return super().viewportEvent(event)
         line = self.cursorForPosition(event.pos()).blockNumber() + 1
-        text = "\n\n".join(f"{finding.message}\n{finding.fix}" for finding in self.findings if finding.line == line)
+        text = "\n\n".join(explanation(finding) for finding in self.findings if finding.line == line)
         QToolTip.showText(event.globalPos(), tooltip(text), self)
         return True
 

@@ -8,16 +8,17 @@ from rlmodel_studio.gui.theme import colors
 
 _STRING = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
 _NUMBER = r"(?<![\w.-])-?(?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?![\w-])"
-_KEYWORDS = "and as class def elif else except finally for from if import in is lambda not or return try while with"
+_KEYWORDS = "and|as|class|def|elif|else|except|finally|for|from|if|import|in|is|lambda|not|or|return|try|while|with"
 # Each group is named after its colour in the theme.
 _PYTHON = re.compile(
     rf"""(?P<muted>#.*)|(?P<long>\"{{3}}|'{{3}})|(?P<link>(?:{_STRING})(?=\s*:)|\b\w+(?==[^=]))|(?P<good>{_STRING})"""
-    rf"""|(?P<warning>{_NUMBER}|\b(?:True|False|None|true|false|null)\b)|(?P<text>\b(?:{_KEYWORDS.replace(" ", "|")})\b)"""
+    rf"""|(?P<warning>{_NUMBER}|\b(?:True|False|None|true|false|null)\b)|(?P<text>\b(?:{_KEYWORDS})\b)"""
 )
 _YAML = re.compile(
     rf"(?P<muted>(?<!\S)#.*)|(?P<link>(?:\b[\w-]+|{_STRING})(?=:(?:\s|$)))|(?P<good>{_STRING})"
     rf"|(?P<warning>{_NUMBER}|\b(?:[Tt]rue|[Ff]alse|null|yes|no)\b)"
 )
+_MAX_LINES = 1500  # colouring more would stall the window when a file opens
 _LONG_QUOTES = ('"""', "'''")  # a line's state is the index of the one that is open at its end, or -1
 
 
@@ -32,6 +33,8 @@ class Highlighter(QSyntaxHighlighter):
         self.is_yaml = False
 
     def highlightBlock(self, text: str) -> None:
+        if self.currentBlock().blockNumber() >= _MAX_LINES:
+            return
         position, state = 0, self.previousBlockState()
         while position < min(len(text), 2000):
             if state >= 0:

@@ -5,12 +5,12 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from PySide6.QtGui import QShowEvent
-from PySide6.QtWidgets import QCheckBox, QFormLayout, QWidget
+from PySide6.QtWidgets import QCheckBox, QFormLayout, QHeaderView, QPlainTextEdit, QWidget
 
 from rlmodel_studio.config.findings import Finding
 from rlmodel_studio.config.source import Edit
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.gui.config_tab.editor import severity_color
+from rlmodel_studio.gui.config_tab.editor import explanation, severity_color
 from rlmodel_studio.gui.widgets.basics import button, column, combo, label, line_edit, row, say, search_box
 from rlmodel_studio.gui.widgets.notices import OrEmpty
 from rlmodel_studio.gui.widgets.rows import Formatted, Row
@@ -28,8 +28,9 @@ class FindingsPane(QWidget):
         super().__init__()
         self._go_to, self._apply = go_to, apply
         self._silencers: dict[Finding, list[Edit]] = {}
-        self.table = Table("Findings", ["Severity", "Line", "Key", "What RLlib would do"], wide_column=3)
-        self.status, self.detail = label(tone="muted", wrap=True), label(wrap=True)
+        self.table = Table("Findings", ["Severity", "Line", "Key"], wide_column=2)
+        self.status, self.detail = label(tone="muted", wrap=True), QPlainTextEdit(readOnly=True)
+        self.detail.setAccessibleName("The chosen finding")
         self.fix_button = button("Apply fix", self.fix, primary=True)
         self.fix_button.setToolTip("Ctrl+. applies the fix on the cursor's line")
         self.silence_button = button(
@@ -39,9 +40,11 @@ class FindingsPane(QWidget):
         self.table.chosen.connect(self._show_chosen)
         self.table.clicked.connect(self._visit)
         self.table.activated.connect(self._visit)
-        actions = row(self.detail, self.fix_button, self.silence_button)
-        actions.setStretch(0, 1)
-        column(self.status, self.table, actions, on=self).setStretch(1, 1)
+        heading, body = row(self.status, self.fix_button, self.silence_button), row(self.table, self.detail)
+        heading.setStretch(0, 1)
+        body.setStretch(0, 4)
+        body.setStretch(1, 5)
+        column(heading, body, on=self).setStretch(1, 1)
 
     @property
     def chosen(self) -> Finding | None:
@@ -51,10 +54,13 @@ class FindingsPane(QWidget):
         self._silencers = analysis.silencers
         say(self.status, analysis.status, "muted" if analysis.findings or not analysis.settings else "good")
         self.table.set_rows(
-            Row([finding.severity, finding.line, finding.key, finding.message], finding, color=severity_color(finding))
+            Row([finding.severity, finding.line, finding.key], finding, color=severity_color(finding))
             for finding in analysis.findings[:200]
         )
         self.table.setVisible(bool(analysis.findings))
+        self.detail.setVisible(bool(analysis.findings))
+        # With nothing to list, the text gets the room.
+        self.setMaximumHeight(100_000 if analysis.findings else 3 * self.fontMetrics().height())
         self.table.select(next(iter(self.table.rows), None))
         self.follow(line)
 
@@ -73,8 +79,7 @@ class FindingsPane(QWidget):
 
     def _show_chosen(self) -> None:
         finding = self.chosen
-        say(self.detail, f"{finding.message}\nFix: {finding.fix}" if finding else "")
-        self.detail.setVisible(bool(finding))
+        self.detail.setPlainText(explanation(finding) if finding else "")
         self.fix_button.setVisible(bool(finding and finding.edits))
         self.silence_button.setVisible(bool(finding and self._silencers.get(finding)))
 
@@ -85,16 +90,22 @@ class ValuesPane(QWidget):
         self._rows: list[Row] = []
         self._is_stale = False
         self.table = Table("Effective values", ["Setting", "Value", "Default"], is_tree=True, wide_column=1)
+        self.table.header().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
         self.search = search_box("Search settings", "Search settings", self._filter)
         self.changed_only = QCheckBox("Changed only")
         self.changed_only.toggled.connect(self._fill)
-        self.table.clicked.connect(lambda: [go_to(row.value) for row in self.table.selected_rows() if row.value])
+        self.table.clicked.connect(self._visit)
+        self._go_to = go_to
         column(row(self.search, self.changed_only), self.table, on=self, margin=6)
 
     def show_rows(self, rows: list[Row]) -> None:
         self._rows, self._is_stale = rows, True
         if self.isVisible():
             self._fill()
+
+    def _visit(self) -> None:
+        if line := next((row.value for row in self.table.selected_rows()), None):
+            self._go_to(line)
 
     def showEvent(self, event: QShowEvent) -> None:
         if self._is_stale:
@@ -114,7 +125,8 @@ class ValuesPane(QWidget):
         self._is_stale, position = False, self.table.verticalScrollBar().value()
         self.table.set_rows(arranged(self._rows))
         self._filter(self.search.text())
-        self.table.tidy()
+        self.table.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Interactive)
+        self.table.setColumnWidth(0, self.table.viewport().width() // 2)
         self.table.verticalScrollBar().setValue(position)
 
 

@@ -1,6 +1,6 @@
 """The Config tab: which text is open, and saving it. The checker is imported off the GUI thread, on first use."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -35,7 +35,7 @@ _KINDS: dict[Language, tuple[str, str]] = {
     "yaml": ("yaml", "YAML"),
     "json": ("json", "JSON"),
 }
-_TEMPLATES = [(algorithm, language) for language in ("python", "yaml") for algorithm in ("PPO", "DQN", "SAC")]
+_TEMPLATES = [(algorithm, kind) for kind in _KINDS if kind != "json" for algorithm in ("PPO", "DQN", "SAC")]
 
 
 def _analysis() -> ModuleType:
@@ -62,7 +62,7 @@ class ConfigTab(QWidget):
         self.background.failed.connect(self.banner.show_error)
         self.editor.document().contentsChanged.connect(self._edited)
         self.editor.cursorPositionChanged.connect(lambda: self.findings.follow(self.editor.line))
-        shortcuts = {
+        shortcuts: dict[str, Callable[[], object]] = {
             "Ctrl+N": self.new_config,
             "Ctrl+S": self.save,
             "Ctrl+Shift+S": self.save_as,
@@ -90,11 +90,11 @@ class ConfigTab(QWidget):
         self.release.setToolTip("The Ray release that will run this config")
         toolbar = basics.row(
             basics.menu_button("New", "copy", templates),
-            basics.tool_button("Open…", "open", self._ask_open, show_name=True),
+            basics.tool_button("Open config…", "open", self._ask_open, show_name=True),
             *(self.save_button, self.save_as_button, self.name, None, self.back_button, self.config_choice),
             *(basics.label("Ray"), self.release),
         )
-        left = basics.splitter("config-text", (self.editor, 3), (self.findings, 1), vertical=True)
+        left = basics.splitter("config-text", (self.editor, 7), (self.findings, 3), vertical=True)
         panes = basics.splitter("config-panes", (left, 3), (self.side, 2))
         self.content = OrEmpty(
             panes, "No config is open", "Drop a script, a YAML file or params.json here, or choose New."
@@ -202,6 +202,8 @@ class ConfigTab(QWidget):
     def _show_analysis(self, analysis: "Analysis") -> None:
         if analysis.source.text != self.editor.text():
             return  # its offsets are stale, and the next check is on its way
+        if not self.analysis and analysis.findings and self.editor.line == 1:
+            self.editor.go_to(analysis.findings[0].line or 1)
         self.analysis = analysis
         self.editor.mark(analysis.findings[:200])
         self.findings.show_analysis(analysis, self.editor.line)
