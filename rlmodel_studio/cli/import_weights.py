@@ -13,7 +13,7 @@ from rlmodel_studio.config.kinds import is_config_file
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.weights.read import FORMATS
 from rlmodel_studio.policy.from_config import Environment
-from rlmodel_studio.policy.refusals import NotRecognised, SpacesNeeded
+from rlmodel_studio.policy.refusals import CodeNeeded, NotRecognised, SpacesNeeded
 from rlmodel_studio.spaces.text import parse_space
 from rlmodel_studio.training.sweep.messages import Request
 from rlmodel_studio.transfer import review
@@ -22,6 +22,8 @@ from rlmodel_studio.transfer.for_config import config_net, write_start
 from rlmodel_studio.transfer.mapping import Mapping
 from rlmodel_studio.transfer.nets import read_net, stored_net, stored_policy
 from rlmodel_studio.transfer.patch import Destination, write_copy
+from rlmodel_studio.usercode.code import UserCode
+from rlmodel_studio.usercode.configs import custom_config_net
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -75,13 +77,24 @@ def _into_checkpoint(source: Net, args: argparse.Namespace) -> dict[str, Any]:
     return data
 
 
+def _config_target(config: Path, args: argparse.Namespace) -> Net:
+    environment = Environment(None, args.observation_space, args.action_space)
+    try:
+        return config_net(config, args.policy, environment)
+    except CodeNeeded:
+        if not args.code:
+            raise
+    return custom_config_net(config, args.policy, environment, UserCode.of(args.code, None))
+
+
 def _into_config(source: Net, args: argparse.Namespace) -> dict[str, Any]:
     config, data = Path(args.into), dict[str, Any]()
     try:
-        target = config_net(config, args.policy, Environment(None, args.observation_space, args.action_space))
+        target = _config_target(config, args)
     except (NotRecognised, SpacesNeeded) as error:
         if args.out or not args.prove:
             next_step = "Call rlmodel_studio.warm_start(config, FILE) in the script, or use --prove without --out."
+            next_step = "Give the model's file with --code FILE." if isinstance(error, CodeNeeded) else next_step
             raise StudioError(error.subject, error.cause, next_step) from error
     else:
         mapping = pretrained.choices(args).apply(source, target)

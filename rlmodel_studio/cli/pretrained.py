@@ -24,7 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     about = "for a config: keep this loaded layer from training; either side's name, its start, or a pattern with *"
     group.add_argument("--freeze", metavar="LAYER", action="append", default=[], help=about)
     parser.add_argument("--address", help="run on this Ray cluster")
-    parser.add_argument("--code", metavar="FILE", type=Path, help="run this file first, to register an environment")
+    parser.add_argument(
+        "--code", metavar="FILE", type=Path, help="run this file first, to register an environment or define a model"
+    )
 
 
 def _pair(text: str) -> tuple[str, str]:

@@ -115,14 +115,18 @@ def loading_hooks(policy_id: str, plans: list[dict[str, Any]]) -> Hooks:
         on_learners(algorithm, lambda learner: put(learner, plan["tensors"]))
         if plan["frozen"]:
             on_learners(algorithm, lambda learner: freeze(learner, plan["frozen"]))
-        share_weights(algorithm=algorithm)
+        share_weights(algorithm)
 
-    def share_weights(*, algorithm: Any, **_: Any) -> None:
-        """Also run after a restore, so that a resumed trial never samples with the pretrained weights."""
+    def share_restored_weights(*, algorithm: Any, **_: Any) -> None:
+        """So that a resumed trial never samples with the pretrained weights. The old stack's own sync waits."""
+        if algorithm.config.enable_rl_module_and_learner:
+            share_weights(algorithm)
+
+    def share_weights(algorithm: Any) -> None:
         state = on_learners(algorithm, state_of)[0]
         on_runners(algorithm, lambda runner: put(runner, state))
 
-    return {"on_algorithm_init": load_pretrained_weights, "on_checkpoint_loaded": share_weights}
+    return {"on_algorithm_init": load_pretrained_weights, "on_checkpoint_loaded": share_restored_weights}
 
 
 def proving_hooks(policy_id: str, plans: list[dict[str, Any]]) -> Hooks:

@@ -6,6 +6,7 @@ from typing import Any
 
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.core.rl_module.apis import TargetNetworkAPI
 from ray.rllib.env import INPUT_ENV_SPACES
 from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
@@ -103,7 +104,11 @@ def _modules(config: Any) -> dict[str, Any]:
         runner = kind(config=config)
         spaces = runner.get_spaces()
         runner.stop()
-    return dict(config.get_multi_rl_module_spec(spaces=spaces, inference_only=False).build().items())
+    modules = dict(config.get_multi_rl_module_spec(spaces=spaces, inference_only=False).build().items())
+    for module in modules.values():
+        if isinstance(module, TargetNetworkAPI):  # as the Learner does
+            module.make_target_networks()
+    return modules
 
 
 def _policies(config: Any) -> dict[str, Any]:

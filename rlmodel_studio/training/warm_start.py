@@ -28,7 +28,7 @@ def add_weights(config: Any, source: Net, choices: Choices, freeze: Sequence[str
     if not isinstance(config, AlgorithmConfig):
         next_step = "Make one first, as in PPOConfig().update_from_dict(config)."
         raise StudioError(_SUBJECT, f"it is a {type(config).__name__}, not an AlgorithmConfig", next_step)
-    mappings, plans = [], []
+    mappings, plans = list[Mapping](), list[dict[str, Any]]()
     for variant in variants(config, SHAPING):
         policies = built_policies(variant)
         policy_id = chosen_id([name for name, stored in policies.items() if stored.tensors], policy_id, _SUBJECT)

@@ -136,7 +136,7 @@ def _repeats(stored: StoredPolicy) -> dict[str, str]:
     if stored.framework == "tf" and "target_network_update_freq" in stored.config and len(names) == 2 * half:
         stems = [(re.sub(r"(_\d+)+\b|target_", "", name), tensor.shape) for name, tensor in tensors.items()]
         return dict(zip(names[half:], names[:half], strict=True)) if stems[:half] == stems[half:] else {}
-    copies, first = {}, dict[tuple[object, ...], Block]()
+    copies, first = dict[str, str](), dict[tuple[object, ...], Block]()
     for block in grouped(tensors)[0] if stored.framework == "torch" else ():
         kernel = tensors[block.bindings["kernel"].stored] if "kernel" in block.bindings else np.zeros(1)
         if kernel.size and np.ptp(kernel) > 0:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from rlmodel_studio.policy.binding import side_use
 from rlmodel_studio.spaces.model import Box
 from rlmodel_studio.transfer.blocks import Block, reorders_image
 from rlmodel_studio.transfer.mapping import Mapping
@@ -62,6 +63,10 @@ def warnings(mapping: Mapping) -> list[str]:
     elif any("activation" not in t.settings for _, t in hidden):
         used = sorted({s.settings["activation"] for s, _ in hidden})
         found.append(f"The target's activations are in its code. Check that they are the source's: {', '.join(used)}.")
+    kernels = {block.bindings["kernel"].stored for _, block in mapping.pairs if "kernel" in block.bindings}
+    for name, original in target.copies.items() if not target.recognised else ():
+        if original in kernels and not side_use(name):
+            found.append(f"{name} is taken for a copy of {original}, so that layer gets the same weights.")
     if source.filtered:
         found.append("The source read its observations through a MeanStdFilter, whose statistics are not carried over.")
     elif target.filtered:

@@ -92,10 +92,10 @@ def _in_running_order(blocks: list[Block]) -> tuple[list[Block], set[str]]:
 
     order, doubtful = list[Block](), set[str]()
     while series:
-        name = next((name for name in series if not waits(name)), None)
-        if name is None:
+        ready = next(([name] for name in series if not waits(name)), [])
+        if not ready:
             doubtful.update(block.name for members in series.values() for block in members)
-            name = next(iter(series))
+        name = (ready or list(series))[0]
         order.append(block := series[name].pop(0))
         where = coming[block.kind, block.outputs, block.side][1]
         where -= Counter([name])

@@ -15,6 +15,8 @@ from ray.rllib.algorithms.ppo import PPOConfig
 import rlmodel_studio as studio
 from rlmodel_studio.jobs.embedded import private_ray
 from rlmodel_studio.training.carried import PROOF, attach, proving_hooks
+from rlmodel_studio.training.sweep.client import Search
+from rlmodel_studio.training.sweep.messages import Request
 from rlmodel_studio.training.warm_start import add_weights
 from rlmodel_studio.transfer.mapping import Choices
 from rlmodel_studio.transfer.nets import read_net
@@ -216,3 +218,12 @@ def test_the_proof_catches_a_load_that_only_rllibs_next_sync_would_mend(own_ray)
     np.testing.assert_array_equal(algorithm.get_module().get_state()[FIRST], STATE["backbone.0.weight"])
     algorithm.stop()
     assert rows == [("learner 0", "before any update", 6, 0), ("env runner 0", "inside its first sample", 6, 6)]
+
+
+def test_a_sweep_runs_on_a_cluster_and_reports_a_trial_that_fails(own_ray, tmp_path):
+    (tmp_path / "search.json").write_text('{"run": "PPO", "env": "NoSuchEnv-v0", "config": {"num_env_runners": 0}}')
+    request = Request(tmp_path / "search.json", str(tmp_path / "out"), address=ray.get_runtime_context().gcs_address)
+    jobs = len(ray._private.state.jobs())
+    (trial,) = Search(request).run(lambda _: None).trials
+    assert (trial.status, "NoSuchEnv" in trial.error) == ("failed", True)
+    assert len(ray._private.state.jobs()) == jobs + 1

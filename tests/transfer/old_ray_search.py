@@ -37,7 +37,7 @@ if ray.__version__.startswith("0."):
     where = {"node_ip_address": "127.0.0.1", "include_webui": False, "redis_max_memory": 10**8}
 ray.init(num_cpus=1, object_store_memory=10**8, **where)
 for model in sys.argv[5:]:
-    runpy.run_path(model)
+    runpy.run_path(model, run_name="__main__")
 config = dict(json.loads(config), lr=tune.grid_search([0.0, 0.01]))
 folder = {"storage_path" if is_ray_2 and not ray.__version__.startswith("2.3.") else "local_dir": results}
 analysis = tune.run(Watched, config=config, restore=checkpoint, verbose=0, **folder)

@@ -36,8 +36,12 @@ def test_a_shared_trunk_with_two_heads_fills_both_towers():
 def test_towers_named_as_stable_baselines_names_them(ordered):
     towers = {f"mlp__{name}_net__{i}": (4 if i == 0 else 32, 32) for name in ("policy", "value") for i in (0, 2)}
     assert by_role(proposal(None, ordered, **towers, action_net=(32, 2), value_net=(32, 1))) == {
-        "actor/0": "mlp.policy_net.0", "actor/1": "mlp.policy_net.2", "logits": "action_net",
-        "critic/0": "mlp.value_net.0", "critic/1": "mlp.value_net.2", "value": "value_net",
+        "actor/0": "mlp.policy_net.0",
+        "actor/1": "mlp.policy_net.2",
+        "logits": "action_net",
+        "critic/0": "mlp.value_net.0",
+        "critic/1": "mlp.value_net.2",
+        "value": "value_net",
     }
 
 

@@ -38,7 +38,7 @@ def _inner(layer: Any) -> list[Any] | None:
 
 def names_by_path(model: Any, above: tuple[str, ...] = ()) -> dict[tuple[str, ...], str]:
     """Each layer's name, by where Keras 3 files its variables, spelt without underscores."""
-    names, seen = {}, Counter[str]()
+    names, seen = dict[tuple[str, ...], str](), Counter[str]()
     for layer in _inner(model or {}) or ():
         kind = layer["class_name"].lower().replace("_", "")
         path = (*above, f"{kind}{seen[kind] or ''}")

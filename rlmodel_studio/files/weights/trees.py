@@ -10,7 +10,7 @@ from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.files.records import Record, fields
 from rlmodel_studio.files.weights.model import Budget, LayerFacts, WeightFile
 
-_NOT_WEIGHTS = re.compile(r"optim|scheduler|scaler|rng|random_state|callbacks|^loops$|^_\w*hooks", re.IGNORECASE)
+_NOT_WEIGHTS = re.compile(r"(^|_)(optim(izer)?|scheduler|rng|random_state|callback|loop|hook)s?(_|$)", re.IGNORECASE)
 _MODULE_PARTS = ("_parameters", "_buffers", "_modules")
 _WRAPPERS = re.compile(r"(?<![^.])(module|_orig_mod)\.")  # of DataParallel and torch.compile
 
@@ -34,8 +34,10 @@ def weights_in(tree: Any, format: str, budget: Budget) -> WeightFile:
 
     visit(tree, (), ())
     # Beside a state dict lie such things as the last loss.
-    holders = {path[:1] for path, tensor in found.items() if tensor.ndim > 1 and len(path) > 1}
-    found = {path: t for path, t in found.items() if not holders or path[:1] in holders or t.ndim > 1 or "." in path[0]}
+    holders = {path[0] for path, tensor in found.items() if tensor.ndim > 1 and len(path) > 1}
+    for path, tensor in list(found.items()) if holders and not isinstance(tree, Record) else ():
+        if path[0] not in holders and tensor.ndim < (2 if len(path) == 1 else 1):
+            del found[path]
     common = 0
     while found and all(len(path) > common + 1 for path in found) and len({path[common] for path in found}) == 1:
         common += 1

@@ -14,7 +14,7 @@ from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.output import TargetExists, check_target
 from rlmodel_studio.gui.session import Session
 from rlmodel_studio.gui.transfer.mapping_table import MappingTable
-from rlmodel_studio.gui.transfer.parts import CONFIGS, WEIGHTS, PathField, SearchStatus
+from rlmodel_studio.gui.transfer.parts import CONFIGS, WEIGHTS, PathField, SearchStatus, notes_view
 from rlmodel_studio.gui.widgets.basics import button, code_view, column, combo, label, panel, row, tooltip
 from rlmodel_studio.gui.widgets.notices import OrEmpty
 from rlmodel_studio.gui.widgets.saving import save_as
@@ -68,7 +68,7 @@ class MappingDialog(QDialog):
 
     def _build(self) -> None:
         self.table, self.tally, self.status = MappingTable(), label(wrap=True), SearchStatus(self._session.background)
-        self.warnings = QPlainTextEdit(readOnly=True, maximumHeight=92, accessibleName="Warnings")
+        self.warnings = notes_view("Warnings")
         self.outcome = code_view("Result")
         self.outcome.setLineWrapMode(QPlainTextEdit.LineWrapMode.WidgetWidth)
         self.outcome.setMaximumHeight(120)
@@ -89,7 +89,7 @@ class MappingDialog(QDialog):
         form.setContentsMargins(0, 0, 0, 0)
         form.addRow("Weights", row(self.file, self.from_policy))
         form.addRow("Into", row(self.into, self.policy))
-        form.addRow("Folder", self.out)
+        form.addRow("Write to", self.out)
         actions = (self.open_button, self.prove_button, self.search_button, None, self.write_button)
         buttons = row(*actions, button("Close", self.reject))
         column(self._form, self.content, self.outcome, self.status, buttons, on=self, margin=14).setStretch(1, 1)
@@ -124,10 +124,9 @@ class MappingDialog(QDialog):
 
     def _show_read(self, read: _Read) -> None:
         self._read, self.mapping = read, read.mapping
-        if not self.out.edit.isModified():
-            place = Path(self._session.settings.text("import/place") or Path.home())
-            names = (f"{Path(self.file.text).stem}-import{f'-{n}' * (n > 1)}" for n in itertools.count(1))
-            self.out.edit.setText(str(next(place / name for name in names if not (place / name).exists())))
+        place = Path(self._session.settings.text("import/place") or Path.home())
+        names = (f"{Path(self.file.text).stem}-import{f'-{n}' * (n > 1)}" for n in itertools.count(1))
+        self.out.suggest(str(next(place / name for name in names if not (place / name).exists())))
         self.content.show_content()
         self._refresh()
 

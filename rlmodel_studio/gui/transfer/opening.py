@@ -18,7 +18,7 @@ def import_weights(window: "MainWindow") -> None:
     target = next((model for model in models if model.checkpoint.kind != "weights"), None)
     config = _config(window) if window.tabs.currentWidget() is window.config or not target else ""
     into = config or (target.checkpoint.path if target else "")
-    dialog = MappingDialog(window, window.session, file, into, target and target.stored.id)
+    dialog = MappingDialog(window, window.session, file, into, target.stored.id if target else None)
     dialog.copy_wanted.connect(lambda path: window.open([path]))
     dialog.search_wanted.connect(lambda path, weights: sweep(window, path, weights))
     dialog.show()

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QFileDialog, QMessageBox, QProgressBar, QWidget
+from PySide6.QtWidgets import QFileDialog, QMessageBox, QPlainTextEdit, QProgressBar, QWidget
 
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.gui.background import Background, Task
@@ -16,6 +16,13 @@ CONFIGS = "Configs (*.py *.yaml *.yml *.json)"
 WEIGHTS = "Weight files (*.h5 *.hdf5 *.keras *.pt *.pth *.ckpt *.safetensors *.npy *.npz);;All files (*)"
 
 
+def notes_view(name: str) -> QPlainTextEdit:
+    widget = QPlainTextEdit(readOnly=True)
+    widget.setAccessibleName(name)
+    widget.setMaximumHeight(92)
+    return widget
+
+
 class PathField(QWidget):
     changed = Signal()
 
@@ -23,6 +30,7 @@ class PathField(QWidget):
         """`pickers` has a file filter for each button, or None for a folder."""
         super().__init__()
         self.edit, self._known = line_edit(name, hint), text
+        self._is_chosen = False
         self.edit.setText(text)
         self.edit.editingFinished.connect(lambda: self.set(self.text))
         self.setFocusProxy(self.edit)
@@ -36,8 +44,14 @@ class PathField(QWidget):
     def set(self, text: str) -> None:
         self.edit.setText(text)
         if text != self._known:
-            self._known = text
+            self._known, self._is_chosen = text, True
             self.changed.emit()
+
+    def suggest(self, text: str) -> None:
+        """Shows it, unless the user has made a choice."""
+        if not self._is_chosen:
+            self._known = text
+            self.edit.setText(text)
 
     def _picker(self, name: str, kinds: str | None) -> Callable[[], None]:
         def pick() -> None:

@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QDialog, QFormLayout, QPlainTextEdit, QWidget
+from PySide6.QtWidgets import QDialog, QFormLayout, QWidget
 
 from rlmodel_studio.gui.session import Session
 from rlmodel_studio.gui.theme import colors
-from rlmodel_studio.gui.transfer.parts import CONFIGS, WEIGHTS, PathField, SearchStatus
-from rlmodel_studio.gui.widgets.basics import button, column, line_edit, row, spin_box
+from rlmodel_studio.gui.transfer.parts import CONFIGS, WEIGHTS, PathField, SearchStatus, notes_view
+from rlmodel_studio.gui.widgets.basics import Tone, button, column, line_edit, row, spin_box
 from rlmodel_studio.gui.widgets.notices import OrEmpty
 from rlmodel_studio.gui.widgets.rows import Row
 from rlmodel_studio.gui.widgets.table import Table
@@ -49,7 +49,7 @@ class SweepDialog(QDialog):
         form.addRow("Results", self.out)
         self.trials = Table("Trials", ("Trial", "Searched settings", "Status", "Iteration", "Return"), wide_column=1)
         self._content = OrEmpty(self.trials, *_NO_TRIALS)
-        self.notes = QPlainTextEdit(readOnly=True, maximumHeight=92, accessibleName="Notes and errors")
+        self.notes = notes_view("Notes and errors")
         self.notes.hide()
         self.status = SearchStatus(session.background)
         self.start_button = button("Start", self._start, primary=True)
@@ -58,12 +58,12 @@ class SweepDialog(QDialog):
         self.config.changed.connect(self._suggest_folder)
         self.status.updated.connect(self._update)
         self.status.ended.connect(self._end)
-        self.finished.connect(lambda: self.status.search or self.deleteLater())
+        self.finished.connect(self._release)
         self._suggest_folder()
 
     def _suggest_folder(self) -> None:
-        if self.config.text and not self.out.edit.isModified():
-            self.out.edit.setText(str(default_out(Path(self.config.text))))
+        if self.config.text:
+            self.out.suggest(str(default_out(Path(self.config.text))))
 
     def _start(self) -> None:
         if not (self.config.text and self.out.text):
@@ -108,11 +108,15 @@ class SweepDialog(QDialog):
             else f"{len(result.trials) - len(failed)} of {len(result.trials)} trials finished."
         )
         has_results = result.folder and any(trial.iteration for trial in result.trials)
-        tone = "bad" if failed else "muted" if result.cancelled else "good"
+        tone: Tone = "bad" if failed else "muted" if result.cancelled else "good"
         self.status.say(how + " The results are open in the Checkpoints tab." * bool(has_results), tone)
         if has_results:
             self.results_ready.emit(result.folder)
         self._suggest_folder()
+
+    def _release(self) -> None:
+        if not self.status.search:
+            self.deleteLater()
 
     def _set_busy(self, is_busy: bool) -> None:
         for control in (self._form, self.start_button):

@@ -41,7 +41,6 @@ class Search:
         self._texts = [read_source(path).text for path in (request.config, request.code) if path]
         self._lock, self._cancelled = threading.Lock(), False
         self._pipe: IO[bytes] | None = None
-        self.log = ""  # what Ray and the user's code printed, once `run` has ended
 
     def cancel(self) -> None:
         with self._lock, suppress(OSError):
@@ -85,8 +84,6 @@ class Search:
                     os.killpg(process.pid, signal.SIGKILL)
             process.wait()
             self.cancel()
-            with suppress(OSError):
-                self.log = log.read_text(errors="replace")
             shutil.rmtree(folder, ignore_errors=True)
 
     def _environment(self) -> dict[str, str]:

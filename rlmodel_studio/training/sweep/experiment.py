@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NoReturn
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 import ray
 from ray import tune
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
-from ray.tune.registry import get_trainable_cls
+from ray.tune.registry import _global_registry, get_trainable_cls
 
 from rlmodel_studio.config import nodes
 from rlmodel_studio.config.document import read_configs
@@ -48,7 +48,7 @@ def read_experiment(path: Path, code: Path | None, notes: list[str]) -> Argument
     with _blaming(path):
         trainable, config = arguments["run_or_experiment"], arguments.get("config") or {}
         kind = get_trainable_cls(trainable) if isinstance(trainable, str) else trainable
-        if isinstance(kind, type) and issubclass(kind, Algorithm) and isinstance(config, dict):
+        if Algorithm in getattr(kind, "__mro__", ()) and isinstance(config, dict):
             config = kind.get_default_config().update_from_dict(config)
     if isinstance(config, AlgorithmConfig) and isinstance(stop := arguments.get("stop"), dict):
         arguments["stop"] = {_RENAMED_METRICS.get(key, key): limit for key, limit in stop.items()}
@@ -75,7 +75,10 @@ def _run(path: Path, name: str) -> dict[str, Any]:
 
         return stop
 
+    registered = Mock(wraps=_global_registry.register)
     replacements = (
+        (_global_registry, "register", registered),
+        (sys, "argv", [str(path)]),
         (ray, "init", lambda *_, **__: None),
         (tune, "run", capture(lambda run_or_experiment, **rest: {"run_or_experiment": run_or_experiment, **rest})),
         (tune.Tuner, "__init__", capture(_of_tuner)),
@@ -85,7 +88,7 @@ def _run(path: Path, name: str) -> dict[str, Any]:
     sys.path.insert(0, str(folder))
     try:
         with ExitStack() as stack, _blaming(path):
-            for owner, attribute, replacement in (*replacements, (sys, "argv", [str(path)])):
+            for owner, attribute, replacement in replacements:
                 stack.enter_context(patch.object(owner, attribute, replacement))
             return runpy.run_path(str(path), run_name=name)
     except SystemExit as error:
@@ -96,6 +99,8 @@ def _run(path: Path, name: str) -> dict[str, Any]:
             file = Path(getattr(module := sys.modules[module_name], "__file__", None) or "")
             if file.parent == folder or file.is_relative_to(folder / module_name.partition(".")[0]):
                 ray.cloudpickle.register_pickle_by_value(module)
+        for call in registered.call_args_list:  # these were pickled at once, with those modules by name
+            _global_registry.register(*call.args, **call.kwargs)
 
 
 def _of_tuner(

@@ -7,7 +7,6 @@ import signal
 import sys
 import threading
 import time
-import traceback
 from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
@@ -55,7 +54,6 @@ def main(temp_folder: Path) -> None:
     except StudioError as error:
         send(error)
     except Exception as error:
-        traceback.print_exc()
         cause = f"the search could not run ({type(error).__name__}: {str(error).strip().partition(chr(10))[0]})"
         send(StudioError(request.config, cause, "Correct the config; `rlmodel-studio check` may say how."))
     finally:
