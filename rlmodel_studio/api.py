@@ -186,8 +186,7 @@ def upgrade(
     from rlmodel_studio.training.upgrade import job, options, plan
 
     source = checkpoint if isinstance(checkpoint, OpenCheckpoint) else open(checkpoint)
-    plan.check_algorithm(source)
-    chosen = {policy.id: policy for policy in policies or map(source.policy, plan.trained_ids(source))}
+    chosen = {policy.id: policy for policy in policies} or plan.policies_to_carry(source, source.policy)
     file = None if code is None else options.UserFile.read(Path(code).expanduser())
     planned = plan.plan_upgrade(source, chosen, options.Options(settings or {}, local, agents or {}, file))
     if out is None:

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from functools import partial
 from pathlib import Path
 
 from rlmodel_studio import api
@@ -9,7 +10,7 @@ from rlmodel_studio.cli import options
 from rlmodel_studio.cli.printing import say, say_json
 from rlmodel_studio.training.upgrade.job import Upgraded, check_out, run_upgrade, upgrade_job, write_upgrade
 from rlmodel_studio.training.upgrade.options import Options, UserFile, setting_value
-from rlmodel_studio.training.upgrade.plan import Plan, check_algorithm, plan_upgrade, trained_ids
+from rlmodel_studio.training.upgrade.plan import Plan, plan_upgrade, policies_to_carry
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,9 +36,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     checkpoint = api.open(args.path, best=args.best)
-    check_algorithm(checkpoint)
-    ids = trained_ids(checkpoint) if args.policy is None else [args.policy]
-    policies = {name: options.chosen_policy(checkpoint, name, args) for name in ids}
+    spaces = {"observation_space": args.observation_space, "action_space": args.action_space}
+    load = partial(checkpoint.policy, **spaces, assume=dict(args.assume))
+    policies = policies_to_carry(checkpoint, load, [] if args.policy is None else [args.policy])
     settings = {key: setting_value(text) for key, text in args.set}
     code = UserFile.read(args.code.expanduser()) if args.code else None
     plan = plan_upgrade(checkpoint, policies, Options(settings, args.local, dict(args.agent), code))

@@ -15,9 +15,11 @@ from rlmodel_studio.gui.upgrade.form import UpgradeForm
 from rlmodel_studio.gui.upgrade.report_view import ReportView
 from rlmodel_studio.gui.widgets.basics import Tone, code_view, column, label, say, tooltip
 from rlmodel_studio.jobs.messages import Done, Failed, Outcome, Progress
+from rlmodel_studio.policy.policy import Policy
+from rlmodel_studio.policy.refusals import ChoiceNeeded, SpacesNeeded
 from rlmodel_studio.training.upgrade.job import check_out, upgrade_job, write_upgrade
 from rlmodel_studio.training.upgrade.options import Options
-from rlmodel_studio.training.upgrade.plan import Plan, check_algorithm, plan_upgrade, trained_ids
+from rlmodel_studio.training.upgrade.plan import Plan, plan_upgrade, policies_to_carry
 
 _Button = QDialogButtonBox.StandardButton
 _RESTORE = """\
@@ -80,17 +82,20 @@ class UpgradeDialog(QDialog):
     def _plan(self, options: Options) -> tuple[list[Model], Plan | StudioError]:
         """On a background thread."""
         models: list[Model] = []
+
+        def load(name: str) -> Policy:
+            models.append(self._models.get(name) or self._session.model_of(self._source, self._checkpoint, name))
+            return models[-1].policy or models[-1].runnable()
+
         try:
-            check_algorithm(self._checkpoint)
-            for name in trained_ids(self._checkpoint):
-                models.append(self._models.get(name) or self._session.model_of(self._source, self._checkpoint, name))
-            policies = {model.stored.id: model.policy or model.runnable() for model in models}
-            return models, plan_upgrade(self._checkpoint, policies, options)
+            return models, plan_upgrade(self._checkpoint, policies_to_carry(self._checkpoint, load), options)
         except StudioError as error:
             return models, error
 
     def _show_plan(self, result: tuple[list[Model], Plan | StudioError]) -> None:
         models, outcome = result
+        is_question = isinstance(outcome, SpacesNeeded | ChoiceNeeded)
+        models = models if is_question or isinstance(outcome, Plan) else [model for model in models if model.policy]
         if (known := {model.stored.id: model for model in models}) != self._models or self.questions.isHidden():
             self._models = known
             self.questions.ask_about(models)
@@ -100,7 +105,7 @@ class UpgradeDialog(QDialog):
         if self.plan:
             runs = f"Upgrading runs {self.plan.code.path}. " if self.plan.code else ""
             self._say(f"{runs}Nothing has been written yet, and the source is never changed.")
-        elif any(model.obstacle for model in models):
+        elif is_question:
             self._say("")  # the question above says it
         else:
             self._say(str(outcome), "bad")

@@ -4,18 +4,44 @@ import re
 from typing import Any
 
 from rlmodel_studio.checkpoint.plain import Opaque
+from rlmodel_studio.config.literals import Verbatim
+from rlmodel_studio.spaces.model import Space
+from rlmodel_studio.training.upgrade.config_source import space_source
 from rlmodel_studio.training.upgrade.options import Options
 from rlmodel_studio.training.upgrade.report import Need, UpgradeReport, shown
 from rlmodel_studio.training.upgrade.settings import Settings
 
-_UNNAMED = "environment"
+_UNNAMED, _FILE = "environment", "upgraded_env"
+_SPACES_ONLY = '''"""The old checkpoint named no environment, and RLlib needs one to restore an Algorithm."""
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
 
 
-def carry_environment(settings: Settings, config: dict[str, Any], report: UpgradeReport, options: Options) -> None:
+class SpacesOnly(gymnasium.Env):
+    def __init__(self, config=None):
+        self.observation_space = {}
+        self.action_space = {}
+
+    def reset(self, *, seed=None, options=None):
+        raise NotImplementedError("Set your own environment in config.py, or upgrade again with --code.")
+'''
+
+
+def carry_environment(
+    settings: Settings, config: dict[str, Any], report: UpgradeReport, options: Options, spaces: tuple[Space, Space] | None
+) -> dict[str, str]:
+    """Gives any file that the config now needs. `spaces` are a single agent's."""
     if options.code and "env" in options.code.names:
         settings.supply("env", "")
-        return
+        return {}
     saved = options.settings.get("env", config.get("env"))
+    if not saved and spaces:
+        settings.values["env"] = Verbatim(f"{_FILE}.SpacesOnly")
+        why = "None was saved, so one stands in that has the spaces and cannot be stepped."
+        report.needs.append(Need("env", why, "To sample, define `env` in a file and give that with --code."))
+        return {_FILE: _SPACES_ONLY.format(*map(space_source, spaces))}
     name = _name(saved)
     current = gymnasium_id(name)
     settings.values["env"] = current or name
@@ -30,6 +56,7 @@ def carry_environment(settings: Settings, config: dict[str, Any], report: Upgrad
             "or define `env` in a file and give that with --code; or give --set env=ID."
         )
         report.needs.append(Need("env", why, how))
+    return {}
 
 
 def _name(saved: Any) -> str:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,8 +11,9 @@ from rlmodel_studio.config.literals import Verbatim
 from rlmodel_studio.errors import StudioError, not_installed
 from rlmodel_studio.policy.load import load_policy
 from rlmodel_studio.policy.policy import Policy
+from rlmodel_studio.policy.refusals import CodeNeeded, NotRecognised
 from rlmodel_studio.policy.resolve.facts import Facts
-from rlmodel_studio.policy.spec import Normalize, TraceOptions
+from rlmodel_studio.policy.spec import Custom, Normalize, TraceOptions
 from rlmodel_studio.releases.tables import installed_release, releases_near
 from rlmodel_studio.spaces.model import Space
 from rlmodel_studio.training.upgrade import carried
@@ -33,6 +34,7 @@ from rlmodel_studio.training.upgrade.saved_training import SavedTraining, read_t
 from rlmodel_studio.training.upgrade.settings import OFFLINE, Settings, flattened
 
 ALGORITHMS = ("PPO", "APPO", "IMPALA", "DQN", "SAC", *OFFLINE)
+_PORT_IT = "Write it as an RLModule for today's Ray, and give it these weights with import-weights."
 _NEAREST = {
     **dict.fromkeys(("A2C", "A3C", "PG", "DDPPO"), "PPO"),
     **dict.fromkeys(("APEX", "R2D2", "SimpleQ"), "DQN"),
@@ -60,7 +62,7 @@ class Plan:
     code: UserFile | None
 
 
-def check_algorithm(checkpoint: Checkpoint) -> None:
+def _check_algorithm(checkpoint: Checkpoint) -> None:
     """Before anything about the policies is asked of the user."""
     name, release = checkpoint.algorithm, installed_release()
     if release is None:
@@ -75,14 +77,22 @@ def check_algorithm(checkpoint: Checkpoint) -> None:
         raise StudioError(checkpoint.path, f"Ray {release} no longer has {name}", f"Export its policy{onward}.")
 
 
-def trained_ids(checkpoint: Checkpoint) -> list[str]:
-    """A policy without weights is code, and has nothing to carry."""
-    return [name for name, stored in checkpoint.policies.items() if not stored.is_fixed] or list(checkpoint.policies)
+def policies_to_carry(checkpoint: Checkpoint, load: Callable[[str], Policy], ids: Sequence[str] = ()) -> dict[str, Policy]:
+    """Without `ids`, all that have weights: any other is code, and has nothing to carry."""
+    _check_algorithm(checkpoint)
+    trained = [name for name, stored in checkpoint.policies.items() if not stored.is_fixed]
+    try:
+        return {name: load(name) for name in ids or trained or checkpoint.policies}
+    except CodeNeeded as error:
+        raise NotRecognised(error.subject, error.cause, _PORT_IT) from None
 
 
 def plan_upgrade(checkpoint: Checkpoint, policies: Mapping[str, Policy], options: Options) -> Plan:
     """`policies` are those to carry, with any spaces and choices that the user gave."""
-    check_algorithm(checkpoint)
+    _check_algorithm(checkpoint)
+    for policy in policies.values():
+        if isinstance(policy.spec.architecture, Custom):
+            raise NotRecognised(policy.subject, "it uses a custom model, which is not upgraded", _PORT_IT)
     return _Planner(checkpoint, policies, options).plan()
 
 
@@ -119,7 +129,8 @@ class _Planner:
         settings.carry(config, self.is_old_stack, self.multi_agent)
         self._set_modules(designs)
         self._set_overrides()
-        carry_environment(settings, config, report, self.options)
+        spaces = [(p.observation_space, p.action_space) for p in self.policies.values() if not self.multi_agent]
+        self.sources |= carry_environment(settings, config, report, self.options, next(iter(spaces), None))
         if self.algorithm in OFFLINE:
             self._set_offline(config)
         if self.multi_agent:
@@ -257,6 +268,7 @@ class _Planner:
             values |= overrides.get(DEFAULT_POLICY, {})
 
     def _set_offline(self, config: dict[str, Any]) -> None:
+        self.settings.values["_is_online"] = True  # Ray 2.61 cannot restore an algorithm that has no EnvRunner
         if not self.multi_agent:
             policy = self.policies[DEFAULT_POLICY]
             self.settings.values["observation_space"] = space_source(policy.observation_space)

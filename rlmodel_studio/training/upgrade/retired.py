@@ -41,7 +41,7 @@ def conversions(saved: dict[str, Any], algorithm: str, is_old_stack: bool, multi
     for key in ("lr", "entropy_coeff"):
         if isinstance(schedule := saved.get(f"{key}_schedule"), list) and algorithm not in ("SAC", "CQL"):
             found[f"{key}_schedule"] = {key: _schedule(schedule)}
-    if algorithm in ("DQN", "SAC"):
+    if algorithm in ("DQN", "SAC", "CQL"):
         found |= _replay(saved, multi_agent)
     if isinstance(rates := saved.get("optimization"), dict) and (is_old_stack or saved.get("actor_lr") is None):
         # The first SAC of the new stack used `lr` for all three.
