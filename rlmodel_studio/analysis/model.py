@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import PurePath
 from typing import cast
@@ -70,6 +70,18 @@ class Model:
         except StudioError as error:
             return cls(checkpoint, stored, answers, error)
         return cls(checkpoint, stored, answers, policy)
+
+    def answered(self, answers: Answers) -> "Model":
+        """With other answers. A policy that the user's code built is kept if they only confirm how it was built."""
+        policy = self.policy
+        if policy and policy.reference and replace(answers, assume={}) == replace(self.answers, assume={}):
+            built = {choice.key: choice.taken or next(iter(choice.options)) for choice in policy.spec.choices}
+            if self.answers.assume.items() <= answers.assume.items() <= built.items():
+                choices = tuple(replace(c, taken=answers.assume.get(c.key, c.taken)) for c in policy.spec.choices)
+                return replace(
+                    self, answers=answers, outcome=replace(policy, spec=replace(policy.spec, choices=choices))
+                )
+        return Model.of(self.checkpoint, self.stored.id, answers)
 
     @property
     def policy(self) -> Policy | None:

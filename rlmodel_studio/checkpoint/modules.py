@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from rlmodel_studio.checkpoint import tune_files
 from rlmodel_studio.checkpoint.connectors import reshapes_observations, width_after
 from rlmodel_studio.checkpoint.identify import algorithm_from_names
@@ -47,10 +49,19 @@ def read_early_module(folder: Source, module_id: str, weights: bool = True) -> S
         return _module(module_id, [spec["module_class"]], spec["module_config"], metadata.get("ray_version"), file)
 
 
+def _is_number(value: Any) -> bool:
+    return type(value) is float or (type(value) is int and abs(value) < 2**63)
+
+
 def _module(
     module_id: str, names: list[str], settings: dict[Any, Any], release: Any, file: Source | None
 ) -> StoredPolicy:
-    tensors = named_tensors(read_data(file)) if file else {}
+    state = read_data(file) if file else {}
+    # RLlib saves a tensor with no axes as a Python number.
+    numbers = {
+        name: np.float32(x) if type(x) is float else np.int64(x) for name, x in fields(state).items() if _is_number(x)
+    }
+    tensors = named_tensors(fields(state) | numbers if numbers else state)
     catalog = class_names(settings.get("catalog_class") or settings.get("catalog_class_path"))
     space = stored_space(settings.get("observation_space"))
     is_tf = "Tf" in names[0].rpartition(".")[2] or not has_names(tensors)

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from rlmodel_studio import api
 from rlmodel_studio.analysis.model import Answers, Model, Progress, no_progress
 from rlmodel_studio.checkpoint.model import Checkpoint
+from rlmodel_studio.cli.options import chosen_policy
 from rlmodel_studio.files.source import LocalSource
 from rlmodel_studio.policy.rollout import Environment, Recording, environment_for, read_recording
 from rlmodel_studio.spaces.text import parse_space
@@ -29,7 +30,10 @@ def chosen_model(checkpoint: api.OpenCheckpoint, policy_id: str | None, args: ar
     observations, actions = (
         parse_space(text) if text else None for text in (args.observation_space, args.action_space)
     )
-    return Model.of(checkpoint, checkpoint.stored(policy_id).id, Answers(observations, actions, dict(args.assume)))
+    stored, answers = checkpoint.stored(policy_id), Answers(observations, actions, dict(args.assume))
+    if args.code or args.python:
+        return Model(checkpoint, stored, answers, chosen_policy(checkpoint, stored.id, args))
+    return Model.of(checkpoint, stored.id, answers)
 
 
 @contextmanager

@@ -51,10 +51,26 @@ def _from_config(args: argparse.Namespace) -> dict[str, tuple[Layer, ...]]:
     notes += [f"`check` finds {report.verdict}, so this may not be the network you meant."] * bool(report.findings)
     for note in notes:
         say(f"Note: {note}", sys.stderr)
-    return {
-        name: from_config.config_policy(settings, name, report.release, args.path, environment).layers
-        for name in ([args.policy] if args.policy else from_config.policy_ids(settings))
-    }
+    tables, refusals = {}, {}
+    for name in [args.policy] if args.policy else from_config.policy_ids(settings):
+        try:
+            with options.chosen_code(args) as code:
+                if code:
+                    from rlmodel_studio.usercode.load import custom_policy
+
+                    stored = from_config.config_stored(settings, name, report.release, args.path, environment)
+                    tables[name] = custom_policy(stored, args.path, code).layers
+                else:
+                    tables[name] = from_config.config_policy(
+                        settings, name, report.release, args.path, environment
+                    ).layers
+        except (NotRecognised, SpacesNeeded) as error:
+            refusals[name] = error
+    for name, refusal in refusals.items():
+        if not tables:
+            raise refusal
+        say(f"Note: the policy {name} is left out. {refusal}", sys.stderr)
+    return tables
 
 
 def _layers(checkpoint: api.OpenCheckpoint, name: str, args: argparse.Namespace) -> tuple[Layer, ...]:
@@ -62,7 +78,13 @@ def _layers(checkpoint: api.OpenCheckpoint, name: str, args: argparse.Namespace)
         return options.chosen_policy(checkpoint, name, args).layers
     except (NotRecognised, SpacesNeeded) as error:
         others_have_weights = args.policy is None and any(stored.tensors for stored in checkpoint.policies.values())
-        if args.observation_space or args.action_space or not (checkpoint.stored(name).tensors or others_have_weights):
+        if (
+            args.observation_space
+            or args.action_space
+            or args.code
+            or args.python
+            or not (checkpoint.stored(name).tensors or others_have_weights)
+        ):
             raise
         say(f"Note: the layers are listed from the names of the tensors. {error}", sys.stderr)
         return layers_from_names(checkpoint.stored(name).tensors)

@@ -1,5 +1,7 @@
 """Makes the test vectors of an export: one episode of plausible observations, with the NumPy run's answers."""
 
+from typing import Any
+
 import numpy as np
 
 from rlmodel_studio.files.arrays import Array
@@ -8,15 +10,16 @@ from rlmodel_studio.network.numpy_run import NumpyRun
 from rlmodel_studio.policy.actions import distribution_parts
 from rlmodel_studio.policy.build import filter_ranges, input_space
 from rlmodel_studio.policy.policy import Policy
-from rlmodel_studio.policy.spec import TraceOptions
-from rlmodel_studio.spaces.model import Box, Discrete, Leaf, MultiDiscrete
-from rlmodel_studio.spaces.structure import named_leaves
+from rlmodel_studio.policy.spec import ModelSpec, TraceOptions
+from rlmodel_studio.spaces.model import Box, Discrete, MultiDiscrete
+from rlmodel_studio.spaces.structure import NamedLeaf, named_leaves
 
 STEPS = 12
 DRAWS = "draws_"  # prefix of the reference samples of a sampled action, all for the first step
 DRAW_COUNT, DRAW_BATCH = 2048, 128
 _WIDEST_BOUND = 1e5  # environments write huge numbers where they mean no bound
 _REDRAWS = 20
+MASKED = 1e6  # a logit this far below zero rules its action out
 
 
 def make_episode(policy: Policy, network: Network, options: TraceOptions) -> dict[str, Array]:
@@ -30,9 +33,9 @@ def make_episode(policy: Policy, network: Network, options: TraceOptions) -> dic
     rows = []
     for _ in range(STEPS):
         for _ in range(_REDRAWS):
-            inputs = carried | {leaf.name: _draw(leaf.space, ranges.get(leaf.path), random) for leaf in observed}
+            inputs = carried | {leaf.name: draw(leaf, ranges.get(leaf.path), random) for leaf in observed}
             outputs = run(inputs)
-            if not _is_near_tie(outputs["action_dist_inputs"][0], policy):
+            if not is_near_tie(outputs["action_dist_inputs"][0], policy.spec):
                 break
         rows.append(inputs | outputs)
         following = {before.name: outputs[now.name] for before, now in zip(fed, actions, strict=True)}
@@ -50,8 +53,13 @@ def make_episode(policy: Policy, network: Network, options: TraceOptions) -> dic
     return episode
 
 
-def _draw(leaf: Leaf, seen: tuple[Array, Array] | None, random: np.random.Generator) -> Array:
-    if isinstance(leaf, Discrete):
+def draw(named: NamedLeaf, seen: tuple[Array, Array] | None, random: np.random.Generator) -> Array:
+    """A batch of one. `seen` is the mean and deviation that a filter measured."""
+    leaf = named.space
+    if isinstance(leaf, Box) and "mask" in named.name.lower() and leaf.low.min() <= 0 and leaf.high.max() >= 1:
+        value: Any = random.integers(2, size=leaf.low.size)
+        value[random.integers(len(value))] = 1
+    elif isinstance(leaf, Discrete):
         value = leaf.start + random.integers(leaf.n, size=1)
     elif isinstance(leaf, MultiDiscrete):
         value = leaf.starts + random.integers(leaf.sizes)
@@ -70,15 +78,19 @@ def _draw(leaf: Leaf, seen: tuple[Array, Array] | None, random: np.random.Genera
     return np.asarray(value).astype(leaf.dtype).reshape(1, *leaf.shape)
 
 
-def _is_near_tie(logits: Array, policy: Policy) -> bool:
+def unmasked_size(values: Array) -> float:
+    return float(np.abs(values[values > -MASKED]).max(initial=0))
+
+
+def is_near_tie(logits: Array, spec: ModelSpec) -> bool:
     """Rounding alone could decide such an action, so it would make a poor test vector."""
-    if policy.spec.actions.kind == "direct":
+    if spec.actions.kind == "direct":
         return False
-    for part in distribution_parts(policy.action_space):
+    for part in distribution_parts(spec.action_space):
         for group in (
             np.split(logits[part.start : part.stop], np.cumsum(part.categories)[:-1]) if part.categories else ()
         ):
             best = np.sort(group)[-2:]
-            if len(best) == 2 and best[1] - best[0] <= 1e-4 * np.abs(group).max():
+            if len(best) == 2 and best[1] - best[0] <= 1e-4 * unmasked_size(group):
                 return True
     return False

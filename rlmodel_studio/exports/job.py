@@ -15,8 +15,9 @@ from rlmodel_studio.exports.episodes import make_episode
 from rlmodel_studio.exports.example import example_source
 from rlmodel_studio.exports.formats import format_named
 from rlmodel_studio.exports.manifest import MANIFEST, holds_only_exports, make_manifest, read_manifest
-from rlmodel_studio.exports.verification import Verification, verify_folder
+from rlmodel_studio.exports.verification import OWN_RUN, Verification, verify_folder
 from rlmodel_studio.files.output import check_target, write_folder
+from rlmodel_studio.network.graph import Network
 from rlmodel_studio.policy.policy import Policy
 from rlmodel_studio.policy.spec import TraceOptions
 
@@ -53,6 +54,7 @@ def build_export(
 ) -> Bundle:
     """Raises VerificationError unless the files, loaded in their own runtime, give the policy's numbers."""
     form, network = format_named(format_name), policy.trace(options)
+    network.require_runtime(format_name, f"{policy.subject}, as {form.title}")
     for binding in policy.bindings:
         if binding.use == "live" and binding.role and not np.isfinite(policy.weights[binding.role]).all():
             cause = f"tensor {binding.stored} holds NaN or infinity, so training had diverged"
@@ -60,8 +62,8 @@ def build_export(
     progress(0.05, f"Loading {form.runtime}")
     backend = form.backend()
     progress(0.3, "Running a test episode")
-    episode: dict[str, Any] = make_episode(policy, network, options)
-    manifest = make_manifest(policy, network, format_name, options)
+    source, episode = _test_vectors(policy, network, options)
+    manifest = make_manifest(policy, network, format_name, options) | {"episode_source": source}
     try:
         with tempfile.TemporaryDirectory(prefix="rlmodel-export-") as scratch:
             folder = Path(scratch)
@@ -82,6 +84,16 @@ def build_export(
         ) from error
     manifest |= {"verification": asdict(verification), "files": list(files)}
     return Bundle(files | {MANIFEST: json.dumps(manifest, indent=2).encode() + b"\n"}, manifest, verification)
+
+
+def _test_vectors(policy: Policy, network: Network, options: TraceOptions) -> tuple[str, dict[str, Any]]:
+    """Whose outputs they are, and the episode. The user's own model was run with none of the options."""
+    if (reference := policy.reference) is None:
+        return OWN_RUN, make_episode(policy, network, options)
+    if options.sample or options.bare or any(name.startswith("prev_action") for name in network.inputs):
+        return f"{OWN_RUN}, which itself matches {reference.source}", make_episode(policy, network, options)
+    ports = network.inputs | network.outputs
+    return reference.source, {name: array for name, array in reference.episode.items() if name in ports}
 
 
 def check_out(out: Path, force: bool) -> None:

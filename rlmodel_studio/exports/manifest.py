@@ -56,6 +56,7 @@ def make_manifest(policy: Policy, network: Network, format_name: str, options: T
             for leaf in leaves
             if leaf.path and leaf.name in network.inputs | network.outputs
         },
+        "caller_must_compute": list(policy.spec.left_to_caller),
         "assumptions": list(policy.assumptions),
     }
 

@@ -1,5 +1,6 @@
 """A readable Python file that needs NumPy alone, with the weights beside it."""
 
+import keyword
 import re
 import runpy
 from collections import Counter
@@ -70,10 +71,13 @@ def _bare(expression: str) -> str:
 
 TABLE: dict[str, Callable[..., str]] = {
     **{op: _operator(sign) for op, sign in _OPERATORS.items()},
-    **{op: _call(f"np.{op}") for op in ("maximum", "minimum", "tanh", "exp", "log", "sqrt", "floor")},
+    **{op: _call(f"np.{op}") for op in ("maximum", "minimum", "tanh", "exp", "log", "sqrt", "floor", "sin")},
     **{op: _call(op) for op in ("sigmoid", "softmax")},
     "relu": lambda n, x: f"np.maximum({_bare(x)}, 0)",
     "equal": lambda n, a, b: f'({a} == {b}).astype("{n.dtype}")',
+    "where": lambda n, *inputs: f'np.where({", ".join(map(_bare, inputs))}).astype("{n.dtype}")',
+    "max": lambda n, x: f"{x}.max({n.settings['axis']}, keepdims=True)",
+    "take": lambda n, x, indices: f"{x}.take({_bare(indices)}, {n.settings['axis']})",
     "cast": lambda n, x: f'{x}.astype("{n.dtype}")',
     "conv2d": lambda n, x, kernel: f"conv2d({_bare(x)}, {kernel}, {n.settings['strides']}, {n.settings['pads']})",
     "argmax": lambda n, x: f'{x}.argmax(-1)[..., None].astype("{n.dtype}")',
@@ -98,7 +102,7 @@ class _Body:
         self._uses = Counter(source for node in network.nodes for source in node.inputs)
         self._uses.update(port.node for port in network.outputs.values())
         self._layers = {layer.node: layer for layer in network.layers}
-        self._taken = {*network.inputs, *_HELPERS, "random", "np", "file", "step", "len"}
+        self._taken = {*network.inputs, *_HELPERS, "random", "np", "file", "step", "len", "W", *keyword.kwlist}
 
     def emit(self, primitive: Callable[..., str], node: Node, *inputs: str) -> str:
         expression, index = primitive(node, *inputs), self._places[id(node)]
@@ -106,6 +110,7 @@ class _Body:
         if layer is None and self._uses[index] == 1 and len(expression) < _LONGEST_INLINE:
             return expression
         name = re.sub(r"\W+", "_", layer.name).strip("_") if layer else f"t{index}"
+        name = name if name.isidentifier() else f"t{index}"
         name += f"_{index}" * (name in self._taken)
         self._taken.add(name)
         self.lines.append(f"{name} = {_bare(expression)}" + (f"  # {layer.type}" if layer else ""))

@@ -94,13 +94,16 @@ def _same_name(kind: str) -> Callable[..., str]:
 
 TABLE: dict[str, Callable[..., str]] = {
     **{op: _same_name(op.title()) for op in ("add", "sub", "mul", "div", "tanh", "sigmoid", "relu")},
-    **{op: _same_name(op.title()) for op in ("exp", "log", "sqrt", "floor", "softmax")},
+    **{op: _same_name(op.title()) for op in ("exp", "log", "sqrt", "floor", "sin", "softmax")},
     "maximum": _same_name("Max"),
     "minimum": _same_name("Min"),
     "matmul": _same_name("MatMul"),
     "uniform": _same_name("RandomUniformLike"),
     "normal": _same_name("RandomNormalLike"),
     "equal": lambda g, n, a, b: g.op("Cast", g.op("Equal", a, b), to=_TYPES[n.dtype.name]),
+    "where": lambda g, n, condition, a, b: g.op("Where", g.op("Cast", condition, to=_TYPES["bool"]), a, b),
+    "max": lambda g, n, x: g.op("ReduceMax", x, axes=(n.settings["axis"],)),
+    "take": lambda g, n, x, indices: g.op("Gather", x, indices, axis=n.settings["axis"]),
     "cast": lambda g, n, x: g.op("Cast", x, to=_TYPES[n.dtype.name]),
     "conv2d": _conv2d,
     "argmax": lambda g, n, x: g.op("ArgMax", x, axis=n.settings["axis"]),

@@ -1,5 +1,6 @@
 """TensorFlow SavedModel: variables, standard operators, and a graph that TensorFlow 2.2 and later load."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from tensorflow.core.protobuf import saved_model_pb2
 
 from rlmodel_studio.exports.formats import Step
 from rlmodel_studio.files.arrays import Array
-from rlmodel_studio.network.graph import Network, Node
+from rlmodel_studio.network.graph import FOREIGN, Network, Node, foreign_arguments
 
 EXAMPLE = """\
 import tensorflow as tf
@@ -40,6 +41,31 @@ def _slice(node: Node, x: Any) -> Any:
     return x[(slice(None),) * node.settings["axis"] + (slice(node.settings["start"], node.settings["stop"]),)]
 
 
+def _restored(x: Any, shape: tuple[int, ...], dtype: str) -> Any:
+    if dtype.startswith("complex"):
+        return tf.complex(*tf.unstack(tf.reshape(x, (*shape, 2)), axis=-1))
+    return tf.cast(tf.reshape(x, shape), dtype)
+
+
+def _foreign(node: Node, *inputs: Any) -> Any:
+    """Runs a custom model's own operator on each row of the batch."""
+    operator = getattr(tf.raw_ops, node.settings["name"])
+    keywords = list(inspect.signature(operator).parameters)
+    options = {key: value for key, value in node.settings["options"].items() if key in keywords}
+    rows = [x for x in inputs if x.shape[0] is None]
+
+    def one_row(parts: Any) -> Any:
+        pending = iter(parts)
+        given = [next(pending) if x.shape[0] is None else x for x in inputs]
+        arguments = foreign_arguments(node, given, _restored)
+        result = tf.nest.flatten(operator(**dict(zip(keywords, arguments, strict=False)), **options))
+        y = result[node.settings["output"]]
+        y = tf.stack([tf.math.real(y), tf.math.imag(y)], -1) if y.dtype.is_complex else y
+        return tf.reshape(tf.cast(y, tf.float32), (-1,))
+
+    return tf.reshape(tf.map_fn(one_row, rows, fn_output_signature=tf.float32) if rows else one_row(()), node.shape)
+
+
 TABLE: dict[str, Callable[..., Any]] = {
     "add": lambda n, a, b: tf.add(a, b),
     "sub": lambda n, a, b: tf.subtract(a, b),
@@ -54,6 +80,10 @@ TABLE: dict[str, Callable[..., Any]] = {
     "log": lambda n, x: tf.math.log(x),
     "sqrt": lambda n, x: tf.sqrt(x),
     "floor": lambda n, x: tf.floor(x),
+    "sin": lambda n, x: tf.sin(x),
+    "where": lambda n, condition, a, b: tf.where(tf.not_equal(condition, 0.0), a, b),
+    "max": lambda n, x: tf.reduce_max(x, n.settings["axis"], keepdims=True),
+    "take": lambda n, x, indices: tf.gather(x, indices, axis=n.settings["axis"]),
     "equal": lambda n, a, b: tf.cast(tf.equal(a, b), n.dtype),
     "cast": lambda n, x: tf.cast(x, n.dtype),
     "matmul": _matmul,
@@ -84,7 +114,9 @@ def write(
 
     def step(**inputs: Any) -> dict[str, Any]:
         values = network.evaluate(
-            table, inputs, {i: tf.convert_to_tensor(variables.get(i, v)) for i, v in stored.items()}
+            {**table, FOREIGN: _foreign},
+            inputs,
+            {i: tf.convert_to_tensor(variables.get(i, v)) for i, v in stored.items()},
         )
         return {
             name: tf.ensure_shape(values[port.node], (None, *port.shape[1:])) for name, port in network.outputs.items()

@@ -9,7 +9,7 @@ import torch
 
 from rlmodel_studio.exports.formats import Step
 from rlmodel_studio.files.arrays import Array
-from rlmodel_studio.network.graph import Network, Node
+from rlmodel_studio.network.graph import FOREIGN, Network, Node, foreign_arguments
 
 EXAMPLE = """\
 import torch
@@ -38,12 +38,42 @@ def _same_name(op: str) -> Callable[..., Any]:
     return lambda n, *inputs: getattr(torch, op)(*inputs)
 
 
+def _restored(x: Any, shape: tuple[int, ...], dtype: str) -> Any:
+    if dtype.startswith("complex"):
+        return torch.complex(*x.reshape(*shape, 2).unbind(-1))
+    return x.reshape(shape).to(getattr(torch, dtype))
+
+
+def _foreign(node: Node, *inputs: Any) -> Any:
+    """Runs a custom model's own operator on each row of the batch."""
+    operator = getattr(torch.ops.aten, node.settings["name"].removeprefix("aten::"))
+
+    def one_row(*given: Any) -> Any:
+        arguments = foreign_arguments(node, given, _restored)
+        arguments = [torch.tensor(value) if isinstance(value, np.ndarray) else value for value in arguments]
+        # A trace lists keyword-only arguments with the others.
+        schema = torch._C.parse_schema(node.settings["options"]["schema"])
+        named = {slot.name: value for slot, value in zip(schema.arguments, arguments, strict=True) if slot.kwarg_only}
+        result = operator(*arguments[: len(arguments) - len(named)], **named)
+        return (result[node.settings["output"]] if isinstance(result, tuple | list) else result).reshape(-1)
+
+    def every_row(*given: Any) -> Any:
+        axes = tuple(0 if batched else None for batched in node.settings["batched"])
+        result = torch.vmap(one_row, axes)(*given) if 0 in axes else one_row(*given)
+        return (torch.view_as_real(result) if result.is_complex() else result).float().reshape(node.shape)
+
+    return inputs[0].tracer.create_proxy("call_function", every_row, inputs, {})
+
+
 TABLE: dict[str, Callable[..., Any]] = {
     **{op: _same_name(op) for op in ("add", "sub", "mul", "div", "maximum", "minimum", "matmul")},
-    **{op: _same_name(op) for op in ("tanh", "sigmoid", "relu", "exp", "log", "sqrt", "floor")},
+    **{op: _same_name(op) for op in ("tanh", "sigmoid", "relu", "exp", "log", "sqrt", "floor", "sin")},
     "uniform": _same_name("rand_like"),
     "normal": _same_name("randn_like"),
     "equal": lambda n, a, b: torch.eq(a, b).to(_dtype(n)),
+    "where": lambda n, condition, a, b: torch.where(condition != 0, a, b),
+    "max": lambda n, x: x.amax(n.settings["axis"], keepdim=True),
+    "take": lambda n, x, indices: x[(slice(None),) * n.settings["axis"] + (indices,)],
     "cast": lambda n, x: x.to(_dtype(n)),
     "conv2d": _conv2d,
     "softmax": lambda n, x: x.softmax(-1),
@@ -72,7 +102,7 @@ def write(network: Network, weights: Mapping[str, Array], folder: Path) -> None:
         else:
             holder.register_buffer(name, torch.tensor(value))
         stored[index] = torch.fx.Proxy(graph.create_node("get_attr", name), tracer)
-    values = network.evaluate(TABLE, inputs, stored)
+    values = network.evaluate({**TABLE, FOREIGN: _foreign}, inputs, stored)
     graph.output({name: values[port.node].node for name, port in network.outputs.items()})
 
     # torch.export would take a batch of one for a constant.

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from rlmodel_studio.errors import StudioError, VerificationError
-from rlmodel_studio.exports.episodes import DRAW_BATCH, DRAWS
+from rlmodel_studio.exports.episodes import DRAW_BATCH, DRAWS, MASKED, unmasked_size
 from rlmodel_studio.exports.formats import Step, format_named
 from rlmodel_studio.files.arrays import Array
-from rlmodel_studio.network.graph import next_state
+from rlmodel_studio.network.graph import Network, next_state
 from rlmodel_studio.policy.agent import checked_leaf
 from rlmodel_studio.spaces.model import Box, Leaf
 from rlmodel_studio.spaces.structure import named_leaves
@@ -44,7 +44,7 @@ class Verification:
         )
 
 
-class _Mismatch(Exception):
+class Mismatch(Exception):
     pass
 
 
@@ -67,13 +67,20 @@ def verify_folder(folder: Path, manifest: dict[str, Any], against: Path | None, 
         _test_distributions(step, manifest, episode, drawn)
     except Exception as error:  # each runtime has errors of its own for a damaged file
         detail = str(error).strip().partition("\n")[0][:300]
-        cause = detail if isinstance(error, _Mismatch) else f"it cannot be loaded and run ({detail})"
+        cause = detail if isinstance(error, Mismatch) else f"it cannot be loaded and run ({detail})"
         advice = "Check that the episode is of this checkpoint, from its first step, with exploration off."
         raise VerificationError(
             subject, f"verification failed: {cause}", advice if against else "Do not use this export."
         ) from error
     compared = (*(f"the distribution of {name}" for name in drawn), *due)
-    return Verification(RECORDED if against else OWN_RUN, max(errors), compared, len(episode[due[0]]))
+    source = RECORDED if against else str(manifest.get("episode_source", OWN_RUN))
+    return Verification(source, max(errors), compared, len(episode[due[0]]))
+
+
+def largest_error(step: Step, network: Network, episode: Mapping[str, Array]) -> float:
+    """Of a network that is not written to files. Raises Mismatch as an export would."""
+    due = [name for name in network.outputs if name in episode]
+    return max(_replay(step, {"inputs": network.inputs}, network.initial_state, episode, due, _DELAYS[0]))
 
 
 def read_arrays(file: Path) -> dict[str, Array]:
@@ -121,7 +128,7 @@ def _replay(
 ) -> Iterator[float]:
     """The largest error of each output at each step."""
     state = {name: np.repeat(row, len(delays), axis=0) for name, row in initial.items()}
-    floors = {name: TOLERANCE + _ROUNDING * np.abs(episode[name]).max() for name in due}
+    floors = {name: TOLERANCE + _ROUNDING * unmasked_size(episode[name]) for name in due}
     for tick in range(len(episode[due[0]])):
         times = np.maximum(tick - np.array(delays), 0)
         for name, rows in state.items():
@@ -131,12 +138,15 @@ def _replay(
         for name in due:
             got, expected = np.asarray(outputs[name], np.float64), episode[name][times].astype(np.float64)
             if got.shape != expected.shape:
-                raise _Mismatch(f"{name} has shape {got.shape[1:]}, and {expected.shape[1:]} was expected")
+                raise Mismatch(f"{name} has shape {got.shape[1:]}, and {expected.shape[1:]} was expected")
+            # A masked logit is huge or infinite, so its rounding error says nothing about the others.
+            is_masked = (expected < -MASKED) & np.isclose(got, expected, TOLERANCE)
+            got, expected = np.where(is_masked, 0, got), np.where(is_masked, 0, expected)
             errors = np.abs(got - expected)
             allowed = floors[name] + TOLERANCE * np.abs(expected) if outputs[name].dtype.kind == "f" else 0
             if (wrong := ~(np.isfinite(errors) & (errors <= allowed))).any():
                 row = np.argwhere(wrong)[0][0]
-                raise _Mismatch(
+                raise Mismatch(
                     f"at step {times[row]}, in a batch of {len(delays)}, {name} is {got[wrong][0]:.7g} "
                     f"and {expected[wrong][0]:.7g} was expected"
                 )
@@ -157,4 +167,4 @@ def _test_distributions(step: Step, manifest: dict[str, Any], episode: Mapping[s
             for one, other in ((got, expected), (expected, got)):
                 behind = np.arange(1, count + 1) - np.searchsorted(other, one + TOLERANCE * (1 + np.abs(one)), "right")
                 if behind.max() / count > limit:
-                    raise _Mismatch(f"{name} is not drawn from the policy's distribution")
+                    raise Mismatch(f"{name} is not drawn from the policy's distribution")

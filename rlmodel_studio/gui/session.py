@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
@@ -48,6 +49,7 @@ class Session(QObject):
         self.baseline: Model | None = None  # What the model is compared with.
         self.layer = ""
         self._roots: list[str] = []
+        self._built: dict[tuple[str, str], Model] = {}  # By the user's code, which does not run again unasked.
         self._answers: dict[tuple[str, str | None, str], Answers] = {}
 
     def open(self, addresses: Sequence[str]) -> None:
@@ -72,6 +74,9 @@ class Session(QObject):
     def answer(self, source: Source, model: Model) -> None:
         """Keeps the answers that `model` was made with, for the experiment's other checkpoints too."""
         self._answers[_question(source, model.checkpoint, model.stored.id)] = model.answers
+        self._built.pop((model.checkpoint.path, model.stored.id), None)
+        if model.policy and model.policy.reference:
+            self._built[model.checkpoint.path, model.stored.id] = model
         if self.model and self.model.stored is model.stored:
             self._show(source, model)
 
@@ -106,6 +111,9 @@ class Session(QObject):
 
     def model_of(self, source: Source, checkpoint: Checkpoint, policy_id: str) -> Model:
         """For any thread."""
+        built, stored = self._built.get((checkpoint.path, policy_id)), checkpoint.policies[policy_id]
+        if built and all(np.array_equal(x, stored.tensors.get(name, ())) for name, x in built.stored.tensors.items()):
+            return Model(checkpoint, stored, built.answers, built.outcome)
         answers = self._answers.get(_question(source, checkpoint, policy_id)) if self._answers else None
         return Model.of(checkpoint, policy_id, answers)
 

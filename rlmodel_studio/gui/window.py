@@ -25,10 +25,12 @@ from rlmodel_studio.gui.play_tab.tab import PlayTab
 from rlmodel_studio.gui.session import Page, Session
 from rlmodel_studio.gui.settings import Settings
 from rlmodel_studio.gui.status_bar import StatusBar
+from rlmodel_studio.gui.usercode.dialog import CodeDialog
 from rlmodel_studio.gui.weights_tab.tab import WeightsTab
 from rlmodel_studio.gui.widgets.basics import button, column, combo, label, panel, row, tool_button
 from rlmodel_studio.gui.widgets.notices import Banner
 from rlmodel_studio.gui.worker import Worker
+from rlmodel_studio.policy.refusals import CodeNeeded
 
 _TITLE = "RLModel Studio"
 
@@ -93,6 +95,7 @@ class MainWindow(QMainWindow):
         session.opened.connect(self._show_opened)
         session.failed.connect(self.banner.show_error)
         self.checkpoints.overview.answer_wanted.connect(self.export)
+        self.checkpoints.overview.code_wanted.connect(self.build_from_code)
         self.checkpoints.tree.chosen.connect(self._show_session)
         self.checkpoints.evaluation_wanted.connect(
             lambda: EvaluateDialog(self, session, self.checkpoints.selected_checkpoints()).show()
@@ -138,7 +141,14 @@ class MainWindow(QMainWindow):
         if is_accepted and address.strip():
             self.open([address.strip()])
 
+    def build_from_code(self) -> None:
+        if self.session.model and self.session.source:
+            CodeDialog(self, self.session, self.session.source, self.session.model).show()
+
     def export(self) -> None:
+        if self.session.model and isinstance(self.session.model.obstacle, CodeNeeded) and len(self._batch()) < 2:
+            self.build_from_code()
+            return
         if self.session.model and self.session.source:
             ExportDialog(self, self.session, self.session.source, self.session.model, self._batch()).show()
 

@@ -1,12 +1,13 @@
 """A traced network: a flat list of primitives with shapes, and the layers that they came from."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.arrays import Array
 
 BATCH = -1
@@ -14,22 +15,26 @@ Shape = tuple[int, ...]
 
 PRIMITIVES = (
     *("add", "sub", "mul", "div", "maximum", "minimum"),  # broadcast as NumPy does
-    *("tanh", "sigmoid", "relu", "exp", "log", "sqrt", "floor"),
+    *("tanh", "sigmoid", "relu", "exp", "log", "sqrt", "floor", "sin"),
     "equal",  # gives float32
+    "where",  # the second input where the first is not 0, and else the third
     "cast",
     "matmul",  # [..., k] by [k, n]
     "conv2d",  # NHWC by HWIO; `strides`, and `pads` as top, bottom, left, right
     "softmax",  # over the last axis
     "argmax",  # over the last axis, which stays with size 1; the first of equals wins
-    *("mean", "sum"),  # over `axis`, which stays with size 1
+    *("mean", "sum", "max"),  # over `axis`, which stays with size 1
     "concat",  # along `axis`
     "slice",  # `start` to `stop` along `axis`
+    "take",  # along `axis`, by a vector of indices; from a table with no batch axis, by any indices
     "reshape",
     "transpose",  # by `order`
     "tile",  # a vector, once for each row of the second input
     *("uniform", "normal"),  # random numbers in the input's shape
 )
 RANDOM = ("uniform", "normal")
+# A custom model's operator that no primitives stand for. Only the framework that it came from can run it.
+FOREIGN = "foreign"
 
 
 @dataclass(frozen=True)
@@ -94,6 +99,15 @@ class Network:
     def is_random(self) -> bool:
         return any(node.op in RANDOM for node in self.nodes)
 
+    def require_runtime(self, runtime: str, title: str) -> None:
+        """Raises StudioError if the network has an operator that this export format, or the NumPy run, lacks."""
+        for node in self.nodes:
+            if node.op == FOREIGN and runtime not in node.settings["formats"]:
+                formats = " or ".join(f"--format {name}" for name in node.settings["formats"])
+                still = f"An export with {formats} still works" if formats else "No format can hold it"
+                cause = f"the operator {node.settings['name']}, in layer {node.layer}, cannot be carried over"
+                raise StudioError(title, cause, f"{still}; docs/custom-models.md lists the operators for all formats.")
+
     def stored_values(self, weights: Mapping[str, Array]) -> dict[int, Array]:
         """The value of each weight and constant node, laid out as runtimes want them."""
         values = {
@@ -116,6 +130,36 @@ class Network:
             else:
                 values.append(table[node.op](node, *[values[source] for source in node.inputs]))
         return values
+
+
+@dataclass(frozen=True)
+class Fragment:
+    """A piece of network that was traced elsewhere. Each node's `layer` names one of `layers`, or is empty."""
+
+    nodes: tuple[Node, ...]
+    layers: Mapping[str, Layer]  # only `type`, `output_shape` and `node` are filled in
+    inputs: Mapping[int, int]  # the node of each input that it reads, by the input's number
+    outputs: Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class Operand:
+    """Stands for one of a foreign node's inputs among its arguments. Inputs are floats, a complex number two."""
+
+    position: int
+    shape: Shape
+    dtype: str
+
+
+def foreign_arguments(node: Node, inputs: Sequence[Any], restore: Callable[[Any, Shape, str], Any]) -> list[Any]:
+    """A foreign operator's arguments, for one row of each input."""
+
+    def filled(value: Any) -> Any:
+        if isinstance(value, Operand):
+            return restore(inputs[value.position], value.shape, value.dtype)
+        return [filled(item) for item in value] if isinstance(value, list) else value
+
+    return [filled(argument) for argument in node.settings["arguments"]]
 
 
 def next_state(outputs: Mapping[str, Array]) -> dict[str, Array]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from rlmodel_studio.network.activations import ACTIVATIONS
 from rlmodel_studio.network.graph import BATCH, Label
-from rlmodel_studio.network.tracing import FLOAT, ShapeError, Tensor, concat
+from rlmodel_studio.network.tracing import FLOAT, ShapeError, Tensor, Tracer, concat
 
 MAX_STATE_VALUES = 2**26
 
@@ -143,6 +143,12 @@ def window(newest: Tensor, length: int, meaning: str, axis: int = -1) -> Tensor:
         whole = concat([older, newest], axis)
     tracer.remember(older, whole.slice(size, size * length, axis))
     return whole
+
+
+def has_started(tracer: Tracer) -> Tensor:
+    started = tracer.state(np.zeros(1, FLOAT), "0 at the first step, and 1 after it")
+    tracer.remember(started, started.combine("maximum", 1.0))
+    return started
 
 
 def one_hot(x: Tensor, values: Sequence[Sequence[int]]) -> Tensor:

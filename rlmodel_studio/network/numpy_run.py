@@ -40,6 +40,10 @@ _TABLE: dict[str, Callable[..., Array]] = {
     "log": lambda n, x: np.log(x),
     "sqrt": lambda n, x: np.sqrt(x),
     "floor": lambda n, x: np.floor(x),
+    "sin": lambda n, x: np.sin(x),
+    "where": lambda n, condition, a, b: np.where(condition, a, b),
+    "max": lambda n, x: x.max(n.settings["axis"], keepdims=True),
+    "take": lambda n, x, indices: x.take(indices, n.settings["axis"]),
     "equal": lambda n, a, b: (a == b).astype(n.dtype),
     "cast": lambda n, x: x.astype(n.dtype),
     "matmul": lambda n, a, b: a @ b,
@@ -58,6 +62,7 @@ _TABLE: dict[str, Callable[..., Array]] = {
 
 class NumpyRun:
     def __init__(self, network: Network, weights: Mapping[str, Array], seed: int | None = None) -> None:
+        network.require_runtime("numpy", "Running the policy in the studio")
         self.network = network
         self._stored = network.stored_values(weights)
         # Only a sampling network pays for importing numpy.random.
@@ -78,6 +83,7 @@ class NumpyRun:
 
     def with_layers(self, inputs: Mapping[str, Array]) -> tuple[dict[str, Array], dict[str, Array]]:
         """The outputs, and the output of every layer that is used."""
-        values = self.network.evaluate(self._table, inputs, self._stored)
+        with np.errstate(divide="ignore", over="ignore", invalid="ignore"):  # an action mask takes the log of 0
+            values = self.network.evaluate(self._table, inputs, self._stored)
         outputs = {name: values[port.node] for name, port in self.network.outputs.items()}
         return outputs, {layer.name: values[layer.node] for layer in self.network.layers if layer.node is not None}

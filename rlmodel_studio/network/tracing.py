@@ -1,15 +1,16 @@
 """Records primitives as layers compute with `Tensor`s, and checks every shape on the way."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 
 from rlmodel_studio.files.arrays import Array
-from rlmodel_studio.network.graph import BATCH, Label, Layer, Network, Node, Port, Shape
+from rlmodel_studio.network.graph import BATCH, Fragment, Label, Layer, Network, Node, Port, Shape
 
 FLOAT = np.dtype(np.float32)
 MAX_NODES = 100_000
@@ -201,6 +202,21 @@ class Tracer:
                 node=len(self.nodes) - 1,
             )
 
+    def graft(self, fragment: Fragment, inputs: Mapping[int, Tensor]) -> dict[str, Tensor]:
+        """Copies a fragment in, fed by these tensors, and gives its outputs."""
+        placed = {i: inputs[number].reshape(*fragment.nodes[i].shape[1:]) for number, i in fragment.inputs.items()}
+        for name, members in groupby(enumerate(fragment.nodes), lambda member: member[1].layer):
+            layer = fragment.layers.get(name)
+            with self.layer(Label(name, name), layer.type) if layer else nullcontext():
+                for index, node in members:
+                    if index not in placed:
+                        sources = [placed[source] for source in node.inputs]
+                        placed[index] = self.add(node.op, sources, node.shape, node.dtype, node.settings)
+            if layer and layer.node is not None:
+                copy = self.layers[self.nodes[-1].layer]
+                self.layers[copy.name] = replace(copy, output_shape=layer.output_shape, node=placed[layer.node].index)
+        return {name: placed[index] for name, index in fragment.outputs.items()}
+
     def finish(self, outputs: dict[str, tuple[Tensor, str]]) -> Network:
         """Keeps what these outputs, each with its meaning, need now or through the state of a later step."""
         live = self._needed([tensor.index for tensor, _ in outputs.values()])
@@ -250,7 +266,7 @@ class Tracer:
             node = self.nodes[pending.pop()]
             if node.layer:
                 names[node.layer] = None
-            else:
+            elif node.op != "tile":
                 pending += node.inputs[::-1]
         return tuple(names)
 

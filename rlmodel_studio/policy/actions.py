@@ -1,6 +1,7 @@
 """From the network's output to the action that `env.step` takes."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -70,6 +71,17 @@ def choose(output: Tensor, space: Space, spec: Actions, sample: bool) -> tuple[d
             own[leaf.path] = final[leaf.name] = action.reshape(*leaf.space.shape)
         if isinstance(leaf.space, Box):
             final[leaf.name] = _finished(own[leaf.path], leaf.name, leaf.space, spec)
+    return own, final
+
+
+def adopt(chosen: Sequence[Tensor], space: Space, spec: Actions) -> tuple[dict[Path, Tensor], dict[str, Tensor]]:
+    """As `choose`, for a model that gives each leaf of the action itself, as floats."""
+    own, final = {}, {}
+    for leaf, action in zip(named_leaves("action", space), chosen, strict=True):
+        with action.tracer.layer(Label(leaf.name), "Action"):
+            action = action.reshape(*leaf.space.shape).cast(FLOAT if leaf.space.dtype.kind == "f" else np.int64)
+        own[leaf.path] = action
+        final[leaf.name] = _finished(action, leaf.name, leaf.space, spec) if isinstance(leaf.space, Box) else action
     return own, final
 
 

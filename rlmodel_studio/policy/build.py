@@ -5,8 +5,9 @@ from dataclasses import replace
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.network.graph import Network
 from rlmodel_studio.network.tracing import Tensor, Tracer
-from rlmodel_studio.policy.actions import choose, distribution_width
+from rlmodel_studio.policy.actions import adopt, choose, distribution_width
 from rlmodel_studio.policy.architectures.catalog import catalog_network
+from rlmodel_studio.policy.architectures.custom import custom_model
 from rlmodel_studio.policy.architectures.modules import default_module
 from rlmodel_studio.policy.architectures.off_policy import dense_actor_critic, soft_actor_critic
 from rlmodel_studio.policy.architectures.q_network import q_network
@@ -15,6 +16,7 @@ from rlmodel_studio.policy.history import Past
 from rlmodel_studio.policy.observations import ORIGINAL_KEY, RAM_SHAPE, Observed, apply_step, observation_inputs
 from rlmodel_studio.policy.spec import (
     ActorCritic,
+    Custom,
     DenseActorCritic,
     ModelSpec,
     Module,
@@ -45,7 +47,10 @@ def build(spec: ModelSpec, options: TraceOptions) -> tuple[Network, Names]:
         seen = _prepared(tracer, spec, past)
     scope = Scope(spec.framework == "torch", past)
     heads = _architecture(scope, seen, spec)
-    own, final = choose(heads.output, spec.action_space, actions, options.sample)
+    if heads.chosen:
+        own, final = adopt(heads.chosen, spec.action_space, actions)
+    else:
+        own, final = choose(heads.output, spec.action_space, actions, options.sample)
     past.remember(own)
 
     how = "sampled" if options.sample else "deterministic"
@@ -89,7 +94,8 @@ def _network_space(prepared: Observed) -> Space:
 
 
 def _prepared(tracer: Tracer, spec: ModelSpec, past: Past | None = None) -> Observed:
-    seen = observation_inputs(tracer, spec.observation_space, "as the environment gives it")
+    meaning = "as the manifest's caller_must_compute says" if spec.left_to_caller else "as the environment gives it"
+    seen = observation_inputs(tracer, spec.observation_space, meaning)
     for step in spec.steps:
         seen = apply_step(seen, step, past or Past(tracer, spec, fed=False))
     return seen
@@ -109,3 +115,5 @@ def _architecture(scope: Scope, seen: Observed, spec: ModelSpec) -> Heads:
             return dense_actor_critic(scope, seen, architecture, actions)
         case Module() as architecture:
             return default_module(scope, seen, architecture, actions)
+        case Custom() as architecture:
+            return custom_model(scope, seen, architecture)

@@ -1,7 +1,7 @@
 """From a stored policy to a `Policy`: resolve, build, bind."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from rlmodel_studio.checkpoint.model import StoredPolicy
@@ -11,7 +11,15 @@ from rlmodel_studio.policy.binding import Binding, bind
 from rlmodel_studio.policy.build import build
 from rlmodel_studio.policy.naming import short_torch_name
 from rlmodel_studio.policy.policy import Policy, subject
-from rlmodel_studio.policy.refusals import BoundsNeeded, Misfit, NotRecognised, SpacesNeeded, Unsupported
+from rlmodel_studio.policy.refusals import (
+    BoundsNeeded,
+    CodeMissing,
+    CodeNeeded,
+    Misfit,
+    NotRecognised,
+    SpacesNeeded,
+    Unsupported,
+)
 from rlmodel_studio.policy.resolve.facts import Facts
 from rlmodel_studio.policy.resolve.specs import candidate_specs
 from rlmodel_studio.policy.spec import ModelSpec, Module, SoftActorCritic, TraceOptions
@@ -22,7 +30,14 @@ _GIVE_SPACES = (
     "Give --observation-space and --action-space as print(env.observation_space) shows them, "
     "and a Box action as Box(low, high, shape)."
 )
-_STILL_OPENS = "Its config and tensors can still be inspected; docs/support.md lists what can be exported."
+_STILL_OPENS = (
+    "Its config and tensors can still be inspected, and with --python EXE your own Ray builds it "
+    "(docs/custom-models.md)."
+)
+GIVE_CODE = (
+    "Give the file that defines it with --code FILE, which runs that file. If it was written for another Ray than "
+    "the studio's, add --python EXE, the interpreter that has that Ray."
+)
 
 
 def load_policy(
@@ -31,6 +46,7 @@ def load_policy(
     observation_space: Space | None = None,
     action_space: Space | None = None,
     assume: Mapping[str, str] | None = None,
+    builder: Callable[[Facts, str], Policy] | None = None,
 ) -> Policy:
     """The two spaces replace the stored ones. With no tensors, as from a config, the policy has only its layers."""
     name = subject(source, stored.id)
@@ -41,7 +57,9 @@ def load_policy(
         cause = "this checkpoint does not store the environment's spaces, and its environment is not a well-known one"
         raise _spaces_needed(name, cause, stored, observations, actions)
     try:
-        return _first_that_binds(Facts(stored, observations, actions, assume or {}), source)
+        return (builder or _first_that_binds)(Facts(stored, observations, actions, assume or {}), source)
+    except CodeMissing as error:
+        raise CodeNeeded(name, str(error), GIVE_CODE) from None
     except BoundsNeeded:
         cause = f"the bounds of the action space {actions} are not known, and actions are scaled or clipped to them"
         raise _spaces_needed(name, cause, stored, observations, actions) from None

@@ -10,9 +10,17 @@ from rlmodel_studio.policy.agent import Agent
 from rlmodel_studio.policy.binding import Binding
 from rlmodel_studio.policy.build import build
 from rlmodel_studio.policy.refusals import ChoiceNeeded
-from rlmodel_studio.policy.spec import ModelSpec, TraceOptions
+from rlmodel_studio.policy.spec import Custom, ModelSpec, TraceOptions
 from rlmodel_studio.policy.summary import summary_text
 from rlmodel_studio.spaces.model import Space
+
+
+@dataclass(frozen=True)
+class Reference:
+    """An episode with the outputs that the user's own model or RLlib gave, laid out as in an export."""
+
+    source: str  # whose outputs they are, for the verification report
+    episode: dict[str, Array]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -26,6 +34,7 @@ class Policy:
     layers: tuple[Layer, ...]  # the network's, then any critic that is known only by its tensors
     weights: dict[str, Array]  # by role
     bindings: tuple[Binding, ...]
+    reference: Reference | None = None
 
     def __repr__(self) -> str:
         return f"<Policy {self.id!r}: {self.algorithm}, {self.parameters:,} parameters>"
@@ -60,6 +69,8 @@ class Policy:
             raise ChoiceNeeded(self.subject, self.spec.open_choices[0])
         if options.sample and self.spec.actions.kind != "distribution":
             cause = f"{self.algorithm} has no action distribution to sample from; it explores by adding noise"
+            if isinstance(self.spec.architecture, Custom) and self.spec.architecture.family == "actor_critic":
+                cause = "the model chooses its action in its own way, and only the deterministic action is traced"
             raise StudioError(self.subject, cause, "Leave sampling off.")
         return self.network if options == TraceOptions() else build(self.spec, options)[0]
 

@@ -10,6 +10,10 @@ class NotRecognised(StudioError):
     """The network cannot be rebuilt from the files."""
 
 
+class CodeNeeded(NotRecognised):
+    """The network is the user's own, and a checkpoint holds no code."""
+
+
 class SpacesNeeded(StudioError):
     """The checkpoint stores no spaces. The two texts are what is known, or else what the weights imply."""
 
@@ -39,6 +43,10 @@ class ChoiceNeeded(StudioError):
 
 class Unsupported(Exception):
     """Raised while resolving or binding, with the cause; it reaches the user as `NotRecognised`."""
+
+
+class CodeMissing(Unsupported):
+    """It reaches the user as `CodeNeeded`."""
 
 
 class Misfit(Unsupported):

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from rlmodel_studio.checkpoint.model import FilterState, Framework
+from rlmodel_studio.files.arrays import Array
+from rlmodel_studio.network.graph import Fragment
 from rlmodel_studio.network.layers import Filter
 from rlmodel_studio.policy.refusals import Choice
 from rlmodel_studio.spaces.model import Space
@@ -38,6 +40,7 @@ class Normalize:
 @dataclass(frozen=True)
 class StackFrames:
     count: int
+    repeats_first: bool = False  # the first frame stands for those before the start, which are otherwise zeros
 
 
 @dataclass(frozen=True)
@@ -91,6 +94,7 @@ class CatalogModel:
     # Which observations with a matrix or image get a ComplexInputNetwork; each level includes those before it.
     branched: Literal["none", "tuples", "dicts", "matrices"] = "matrices"
     dense_branches: bool = True  # whether it gives parts other than images a network of their own
+    value_reads_logits: bool = False  # a vision network's shared value head sits on its output
     dense_vision_heads: bool = False  # the first torch vision network: no separate value branch, dense heads
 
 
@@ -168,6 +172,7 @@ class Module:
     norm_epsilon: float
     share_encoder: bool
     critics: int  # none in a module that was saved for inference only
+    masked: bool = False  # Ray's example, which reads `observations` and masks the logits by `action_mask`
     underscored: bool = False  # cloning: `_encoder` and `_pi_head`
     dueling: bool = False
     noisy_heads: bool = False
@@ -178,7 +183,29 @@ class Module:
     fusion_activation: str = "linear"
 
 
-Architecture = ActorCritic | QNetwork | SoftActorCritic | DenseActorCritic | Module
+# A model that the user's own code built.
+
+
+@dataclass(frozen=True)
+class Feed:
+    """One input of a custom model: a leaf of the observation, the action, the reward or a state, at some steps."""
+
+    source: Literal["obs", "action", "reward", "state"]
+    index: int
+    shifts: tuple[int, ...]  # 0 is this step, and -1 the one before
+    initial: Array | None = None  # of a state
+
+
+@dataclass(frozen=True)
+class Custom:
+    """Its outputs are `dist_inputs`, `state_<i>`, perhaps `value`, and `action_<i>` if it chooses the action itself."""
+
+    family: Literal["actor_critic", "q", "soft", "direct"]
+    fragment: Fragment | None = None  # None until the user's code has run
+    feeds: tuple[Feed, ...] = ()
+
+
+Architecture = ActorCritic | QNetwork | SoftActorCritic | DenseActorCritic | Module | Custom
 
 
 @dataclass(frozen=True)
@@ -203,6 +230,7 @@ class ModelSpec:
     actions: Actions
     reward_limit: float | Literal["sign"] | None = None  # how a reward is clipped before the model reads it
     assumptions: tuple[str, ...] = ()
+    left_to_caller: tuple[str, ...] = ()  # what ran in training and is not in the network
     choices: tuple[Choice, ...] = ()
 
     @property

@@ -22,7 +22,6 @@ OLD, NEW = "ray2.9-ppo-torch-cartpole-trained", "ray2.61-ppo-torch-continuous-me
     [
         ({"fcnet_activation": "RReLU"}, "fcnet_activation"),
         ({"custom_action_dist": "beta"}, "custom_action_dist"),
-        ({"custom_preprocessor": "crop"}, "custom_preprocessor"),
         ({"fcnet_hiddens": [64]}, "_hidden_layers"),
         ({"fcnet_hiddens": "wide"}, "fcnet_hiddens"),
     ],

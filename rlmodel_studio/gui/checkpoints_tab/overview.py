@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QTextBrowser
 from rlmodel_studio.analysis.model import Model
 from rlmodel_studio.checkpoint.experiments.scan import is_within
 from rlmodel_studio.gui.theme import colors
-from rlmodel_studio.policy.refusals import ChoiceNeeded, SpacesNeeded
+from rlmodel_studio.policy.refusals import ChoiceNeeded, NotRecognised, SpacesNeeded
 
 _LONGEST_TEXT = 400
 _MOST_POLICIES = 20
@@ -19,6 +19,7 @@ _MOST_POLICIES = 20
 
 class Overview(QTextBrowser):
     answer_wanted = Signal()
+    code_wanted = Signal()
 
     def __init__(self) -> None:
         super().__init__()
@@ -28,7 +29,9 @@ class Overview(QTextBrowser):
         self.setWordWrapMode(QTextOption.WrapMode.WrapAtWordBoundaryOrAnywhere)
         self.setOpenLinks(False)
         self.document().setDocumentMargin(14)
-        self.anchorClicked.connect(self.answer_wanted)
+        self.anchorClicked.connect(
+            lambda link: (self.code_wanted if link.path() == "code" else self.answer_wanted).emit()
+        )
 
     def show_model(self, model: Model | None) -> None:
         self._model = model
@@ -69,6 +72,8 @@ def _page(model: Model) -> str:
     else:
         is_question = isinstance(obstacle, SpacesNeeded | ChoiceNeeded)
         step = "<a href='answer'>Answer this…</a>" if is_question else escape(obstacle.next_step)
+        if isinstance(obstacle, NotRecognised) and stored.tensors:
+            step = "<a href='code'>Build it from your file, or in your own Python…</a>"
         state = (
             f"<p style='color: {theme.warning}'>{escape(obstacle.cause[:1].upper() + obstacle.cause[1:])}. {step}</p>"
         )
@@ -80,6 +85,8 @@ def _page(model: Model) -> str:
         "Policies": ", ".join(list(checkpoint.policies)[:_MOST_POLICIES])
         + " …" * (len(checkpoint.policies) > _MOST_POLICIES),
     }
+    if len(checkpoint.policies) == 1:
+        del about["Policies"]
     network: dict[str, object] = {
         "Observations": _space(policy.observation_space if policy else stored.observation_space),
         "Actions": _space(policy.action_space if policy else stored.action_space),
@@ -90,10 +97,10 @@ def _page(model: Model) -> str:
             "; ".join(
                 port.meaning for name, port in policy.network.inputs.items() if name in policy.network.initial_state
             )
-            or "none"
+            or None
         )
     counts = [stats.count for each in stored.filters.values() for stats in each.stats]
-    network["Filter"] = f"mean and deviation of {counts[0]:,} observations" if counts else "none"
+    network["Filter"] = f"mean and deviation of {counts[0]:,} observations" if counts else None
     notes = "".join(f"<li>{escape(note)}</li>" for note in (*checkpoint.notes, *(policy.assumptions if policy else ())))
     path = (
         f"~{checkpoint.path.removeprefix(home)}"

@@ -82,9 +82,7 @@ class ExportDialog(QDialog):
             self._session.answer(self._source, model)
             self._show_models([model])
 
-        self._session.background.run(
-            self._key, "Reading the policy", lambda _: Model.of(asked.checkpoint, asked.stored.id, answers), show
-        )
+        self._session.background.run(self._key, "Reading the policy", lambda _: asked.answered(answers), show)
 
     def _targets(self) -> list[Target]:
         text = self.form.folder.text().strip()
@@ -124,7 +122,7 @@ class ExportDialog(QDialog):
         self.run.advanced.connect(self._advance)
         self.run.ended.connect(self._end)
         self._set_busy(True)
-        self._advance(0, "Waiting for the worker")
+        self._advance(0, "Waiting for the worker, which loads TensorFlow once after launch")
 
     def _advance(self, fraction: float, message: str) -> None:
         self.bar.setValue(int(100 * fraction))

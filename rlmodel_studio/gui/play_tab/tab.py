@@ -14,6 +14,7 @@ from rlmodel_studio.gui.widgets.notices import OrEmpty
 from rlmodel_studio.gui.widgets.saving import ask_path, write_file
 from rlmodel_studio.jobs.messages import Done, Failed, Lane, Outcome, Progress
 from rlmodel_studio.jobs.runner import Job, name_of
+from rlmodel_studio.policy.refusals import CodeNeeded
 from rlmodel_studio.policy.rollout import environment_for
 
 _WATCHING = Lane("play")  # So that an episode never waits behind a batch of evaluations.
@@ -44,6 +45,9 @@ class PlayTab(Page):
         self._stop()
         self.score.hide()
         self.stage.show_empty(*_IDLE)
+        if model and isinstance(model.obstacle, CodeNeeded):
+            self.pages.show_empty("This policy needs your code", "Choose File › Build from your code… to give it.")
+            return
         if model is None or model.obstacle:
             self.pages.show_empty(*(("This policy cannot be run", str(model.obstacle)) if model else NOTHING_OPEN))
             return

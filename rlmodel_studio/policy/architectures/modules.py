@@ -14,14 +14,27 @@ from rlmodel_studio.policy.observations import Observed
 from rlmodel_studio.policy.spec import Module
 from rlmodel_studio.spaces.model import Box, Space
 
+_LOWEST_LOGIT = -3.4e38  # RLlib's FLOAT_MIN
+
 
 def default_module(scope: Scope, seen: Observed, spec: Module, actions: Space) -> Heads:
+    if spec.masked:
+        return _masked(scope, seen, spec, actions)
     x = seen.array("without a FlattenObservations connector, a default module").cast()
     if not isinstance(seen.space, Box) or len(seen.space.shape) not in (1, 3):
         raise ShapeError(f"a default module takes a vector or an image, not {seen.space}")
     # These modules have the same attribute paths in both frameworks.
     scope = replace(scope, by_path=True)
     return _FAMILIES[spec.family](scope, x, spec, actions)
+
+
+def _masked(scope: Scope, seen: Observed, spec: Module, actions: Space) -> Heads:
+    if not {("observations",), ("action_mask",)} <= seen.values.keys():
+        raise ShapeError(f"the action-masking module takes `observations` and `action_mask`, not {seen.space}")
+    heads = default_module(scope, Observed.of(seen.values["observations",]), replace(spec, masked=False), actions)
+    with heads.output.tracer.layer(Label("mask_actions"), "ActionMask"):
+        penalty = seen.values["action_mask",].cast().apply("log").combine("maximum", _LOWEST_LOGIT)
+        return replace(heads, output=heads.output + penalty)
 
 
 def _actor_critic(scope: Scope, x: Tensor, spec: Module, actions: Space) -> Heads:

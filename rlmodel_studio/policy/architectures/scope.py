@@ -12,6 +12,7 @@ from rlmodel_studio.policy.history import Past
 class Heads:
     output: Tensor  # distribution inputs, Q-values, or the action itself
     value: Tensor | None = None
+    chosen: tuple[Tensor, ...] = ()  # each leaf of the action, where a custom model chooses it in its own way
 
 
 @dataclass

@@ -37,6 +37,8 @@ def vision_network(scope: Scope, x: Tensor, model: CatalogModel, outputs: int | 
         raise ShapeError(f"conv_filters leave a {y.shape[1]}×{y.shape[2]} image, where RLlib needs 1×1")
     end = _torch_end if scope.torch else _keras_end
     output, features, shared = end(scope, y, model, outputs, ends_early, actor)
+    if model.value_reads_logits:
+        features, shared = output, len(actor)
 
     if model.share_value or model.dense_vision_heads:
         if not value_head:

@@ -10,7 +10,7 @@ from rlmodel_studio.policy.refusals import Choice
 from rlmodel_studio.spaces.model import Space
 
 NEWEST_KNOWN = (2, 61)
-CHOICE_KEYS = ("actions", "activation", "agent", "connectors", "dict-order", "filter", "history", "lstm-gate")
+CHOICE_KEYS = ("actions", "activation", "agent", "branch", "connectors", "dict-order", "filter", "history", "lstm-gate")
 
 
 class Facts:
@@ -18,6 +18,7 @@ class Facts:
         self.stored, self.observations, self.actions, self._chosen = stored, observations, actions, chosen
         self.config, self.assumptions = stored.config, list(stored.assumptions)
         self.choices: dict[str, Choice] = {}
+        self.left_to_caller: list[str] = []
         for key in chosen.keys() - set(CHOICE_KEYS):
             raise StudioError(f"--assume {key}", "there is no such choice", f"Use one of: {', '.join(CHOICE_KEYS)}.")
         numbers = re.match(r"(\d{1,4})\.(\d{1,4})(?:\.(\d{1,4}))?", stored.release or "")

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from rlmodel_studio.checkpoint.identify import algorithm_from_names
-from rlmodel_studio.policy.refusals import Unsupported
+from rlmodel_studio.policy.refusals import CodeMissing, Unsupported
 from rlmodel_studio.policy.resolve import values
 from rlmodel_studio.policy.resolve.facts import Facts
 from rlmodel_studio.policy.spec import Module
@@ -18,18 +18,26 @@ _FAMILIES: dict[str, Literal["actor_critic", "q", "soft", "cloning"]] = {
     "BC": "cloning",
 }
 _BUILT_IN = re.compile(r"ray\.rllib\.algorithms\.")
+_MASKING_EXAMPLE = "ray.rllib.examples.rl_modules.classes.action_masking_rlm.ActionMaskingTorchRLModule"
 
 
 def new_architectures(facts: Facts) -> Iterator[Module]:
     """What the config says, then what else it may have meant. Strict binding lets only the true one through."""
     stored = facts.stored
+    is_sampled = stored.observation_connectors is None  # by a Policy, whose name may be the only one saved
     for name, what in ((stored.class_name, "module"), (stored.catalog_name, "catalog")):
-        if name and not _BUILT_IN.match(name) and not name.endswith("Policy"):
-            raise Unsupported(f"it uses the custom {what} {name!r}, whose code is not in the checkpoint")
-    algorithm = algorithm_from_names([stored.class_name]) or stored.algorithm
+        if (
+            name
+            and not _BUILT_IN.match(name)
+            and not (is_sampled and name.endswith("Policy"))
+            and name != _MASKING_EXAMPLE
+        ):
+            raise CodeMissing(f"it uses the custom {what} {name!r}, whose code is not in the checkpoint")
+    is_masked = stored.class_name == _MASKING_EXAMPLE
+    algorithm = "PPO" if is_masked else algorithm_from_names([stored.class_name]) or stored.algorithm
     if algorithm not in _FAMILIES:
         raise Unsupported(f"the algorithm {algorithm} is not implemented on the new API stack")
-    module = _module(facts, _FAMILIES[algorithm], algorithm)
+    module = replace(_module(facts, _FAMILIES[algorithm], algorithm), masked=is_masked)
     yield module
     if module.family == "actor_critic":
         yield replace(module, share_encoder=not module.share_encoder)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from rlmodel_studio.policy.refusals import Unsupported
+from rlmodel_studio.policy.refusals import CodeMissing, Unsupported
 from rlmodel_studio.policy.resolve import values
 from rlmodel_studio.policy.resolve.facts import Facts, setting
 from rlmodel_studio.policy.spec import (
@@ -25,7 +25,6 @@ _SOFT_DEFAULTS = {"fcnet_hiddens": [256, 256], "fcnet_activation": "relu", "post
 _CODE = {
     "custom_model": "model",
     "custom_action_dist": "action distribution",
-    "custom_preprocessor": "preprocessor",
 }
 
 
@@ -58,7 +57,7 @@ def old_architectures(facts: Facts) -> Iterator[Architecture]:
 def catalog_model(facts: Facts, config: dict[str, Any]) -> CatalogModel:
     for key, what in _CODE.items():
         if config.get(key):
-            raise Unsupported(f"it uses the custom {what} {config[key]!r} ({key}), whose code is not in the checkpoint")
+            raise CodeMissing(f"it uses the custom {what} {config[key]!r} ({key}), whose code is not in the checkpoint")
     if config.get("_use_default_native_models") is True:
         raise Unsupported("the option _use_default_native_models is not implemented")
 
@@ -87,6 +86,7 @@ def catalog_model(facts: Facts, config: dict[str, Any]) -> CatalogModel:
         if facts.before(1, 10)
         else "matrices",
         dense_branches=not facts.before(1, 10),
+        value_reads_logits=facts.stored.framework != "torch" and not facts.before(1, 3) and facts.before(1, 7),
         dense_vision_heads=facts.stored.framework == "torch" and facts.before(0, 8, 7),
     )
 
@@ -101,6 +101,8 @@ def _memory(facts: Facts, config: dict[str, Any]) -> tuple[Lstm | Attention | No
         return Lstm(size("lstm_cell_size", 256), _gate(facts)), History(action, reward, not facts.before(1, 1))
     if not config.get("use_attention"):
         return None, History()
+    if facts.before(1, 3):
+        raise Unsupported("the first attention wrapper, of Ray 1.2, is not implemented")
     history = History(size("attention_use_n_prev_actions", 0, 0), size("attention_use_n_prev_rewards", 0, 0))
     if history.actions and isinstance(facts.actions, MultiDiscrete) and not config.get("_disable_action_flattening"):
         raise Unsupported("RLlib garbles attention_use_n_prev_actions for a MultiDiscrete action, which is not copied")

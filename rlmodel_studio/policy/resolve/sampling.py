@@ -18,6 +18,7 @@ Finish = tuple[Literal["clip", "unsquash"], ...]
 _ATARI_SCREEN = (210, 160, 3)
 _REWARD_CLIPPER = "ClipRewardAgentConnector"
 _PREPROCESSOR = "ObsPreprocessorConnector"
+_KNOWN = (known.FILTER, known.FLATTEN, known.FRAMES, known.HISTORY)
 # What these do is set by config keys, which are read instead.
 _SAMPLER_CONNECTORS = {
     *(_PREPROCESSOR, _REWARD_CLIPPER, "StateBufferConnector", "ViewRequirementAgentConnector"),
@@ -28,9 +29,22 @@ _SAMPLER_CONNECTORS = {
 
 def observation_steps(facts: Facts) -> tuple[Space, tuple[ObservationStep, ...]]:
     """The space that the policy takes, and the steps from there to the network."""
+    if facts.stored.observation_connectors is None and (name := facts.stored.model_config.get("custom_preprocessor")):
+        return _after_preprocessor(facts, str(name))
     if facts.stored.observation_connectors is None:
         return _unprocessed_space(facts), _sampler_steps(facts)
     return _connector_steps(facts, facts.stored.observation_connectors)
+
+
+def _after_preprocessor(facts: Facts, name: str) -> tuple[Space, tuple[ObservationStep, ...]]:
+    """The filter came after it. Where no space was stored, the user gives the one that comes out."""
+    stored = facts.stored
+    _without_code(facts, f"the custom_preprocessor {name}")
+    space = stored.model_space if stored.model_space and facts.observations == stored.observation_space else None
+    space = space or facts.observations
+    is_filtered = stored.filter or "MeanStdFilter" in str(facts.setting("observation_filter", ""))
+    steps = tuple(_normalize(facts, stored.filter) if is_filtered else ())
+    return Box.unbounded(space.shape) if isinstance(space, Box) else space, steps
 
 
 def _unprocessed_space(facts: Facts) -> Space:
@@ -46,7 +60,7 @@ def _unprocessed_space(facts: Facts) -> Space:
 def _sampler_steps(facts: Facts) -> tuple[ObservationStep, ...]:
     stored, steps = facts.stored, list[ObservationStep]()
     if custom := [name for name in stored.sampler_connectors if name not in _SAMPLER_CONNECTORS]:
-        _without_code(facts, f"the connector {custom[0]}")
+        _without_code(facts, f"the connector {custom[0]}", f"do the work of {', '.join(custom)} yourself")
     multiagent = facts.config.get("multiagent")
     if facts.config.get("observation_fn") or (isinstance(multiagent, dict) and multiagent.get("observation_fn")):
         _without_code(facts, "an observation_fn")
@@ -82,7 +96,7 @@ def _sampler_steps(facts: Facts) -> tuple[ObservationStep, ...]:
         tensor for name, tensor in stored.tensors.items() if re.search(r"/conv1/kernel$|^_convs\.0\..*weight$", name)
     ]
     if kernels and kernels[0].ndim == 4 and isinstance(facts.observations, Box) and len(facts.observations.shape) == 2:
-        steps.append(StackFrames(kernels[0].shape[1 if stored.framework == "torch" else 2]))
+        steps.append(StackFrames(kernels[0].shape[1 if stored.framework == "torch" else 2], repeats_first=True))
     return tuple(steps)
 
 
@@ -110,9 +124,11 @@ def _writes_sorted(facts: Facts) -> bool:
     return facts.choose("dict-order", cause, options, required=False) == "sorted"
 
 
-def _without_code(facts: Facts, what: str) -> None:
+def _without_code(facts: Facts, what: str, work: str = "") -> None:
+    work = work or f"apply {what} yourself, before giving the observation"
     cause = f"it ran behind {what}, which is not known and whose code is not run"
-    facts.choose("connectors", cause, {"skip": "leave that out, and do its work yourself"})
+    facts.choose("connectors", cause, {"skip": f"export the rest, and {work}"})
+    facts.left_to_caller.append(f"{work[0].upper()}{work[1:]}.")
 
 
 def _normalize(facts: Facts, state: FilterState | None) -> list[ObservationStep]:
@@ -131,20 +147,13 @@ def _connector_steps(facts: Facts, pipeline: Sequence[Connector]) -> tuple[Space
     stored, steps = facts.stored, list[ObservationStep]()
     if not facts.config:
         facts.note("A module saved on its own has no connectors: it takes observations as its EnvRunner prepared them.")
-    if unknown := [
-        c.name for c in pipeline if c.name not in (known.FILTER, known.FLATTEN, known.FRAMES, known.HISTORY)
-    ]:
-        cause = f"it ran behind the connector {unknown[0]}, which is not known and whose code is not run"
-        facts.choose(
-            "connectors", cause, {"skip": "leave out every connector, and give observations as the module takes them"}
-        )
-        return stored.model_space or facts.observations, ()
-    agent = _agent(facts)
-    space = (
-        stored.agents[agent]
-        if agent is not None and facts.observations == stored.observation_space
-        else facts.observations
-    )
+    if any(connector.name not in _KNOWN for connector in pipeline):
+        space, pipeline = _after_unknown(facts, pipeline)
+        agent = _agent(facts) if pipeline else None
+    else:
+        agent = _agent(facts)
+        is_stored = agent is not None and facts.observations == stored.observation_space
+        space = stored.agents[agent] if agent is not None and is_stored else facts.observations
     for position, connector in enumerate(pipeline):
         options = connector.options
         if connector.name == known.FILTER:
@@ -161,6 +170,21 @@ def _connector_steps(facts: Facts, pipeline: Sequence[Connector]) -> tuple[Space
         else:
             steps.append(_history(facts, connector, space))
     return space, tuple(steps)
+
+
+def _after_unknown(facts: Facts, pipeline: Sequence[Connector]) -> tuple[Space, Sequence[Connector]]:
+    """The pipeline's end, as far back as the space that goes in follows from the module's own; and that space."""
+    space, start = facts.stored.model_space or facts.observations, len(pipeline)
+    while pipeline[start - 1].name in (known.FILTER, known.FRAMES) and isinstance(space, Box):
+        count = pipeline[start - 1].options.get("num_frames") if pipeline[start - 1].name == known.FRAMES else 1
+        if not count:
+            break
+        shape = (*space.shape[:-1], space.shape[-1] // values.size(count, "num_frames")) if space.shape else ()
+        space, start = Box.unbounded(shape, space.dtype), start - 1
+    first = next(connector.name for connector in pipeline if connector.name not in _KNOWN)
+    names = ", then ".join(connector.name for connector in pipeline[:start])
+    _without_code(facts, f"the connector {first}", f"apply {names} to each observation yourself, which gives {space}")
+    return space, pipeline[start:]
 
 
 def _agent(facts: Facts) -> str | None:
@@ -219,7 +243,7 @@ def finishing(facts: Facts, normalizes_by_default: bool) -> Finish:
     """What is done to a Box action on its way to the environment."""
     stored = facts.stored
     if unknown := [connector.name for connector in stored.action_connectors if connector.name != known.UNSQUASH]:
-        _without_code(facts, f"the connector {unknown[0]}")
+        _without_code(facts, f"the connector {unknown[0]}", f"apply {', '.join(unknown)} to the action yourself")
     boxes = [leaf for _, leaf in leaves(facts.actions) if isinstance(leaf, Box)]
     if not boxes:
         return ()

@@ -1,7 +1,7 @@
 """Puts the resolved parts together."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rlmodel_studio.checkpoint.identify import algorithm_from_names
 from rlmodel_studio.policy.refusals import Unsupported
@@ -12,6 +12,7 @@ from rlmodel_studio.policy.resolve.sampling import finishing, observation_steps,
 from rlmodel_studio.policy.spec import (
     Actions,
     Architecture,
+    Custom,
     DenseActorCritic,
     ModelSpec,
     Module,
@@ -27,8 +28,12 @@ _OWN_ACTION_CHOICE = ("SlateEpsilonGreedy", "SlateSoftQ", "ThompsonSampling", "U
 
 def candidate_specs(facts: Facts) -> Iterator[ModelSpec]:
     """The spec that the config describes, then any other that only the weights can rule in or out."""
+    return specs_around(facts, list((new_architectures if facts.stored.stack == "new" else old_architectures)(facts)))
+
+
+def specs_around(facts: Facts, architectures: Sequence[Architecture]) -> Iterator[ModelSpec]:
+    """Each architecture, with what lay between it and the environment."""
     stored = facts.stored
-    architectures = list((new_architectures if stored.stack == "new" else old_architectures)(facts))
     space, steps = observation_steps(facts)
     for part in (space, facts.actions):
         for _, leaf in walk_space(part):
@@ -46,22 +51,24 @@ def candidate_specs(facts: Facts) -> Iterator[ModelSpec]:
             actions=actions,
             reward_limit=reward_limit(facts),
             assumptions=tuple(facts.assumptions),
+            left_to_caller=tuple(facts.left_to_caller),
             choices=tuple(facts.choices.values()),
         )
 
 
 def _actions(facts: Facts, architecture: Architecture) -> Actions:
-    family = architecture.family if isinstance(architecture, Module) else None
+    family = architecture.family if isinstance(architecture, Module | Custom) else None
     if isinstance(architecture, QNetwork) or family == "q":
         if not isinstance(facts.actions, Discrete):
             raise Unsupported(f"DQN needs a Discrete action space, not {facts.actions}")
         return Actions("greedy")
-    is_dense = isinstance(architecture, DenseActorCritic)
+    is_dense = isinstance(architecture, DenseActorCritic) or family == "direct"
     is_soft = isinstance(architecture, SoftActorCritic) or (
         isinstance(architecture, DenseActorCritic) and architecture.soft
     )
+    is_soft |= family == "soft" and facts.stored.stack == "old"
     finish = finishing(facts, normalizes_by_default=is_soft)
-    if family == "soft":  # its deterministic action is the bare mean, though its samples are squashed
+    if family == "soft" and not is_soft:  # its deterministic action is the bare mean, though its samples are squashed
         return Actions(squash_sample=True, log_std_range=(-5, 2), finish=finish)
     if is_soft and isinstance(facts.actions, Box) and facts.setting("normalize_actions", True):
         if facts.setting("_use_beta_distribution", False):

@@ -25,7 +25,7 @@ _WIDER_64 = [(32, 4, 2), (64, 4, 2), (128, 4, 2), (256, 4, 2)]
 
 def size(value: Any, key: str, least: int = 1) -> int:
     if not isinstance(value, int | float) or not least <= value <= MAX_SIZE or value != int(value):
-        raise Unsupported(f"{key} has the value {str(value)[:60]}, which is not a size")
+        raise Unsupported(f"{key} has the value {value!r:.60}, which is not a size")
     return int(value)
 
 
@@ -37,7 +37,7 @@ def sizes(values: Any, key: str) -> Sizes:
 
 def number(value: Any, key: str) -> float:
     if not isinstance(value, int | float):
-        raise Unsupported(f"{key} has the value {str(value)[:60]}, which is not a number")
+        raise Unsupported(f"{key} has the value {value!r:.60}, which is not a number")
     return float(value)
 
 

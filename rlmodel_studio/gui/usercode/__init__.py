@@ -1,0 +1,1 @@
+"""The prompt that asks before the user's code runs, and the job that builds the model."""

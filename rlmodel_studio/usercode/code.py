@@ -1,0 +1,88 @@
+"""What the user has agreed to run, and the interpreters that they chose."""
+
+import contextlib
+import json
+import os
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from rlmodel_studio.errors import StudioError
+
+AnyPath = str | os.PathLike[str]
+FORMAT_VERSION = 1
+LARGEST_FILE = 10 * 2**20
+
+
+@dataclass(frozen=True)
+class UserCode:
+    """Only a flag, an argument or the prompt makes one. It holds the file's content, and that is what runs."""
+
+    path: str | None
+    source: bytes
+    python: str | None  # None for the studio's own
+
+    @classmethod
+    def of(cls, file: AnyPath | None, python: AnyPath | None) -> "UserCode":
+        path = None if file is None else Path(file).expanduser().absolute()
+        return cls(path and str(path), _source(path) if path else b"", None if python is None else _interpreter(python))
+
+    @property
+    def name(self) -> str:
+        return Path(self.path).name if self.path else "RLlib"
+
+
+def _source(path: Path) -> bytes:
+    next_step = "Give the Python file that defines the model."
+    try:
+        if not path.is_file():
+            raise StudioError(path, "this is not a file" if path.exists() else "there is no such file", next_step)
+        with path.open("rb") as file:
+            source = file.read(LARGEST_FILE + 1)
+    except OSError as error:
+        raise StudioError(path, f"it cannot be read ({error.strerror})", next_step) from error
+    if path.suffix == ".ipynb":
+        raise StudioError(path, "a notebook cannot be run", "Copy the model's cells into a .py file.")
+    if len(source) > LARGEST_FILE or b"\0" in source:
+        raise StudioError(path, f"it is not Python source of at most {LARGEST_FILE >> 20} MiB, in UTF-8", next_step)
+    return source
+
+
+def _interpreter(given: AnyPath) -> str:
+    """Links are not followed: a virtual environment's `python` is one, to an interpreter without its packages."""
+    path = os.path.expanduser(given)
+    inside = [os.path.join(path, name) for name in ("bin/python", "Scripts/python.exe", "python.exe")]
+    if found := next(filter(None, map(shutil.which, [*inside, path])), None):
+        return os.path.abspath(found)
+    next_step = "Give the interpreter that has your Ray, such as .venv/bin/python, or its environment's folder."
+    raise StudioError(given, "this is not a program that can be run", next_step)
+
+
+def remembered_python(folder: AnyPath) -> str | None:
+    python = _remembered().get(os.path.abspath(folder))
+    return python if isinstance(python, str) and os.path.exists(python) else None
+
+
+def remember_python(folder: AnyPath, python: str | None) -> None:
+    """In the user's settings and never in that folder, where a download could bring its own."""
+    known = _remembered() | {os.path.abspath(folder): python}
+    file = _settings_file()
+    with contextlib.suppress(OSError):  # the model has been built all the same
+        file.parent.mkdir(parents=True, exist_ok=True)
+        draft = file.with_name(f"{file.name}.{os.getpid()}")
+        draft.write_text(json.dumps({"format_version": FORMAT_VERSION, "pythons": known}, indent=2), "utf-8")
+        draft.replace(file)
+
+
+def _remembered() -> dict[str, object]:
+    try:
+        data = json.loads(_settings_file().read_bytes())
+        return dict(data["pythons"]) if data["format_version"] == FORMAT_VERSION else {}
+    except (OSError, ValueError, LookupError, TypeError):
+        return {}
+
+
+def _settings_file() -> Path:
+    home = os.environ.get("APPDATA" if sys.platform == "win32" else "XDG_CONFIG_HOME") or Path.home() / ".config"
+    return Path(home, "rlmodel-studio", "pythons.json")

@@ -1,0 +1,87 @@
+"""Keeps the user's code from outliving its job, exhausting the machine, starting Ray or starting to train."""
+
+from __future__ import annotations
+
+import contextlib
+import faulthandler
+import importlib
+import os
+import signal
+import sys
+import threading
+from typing import Any, Iterator
+
+_RAY_HOMES = ("ray", "ray.worker", "ray._private.worker")
+_TRAINING = (
+    ("ray.tune", "run"),
+    ("ray.tune", "run_experiments"),
+    ("ray.tune", "Tuner.__init__"),
+    ("ray.tune", "Trainable.__init__"),
+    ("ray.rllib.agents.trainer", "Trainer.__init__"),
+    ("ray.rllib.algorithms.algorithm", "Algorithm.__init__"),
+)
+
+
+class TrainingStarts(BaseException):
+    """Ends a training script at the point where it would train. It must pass the script's `except Exception`."""
+
+
+def end_with_parent() -> None:
+    """The parent holds standard input open. A process watches it, since a thread cannot run beside stuck C code."""
+    held = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+
+    def watch() -> None:
+        os.read(held, 1)
+        if hasattr(os, "killpg"):
+            os.killpg(0, signal.SIGKILL)
+        os._exit(1)
+
+    if not hasattr(os, "fork"):
+        threading.Thread(target=watch, daemon=True).start()
+    elif not os.fork():
+        watch()
+
+
+def limit(seconds: float, memory_bytes: int) -> None:
+    faulthandler.enable()
+    faulthandler.dump_traceback_later(seconds, exit=True)
+    if sys.platform == "linux":
+        import resource
+
+        with contextlib.suppress(ValueError):  # a lower limit is in force
+            resource.setrlimit(resource.RLIMIT_DATA, (memory_bytes, memory_bytes))
+
+
+def keep_ray_off() -> None:
+    """A default Ray listens on the network and queries cloud metadata addresses, and a model needs none."""
+    import ray
+
+    def refuse(*args: Any, **kwargs: Any) -> None:
+        raise RuntimeError("RLModel Studio builds the model without a Ray cluster")
+
+    for name in _RAY_HOMES:
+        module = sys.modules.get(name)
+        if module and "init" in vars(module):
+            vars(module)["init"] = lambda *args, **kwargs: None
+    # Every other way to start Ray, such as cluster_utils.Cluster, makes a Node.
+    node = importlib.import_module("ray._private.node" if "ray._private.worker" in sys.modules else "ray.node")
+    node.Node.__init__ = refuse
+    for name in ("ray.services", "ray._private.services", "ray.util"):
+        if name in sys.modules:  # it would ask the route to a public address
+            vars(sys.modules[name])["get_node_ip_address"] = lambda *args, **kwargs: "127.0.0.1"
+    ray.shutdown = lambda *args, **kwargs: None
+
+
+@contextlib.contextmanager
+def until_training() -> Iterator[None]:
+    def stop(*args: Any, **kwargs: Any) -> None:
+        raise TrainingStarts
+
+    for module, path in _TRAINING:
+        owner_name, _, name = path.rpartition(".")
+        owner = getattr(sys.modules.get(module), owner_name, None) if owner_name else sys.modules.get(module)
+        if owner is not None:
+            setattr(owner, name, stop)
+    with contextlib.suppress(TrainingStarts):
+        yield

@@ -1,0 +1,79 @@
+"""Runs the user's file, and finds classes in it. A name from a checkpoint never causes an import outside RLlib."""
+
+from __future__ import annotations
+
+import importlib
+import linecache
+import os
+import re
+import sys
+import types
+from importlib.util import decode_source
+from typing import Any
+
+from .guards import until_training
+from .messages import Refusal
+
+_RLLIBS_OWN = re.compile(r"ray\.rllib\.(algorithms|core|models|examples\.(\w+\.)*(classes|models))\.[\w.]+$")
+_FRAMEWORKS = ("torch.nn.", "tensorflow.", "keras.")
+
+
+class UserFile:
+    def __init__(self, path: str | None, source: bytes) -> None:
+        """It runs `source`, which the user agreed to, whatever the file holds by now."""
+        self.names: dict[str, Any] = {}
+        if path is None:
+            return
+        folder, name = os.path.dirname(path), os.path.splitext(os.path.basename(path))[0]
+        os.chdir(folder)
+        package, root = "", folder
+        while os.path.isfile(os.path.join(root, "__init__.py")) and os.path.dirname(root) != root:
+            root, part = os.path.split(root)
+            package = part + ("." + package if package else "")
+        sys.path[:0], sys.argv[:] = [folder, root], [path]
+        name = package + "." + name if package else name
+        module = types.ModuleType("_user_" + name if name in sys.modules or name == "__main__" else name)
+        module.__file__, module.__package__ = path, package
+        sys.modules[module.__name__] = module
+        code = compile(source, path, "exec", dont_inherit=True)
+        linecache.cache[path] = (len(source), None, decode_source(source).splitlines(True), path)
+        known = set(sys.modules)
+        with until_training():
+            exec(code, vars(module))
+        # A class may come from a module that the file imports, and the file's own names win.
+        for imported in (sys.modules[key] for key in sorted(set(sys.modules) - known)):
+            if str(getattr(imported, "__dict__", {}).get("__file__")).startswith(root + os.sep):
+                self.names.update(vars(imported))
+        self.names.update(vars(module))
+
+    def find(self, name: str, base: type, what: str, registered: Any = None) -> Any:
+        """The class that the checkpoint calls `name`; or else the file's only one of this kind."""
+        if registered is not None:
+            return registered
+        short = name.strip("<>'").rpartition(".")[2]
+        found = self.names.get(short)
+        if found is None and _RLLIBS_OWN.match(name):
+            try:
+                found = getattr(importlib.import_module(name.rpartition(".")[0]), short, None)
+            except ImportError:
+                raise Refusal(f"this Ray has no {name}", "Give --python, with the Ray that wrote it.") from None
+        if isinstance(found, type) and issubclass(found, base):
+            return found
+        kinds = {x for x in self.names.values() if isinstance(x, type) and issubclass(x, base)}
+        own = {kind for kind in kinds if not kind.__module__.startswith("ray.")}
+        own -= {parent for kind in own for parent in kind.__mro__[1:]}
+        # A name with a module is a class's own. Any other was registered, often under `if __name__ == "__main__"`.
+        if len(own) == 1 and "." not in name:
+            return own.pop()
+        defined = ", ".join(sorted(kind.__name__ for kind in own)) or "none"
+        if not self.names:
+            raise Refusal(f"it needs the {what} {name!r}", "Give the file that defines it with --code.")
+        raise Refusal(
+            f"the file neither defines nor registers the {what} {name!r} (it has: {defined})",
+            'Give the file that does, and register it outside `if __name__ == "__main__"`.',
+        )
+
+    def value(self, text: str) -> Any:
+        """A class or function in a config, from its dotted name, or else None."""
+        home, _, short = text.rpartition(".")
+        return getattr(sys.modules.get(home), short, None) if text.startswith(_FRAMEWORKS) else self.names.get(short)
