@@ -18,6 +18,11 @@ DISCRETE, CONTINUOUS = gym.spaces.Discrete(3), gym.spaces.Box(-2, 2, (2,))
 OLD = ".api_stack(enable_rl_module_and_learner=False, enable_env_runner_and_connector_v2=False)"
 
 
+@pytest.fixture(autouse=True)
+def no_ray(monkeypatch):
+    monkeypatch.setattr("ray.init", lambda *args, **kwargs: pytest.fail("RLlib tried to start Ray"))
+
+
 def config_of(source, algorithm="PPO"):
     """Runs a script of our own, up to where it would start training."""
     from ray.tune.registry import get_trainable_cls

@@ -29,6 +29,7 @@ class FindingsPane(QWidget):
         self._go_to, self._apply = go_to, apply
         self._silencers: dict[Finding, list[Edit]] = {}
         self.table = Table("Findings", ["Severity", "Line", "Key"], wide_column=2)
+        self.table.header().setSectionResizeMode(2, QHeaderView.ResizeMode.Stretch)
         self.status, self.detail = label(tone="muted", wrap=True), QPlainTextEdit(readOnly=True)
         self.detail.setAccessibleName("The chosen finding")
         self.fix_button = button("Apply fix", self.fix, primary=True)
@@ -138,6 +139,7 @@ class NetworkPane(QWidget):
         self.total, self.notes = label(scale=1.1), label(tone="muted", wrap=True)
         self.table = Table("Layers", ["Layer", "Type", "Output shape", "Parameters"], wide_column=0)
         self.table.setSortingEnabled(False)
+        self.table.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
         self.content = OrEmpty(self.table, "No network yet", "It appears once the text holds a config.")
         self.fields = (
             line_edit("Environment", "the config's own"),
