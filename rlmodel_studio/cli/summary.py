@@ -78,13 +78,9 @@ def _layers(checkpoint: api.OpenCheckpoint, name: str, args: argparse.Namespace)
         return options.chosen_policy(checkpoint, name, args).layers
     except (NotRecognised, SpacesNeeded) as error:
         others_have_weights = args.policy is None and any(stored.tensors for stored in checkpoint.policies.values())
-        if (
-            args.observation_space
-            or args.action_space
-            or args.code
-            or args.python
-            or not (checkpoint.stored(name).tensors or others_have_weights)
-        ):
+        tensors = checkpoint.stored(name).tensors
+        was_asked_for = args.observation_space or args.action_space or (tensors and (args.code or args.python))
+        if was_asked_for or not (tensors or others_have_weights):
             raise
         say(f"Note: the layers are listed from the names of the tensors. {error}", sys.stderr)
-        return layers_from_names(checkpoint.stored(name).tensors)
+        return layers_from_names(tensors)

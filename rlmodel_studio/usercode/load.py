@@ -64,6 +64,9 @@ def custom_policy(
         pass
     if built_in and not (code.python and stored.tensors):
         return built_in
+    if built_in and any(choice.taken == "sampler" for choice in built_in.spec.choices):
+        cause = "--python feeds past actions and rewards as RLlib's loss did, and its sampler gave them a step later"
+        raise StudioError(built_in.subject, cause, "Add --assume history=loss, or leave --python out.")
     return load(partial(_built, code, built_in, progress))
 
 
@@ -99,6 +102,10 @@ def _built(code: UserCode, built_in: Policy | None, progress: Progress, facts: F
     origin = origin if code.path and not built_in else f"your own RLlib (Ray {answer['ray']})"
     if stored.tensors and facts.release_known and answer["ray"] != stored.release:
         facts.note(f"Ray {stored.release} wrote the checkpoint, and Ray {answer['ray']} built the model.")
+    if stored.sampler_connectors and any(
+        f["source"] in ("action", "reward") and len(f["shifts"]) > 1 for f in answer["feeds"]
+    ):
+        facts.note("Past actions and rewards are fed as in RLlib's loss; its sampler gave them a step later.")
     episodes = list(_episodes(request, answer, spec))
     fault = None
     for policy in _candidates(built_in, facts, source, spec, answer, code):
@@ -119,7 +126,10 @@ def _candidates(
 ) -> Iterator[Policy]:
     """Our own reading; then the traced model under our action layers, which can sample; then under its own."""
     if built_in:
-        yield replace(built_in, spec=replace(built_in.spec, assumptions=_both(built_in.assumptions, facts.assumptions)))
+        yield replace(
+            built_in,
+            spec=replace(built_in.spec, assumptions=tuple(dict.fromkeys([*built_in.assumptions, *facts.assumptions]))),
+        )
     if answer["graph"] is None:
         raise raised(code, subject(source, facts.stored.id), "tracing the model", answer["trace_failure"])
     if reads := answer["graph"]["reads"]:
@@ -129,10 +139,6 @@ def _candidates(
         with contextlib.suppress(ValueError):  # the outputs are not those of a distribution that we know
             yield _traced(facts, source, spec, answer, with_actions=False)
     yield _traced(facts, source, spec, answer, with_actions=True)
-
-
-def _both(first: Any, second: Any) -> tuple[str, ...]:
-    return tuple(dict.fromkeys([*first, *second]))
 
 
 def _traced(facts: Facts, source: str, spec: ModelSpec, answer: dict[str, Any], with_actions: bool) -> Policy:
@@ -153,7 +159,7 @@ def _traced(facts: Facts, source: str, spec: ModelSpec, answer: dict[str, Any], 
         spec,
         architecture=replace(spec.architecture, fragment=fragment, feeds=feeds),
         actions=spec.actions if is_plain else replace(spec.actions, kind="direct"),
-        assumptions=tuple(note for note in facts.assumptions if not note.startswith("The policy class")),
+        assumptions=tuple(facts.assumptions),
         choices=tuple(facts.choices.values()),
     )
     network, _ = build(spec, TraceOptions())
@@ -197,7 +203,7 @@ def _episodes(request: dict[str, Any], answer: dict[str, Any], spec: ModelSpec) 
 
 
 def _held_to(policy: Policy, episodes: list[Episode], origin: str) -> Policy:
-    """Raises Mismatch unless our run gives every episode. With an operator that it lacks, the export is what is held."""
+    """Raises Mismatch unless our run gives every episode. With a foreign operator, only the export is held."""
     network = policy.network
     ports = network.inputs | network.outputs
     episodes = [{name: x.astype(ports[name].dtype) for name, x in each.items() if name in ports} for each in episodes]

@@ -79,7 +79,8 @@ def _shaping(config: dict[str, Any]) -> dict[str, Any]:
 
 def _described(value: Any) -> Any:
     if isinstance(value, dict):
-        return {str(key): _described(item) for key, item in value.items()}
+        # Keys with this mark are the worker's own.
+        return {str(key): _described(item) for key, item in value.items() if not str(key).startswith("$")}
     if isinstance(value, list | tuple):
         return [_described(item) for item in value]
     if isinstance(value, Opaque):

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from rlmodel_studio.network.graph import Label
 from rlmodel_studio.network.layers import append_vector, conv2d, dense, flatten, join, layer_norm, lstm, noisy_dense
-from rlmodel_studio.network.tracing import ShapeError, Tensor, concat
+from rlmodel_studio.network.tracing import FLOAT, ShapeError, Tensor, concat
 from rlmodel_studio.policy.actions import distribution_width
 from rlmodel_studio.policy.architectures.q_network import q_values
 from rlmodel_studio.policy.architectures.scope import Heads, Scope
@@ -15,6 +17,7 @@ from rlmodel_studio.policy.spec import Module
 from rlmodel_studio.spaces.model import Box, Space
 
 _LOWEST_LOGIT = -3.4e38  # RLlib's FLOAT_MIN
+_TINY = 1e-37
 
 
 def default_module(scope: Scope, seen: Observed, spec: Module, actions: Space) -> Heads:
@@ -33,7 +36,10 @@ def _masked(scope: Scope, seen: Observed, spec: Module, actions: Space) -> Heads
         raise ShapeError(f"the action-masking module takes `observations` and `action_mask`, not {seen.space}")
     heads = default_module(scope, Observed.of(seen.values["observations",]), replace(spec, masked=False), actions)
     with heads.output.tracer.layer(Label("mask_actions"), "ActionMask"):
-        penalty = seen.values["action_mask",].cast().apply("log").combine("maximum", _LOWEST_LOGIT)
+        mask, tracer = seen.values["action_mask",].cast(), heads.output.tracer
+        # The logarithm of 0 would make NumPy warn at every step.
+        allowed = mask.combine("maximum", _TINY).apply("log")
+        penalty = mask.apply("where", allowed, tracer.constant(np.array(_LOWEST_LOGIT, FLOAT)))
         return replace(heads, output=heads.output + penalty)
 
 

@@ -1,4 +1,4 @@
-"""Walks a torch trace. Operators may write into their first argument, and through a view into what it was taken from."""
+"""Walks a torch trace. Operators may write into their first argument, and through a view into its source."""
 
 import math
 import re
@@ -62,7 +62,9 @@ def lower_torch(graph: Mapping[str, Any], recorder: Recorder, inputs: Sequence[X
             output = results[0] if results and isinstance(results[0], _Slot) else _Slot(None)
             if scope not in whole:
                 kind = node["op"].rpartition("::")[2].strip("_")
-                recorder.end_layer(f"{scope}.{kind}".lstrip("."), kind.title(), output.content, is_named=False)
+                recorder.end_layer(
+                    f"{scope}.{kind}".lstrip("."), kind.title().replace("_", ""), output.content, is_named=False
+                )
             elif isinstance(output.content, Value) and output.content.is_batched:
                 last = output
         if scope in whole:
@@ -108,7 +110,7 @@ def _lowered(name: str, arguments: list[X]) -> X:
     values = [x for argument in arguments for x in (argument if isinstance(argument, list) else [argument])]
     if any(isinstance(x, Value) and x.dtype.kind == "c" for x in values):
         raise NotLowered
-    if name in ON_BOOLEANS and all(a.dtype_of(x) == bool for x in arguments):
+    if name in ON_BOOLEANS and all(a.dtype_of(x) == a.BOOL for x in arguments):
         return ON_BOOLEANS[name](*arguments)
     return OPERATORS[name](*arguments)
 

@@ -119,7 +119,7 @@ def attention(
     mask = np.tri(*shape_of(scores)[-2:], dtype=bool) if causal else mask
     if mask is None:
         return a.matmul(a.softmax(scores, -1), value)
-    scores = f.where(mask, scores, -np.inf) if a.dtype_of(mask) == bool else add(scores, mask)
+    scores = f.where(mask, scores, -np.inf) if a.dtype_of(mask) == a.BOOL else add(scores, mask)
     sees_nothing = f.equal(a.reduce("max", scores, [-1], keep=True), -np.inf)
     return a.matmul(f.where(sees_nothing, 0.0, a.softmax(f.where(sees_nothing, 0.0, scores), -1)), value)
 

@@ -116,7 +116,7 @@ def _index(x: X, indices: list[X]) -> X:
         places = np.arange(math.prod(shape_of(x))).reshape(shape_of(x))[_numpy_index(indices)]
         return a.take(a.reshape(x, [-1]), places, 0)
     first, shape, flat = given[0][0], shape_of(x), 0
-    if given[-1][0] - first >= len(given) or any(a.dtype_of(index) == bool for _, index in given):
+    if given[-1][0] - first >= len(given) or any(a.dtype_of(index) == a.BOOL for _, index in given):
         raise NotLowered
     for axis, index in given:
         flat = add(mul(flat, shape[axis]), f.remainder(index, shape[axis]))
@@ -137,7 +137,7 @@ def _index_put(x: X, indices: list[X], values: X, accumulate: bool) -> X:
     if a.is_known(*indices):
         return written(x, np.arange(math.prod(shape_of(x))).reshape(shape_of(x))[_numpy_index(indices)], values)
     mask = indices[-1]
-    if any(index is not None for index in indices[:-1]) or mask.dtype != bool or math.prod(shape_of(values)) > 1:
+    if any(index is not None for index in indices[:-1]) or mask.dtype != a.BOOL or math.prod(shape_of(values)) > 1:
         raise NotLowered
     rest = len(shape_of(x)) - len(indices) + 1 - mask.ndim
     return where(a.reshape(mask, (*mask.shape, *[1] * rest)), values, x)
@@ -155,6 +155,17 @@ def _scatter(x: X, axis: int, indices: X, values: X) -> X:
         value = a.part(values, axis, i, i + 1) if shape_of(values) else values
         x = where(f.equal(a.part(indices, axis, i, i + 1), places), value, x)
     return x
+
+
+def _tensordot(x: X, y: X, own: list[int], others: list[int]) -> X:
+    free = [
+        [i for i in range(len(shape_of(z))) if i not in np.mod(axes, len(shape_of(z)))]
+        for z, axes in ((x, own), (y, others))
+    ]
+    inner = math.prod(shape_of(x)[axis] for axis in own)
+    left, right = a.transpose(x, [*free[0], *own]), a.transpose(y, [*others, *free[1]])
+    product = a.matmul(a.reshape(left, (-1, inner)), a.reshape(right, (inner, -1)))
+    return a.reshape(product, (*shape_of(left)[: len(free[0])], *shape_of(right)[len(others) :]))
 
 
 def _flip(x: X, axes: list[int]) -> X:
@@ -293,6 +304,8 @@ OPERATORS: Table = {
     **dict.fromkeys(("matmul", "mm", "bmm", "mv", "dot"), a.matmul),
     **dict.fromkeys(("addmm", "baddbmm"), _add_product),
     "einsum": lambda equation, operands, *_: f.einsum(equation, operands),
+    "tensordot": _tensordot,
+    "outer": lambda x, y: mul(a.expand_dims(x, -1), y),
     "linear": layers.linear,
     **dict.fromkeys(("_convolution", "convolution"), layers.any_convolution),
     **dict.fromkeys(("conv1d", "conv2d", "conv3d", "_convolution_mode"), layers.convolution),

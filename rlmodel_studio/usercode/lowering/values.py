@@ -149,7 +149,7 @@ class Recorder(Tracer):
         return results
 
     def end_layer(self, name: str, kind: str, output: object, is_named: bool) -> None:
-        """What was recorded since the last call is one layer. One that the user named is shown even if it only moves."""
+        """What was recorded since the last call is one layer. A named one is shown even if it only moves values."""
         start = self._sections[-1][3] if self._sections else 0
         shown = output if isinstance(output, Value) and isinstance(output.source, Tensor) else None
         self._sections.append((name, kind, is_named, len(self.nodes), shown if len(self.nodes) > start else None))

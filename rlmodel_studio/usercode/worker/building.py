@@ -43,9 +43,16 @@ def revived(value: Any, user: UserFile) -> Any:
         return value
     if "$space" in value:
         return make_space(value)
-    if "$object" in value:
+    if _is_object(value):
         return user.value(value["$object"])
-    return {key: revived(item, user) for key, item in value.items()}
+    # An initializer's work is overwritten by the weights.
+    return {
+        key: None if "initializer" in key and _is_object(item) else revived(item, user) for key, item in value.items()
+    }
+
+
+def _is_object(value: Any) -> bool:
+    return isinstance(value, dict) and "$object" in value
 
 
 def policy_and_config(request: dict[str, Any], user: UserFile, framework: str) -> tuple[Any, dict[str, Any]]:
@@ -66,7 +73,7 @@ def policy_and_config(request: dict[str, Any], user: UserFile, framework: str) -
     own = user.names.get(request["class_name"].rpartition(".")[2])
     if isinstance(own, type) and issubclass(own, Policy) and not own.__module__.startswith("ray."):
         return own, config
-    return _default_policy(algorithm, config), config
+    return _default_policy(algorithm, defaults, config), config
 
 
 def _algorithm(name: str) -> Any:
@@ -78,10 +85,13 @@ def _algorithm(name: str) -> Any:
         return get_trainable_cls(_STAND_INS.get(name, "PPO"))
 
 
-def _default_policy(algorithm: Any, config: dict[str, Any]) -> Any:
+def _default_policy(algorithm: Any, defaults: Any, config: dict[str, Any]) -> Any:
     choose = getattr(algorithm, "get_default_policy_class", None)
-    if inspect.ismethod(choose):
+    if inspect.ismethod(choose) and isinstance(defaults, dict):
         return choose(config)
+    if inspect.ismethod(choose):
+        vars(defaults).update(_PLAIN_POLICY, framework_str=config["framework"])
+        return choose(defaults)
     built = getattr(algorithm, "_init", None)  # up to Ray 1.8 the choice is hidden in `build_trainer`'s closure
     hidden = inspect.getclosurevars(built).nonlocals if built else {}
     if "get_policy_class" in hidden:

@@ -15,7 +15,7 @@ from .guards import until_training
 from .messages import Refusal
 
 _RLLIBS_OWN = re.compile(r"ray\.rllib\.(algorithms|core|models|examples\.(\w+\.)*(classes|models))\.[\w.]+$")
-_FRAMEWORKS = ("torch.nn.", "tensorflow.", "keras.")
+_FRAMEWORKS = ("torch.nn.", "tensorflow.python.ops.", "tensorflow.python.keras.", "keras.")
 
 
 class UserFile:
@@ -74,6 +74,27 @@ class UserFile:
         )
 
     def value(self, text: str) -> Any:
-        """A class or function in a config, from its dotted name, or else None."""
+        """A class or function in a config, from its dotted name."""
         home, _, short = text.rpartition(".")
-        return getattr(sys.modules.get(home), short, None) if text.startswith(_FRAMEWORKS) else self.names.get(short)
+        found = getattr(sys.modules.get(home), short, None) if text.startswith(_FRAMEWORKS) else self.names.get(short)
+        return _Unsaved(text) if found is None else found
+
+
+class _Unsaved:
+    """Stands for an object in a config that cannot be made from data. A model may hold it, but not use it."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "text":  # copying asks for these
+            raise AttributeError(name)
+        return self()
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        raise Refusal(
+            f"the model uses {self.text} from its config, which a checkpoint does not hold as data",
+            "Define or import it in the file, or set it in the model's own code.",
+        )
+
+    __getitem__ = __iter__ = __float__ = __index__ = __call__
