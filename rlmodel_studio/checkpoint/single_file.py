@@ -80,7 +80,7 @@ def _doubts(result: dict[str, Any], params: dict[Any, Any], metadata: dict[Any, 
             if params
             else "there is no config"
         )
-        return (f"The trial folder's result.json is missing, so {known}.",)
+        return (f"The trial folder's result.json is missing or damaged, so {known}.",)
     runs = [str(part["experiment_id"]) for part in (result, metadata) if "experiment_id" in part]
     return ("The config is from a result.json that another run wrote.",) if len(set(runs)) > 1 else ()
 

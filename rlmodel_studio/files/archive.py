@@ -2,6 +2,7 @@
 
 import lzma
 import tarfile
+import threading
 import zipfile
 import zlib
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from rlmodel_studio.files.source import Source
 MAX_MEMBERS = 60_000
 MAX_EXPANSION = 200  # weights hardly compress; logs reach some tens
 _ALWAYS_ALLOWED_BYTES = 2**28
+_READING = threading.Lock()  # the members of a tar share one file position
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, RuntimeError, ValueError)
 
 
@@ -61,7 +63,7 @@ class ArchiveSource(Source):
             file = self._entry.open() if self._entry and self._entry.open else None
             if file is None:
                 raise FileNotFoundError("not in the archive")
-            with file:
+            with file, _READING:
                 file.seek(start)
                 return file.read(length)
         except _DAMAGE as error:

@@ -8,7 +8,7 @@ import numpy as np
 
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.network.graph import Label
-from rlmodel_studio.network.layers import MAX_STATE_VALUES, one_hot, window
+from rlmodel_studio.network.layers import MAX_STATE_VALUES, has_started, one_hot, window
 from rlmodel_studio.network.tracing import FLOAT, ShapeError, Tensor, Tracer, concat
 from rlmodel_studio.policy.actions import policy_side
 from rlmodel_studio.policy.spec import History, ModelSpec
@@ -45,8 +45,7 @@ class Past:
             leaf.path: self._tracer.input(leaf.name, leaf.space.shape, _dtype(leaf.space), meaning)
             for leaf in self._leaves
         }
-        started = self._tracer.state(np.zeros(1, FLOAT), "1 after the first step")
-        self._tracer.remember(started, started.combine("maximum", 1.0))
+        started = has_started(self._tracer)
         with self._tracer.layer(Label("encode_prev_action"), "Encode"):
             own = {leaf.path: policy_side(given[leaf.path], leaf.space, self._spec.actions) for leaf in self._leaves}
             offset = (self._encoded(own) - start) * started

@@ -6,8 +6,8 @@ import numpy as np
 
 from rlmodel_studio.checkpoint.model import RunningStats
 from rlmodel_studio.network.graph import Label
-from rlmodel_studio.network.layers import join, one_hot, window
-from rlmodel_studio.network.tracing import FLOAT, ShapeError, Tensor, Tracer
+from rlmodel_studio.network.layers import has_started, join, one_hot, window
+from rlmodel_studio.network.tracing import FLOAT, ShapeError, Tensor, Tracer, concat
 from rlmodel_studio.policy.history import Past
 from rlmodel_studio.policy.spec import Encode, History, Normalize, ObservationStep, StackFrames
 from rlmodel_studio.spaces.model import Box, Dict, Discrete, Leaf, MultiDiscrete, Space, Tuple
@@ -52,9 +52,7 @@ def apply_step(seen: Observed, step: ObservationStep, past: Past) -> Observed:
         case Normalize():
             return _normalize(seen, step)
         case StackFrames():
-            frame = seen.array("frame stacking").cast()
-            frame = frame.reshape(*frame.shape[1:], 1) if len(frame.shape) == 3 else frame
-            return Observed.of(window(frame, step.count, f"the last {step.count - 1} frames, oldest first"))
+            return Observed.of(_stacked(seen.array("frame stacking").cast(), step))
         case History():
             # RLlib's own keys, whose sorted order puts the observation first, then actions, then rewards.
             parts = {ORIGINAL_KEY: seen}
@@ -64,6 +62,19 @@ def apply_step(seen: Observed, step: ObservationStep, past: Past) -> Observed:
                 parts["prev_n_rewards"] = Observed.of(past.rewards(step))
             values = {(key, *path): x for key, part in parts.items() for path, x in part.values.items()}
             return Observed(Dict({key: part.space for key, part in parts.items()}), values)
+
+
+def _stacked(frame: Tensor, step: StackFrames) -> Tensor:
+    frame = frame.reshape(*frame.shape[1:], 1) if len(frame.shape) == 3 else frame
+    meaning = f"the last {step.count - 1} frames, oldest first"
+    if not step.repeats_first:
+        return window(frame, step.count, meaning)
+    tracer, started = frame.tracer, has_started(frame.tracer)
+    older = tracer.state(np.zeros((*frame.shape[1:-1], step.count - 1), FLOAT), meaning)
+    with tracer.layer(Label("window"), "Window"):
+        whole = concat([older + frame * (1.0 - started.reshape(1, 1, 1)), frame])
+    tracer.remember(older, whole.slice(1, step.count))
+    return whole
 
 
 def encode_leaf(x: Tensor, leaf: Leaf, step: Encode) -> Tensor:

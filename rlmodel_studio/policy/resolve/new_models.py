@@ -101,7 +101,7 @@ def _module(facts: Facts, family: Literal["actor_critic", "q", "soft", "cloning"
         head_norm=family == "actor_critic" and has_norm("pi", "head_fcnet_use_layernorm"),
         conv_norm=head == "post_fcnet" and bool(config.get("conv_use_layernorm")),
         norm_epsilon=1e-5 if facts.before(2, 21) else 1e-3,
-        share_encoder=shown(r"^encoder\.encoder\.", config.get("vf_share_layers", algorithm != "PPO")),
+        share_encoder=shown(r"^encoder\.encoder\.", config.get("vf_share_layers", algorithm not in ("PPO", "APPO"))),
         critics=has_critic * (1 + (family == "soft" and bool(own("twin_q", True)))),
         underscored=shown(r"^_pi_head\.", not facts.before(2, 41)),
         dueling=family == "q" and bool(own("dueling", True)),

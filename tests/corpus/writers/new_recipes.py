@@ -125,7 +125,7 @@ add(
 )
 add(
     "PPO head-free-log-std",
-    "2.20 2.35 2.40",
+    "2.20 2.35 2.40 2.30 2.38",
     CONTROL,
     "Head layers with an activation of their own, and free_log_std.",
     {**HEAD, "free_log_std": True, "fcnet_activation": "swish"},
@@ -180,7 +180,7 @@ add(
     dueling=False,
     double_q=False,
 )
-add("DQN distributional", "2.61 2.40 2.48", CHOICE, "Distributional and dueling.", HEAD, **ATOMS)
+add("DQN distributional", "2.61 2.40 2.48 2.38", CHOICE, "Distributional and dueling.", HEAD, **ATOMS)
 add(
     "DQN noisy",
     "2.40 2.35",
@@ -275,14 +275,14 @@ add(
 )
 add(
     "PPO meanstd",
-    "2.48",
+    "2.48 2.38",
     (WIDE, LOPSIDED),
     "MeanStdFilter and Box actions.",
     connectors=lambda *_, **__: MeanStdFilter(),
 )
 add(
     "PPO lstm-previous",
-    "2.48",
+    "2.48 2.38",
     CHOICE,
     "Separate LSTMs that read the previous action and reward.",
     LSTM,

@@ -669,7 +669,7 @@ add(
 # The layouts of further releases
 add(
     "PPO filter",
-    "1.4/tf 2.0/tf 2.6/torch 2.48/torch",
+    "1.4/tf 2.0/tf 2.6/torch 2.48/torch 1.0/tf 2.2/torch",
     (WIDE, LOPSIDED),
     "MeanStdFilter and Box actions.",
     model=dense(),
@@ -677,7 +677,7 @@ add(
 )
 add(
     "PPO lstm-previous",
-    "1.4/tf 2.0/torch 2.6/tf 2.61/torch",
+    "1.4/tf 2.0/torch 2.6/tf 2.61/torch 2.2/tf",
     CHOICE,
     "An LSTM that reads the previous action and reward.",
     model=lstm(previous=True),
@@ -686,8 +686,22 @@ add(
     "PPO frame-stack",
     "1.4/tf 1.4/torch",
     (box(-1, 1, (9, 7)), Discrete(3)),
-    "num_framestacks: the model itself joins the last three 2-D frames.",
+    "num_framestacks is stored, but the default framestack=True overrules it, so the network is a dense one.",
     model=conv(num_framestacks=3),
+)
+add(
+    "PG frame-stack",
+    "1.4/tf 1.4/torch",
+    (box(-1, 1, (9, 7)), Discrete(3)),
+    "num_framestacks: the model itself joins the last three 2-D frames.",
+    model=conv(num_framestacks=3, framestack=-1),
+)
+add(
+    "PPO lstm-action-reward",
+    "1.0/tf",
+    CHOICE,
+    "One key feeds both the previous reward and the previous action, which is a number and not a one-hot.",
+    model=dict(dense(), use_lstm=True, lstm_cell_size=9, max_seq_len=10, lstm_use_prev_action_reward=True),
 )
 
 # The early RLModule API
