@@ -36,12 +36,12 @@ def branches(policy: Policy) -> dict[str, Branch]:
 
 
 def output_sources(policy: Policy) -> dict[str, str]:
-    """The layer behind the action, the value and each next state, by the output's name."""
+    """The layer behind each part of the action, and behind the value, by the output's name."""
     network, sources = policy.network, {}
     for name, port in network.outputs.items():
         node = network.nodes[port.node]
         while not node.layer and node.inputs:
             node = network.nodes[node.inputs[0]]
-        if node.layer and name not in ("action_dist_inputs", "q_values"):
+        if node.layer and name != "action_dist_inputs" and name.startswith(("action", "value")):
             sources[name] = node.layer
     return sources

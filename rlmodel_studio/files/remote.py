@@ -78,10 +78,17 @@ class RemoteSource(Source):
 
         if not self.is_dir():
             return []
+        # On GCS a flat listing lacks every folder that has no marker object, and most uploads write none.
+        selector = fs.FileSelector(self._path, allow_not_found=True, recursive=self._scheme == "gs")
         with _reaching(str(self)):
-            listed = self._system.get_file_info(fs.FileSelector(self._path, allow_not_found=True))
-        listed.sort(key=lambda info: info.base_name)
-        return [RemoteSource(self._system, self._scheme, info.path.rstrip("/"), info) for info in listed]
+            listed = self._system.get_file_info(selector)
+        found = {}
+        for info in listed:
+            name, _, deeper = info.path[len(self._path) + 1 :].partition("/")
+            path = f"{self._path}/{name}"
+            if name:
+                found[path] = fs.FileInfo(path, fs.FileType.Directory) if deeper else info
+        return [RemoteSource(self._system, self._scheme, path, found[path]) for path in sorted(found)]
 
     def size(self) -> int:
         if not self.is_file():

@@ -100,6 +100,7 @@ class JobsPanel(QDockWidget):
         self.cancel.setEnabled(any(not entry.is_over for entry in selected))
         self.cancel_all.setEnabled(over < len(self._batch))
         done = sum(1 if entry.is_over else entry.fraction for entry in self._batch)
+        self.bar.setVisible(over < len(self._batch))
         self.bar.setValue(int(100 * done / max(len(self._batch), 1)))
         self.count.setText(f"{over} of {len(self._batch)} finished" if self._batch else "No jobs yet")
 

@@ -73,6 +73,7 @@ QHeaderView::section {{
 }}
 QLineEdit[framed=true] {{ background: {c.base}; border: 1px solid {c.border}; border-radius: 4px; padding: 3px; }}
 QLineEdit[framed=true]:focus {{ border-color: {accent}; }}
+QDialogButtonBox {{ dialogbuttonbox-buttons-have-icons: 0; }}
 QSplitter::handle {{ background: transparent; }}
 QPushButton[primary=true] {{ background: {accent}; color: white; border: 2px solid {accent}; border-radius: 5px;
     padding: 4px 16px; font-weight: 600; }}

@@ -75,8 +75,8 @@ def test_a_results_folder_and_an_archive_of_it_hold_every_experiment(tmp_path):
 
 
 def test_the_quick_look_gives_the_iteration_that_a_full_read_gives():
-    folders = [LocalSource(case) for case in (EXPERIMENTS.parent / "corpus").glob("ray[012].[2-9]*/checkpoint")]
-    folders = [(folder / "checkpoint_1") if (folder / "checkpoint_1").is_dir() else folder for folder in folders]
+    cases = sorted((EXPERIMENTS.parent / "corpus").glob("ray*/checkpoint"))[::4]
+    folders = [LocalSource(next(case.glob("checkpoint_*"), case)) for case in cases]
     assert len(folders) > 30
     for folder in folders:
         for saved in (describe(folder, is_newest=True), describe(folder, is_newest=False)):
@@ -148,6 +148,14 @@ def test_a_resumed_trial_keeps_the_later_try_and_a_late_metric_is_kept(tmp_path)
 def test_progress_csv_serves_where_there_is_no_result_json(tmp_path, text):
     (tmp_path / "progress.csv").write_bytes(text.encode())
     assert read_results(LocalSource(tmp_path)).curve("return") == ([1, 2], [1.5, 2.5])
+
+
+@pytest.mark.parametrize("text", ['1,"1,200",0.5', "1;1.200;0,5", "1;1 200;0,5"])
+def test_thousands_marks_from_a_spreadsheet_are_not_decimal_points(tmp_path, text):
+    (tmp_path / "progress.csv").write_text(
+        text[1].join(["training_iteration", "timesteps_total", "episode_reward_mean"]) + f"\n{text}\n"
+    )
+    assert read_results(LocalSource(tmp_path)).curve("return", "steps") == ([1200], [0.5])
 
 
 def test_memory_addresses_and_nan_are_not_differences(tmp_path):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from pyarrow import fs
 
 from rlmodel_studio.checkpoint.experiments.best import best_checkpoint
 from rlmodel_studio.checkpoint.experiments.report import trials_report
@@ -12,6 +13,7 @@ from rlmodel_studio.checkpoint.experiments.scan import find_trials
 from rlmodel_studio.checkpoint.read import read_checkpoint
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.addresses import open_source
+from rlmodel_studio.files.remote import RemoteSource
 
 EXPERIMENT = Path(__file__).parents[1] / "experiments" / "ray2.61-ppo-grid"
 # Without these the AWS libraries ask a metadata address for credentials, or read the user's own.
@@ -69,3 +71,20 @@ def test_a_wrong_address_gets_one_message(options, place):
 def test_an_unknown_option_gets_one_message(options):
     with pytest.raises(StudioError, match=r"s3://runs: it cannot be reached.*colour"):
         open_source(f"s3://runs{options}&colour=blue")
+
+
+def test_folders_without_marker_objects_are_listed_on_gcs():
+    """pyarrow's GcsFileSystem lists only objects, so it shows such a folder only through the files below it."""
+
+    class Bucket:
+        def get_file_info(self, what):
+            if isinstance(what, str):
+                return fs.FileInfo(what, fs.FileType.Directory)
+            names = ["params.json", *["trial/checkpoint_1/state", "trial/result.json"] * what.recursive]
+            return [fs.FileInfo(f"runs/grid/{name}", fs.FileType.File, size=1) for name in names]
+
+    children = RemoteSource(Bucket(), "gs", "runs/grid").children()
+    assert [(str(child), child.is_dir()) for child in children] == [
+        ("gs://runs/grid/params.json", False),
+        ("gs://runs/grid/trial", True),
+    ]

@@ -115,7 +115,7 @@ def test_a_checkpoint_that_is_not_recognised_still_shows_its_tensors(studio):
     assert "custom model" in studio.window.checkpoints.overview.toPlainText()
     assert studio.show(studio.window.layers).tree.rows
     assert studio.show(studio.window.weights).histogram.histogram.counts.sum() > 0
-    assert "custom model" in studio.show(studio.window.play).pages.advice.text()
+    assert "your code" in studio.show(studio.window.play).pages.advice.text()
 
 
 def test_layout_theme_and_recent_files_are_remembered(qtbot, tmp_path):

@@ -15,6 +15,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
 from rlmodel_studio.gui.layers_tab.layout import lay_out
+from rlmodel_studio.gui.widgets.plot import Plot
 from rlmodel_studio.gui.widgets.rows import Formatted, as_csv
 from tests.cases import case
 from tests.gui.driving import click, click_in_scene, click_row, export_dialog
@@ -233,14 +234,15 @@ def test_the_export_dialog_asks_for_missing_spaces(studio):
     assert "LSTM" in [layer.type for layer in studio.session.model.layers]
 
 
-def test_the_export_dialog_makes_no_choice_for_the_user(studio):
-    studio.drop(case("ray2.35-ppo-torch-previous-several").checkpoint)
+def test_the_export_dialog_makes_no_choice_for_the_user(studio, tmp_path):
+    # Without its config, nothing says which activation this network has.
+    studio.drop(shutil.copy(OLD_TRIAL / "checkpoint_000003" / "checkpoint-3", tmp_path))
     dialog = export_dialog(studio.window)
     (choice,) = dialog.form.questions.choices
     assert choice.isVisible() and choice.currentIndex() == -1 and not dialog.ok.isEnabled()
     QTest.keyClick(choice, Qt.Key.Key_Down)
     studio.settle()
-    assert dialog.ok.isEnabled() and studio.session.model.answers.assume.keys() == {"history"}
+    assert dialog.ok.isEnabled() and studio.session.model.answers.assume == {"activation": "tanh"}
     click(dialog.form.forget)
     studio.settle()
     assert dialog.form.questions.choices[0].currentIndex() == -1 and not dialog.ok.isEnabled()
@@ -249,3 +251,13 @@ def test_the_export_dialog_makes_no_choice_for_the_user(studio):
 def test_csv_keeps_every_digit_and_no_formula():
     cells = ["=1+1", "a,b", -0.1234567891, Formatted("2 kB", 2048), float("nan")]
     assert as_csv([cells]) == '\'=1+1,"a,b",-0.1234567891,2048,\r\n'
+
+
+def test_a_long_line_keeps_its_spikes_and_shows_every_point_when_zoomed(qtbot):
+    plot, values = Plot("Test"), np.random.default_rng(0).normal(size=20_000)
+    qtbot.addWidget(plot)
+    plot.add_line(np.arange(len(values)), values, "red")
+    (shown,) = lines_of(plot)
+    assert len(shown) < 700 and (min(shown), max(shown), shown[-1]) == (values.min(), values.max(), values[-1])
+    plot.item.setXRange(5000, 5100)
+    assert set(values[5000:5101]) <= set(lines_of(plot)[0])

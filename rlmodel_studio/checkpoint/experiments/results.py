@@ -31,10 +31,15 @@ _SYNONYMS = (
     (STEPS, "num_env_steps_sampled_lifetime", "timesteps_total", "env_runners/num_env_steps_sampled_lifetime"),
 )
 _SYNONYMS_OF = {name: names for names in _SYNONYMS for name in names}
-_SUMMARY = (*_SYNONYMS[0], *_SYNONYMS[1], "timestamp")
+_SUMMARY = frozenset((*_SYNONYMS_OF, "timestamp"))
+_SUMMARY_GROUPS = {
+    group: [(name, name.partition("/")[2]) for name in _SUMMARY if name.startswith(f"{group}/")]
+    for group in {name.partition("/")[0] for name in _SUMMARY if "/" in name}
+}
 _NOT_METRICS = ("config", "hist_stats", "pid", "trial_id")
 _MAX_DEPTH = 16
 _NUMBERS = (int, float)
+_DECIMAL_COMMA = re.compile(r"-?\d+,(\d{1,2}|\d{4,})")
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 Value = str | int | float | bool | None
@@ -90,32 +95,32 @@ def read_results(trial: Source, summary_only: bool = False) -> Results:
         for record in parse((trial / name).read()):
             iteration = record.get(ITERATION)
             if isinstance(iteration, int | float) and abs(iteration) < 2**53:
-                entries = _pick(record, _SUMMARY) if summary_only else flatten(record, skip=_NOT_METRICS).items()
+                entries = _summary(record) if summary_only else flatten(record, skip=_NOT_METRICS)
                 # A resumed trial logs some iterations twice, and its checkpoints belong to the later try.
                 rows[int(iteration)] = {
                     key: float(value)
-                    for key, value in entries
+                    for key, value in entries.items()
                     if isinstance(value, float) or (type(value) is int and abs(value) < 2**1000)
                 }
     return Results(dict(sorted(rows.items())))
 
 
 def _json_rows(data: bytes) -> Iterator[dict[str, Any]]:
-    text = data.decode(json.detect_encoding(data), errors="replace")
-    # Most of each line is the same config again, so cutting it out first makes the scan three times faster.
-    if (start := text.find('"config": {')) >= 0:
+    config = ""
+    for line in data.decode(json.detect_encoding(data), errors="replace").replace("\r", "\n").split("\n"):
         with suppress(ValueError, RecursionError):
-            end = json.JSONDecoder().raw_decode(text, start + len('"config": '))[1]
-            text = '"config": null'.join(text.split(text[start:end]))
-    for line in text.splitlines():
-        with suppress(ValueError, RecursionError):
+            # Most of each line is the same config again. Cutting it out makes the scan three times faster.
+            if (start := line.find('"config": {') + len('"config": ')) >= len('"config": '):
+                if not (config and line.startswith(config, start)):
+                    config = line[start : json.JSONDecoder().raw_decode(line, start)[1]]
+                line = f"{line[:start]}0{line[start + len(config) :]}"
             if isinstance(record := json.loads(line), dict):
                 yield record
 
 
 def _csv_rows(data: bytes) -> Iterator[dict[str, Any]]:
     text = data.decode(json.detect_encoding(data), errors="replace")
-    header = re.search(rf"(?im)^.*\b{ITERATION}\b.*$", text.replace("\r", "\n"))
+    header = re.search(rf"(?m)^.*\b{ITERATION}\b.*$", text.replace("\r", "\n"))
     if not header:
         return
     delimiter = max(",;\t|", key=header[0].count)  # A spreadsheet may have saved it again.
@@ -125,20 +130,24 @@ def _csv_rows(data: bytes) -> Iterator[dict[str, Any]]:
     rows = list(lines)
     if rows and not text.endswith(("\n", "\r")):
         rows[-1][-1] = ""  # Tune ends every line, so this number may have lost its last digits.
+    # Decimal commas show in any number that cannot be read as groups of thousands. Group marks are dropped.
+    has_commas = any(_DECIMAL_COMMA.fullmatch(cell) for cells in rows[:20] for cell in cells)
+    digits = str.maketrans(",", ".", ". \u00a0\u202f") if has_commas else str.maketrans("", "", ", \u00a0\u202f")
     for cells in rows:
         if len(cells) == len(names):
             record = {}
             for name, cell in zip(names, cells, strict=True):
                 with suppress(ValueError):
-                    record[name] = float(cell.replace(",", ".") if delimiter == ";" else cell)
+                    record[name] = float(cell.translate(digits))
             yield record
 
 
-def _pick(record: dict[str, Any], names: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
-    for name in names:
-        group, _, key = name.partition("/")
-        value = record.get(name, record.get(group))
-        yield name, value.get(key) if isinstance(value, dict) else value
+def _summary(record: dict[str, Any]) -> dict[str, Any]:
+    found = {name: record[name] for name in record.keys() & _SUMMARY}
+    for group in record.keys() & _SUMMARY_GROUPS:
+        if isinstance(record[group], dict):
+            found.update((name, record[group].get(key)) for name, key in _SUMMARY_GROUPS[group])
+    return found
 
 
 def flatten(tree: dict[str, Any], prefix: str = "", skip: tuple[str, ...] = ()) -> dict[str, Any]:

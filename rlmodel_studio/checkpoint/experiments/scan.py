@@ -150,11 +150,11 @@ def _trial_folders(
     visited.add(identity)
     logs, checkpoints = [], []
     for entry in entries:
-        if entry.name in TRIAL_FILES:
+        if (name := entry.name) in TRIAL_FILES:
             logs.append(entry)
-        elif entry.name.startswith(_NEVER_TRIALS) or not entry.is_dir():
+        elif name.startswith(_NEVER_TRIALS) or not entry.is_dir():
             continue
-        elif TUNE_NAME.fullmatch(entry.name) or holds_checkpoint(inside := _entries(entry)):
+        elif TUNE_NAME.fullmatch(name) or holds_checkpoint(inside := _entries(entry)):
             checkpoints.append(entry)
         else:
             yield from _trial_folders(entry, inside, depth - 1, visited)

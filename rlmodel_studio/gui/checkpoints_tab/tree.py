@@ -21,9 +21,9 @@ from rlmodel_studio.gui.widgets.table import Table
 
 _HEADERS = ("Name", "Iteration", "Steps", "Return", "Size", "Date")
 _MOST_HYPERPARAMETERS = 24
-_SLICE_SECONDS = 0.015  # Of the GUI thread's time, for adding rows.
-_BATCH_MS = 150
-_REDRAW_SECONDS = 1.0
+_SLICE_SECONDS = 0.02  # Of the GUI thread's time, for adding rows.
+_BATCH_MS = 300
+_REDRAW_SECONDS = 2.0
 _LEAST_PAUSE_SECONDS = 2.0  # Between scans. A slow folder gets ten times as long as its scan took.
 
 

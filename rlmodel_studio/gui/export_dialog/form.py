@@ -107,6 +107,8 @@ class ExportForm(QWidget):
         self._caption.setText(
             "Inputs and outputs" + (f" of {shown.stored.id}" if shown and len(self._models) > 1 else "")
         )
+        if shown is None:
+            self._caption.setText("Inputs and outputs are shown here once the policy can be run")
         network = shown.runnable().trace(self.trace_options) if shown else None
         self.ports.set_rows(
             Row([side, name, str(port["shape"]).replace("None", "batch"), port["dtype"], port["meaning"]])

@@ -33,13 +33,12 @@ class Questions(QWidget):
         self.confirm = button("Use these spaces", self._give_spaces)
         self.choices: list[QComboBox] = []
         self._spaces, self._choices = QWidget(), QWidget()
-        form = QFormLayout(self._spaces)
-        form.setContentsMargins(0, 0, 0, 0)
+        form = QFormLayout()
         form.addRow("O&bservation space", self.observations)
         form.addRow("Ac&tion space", self.actions_space)
         hint = row(label(_SPACES_HINT, "muted", wrap=True), self.confirm)
         hint.setStretch(0, 1)
-        form.addRow(hint)
+        column(form, hint, on=self._spaces)
         self._layout = column(self.cause, self._spaces, self._choices, on=self)
 
     def ask_about(self, models: Sequence[Model]) -> None:

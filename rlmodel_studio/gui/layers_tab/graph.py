@@ -33,8 +33,8 @@ from rlmodel_studio.gui.widgets.basics import tooltip
 from rlmodel_studio.gui.widgets.saving import save_picture
 
 _CARD_HEIGHT, _HEADER_HEIGHT, _PILL_HEIGHT, _ROW_GAP = 44.0, 21.0, 26.0, 34.0
-_WIDEST_TEXT, _PADDING = 210.0, 10.0
-_LEAST_FITTED_ZOOM, _LEAST_ZOOM, _MOST_ZOOM = 0.6, 0.05, 4.0
+_WIDEST_TEXT, _PADDING = 180.0, 9.0
+_LEAST_FITTED_ZOOM, _LEAST_ZOOM, _MOST_ZOOM = 0.7, 0.05, 4.0
 _NAME = 0  # The key of a card's layer name among its item's data.
 
 
@@ -126,7 +126,8 @@ class GraphView(QGraphicsView):
         """A graph that would be too small to read is shown from its top instead."""
         area, room = self.sceneRect(), self.maximumViewportSize()
         if area.isValid():
-            scale = min(max(min((room.width() - 4) / area.width(), (room.height() - 4) / area.height()), least), 1.15)
+            across = (room.width() - self.verticalScrollBar().sizeHint().width() - 4) / area.width()
+            scale = min(max(across, least * 0.7), max((room.height() - 4) / area.height(), least), 1.15)
             self.setTransform(QTransform.fromScale(scale, scale))
             self.centerOn(area.center().x(), area.top())
 

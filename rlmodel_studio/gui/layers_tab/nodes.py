@@ -1,5 +1,6 @@
 """Turns a model's layers into the nodes of its picture."""
 
+import re
 from dataclasses import replace
 
 from rlmodel_studio.analysis.branches import branches, output_sources
@@ -22,7 +23,7 @@ def graph_nodes(model: Model, with_unused: bool = False) -> list[Node]:
     branch = branches(model.policy)
     nodes = {layer.name: _node(layer, branch[layer.name]) for layer in model.layers if with_unused or not layer.unused}
     for name, source in output_sources(model.policy).items():
-        color = BRANCH_COLORS["value" if name == "value" else "policy" if name.startswith("action") else "input"]
+        color = BRANCH_COLORS["value" if name == "value" else "policy"]
         nodes[OUTPUT + name] = Node(
             OUTPUT + name, "", name, "", [source], color, model.policy.network.outputs[name].meaning
         )
@@ -35,7 +36,8 @@ def _node(layer: Layer, branch: str) -> Node:
     tip = "\n".join(
         [f"{layer.name} ({type_text(layer)})", *(f"{role}: {size}" for role, size in layer.weights.items())]
     )
-    text = f"{layer.name}  ·  {layer.parameters:,}" if layer.parameters else layer.name
+    name = re.sub(r"^encoder\.(?=\w+\.)|(tokenizer\.)?net\.(mlp\.|0\.)", "", layer.name)  # What every module repeats.
+    text = f"{name} · {layer.parameters:,}" if layer.parameters else name
     if layer.type == "Input":
         return Node(layer.name, "", f"{layer.name}  {shape}".strip(), "", (), BRANCH_COLORS[branch], tip)
     return Node(layer.name, type_text(layer), text, shape, layer.inputs, BRANCH_COLORS[branch], tip)

@@ -6,6 +6,8 @@ from functools import partial
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QWidget
 
+from rlmodel_studio.analysis.model import Model
+from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.source import Source
 from rlmodel_studio.gui.play_tab.controls import RunControls
 from rlmodel_studio.gui.session import Session
@@ -54,10 +56,17 @@ class EvaluateDialog(QDialog):
         self._cancel()
         policy_id = self._session.model.stored.id if self._session.model else None
         for each in self.table.rows:
-            job = self.controls.evaluation_job(_title(each.value), partial(self._session.read, each.value, policy_id))
+            job = self.controls.evaluation_job(_title(each.value), partial(self._read, each.value, policy_id))
             self._running.add(job.id)
             self.table.rewrite(each, [each.cells[0], None, None, None, None, "Waiting"])
             self._session.worker.submit(job, partial(self._listen, each))
+
+    def _read(self, source: Source, policy_id: str | None) -> Model:
+        """On the worker thread."""
+        model = self._session.read(source, policy_id)
+        if model.stored.id != policy_id and len(model.checkpoint.policies) > 1:
+            raise StudioError(source.name, "it holds several policies", "Open it, choose one, and evaluate again.")
+        return model
 
     def _listen(self, shown: Row, event: Progress | Outcome) -> None:
         if event.id not in self._running:

@@ -63,11 +63,9 @@ class HistoryPlots(QWidget):
         self.norm.start("Iteration", "L2 norm")
         self.norm.add_line(iterations, [moment.norm for moment in moments], SERIES[0])
         self.change.start("Iteration", "Distance")
-        self.change.add_line(
-            iterations, [moment.since_first.distance for moment in moments], SERIES[0], "from the first"
-        )
+        self.change.add_line(iterations, [moment.since_first.distance for moment in moments], SERIES[0], "total")
         steps = [moment.since_previous.distance for moment in moments[1:]]
-        self.change.add_line(iterations[1:], steps, SERIES[1], "from the one before")
+        self.change.add_line(iterations[1:], steps, SERIES[1], "step")
 
     def _show_ridges(self, moments: Sequence[Moment]) -> None:
         """Each has its own bins and its own height: a bias starts as one spike that would flatten the rest."""

@@ -57,7 +57,7 @@ class WeightsTab(Page):
         health = panel(row(label("Health", scale=1.05), None, self.check_units), self.health)
         left = splitter("health", (listing, 2), (health, 1), vertical=True)
         self.pages = OrEmpty(
-            splitter("weights", (left, 11), (panel(self.title, self.subtitle, self.views), 9)), *NOTHING_OPEN
+            splitter("weights", (left, 13), (panel(self.title, self.subtitle, self.views), 9)), *NOTHING_OPEN
         )
         column(self.pages, on=self, margin=8)
         self.table.chosen.connect(self._choose_from_table)

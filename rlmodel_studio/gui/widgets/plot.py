@@ -36,12 +36,16 @@ class Plot(QWidget):
             self.item.getAxis(side).setStyle(maxTickLevel=1, maxTextLevel=1)
         fit, save = tool_button("Show all", "fit", self.fit), tool_button("Save picture…", "save", self.save)
         top = row(*controls, self.readout, fit, save)
+        top.setSpacing(6)
+        self.readout.setIndent(8 if controls else 0)
         top.setStretchFactor(self.readout, 1)
         column(top, self.view, on=self).setSpacing(2)
         self.view.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
         add_action(self.view, "Show all", self.fit)
         add_action(self.view, "Save picture…", self.save)
         self.view.scene().sigMouseMoved.connect(self._read_out)
+        self._thinned: list[tuple[Any, Any, Any, Any]] = []  # Lines with all their points, and those of their outline.
+        self.item.vb.sigXRangeChanged.connect(lambda: self._refine())
         self._theme: Colors | None = None
         self._recolor()
 
@@ -50,6 +54,7 @@ class Plot(QWidget):
         self.item.clear()
         self.legend.clear()
         self.legend.hide()
+        self._thinned.clear()
         self.describe = None
         self.readout.clear()
         self.item.showGrid(grid, grid, 0.12)
@@ -64,13 +69,14 @@ class Plot(QWidget):
         shade = QColor(color)
         shade.setAlpha(alpha)
         x, y = np.asarray(xs, float), np.asarray(ys, float)
-        if len(x) > _MOST_POINTS:  # Each stretch keeps its lowest and highest point, so no spike is lost.
-            stretches = np.array_split(np.arange(len(x)), _MOST_POINTS // 2)
-            kept = np.unique([[part[y[part].argmin()], part[y[part].argmax()]] for part in stretches])
-            x, y = x[kept], y[kept]
         line = pg.PlotCurveItem(
-            x, y, pen=pg.mkPen(shade, width=1.6 * self.devicePixelRatio()), antialias=True, connect="finite"
+            pen=pg.mkPen(shade, width=1.6 * self.devicePixelRatio()), antialias=True, connect="finite"
         )
+        outline = _outline(y, np.arange(len(x)))
+        line.setData(x[outline], y[outline])
+        if len(outline) < len(x):
+            self._thinned.append((line, x, y, outline))
+            self._refine()
         line.setSegmentedLineMode("on")  # Qt is very slow at one long, wide path.
         line.setCacheMode(line.CacheMode.DeviceCoordinateCache)  # A cursor or marker may move over it.
         self.item.addItem(line)
@@ -104,10 +110,27 @@ class Plot(QWidget):
             self.item.getAxis(side).setPen(theme.muted)
             self.item.getAxis(side).setTextPen(theme.muted)
 
+    def _refine(self) -> None:
+        """Zooming in brings back the points that were left out."""
+        low, high = self.item.vb.viewRange()[0]
+        for line, x, y, outline in () if self.item.vb.autoRangeEnabled()[0] else self._thinned:
+            kept = np.union1d(outline, _outline(y, np.flatnonzero((low <= x) & (x <= high))))
+            line.setData(x[kept], y[kept])
+
     def _read_out(self, position: QPointF) -> None:
         if self.describe and self.item.vb.sceneBoundingRect().contains(position):
             point = self.item.vb.mapSceneToView(position)
             self.readout.setText(self.describe(point.x(), point.y()))
+
+
+def _outline(y: Any, places: Any) -> Any:
+    """Few enough of these places: both ends, and the lowest and highest of each stretch, so that no spike is lost."""
+    if len(places) <= _MOST_POINTS:
+        return places
+    length = -(-len(places) // (_MOST_POINTS // 2))
+    stretches = np.pad(places, (0, -len(places) % length), "edge").reshape(-1, length)
+    rows, values = np.arange(len(stretches)), y[stretches]
+    return np.unique(np.r_[places[[0, -1]], stretches[rows, values.argmin(1)], stretches[rows, values.argmax(1)]])
 
 
 def _legend_sample(color: str) -> Any:

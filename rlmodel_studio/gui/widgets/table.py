@@ -20,7 +20,7 @@ from rlmodel_studio.gui.widgets.saving import save_as
 _SORT_KEY, _ROW_ID = Qt.ItemDataRole.UserRole + 1, Qt.ItemDataRole.UserRole + 2
 _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 _DIM = QColor("#8a93a1")
-_WIDEST_COLUMN, _NARROWEST_WIDE_COLUMN = 220, 230
+_WIDEST_COLUMN, _SHORT_COLUMN = 230, 125
 
 
 class Table(QTreeView):
@@ -35,11 +35,12 @@ class Table(QTreeView):
         self._selected: list[Row] | None = None
         self._unfilled: set[Row] = set()
         self._query, self._is_quiet = "", False
-        self._wide_column, self._wide_content = wide_column, 0
+        self._wide_column, self._widths = wide_column, list[int]()
         self.rows: list[Row] = []
         self.setModel(self._model)
         self.set_headers(headers)
         self.setAccessibleName(name)
+        self.setHorizontalScrollMode(QTreeView.ScrollMode.ScrollPerPixel)
         self.setRootIsDecorated(is_tree)
         self.setIndentation(18)
         self.setIconSize(QSize(12, 12))
@@ -104,6 +105,7 @@ class Table(QTreeView):
         if self._query:
             self.filter(self._query)
         sample = [row for row, _ in _descend(self.rows[:3], limit=3)]
+        self._widths = []
         for column in range(len(self.headers)):
             cells = (row.cells[column] for row in sample if column < len(row.cells))
             if any(number_of(cell) is not None for cell in cells):
@@ -111,8 +113,7 @@ class Table(QTreeView):
             # Not the header's own hint, which leaves room for a sort arrow in every column.
             heading = self.fontMetrics().horizontalAdvance(self.headers[column]) + 18
             width = max(self.sizeHintForColumn(column) + 4, heading)
-            self._wide_content = width if column == self._wide_column else self._wide_content
-            self.setColumnWidth(column, min(width, _WIDEST_COLUMN))
+            self._widths.append(min(width, _WIDEST_COLUMN * (2 if column == self._wide_column else 1)))
         self._stretch()
 
     def filter(self, query: str) -> None:
@@ -174,12 +175,21 @@ class Table(QTreeView):
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         super().resizeEvent(event)
-        self._stretch()
+        if event.size().width() != event.oldSize().width():
+            self._stretch()
 
     def _stretch(self) -> None:
-        others = self.header().length() - self.columnWidth(self._wide_column)
-        least = min(self._wide_content, _NARROWEST_WIDE_COLUMN)
-        self.setColumnWidth(self._wide_column, max(self.viewport().width() - others, least))
+        """The wide column takes the spare room. Where there is none, the long texts share the loss."""
+        spare = self.viewport().width() - sum(self._widths)
+        slack = [
+            max(width - (_WIDEST_COLUMN if column == self._wide_column else _SHORT_COLUMN), 0)
+            for column, width in enumerate(self._widths)
+        ]
+        loss = min(max(-spare, 0) / max(sum(slack), 1), 1)
+        for column, width in enumerate(self._widths):
+            self.setColumnWidth(
+                column, int(width - slack[column] * loss) + max(spare, 0) * (column == self._wide_column)
+            )
 
     def _shown_rows(self, rows: list[Row] | None = None) -> Iterator[Row]:
         rows = self.rows if rows is None else rows
