@@ -30,7 +30,11 @@ class SpacesOnly(gymnasium.Env):
 
 
 def carry_environment(
-    settings: Settings, config: dict[str, Any], report: UpgradeReport, options: Options, spaces: tuple[Space, Space] | None
+    settings: Settings,
+    config: dict[str, Any],
+    report: UpgradeReport,
+    options: Options,
+    spaces: tuple[Space, Space] | None,
 ) -> dict[str, str]:
     """Gives any file that the config now needs. `spaces` are a single agent's."""
     if options.code and "env" in options.code.names:

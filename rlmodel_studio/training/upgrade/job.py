@@ -41,7 +41,8 @@ def run_upgrade(plan: Plan, progress: Callable[[float, str], None] = lambda *_: 
     progress(0.1, "Loading RLlib")
     with tempfile.TemporaryDirectory(prefix="rlmodel-upgrade-") as scratch, tempfile.TemporaryFile() as log:
         environment = os.environ | CHILD_ENVIRONMENT | {"TMPDIR": scratch}
-        command, pipe = [sys.executable, "-P", "-m", __name__], subprocess.PIPE
+        # Not `-m`: each of RLlib's connectors inspects the stack, and a frame without a file costs it 0.2 s.
+        command, pipe = [sys.executable, "-P", __file__], subprocess.PIPE
         with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log, env=environment) as child:
             assert child.stdin and child.stdout
             send(child.stdin, plan)

@@ -32,7 +32,7 @@ def module_source(name: str, spec: ModelSpec, graphs: Graphs, algorithm: str) ->
     keys = {OUTPUT: "Columns.ACTION_DIST_INPUTS", VALUE: "Columns.VF_PREDS"}
     keys = {OUTPUT: "ENCODER_OUT"} if is_soft else keys
     keys = {OUTPUT: '"qf_preds"', ATOM_LOGITS: '"qf_logits"'} if algorithm == "DQN" else keys
-    classes, places, buffers = [], [], {}
+    classes, places, buffers = list[str](), list[Place](), dict[str, Array]()
     for part, network in graphs.networks.items():
         outputs = {port: key for port, key in keys.items() if port in network.outputs}
         title = f"{name}Network" if part == POLICY else f"{name}Critic"

@@ -77,7 +77,9 @@ def _check_algorithm(checkpoint: Checkpoint) -> None:
         raise StudioError(checkpoint.path, f"Ray {release} no longer has {name}", f"Export its policy{onward}.")
 
 
-def policies_to_carry(checkpoint: Checkpoint, load: Callable[[str], Policy], ids: Sequence[str] = ()) -> dict[str, Policy]:
+def policies_to_carry(
+    checkpoint: Checkpoint, load: Callable[[str], Policy], ids: Sequence[str] = ()
+) -> dict[str, Policy]:
     """Without `ids`, all that have weights: any other is code, and has nothing to carry."""
     _check_algorithm(checkpoint)
     trained = [name for name, stored in checkpoint.policies.items() if not stored.is_fixed]
@@ -164,7 +166,7 @@ class _Planner:
         for name, policy in self.policies.items() if self.multi_agent else ():
             stored, choices = self.stored[name], policy.spec.open_choices
             if [choice.key for choice in choices] == ["agent"] and len(set(map(str, stored.agents.values()))) == 1:
-                answer = {"agent": next(iter(choices[0].options))}
+                answer = {choice.key: choice.taken or next(iter(choice.options)) for choice in policy.spec.choices}
                 settled = load_policy(stored, policy.source, assume=answer)
                 if len(stock_connectors(settled.spec, stored, True)) == len(settled.spec.steps):
                     self.policies[name] = policy = replace(
@@ -251,7 +253,7 @@ class _Planner:
 
     def _set_overrides(self) -> None:
         """Each policy's own settings; and two learned numbers that today's checkpoints do not hold, as start values."""
-        values, overrides = self.settings.values, {}
+        values, overrides = self.settings.values, dict[str, dict[str, Any]]()
         by_module = self.checkpoint.config.get("algorithm_config_overrides_per_module")
         for name, stored in self.stored.items():
             own = stored.config | flattened(by_module.get(name) if isinstance(by_module, dict) else None)

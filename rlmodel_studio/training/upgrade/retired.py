@@ -61,8 +61,11 @@ def conversions(saved: dict[str, Any], algorithm: str, is_old_stack: bool, multi
 
 def _schedule(points: list[Any]) -> Any:
     """Today's must start at step 0 and have two points; the old one held its last value before its first step."""
-    if not all(isinstance(point, list) and len(point) == 2 for point in points) or not points:
-        return points
+    pairs = [point for point in points if isinstance(point, list) and len(point) == 2]
+    if not points or len([step for step, _ in pairs if isinstance(step, int | float) and 0 <= step < 2**63]) < len(
+        points
+    ):
+        return points  # RLlib's own check says what is wrong
     start = [[0, points[-1][1]], [points[0][0] - 1, points[-1][1]]][: int(min(points[0][0], 2))]
     return points[0][1] if len(points) == 1 else [[int(step), value] for step, value in start + points]
 
@@ -73,7 +76,9 @@ def _replay(saved: dict[str, Any], multi_agent: bool) -> Converted:
     inner = inner if isinstance(inner, dict) else {}
     flag = setting(saved, "prioritized_replay", None)
     is_prioritized = "Prioritized" in str(inner.get("type")) if flag is None else flag
-    buffer = {"type": f"{'MultiAgent' * multi_agent}{'Prioritized' * bool(is_prioritized)}EpisodeReplayBuffer"}
+    buffer: dict[str, Any] = {
+        "type": f"{'MultiAgent' * multi_agent}{'Prioritized' * bool(is_prioritized)}EpisodeReplayBuffer"
+    }
     found: Converted = {"prioritized_replay": {}} if flag is not None else {}
     for key, names in _BUFFER_KEYS.items():
         values = [setting(saved, names[0], None), *(setting(inner, name, None) for name in names)]

@@ -1,5 +1,6 @@
 """Carries a saved config's plain settings to today's keys, and says what became of each."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -149,6 +150,8 @@ class Settings:
                 self._warn_of_loss(name, value)
             return
         setter = (self.today.setter(key) or ("",))[0]
+        if key not in _REBUILT and name.strip("_") not in (key.strip("_"), self.public(key)):
+            report.change("renamed", name, self.public(key))
         if key in _REBUILT:
             report.change("converted", name, _REBUILT[key])
         elif key in _WORKED_OUT:
@@ -177,8 +180,8 @@ class Settings:
         else:
             self.values[key] = Verbatim(repr(tuple(value))) if key == "n_step" and isinstance(value, list) else value
         self._accounted.add(key)
-        if name.strip("_") not in (key.strip("_"), self.public(key)):
-            self._report.change("renamed", name, self.public(key))
+        if key == "env_config" and re.search(r"\[|'-?\d+':", repr(value)):
+            self._report.note("env_config is carried as plain data: a tuple or array is now a list, and a key is text.")
 
     def _carry_code(self, key: str, value: Any) -> None:
         if key in self._accounted:  # under its other name
@@ -190,7 +193,9 @@ class Settings:
             self.supply(key, f"Its entries {lost} held code or objects, and are left out.")
         elif str(value).startswith(_RAYS_OWN):
             self._report.change("defaulted", self.public(key), "RLlib's own")
-        elif key not in self.values:  # a learner connector may have been written again
+        elif key in self.values:
+            self._report.change("converted", self.public(key), "written again, with only its frame stacking")
+        else:
             self.supply(key, f"It was code ({str(value)[:80]}), which a checkpoint cannot give back; it is left out.")
 
     def _carry_evaluation(self, value: Any, saved: dict[str, Any]) -> None:
@@ -252,6 +257,8 @@ class Settings:
                 fixes["minibatch_size"] = None
         if isinstance(minibatch, int) and minibatch > batch:
             fixes["minibatch_size"] = batch if self.name == "PPO" else None
+        if self.name == "CQL":
+            fixes["lr"] = None  # its own default fails SAC's check
         if self.name in OFFLINE and not self.get("num_learners") and not self.get("dataset_num_iters_per_learner"):
             fixes["dataset_num_iters_per_learner"] = 1
         self.values |= {key: value for key, value in fixes.items() if key not in chosen}

@@ -80,6 +80,15 @@ def team(folder):
     return {"moved": moved, "iteration": result["training_iteration"]}
 
 
+def appo(folder):
+    """Its Learner works beside the sampler, so an iteration may end before any update."""
+    algorithm = Algorithm.from_checkpoint(str(folder))
+    before = pickle.dumps(algorithm.get_weights())
+    has_moved = any(algorithm.train() and pickle.dumps(algorithm.get_weights()) != before for _ in range(100))
+    algorithm.stop()
+    return has_moved
+
+
 def under_tune(folder):
     """config.py's own call, for one iteration. Then its last checkpoint is read without the upgrade's files."""
     sys.path.insert(0, str(folder))

@@ -73,9 +73,10 @@ def restored(folder, creator):
     """With the config as it was saved, and so with the saved mapping."""
     saved = pickle.loads((folder / "class_and_ctor_args.pkl").read_bytes())
     state = saved["ctor_args_and_kwargs"][0][0]
-    register_env(state["env"], creator)
-    is_local = not state.get("num_env_runners", state["class"]().num_env_runners)
-    if is_local and not state.get("evaluation_num_env_runners"):
+    if isinstance(state["env"], str):
+        register_env(state["env"], creator)
+    remote = ("num_env_runners", "evaluation_num_env_runners", "use_env_runner_state_server")
+    if not any(getattr(state["class"].from_state(state), key) for key in remote):
         Algorithm.from_checkpoint(str(folder)).stop()
     register_env("looping", creator)
     algorithm = saved["class"](config=REPLAY["in_one_process"](state) | BRIEF)

@@ -43,6 +43,7 @@ def test_upgrades_train_on_alone_and_under_tune(tmp_path):
     plans = {
         "cartpole": planned("ray2.9-ppo-torch-cartpole-trained"),
         "team": planned("ray2.34-ppo-torch-multi-agent"),
+        "appo": planned("ray2.61-appo-torch-cartpole", model={"fcnet_activation": "leaky_relu"}, local=True),
         # torch has no activation with TensorFlow's slope, so a module file and the user's own reach a remote worker.
         "under_tune": planned(
             FILTERED, model={"fcnet_activation": "leaky_relu"}, settings={"num_workers": 1}, code=UserFile.read(file)
@@ -59,6 +60,8 @@ def test_upgrades_train_on_alone_and_under_tune(tmp_path):
     assert cartpole["adam_steps"] >= 1216 + 3 * 64
 
     assert answers["team"] == {"moved": {"pilot": True, "scout": True}, "iteration": 2}
+
+    assert answers["appo"]
 
     tuned = answers["under_tune"]
     assert (tuned["iterations"], tuned["module"]) == ((2, 1), "Upgraded")

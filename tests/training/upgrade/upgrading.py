@@ -10,7 +10,7 @@ from unittest import mock
 from rlmodel_studio.checkpoint.read import read_checkpoint
 from rlmodel_studio.training.upgrade.job import CHILD_ENVIRONMENT, write_upgrade
 from rlmodel_studio.training.upgrade.options import Options
-from rlmodel_studio.training.upgrade.plan import check_algorithm, plan_upgrade
+from rlmodel_studio.training.upgrade.plan import plan_upgrade, policies_to_carry
 from tests.cases import CORPUS, Case, case
 
 HERE = Path(__file__).parent
@@ -19,15 +19,16 @@ HERE = Path(__file__).parent
 def planned(name, config=None, model=None, **options):
     """As if the checkpoint had been saved with these `config` and `model` keys too."""
     checkpoint = read_checkpoint(CORPUS / name / "checkpoint")
-    check_algorithm(checkpoint)
     checkpoint.config.update(config or {})
-    policies = {}
-    for policy_id, stored in checkpoint.policies.items():
+
+    def load(policy_id):
+        stored = checkpoint.policies[policy_id]
         stored.config.update(config or {})
         stored.model_config.update(model or {})
         with mock.patch.object(Case, "stored", return_value=stored):
-            policies[policy_id] = case(name, policy_id).policy()
-    return plan_upgrade(checkpoint, policies, Options(**options))
+            return case(name, policy_id).policy()
+
+    return plan_upgrade(checkpoint, policies_to_carry(checkpoint, load), Options(**options))
 
 
 def in_child(arguments, request, folder, environment=CHILD_ENVIRONMENT):
@@ -42,7 +43,7 @@ def in_child(arguments, request, folder, environment=CHILD_ENVIRONMENT):
 
 def write_all(plans, folder):
     """Each plan goes to the folder of its key. Gives the errors."""
-    return in_child(["-m", "tests.training.upgrade.upgrading"], (plans, folder), folder)
+    return in_child(["-P", __file__], (plans, folder), folder, CHILD_ENVIRONMENT | {"PYTHONPATH": str(HERE.parents[2])})
 
 
 def _write_all(plans, folder):
