@@ -26,7 +26,11 @@ class UserCode:
     @classmethod
     def of(cls, file: AnyPath | None, python: AnyPath | None) -> "UserCode":
         path = None if file is None else Path(file).expanduser().absolute()
-        return cls(path and str(path), _source(path) if path else b"", None if python is None else _interpreter(python))
+        return cls(
+            str(path) if path else None,
+            _source(path) if path else b"",
+            None if python is None else _interpreter(python),
+        )
 
     @property
     def name(self) -> str:

@@ -12,6 +12,7 @@ import pytest
 import rlmodel_studio as studio
 from rlmodel_studio.cli.main import main
 from rlmodel_studio.errors import StudioError
+from rlmodel_studio.transfer.mapping import FILE_NAME
 from rlmodel_studio.usercode.code import UserCode, remembered_python
 from rlmodel_studio.usercode.load import custom_policy
 from rlmodel_studio.usercode.process import GIGABYTES, SECONDS
@@ -87,6 +88,7 @@ def test_the_code_and_its_children_end_when_the_job_is_killed(tmp_path, fake_pyt
     job.kill()
     job.wait()
     assert all(process.status() == psutil.STATUS_ZOMBIE for process in psutil.wait_procs(started, 3)[1])
+    assert not list(tmp_path.glob("rlmodel-code-*"))
 
 
 def test_a_training_script_stops_where_it_would_train_and_no_ray_starts(tmp_path):
@@ -132,7 +134,7 @@ def test_a_config_with_a_custom_model_is_a_target_for_weights(tmp_path, capsys):
     command = ["import-weights", str(GRU.checkpoint), "--into", str(config), "--out", str(tmp_path / "out"), *spaces]
     assert main(command) == 2 and "--code FILE" in capsys.readouterr().err
     assert main([*command, "--code", str(code_of(GRU))]) == 0
-    assert "stem.0" in (tmp_path / "out" / "mapping.json").read_text()
+    assert "stem.0" in (tmp_path / "out" / FILE_NAME).read_text()
 
 
 def test_weights_are_loaded_strictly(tmp_path):

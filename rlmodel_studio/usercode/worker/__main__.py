@@ -11,5 +11,5 @@ sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != HERE]
 sys.dont_write_bytecode = True
 package = sys.modules["_rlmodel_worker"] = types.ModuleType("_rlmodel_worker")
 package.__path__ = [HERE]
-importlib.import_module("_rlmodel_worker.guards").end_with_parent()
+importlib.import_module("_rlmodel_worker.guards").end_with_parent(sys.argv[1])
 importlib.import_module("_rlmodel_worker.serve").main(sys.argv[1])

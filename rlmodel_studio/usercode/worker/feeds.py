@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import re
 from collections import OrderedDict
-from typing import Any, Callable, Iterator
+from typing import Any, Callable, Dict, Iterator
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from .building import make_space, spaces
 
 # A feed is {"source": obs | action | reward | state, "index": of the leaf or state, "shifts": steps back, "shape"}.
 # The shape is that of a batch of one. A state's feed also has its "initial" value.
-Feed = dict
+Feed = Dict[str, Any]
 _SOURCES = {"obs": "obs", "actions": "action", "rewards": "reward"}
 
 
@@ -32,17 +32,17 @@ def nest(like: Any, leaves: Iterator[Any]) -> Any:
     return tuple(nest(part, leaves) for part in like) if isinstance(like, (tuple, list)) else next(leaves)
 
 
-def feed(source: str, index: int, shape: Any, dtype: Any, shifts: Any = (-1,), **more: Any) -> Feed[str, Any]:
+def feed(source: str, index: int, shape: Any, dtype: Any, shifts: Any = (-1,), **more: Any) -> Feed:
     name = "float32" if np.dtype(dtype).kind == "f" else np.dtype(dtype).name
     sizes = [1, *map(int, shape)]
     return dict(source=source, index=index, shape=sizes, dtype=name, shifts=[int(s) for s in shifts], **more)
 
 
-def observation_feeds(space: Any, time_axis: tuple[int, ...] = ()) -> list[Feed[str, Any]]:
+def observation_feeds(space: Any, time_axis: tuple[int, ...] = ()) -> list[Feed]:
     return [feed("obs", i, time_axis + leaf.shape, leaf.dtype, [0]) for i, leaf in enumerate(flatten(space))]
 
 
-def policy_feeds(policy: Any, initial: list[Any]) -> dict[str, list[Feed[str, Any]]]:
+def policy_feeds(policy: Any, initial: list[Any]) -> dict[str, list[Feed]]:
     """The feeds of each key of an old-stack input dict: the usual ones, and those of the model's view requirements."""
     actions = policy.action_space
     parts = flatten(actions)
@@ -105,9 +105,7 @@ class Preparation:
                 self.frames = [*(self.frames if actions else [0 * frame] * step["count"]), frame][1:]
                 obs = np.concatenate(self.frames, -1)
             elif step["kind"] == "History":
-                past = {"prev_n_actions": self._one_hots(actions, step["actions"]) if step["actions"] else None}
-                past["prev_n_rewards"] = np.float32(_last(rewards, step["rewards"], 0)) if step["rewards"] else None
-                past = {key: value for key, value in past.items() if value is not None}
+                past = self._history(step, actions, rewards)
                 boxes = {key: spaces.Box(-np.inf, np.inf, np.shape(value)) for key, value in past.items()}
                 space, obs = spaces.Dict({"_orig_obs": space, **boxes}), {"_orig_obs": obs, **past}
             elif self.preprocessor:
@@ -116,9 +114,13 @@ class Preparation:
                 obs = _flattened(obs, space, step["without"])
         return flatten(obs)
 
-    def _one_hots(self, actions: list[Any], count: int) -> Any:
-        size = make_space(self.request["actions"]).n
-        return np.float32([np.arange(size) == action for action in _last(actions, count, -1)])
+    def _history(self, step: dict[str, Any], actions: list[Any], rewards: list[Any]) -> dict[str, Any]:
+        choices, past = np.arange(make_space(self.request["actions"]).n), {}
+        if step["actions"]:
+            past["prev_n_actions"] = np.array([choices == a for a in _last(actions, step["actions"], -1)], np.float32)
+        if step["rewards"]:
+            past["prev_n_rewards"] = np.array(_last(rewards, step["rewards"], 0), np.float32)
+        return past
 
 
 def _last(values: list[Any], count: int, padding: Any) -> list[Any]:
@@ -165,7 +167,7 @@ def _for_environment(action: Any, space: Any, finish: list[str]) -> Any:
 
 
 def play(
-    request: dict[str, Any], prepare: Preparation, feeds: list[Feed[str, Any]], step: Callable[[list[Any]], Any]
+    request: dict[str, Any], prepare: Preparation, feeds: list[Feed], step: Callable[[list[Any]], Any]
 ) -> tuple[list[list[dict[str, Any]]], list[Any]]:
     """The outputs at each step of each episode, and the inputs of the last step."""
     action_spaces, limit, episodes = flatten(make_space(request["actions"])), request["reward_limit"], []
@@ -191,7 +193,7 @@ def play(
     return episodes, inputs
 
 
-def _fed(one: Feed[str, Any], past: list[Any]) -> Any:
+def _fed(one: Feed, past: list[Any]) -> Any:
     """Before an episode's start a sampler gives the first observation, the initial state, and otherwise zeros."""
     size, is_obs = int(np.prod(one["shape"])) // len(one["shifts"]), one["source"] == "obs"
     padding = past[0][one["index"]] if is_obs else one.get("initial", np.zeros(size))

@@ -6,6 +6,7 @@ import contextlib
 import faulthandler
 import importlib
 import os
+import shutil
 import signal
 import sys
 import threading
@@ -26,13 +27,14 @@ class TrainingStarts(BaseException):
     """Ends a training script at the point where it would train. It must pass the script's `except Exception`."""
 
 
-def end_with_parent() -> None:
+def end_with_parent(folder: str) -> None:
     """The parent holds standard input open. A process watches it, since a thread cannot run beside stuck C code."""
     held = os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 
     def watch() -> None:
         os.read(held, 1)
+        shutil.rmtree(folder, ignore_errors=True)  # a parent that was killed could not
         if hasattr(os, "killpg"):
             os.killpg(0, signal.SIGKILL)
         os._exit(1)

@@ -3,23 +3,16 @@
 from __future__ import annotations
 
 import os
-import sys
 import traceback
 import warnings
 from typing import Any
 
-from . import guards
+from . import guards, messages
 
 _HERE = os.path.dirname(os.path.abspath(__file__))
-MISSING_PACKAGE = 3  # the exit code
 
 
 def main(folder: str) -> None:
-    try:
-        from . import messages
-    except ImportError as error:
-        print(error, file=sys.stderr, flush=True)
-        os._exit(MISSING_PACKAGE)
     warnings.simplefilter("ignore")
     request = messages.read(folder, "request")
     guards.limit(request["seconds"], request["memory_bytes"])
@@ -42,12 +35,13 @@ def _answer(request: dict[str, Any], folder: str) -> dict[str, Any]:
     guards.keep_ray_off()
     import ray.rllib
 
-    from .feeds import Preparation, play
     from .user_file import UserFile
 
     begin("file")
     user = UserFile(request["path"], request["source"].tobytes())
     begin("model")
+    from .feeds import Preparation, play
+
     prepare = Preparation(request)
     model = _model(request, user, prepare.space)
     begin("episodes")
