@@ -57,8 +57,9 @@ def chosen_id(ids: Sequence[str], wanted: str | None, where: str) -> str:
 
 
 def is_loose_weight_file(file: Source) -> bool:
-    """Whether it is a weight file, and not the one in which a checkpoint keeps a module."""
-    return not file.name.startswith("module_state") and is_weight_file(file)
+    """Whether it is a weight file, and not one in which a checkpoint keeps a module or an optimizer."""
+    is_part = file.name.startswith("module_state") or (file.parent or file).name == "optimizer_state"
+    return not is_part and is_weight_file(file)
 
 
 def read_net(path: str | os.PathLike[str], policy_id: str | None = None) -> Net:

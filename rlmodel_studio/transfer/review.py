@@ -63,6 +63,8 @@ def warnings(mapping: Mapping) -> list[str]:
     elif any("activation" not in t.settings for _, t in hidden):
         used = sorted({s.settings["activation"] for s, _ in hidden})
         found.append(f"The target's activations are in its code. Check that they are the source's: {', '.join(used)}.")
+    if norms := [block.name for block in mapping.unused if block.kind == "norm" or "normalization" in block.name]:
+        found.append(f"The source normalises with {', '.join(norms[:3])}, which is not carried over.")
     kernels = {block.bindings["kernel"].stored for _, block in mapping.pairs if "kernel" in block.bindings}
     for name, original in target.copies.items() if not target.recognised else ():
         if original in kernels and not side_use(name):

@@ -12,6 +12,7 @@ import torch
 
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.source import LocalSource
+from rlmodel_studio.files.weights import hdf5
 from rlmodel_studio.files.weights.read import is_weight_file, read_weights
 from tests.transfer.helpers import CURRENT, OLD
 
@@ -149,3 +150,20 @@ def test_damage_gives_one_error(path, tmp_path):
         file.write_bytes(changed.getvalue())
         with contextlib.suppress(StudioError):
             read(file)
+
+
+def test_damage_that_hangs_the_hdf5_library_ends_at_the_limit(tmp_path, monkeypatch):
+    data, dice = bytearray((OLD / "supervised_model.h5").read_bytes()), random.Random(226)
+    for _ in range(8):
+        data[dice.randrange(len(data))] = dice.randrange(256)
+    (tmp_path / "model.h5").write_bytes(data)
+    monkeypatch.setattr(hdf5, "MAX_SECONDS", 2)
+    with pytest.raises(StudioError, match="damaged"):
+        read(tmp_path / "model.h5")
+
+
+def test_a_zipped_module_is_not_taken_for_a_keras_file(tmp_path):
+    with zipfile.ZipFile(tmp_path / "module.zip", "w") as archive:
+        for name in ("metadata.json", "module_state.pkl"):
+            archive.writestr(name, "{}")
+    assert not is_weight_file(LocalSource(tmp_path / "module.zip"))

@@ -1,3 +1,4 @@
+import functools
 import json
 import random
 import re
@@ -6,12 +7,13 @@ import numpy as np
 import pytest
 
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.transfer import review
+from rlmodel_studio.transfer import nets, review
 from rlmodel_studio.transfer.mapping import Ambiguous, Mapping
-from rlmodel_studio.transfer.nets import read_net, stored_net
+from rlmodel_studio.transfer.nets import stored_net
 from tests.cases import case
 from tests.transfer.helpers import CURRENT, MLP, OLD, by_role, module_net, source_of, torch_tensors
 
+read_net = functools.cache(nets.read_net)
 ACTOR = {"actor/0": "a", "actor/1": "b", "logits": "c"}
 
 

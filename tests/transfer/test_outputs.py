@@ -127,6 +127,38 @@ def test_a_torch_cnn_that_flattens_channels_first(name, convolutions, widths, tm
     np.testing.assert_allclose(found, model(images.permute(0, 3, 1, 2)).detach(), atol=1e-5)
 
 
+@pytest.mark.parametrize("suffix", ["keras", "h5", "weights.h5"])
+@pytest.mark.parametrize("kind", ["nested", "subclassed", "two towers"])
+def test_keras_models_as_people_build_them(kind, suffix, tmp_path):
+    import keras
+
+    def dense(units):
+        return keras.layers.Dense(units, "tanh" if units == 32 else None, bias_initializer="random_normal")
+
+    class Subclassed(keras.Model):
+        def __init__(self, **arguments):
+            super().__init__(**arguments)
+            self.stem, self.middle, self.head = dense(32), dense(32), dense(2)
+
+        def call(self, x):
+            return [self.head(self.middle(self.stem(x)))]
+
+    x, inputs = keras.Input((4,)), np.random.default_rng(0).normal(size=(5, 4)).astype("f4")
+    backbone = keras.Sequential([keras.Input((4,)), keras.layers.Dense(32), keras.layers.Activation("tanh"), dense(32)])
+    model = {
+        "nested": lambda: keras.Model(x, dense(2)(backbone(x))),
+        "subclassed": Subclassed,
+        "two towers": lambda: keras.Model(x, [dense(units)(dense(32)(dense(32)(x))) for units in (2, 1)]),
+    }[kind]()
+    due, file = keras.tree.flatten(model(inputs))[0], tmp_path / f"model.{suffix}"
+    (model.save_weights if suffix == "weights.h5" else model.save)(file)
+    if (kind, suffix) == ("two towers", "weights.h5"):  # nothing in it says which layer belongs to which tower
+        with pytest.raises(studio.StudioError, match="ambiguous"):
+            imported(file, CARTPOLES[0], tmp_path)
+    else:
+        np.testing.assert_allclose(run(imported(file, CARTPOLES[0], tmp_path).policy(), inputs), due, atol=1e-5)
+
+
 def test_a_torch_lstm_goes_into_tensorflows_nameless_list(tmp_path):
     torch.manual_seed(0)
     nn, weights = torch.nn, case("ray2.9-ppo-tf2-lstm").policy().weights

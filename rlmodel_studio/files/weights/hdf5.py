@@ -2,6 +2,9 @@
 
 import io
 import math
+import pickle
+import subprocess
+import sys
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +14,8 @@ from rlmodel_studio.files.arrays import Array, from_bfloat16
 from rlmodel_studio.files.records import DamagedData
 from rlmodel_studio.files.weights.model import Budget, Refused
 
+MAX_SECONDS = 20
+_SLOWEST_BYTES_PER_SECOND = 10 * 2**20
 _ATTRIBUTES = ("layer_names", "weight_names", "model_config", "name")
 _BUILT_IN_FILTERS = {1, 2, 3, 32000}  # deflate, shuffle, Fletcher-32 and LZF; others are plug-ins, which are code
 
@@ -28,13 +33,28 @@ class Group:
 
 
 def read_hdf5(data: bytes) -> Group:
+    """In a child process: on a few damaged bytes the library can loop for ever, holding the interpreter."""
+    command = [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"]
+    seconds = MAX_SECONDS + len(data) / _SLOWEST_BYTES_PER_SECOND
+    try:
+        done = subprocess.run(command, input=data, capture_output=True, timeout=seconds, check=False)
+    except subprocess.TimeoutExpired:
+        raise DamagedData(f"the HDF5 library did not finish it within the limit of {seconds:.0f} s") from None
+    found = DamagedData("it is not valid HDF5") if done.returncode else pickle.loads(done.stdout)  # our child wrote it
+    if not isinstance(found, Group):
+        raise found
+    return found
+
+
+def serve() -> None:
     import h5py
 
+    data = sys.stdin.buffer.read()
     try:
         with h5py.File(io.BytesIO(data), "r") as file:
-            return _group(file, Budget(len(data)), 0)
-    except (OSError, RuntimeError, MemoryError) as error:
-        raise DamagedData("it is not valid HDF5") from error
+            pickle.dump(_group(file, Budget(len(data)), 0), sys.stdout.buffer, pickle.HIGHEST_PROTOCOL)
+    except Refused as refusal:
+        pickle.dump(refusal, sys.stdout.buffer)
 
 
 def _group(stored: Any, budget: Budget, depth: int) -> Group:

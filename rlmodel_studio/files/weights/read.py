@@ -23,7 +23,7 @@ from rlmodel_studio.files.weights.trees import weights_in
 FORMATS = "Keras .h5 or .keras, torch .pt, .safetensors, .npy or .npz"
 _HDF5, _NPY = b"\x89HDF\r\n\x1a\n", b"\x93NUMPY"
 _TORCH_STREAM = b"\x8a\nl\xfc\x9cF\xf9 j\xa8P\x19"  # the number that torch pickled first, before 1.6
-_FIRST_MEMBER = re.compile(rb"[^/]*/data\.pkl|.*\.npy|(metadata|config)\.json|model\.weights\.h5")
+_FIRST_MEMBER = re.compile(rb"[^/]*/data\.pkl|.*\.npy|model\.weights\.h5")
 _SAFETENSORS_TYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2", "BOOL": "b1"} | {
     f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "IU" for size in (1, 2, 4, 8)
 }
@@ -35,7 +35,10 @@ def is_weight_file(source: Source) -> bool:
     """Whether its first bytes are those of a weight format. A plain pickle may be anything, so it does not count."""
     head = source.read(0, 512) if source.is_file() else b""
     if head.startswith(b"PK\x03\x04"):
-        return bool(_FIRST_MEMBER.fullmatch(head[30 : 30 + int.from_bytes(head[26:28], "little")]))
+        first = head[30 : 30 + int.from_bytes(head[26:28], "little")]
+        if first in (b"metadata.json", b"config.json"):  # a zipped module starts so too; the zip's index tells
+            return b"model.weights.h5" in source.read(max(source.size() - 2**16, 0))
+        return bool(_FIRST_MEMBER.fullmatch(first))
     return head.startswith((_HDF5, _NPY)) or _TORCH_STREAM in head[:32] or _is_safetensors(head)
 
 
