@@ -93,7 +93,7 @@ def plan_upgrade(checkpoint: Checkpoint, policies: Mapping[str, Policy], options
     """`policies` are those to carry, with any spaces and choices that the user gave."""
     _check_algorithm(checkpoint)
     for policy in policies.values():
-        if isinstance(policy.spec.architecture, Custom):
+        if isinstance(policy.spec.architecture, Custom) or getattr(policy.spec.architecture, "masked", False):
             raise NotRecognised(policy.subject, "it uses a custom model, which is not upgraded", _PORT_IT)
     return _Planner(checkpoint, policies, options).plan()
 
