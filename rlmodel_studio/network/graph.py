@@ -137,7 +137,7 @@ class Fragment:
     """A piece of network that was traced elsewhere. Each node's `layer` names one of `layers`, or is empty."""
 
     nodes: tuple[Node, ...]
-    layers: Mapping[str, Layer]  # only `type`, `output_shape` and `node` are filled in
+    layers: Mapping[str, Layer]  # only `type`, `output_shape`, `activation` and `node` are filled in
     inputs: Mapping[int, int]  # the node of each input that it reads, by the input's number
     outputs: Mapping[str, int]
 

@@ -207,7 +207,7 @@ class Tracer:
         placed = {i: inputs[number].reshape(*fragment.nodes[i].shape[1:]) for number, i in fragment.inputs.items()}
         for name, members in groupby(enumerate(fragment.nodes), lambda member: member[1].layer):
             layer = fragment.layers.get(name)
-            with self.layer(Label(name, name), layer.type) if layer else nullcontext():
+            with self.layer(Label(name, name), layer.type, layer.activation) if layer else nullcontext():
                 for index, node in members:
                     if index not in placed:
                         sources = [placed[source] for source in node.inputs]

@@ -72,6 +72,11 @@ def written_in_place(x):
     return y + row.unsqueeze(1)
 
 
+def through_packing(layer, x):
+    packed = nn.utils.rnn.pack_padded_sequence(steps(x), torch.tensor([2]), batch_first=True, enforce_sorted=False)
+    return nn.utils.rnn.pad_packed_sequence(layer(packed)[0], batch_first=True, total_length=3)[0]
+
+
 def steps(x):
     return x.reshape(1, 24, 6)[:, :3]
 
@@ -117,6 +122,16 @@ TORCH = {
     "index": lambda x: x[torch.arange(1), x[:, :, 0, 0].argmax(1)] + x[:, [2, 0], -1].sum(1) + x[0, 1].T,
     "embedding": Call(nn.Embedding(6, 3), lambda layer, x: layer(x.argmax(-1))),
     "moves": lambda x: torch.stack(x.roll(2, 3).unbind(1), 3).repeat(1, 2, 1, 1).repeat_interleave(2, 2).tril(),
+    "transposed conv": nn.ConvTranspose2d(4, 6, (3, 2), 2, (1, 0), (1, 0), groups=2),
+    "weight norm": nn.utils.parametrizations.weight_norm(nn.Linear(6, 2)),
+    "bilinear": Call(nn.Bilinear(6, 6, 2), lambda layer, x: layer(x[:, 0], x[:, 1])),
+    "upsampling": nn.Sequential(nn.Upsample(scale_factor=2), nn.Upsample((7, 15))),
+    "order": lambda x: (
+        x.sort(2)[0] + x.round().argsort(dim=1, stable=True, descending=True) + sum(x.topk(1, 3, largest=False))
+    ),
+    "likeness": lambda x: functional.cosine_similarity(x, x.flip(3), 2) + sum(torch.var_mean(x, 2)),
+    "unfold": lambda x: x.take_along_dim(x.argmax(1, keepdim=True), 1).unfold(2, 3, 2).sinh(),
+    "packed sequence": Call(nn.GRU(6, 3), through_packing),
     "in place": written_in_place,
 }
 KERNEL = np.random.default_rng(1).normal(size=(3, 2, 6, 2)).astype(np.float32)
@@ -133,6 +148,7 @@ TF = {
     "lookups": lambda x: tf.gather(KERNEL[0, 0], tf.argmax(x, 3)) + tf.one_hot(tf.argmin(x, 3), 6)[..., :2],
     "products": lambda x: tf.einsum("bcij,bckj->bcik", x, x) + tf.matmul(x, x, transpose_a=True) + tf.cumsum(x, 1),
     "pads": lambda x: tf.pad(tf.tile(x, (1, 2, 1, 1)), ((0, 0), (1, 0), (0, 2), (1, 1)), "REFLECT"),
+    "top k": lambda x: tf.math.top_k(x, 2).values + tf.cast(tf.math.top_k(x, 2).indices, tf.float32),
     "branch": lambda x: tf.cond(tf.reduce_sum(x) > 0, lambda: x * 2, lambda: x - 1),
     "loop": lambda x: tf.scan(lambda total, row: tf.tanh(total + row), tf.transpose(x, (1, 0, 2, 3))),
 }
@@ -165,8 +181,8 @@ def test_every_format_has_the_primitives_of_custom_models(form, tmp_path):
 @pytest.mark.parametrize(
     ("trace", "function", "name", "form"),
     [
-        (from_torch, lambda x: torch.fft.rfft(x.sort(2)[0]).abs() + 1, "aten::sort", "torch"),
-        (from_tf, lambda x: tf.abs(tf.signal.rfft(tf.math.top_k(x, 4).values)) + 1, "TopKV2", "savedmodel"),
+        (from_torch, lambda x: torch.fft.rfft(x.cummax(2)[0]).abs() + 1, "aten::cummax", "torch"),
+        (from_tf, lambda x: tf.abs(tf.signal.rfft(tf.math.cumprod(x, 3, exclusive=True))) + 1, "Cumprod", "savedmodel"),
     ],
     ids=["torch", "tf"],
 )

@@ -128,6 +128,16 @@ def cumulative_sum(x: X, axis: int, exclusive: bool = False, reverse: bool = Fal
     return total if a.dtype_of(x).kind == "f" else a.convert(total, a.INT)
 
 
+def ranked(x: X, count: int, axis: int, descending: bool) -> list[X]:
+    """The first values in order, and their places. Each value is compared with every other; equals keep their order."""
+    x = a.move_axis(x, axis, -1)
+    size, own, others = shape_of(x)[-1], a.expand_dims(x, -1), a.expand_dims(x, -2)
+    ahead = less(own, others) if descending else less(others, own)
+    ranks = a.reduce("sum", maximum(ahead, minimum(equal(own, others), np.tri(size, k=-1, dtype=bool))), [-1])
+    places = a.argmax(equal(a.expand_dims(ranks, -2), np.arange(count)[:, np.newaxis]), -1)
+    return [a.move_axis(result, -1, axis) for result in (a.pick(others, places), places)]
+
+
 def einsum(equation: str, operands: Sequence[X]) -> X:
     sources, arrow, target = equation.replace(" ", "").partition("->")
     terms = sources.split(",")
@@ -152,7 +162,7 @@ def same_pads(size: int, span: int, stride: int) -> tuple[int, int]:
     return total // 2, total - total // 2
 
 
-def _windows(x: X, axis: int, size: int, stride: int, dilation: int) -> X:
+def windows(x: X, axis: int, size: int, stride: int, dilation: int) -> X:
     """The axis becomes two: the windows, and the places in one."""
     starts = np.arange(0, shape_of(x)[axis] - (size - 1) * dilation, stride)
     return a.take(x, starts[:, np.newaxis] + np.arange(size) * dilation, axis)
@@ -162,7 +172,7 @@ def pool(op: str, x: X, axes: Sequence[int], sizes: Sequence[int], strides: Sequ
     """The `max` or `sum` of each window. Padding counts for nothing."""
     for axis, size, stride, (before, after) in zip(axes, sizes, strides, pads, strict=True):
         x = a.pad(x, axis, before, after, "edge" if op == "max" else "constant")
-        x = a.reduce(op, _windows(x, axis, size, stride, 1), [axis + 1])
+        x = a.reduce(op, windows(x, axis, size, stride, 1), [axis + 1])
     return x
 
 
@@ -185,7 +195,7 @@ def convolve(x: X, kernel: X, strides: Sequence[int], pads: Pads, dilations: Seq
         y = x.tensor(*flat, *x.shape[1:]).apply("conv2d", kernel.tensor(*flat, *kernel.shape), shape=shape, **settings)
         return Value(y, (1, *sizes, channels))
     for axis in reversed(range(len(window))):
-        x = _windows(a.pad(x, axis + 1, *pads[axis]), axis + 1, window[axis], strides[axis], dilations[axis])
+        x = windows(a.pad(x, axis + 1, *pads[axis]), axis + 1, window[axis], strides[axis], dilations[axis])
     last = 2 * len(window) + 1
     patches = a.transpose(x, [0, *range(1, last, 2), *range(2, last, 2), last])
     return a.matmul(a.reshape(patches, (shape_of(x)[0], *sizes, -1)), a.reshape(kernel, (-1, channels)))
@@ -206,6 +216,9 @@ UNARY: dict[str, Callable[[X], X]] = {
     "ceil": lambda x: negative(floor(negative(x))),
     "trunc": lambda x: a.convert(a.convert(x, a.INT), np.float32),
     "cos": lambda x: apply("sin", add(x, math.pi / 2)),
+    "tan": lambda x: div(apply("sin", x), apply("sin", add(x, math.pi / 2))),
+    "sinh": lambda x: mul(sub(exp(x), exp(negative(x))), 0.5),
+    "cosh": lambda x: mul(add(exp(x), exp(negative(x))), 0.5),
     "square": lambda x: mul(x, x),
     "rsqrt": lambda x: div(1.0, sqrt(x)),
     "reciprocal": lambda x: div(1.0, x),

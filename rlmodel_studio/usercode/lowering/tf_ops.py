@@ -47,7 +47,7 @@ _UNARY = (
         "Square",
     ),
     *("Floor", "Ceil", "Round", "Sin", "Cos", "Atanh", "Abs", "Neg", "Sign", "Erf", "Erfc", "Reciprocal"),
-    *("IsNan", "IsInf", "IsFinite"),
+    *("Tan", "Sinh", "Cosh", "IsNan", "IsInf", "IsFinite"),
 )
 
 
@@ -204,6 +204,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "All": partial(_reduction, "min"),
     "ArgMax": lambda _, x, axis: a.argmax(x, int(axis)),
     "ArgMin": lambda _, x, axis: a.argmax(f.negative(x), int(axis)),
+    "TopKV2": lambda _, x, count: f.ranked(x, int(count), -1, descending=True),
     "Cumsum": lambda options, x, axis: f.cumulative_sum(x, int(axis), options["exclusive"], options["reverse"]),
     "Reshape": lambda _, x, shape: a.reshape(x, _ints(shape)),
     "ExpandDims": lambda _, x, axis: a.expand_dims(x, _ints(axis)[0]),

@@ -39,9 +39,18 @@ def convolution(x: X, weight: X, bias: X, stride: X, padding: X, dilation: X, gr
 
 
 def any_convolution(x: X, weight: X, bias: X, stride: X, padding: X, dilation: X, transposed: bool, *rest: X) -> X:
-    if transposed:
-        raise NotLowered
-    return convolution(x, weight, bias, stride, padding, dilation, rest[1])
+    extra, groups = rest[:2]
+    if not transposed:
+        return convolution(x, weight, bias, stride, padding, dilation, groups)
+    # The same as a plain one with the kernel turned round, on the input with zeros between its values.
+    inner, outer, *window = shape_of(weight)
+    for axis, (size, step, pad, gap, more) in enumerate(zip(window, stride, padding, dilation, extra, strict=True), 2):
+        places = np.arange((shape_of(x)[axis] - 1) * step + 1)
+        x = a.take(a.pad(x, axis, 0, 1), np.where(places % step, -1, places // step), axis)
+        x = a.pad(x, axis, (size - 1) * gap - pad, (size - 1) * gap - pad + more)
+        weight = a.part(weight, axis, step=-1)
+    turned = a.swap_axes(a.reshape(weight, (groups, inner // groups, outer, *window)), 1, 2)
+    return convolution(x, a.reshape(turned, (groups * outer, -1, *window)), bias, [1], [0], dilation, groups)
 
 
 def _pooling(rank: int, x: X, window: X, stride: X, padding: X, ceil: bool) -> tuple[Any, ...]:
@@ -142,11 +151,25 @@ def plain_cell(activation: str, x: X, state: list[X], w_x: X, w_h: X, b_x: X = N
     return [a.apply(activation, add(linear(x, w_x, b_x), linear(state[0], w_h, b_h)))]
 
 
-def recurrent(cell: Cell, x: X, state: X, weights: list[X], biased: X, depth: int, *options: X) -> list[X]:
+def packed(x: X, lengths: X, batch_first: bool) -> list[X]:
+    """Of one sequence, which is its own packing."""
+    length = a.known(lengths).item()
+    return [a.part(a.take(x, 0, int(not batch_first)), 0, 0, length), np.ones(length)]
+
+
+def unpacked(x: X, sizes: X, batch_first: bool, padding: float, total: int) -> list[X]:
+    whole = a.pad(x, 0, 0, max(total - len(sizes), 0), value=padding)
+    return [a.expand_dims(whole, int(not batch_first)), np.array([len(sizes)])]
+
+
+def recurrent(cell: Cell, x: X, *arguments: X) -> list[X]:
     """A stack of recurrent layers, unrolled."""
-    if not isinstance(biased, bool):  # a packed sequence
-        raise NotLowered
-    *_, both_ways, batch_first = options
+    if not isinstance(arguments[2], bool):  # a packed sequence, with its batch sizes first
+        if a.known(arguments[0]).max() > 1:
+            raise NotLowered
+        output, *ends = recurrent(cell, a.expand_dims(x, 1), *arguments[1:], False)
+        return [a.squeeze(output, [1]), *ends]
+    state, weights, biased, depth, *_, both_ways, batch_first = arguments
     states, ways, count = state if isinstance(state, list) else [state], 1 + both_ways, 4 if biased else 2
     if len(weights) != depth * ways * count:  # a projection
         raise NotLowered

@@ -65,6 +65,23 @@ def _norm(x: X, order: X = 2, axes: X = None, keep: bool = False, *_: X) -> X:
     return f.power(a.reduce("sum", f.power(f.absolute(x), order), _axes(axes), keep), 1 / order)
 
 
+def _unit(x: X, axes: list[int], least: float = 0.0) -> X:
+    return div(x, f.maximum(_norm(x, 2, axes, True), least))
+
+
+def _weight_norm(direction: X, size: X, axis: int) -> X:
+    return mul(_unit(direction, [other for other in range(len(shape_of(direction))) if other != axis]), size)
+
+
+def _nearest(x: X, sizes: list[int] | None, *scales: X) -> X:
+    factors = scales[0] if isinstance(scales[0], list) else scales
+    for axis, size in enumerate(shape_of(x)[2:]):
+        count = sizes[axis] if sizes else int(size * factors[axis])
+        factor = count / size if sizes else factors[axis]
+        x = a.take(x, np.minimum(np.floor(np.arange(count) / factor), size - 1), axis + 2)
+    return x
+
+
 def _divide(x: X, y: X, rounding: str | None = None) -> X:
     return f.floor_divide(x, y) if rounding == "floor" else f.UNARY["trunc"](div(x, y)) if rounding else div(x, y)
 
@@ -209,7 +226,7 @@ VIEWS: Table = {
     "slice": a.part,
     "narrow": lambda x, axis, start, size: a.take(x, np.arange(int(start), int(start) + size), axis),
     "unbind": lambda x, axis: [a.take(x, i, axis) for i in range(shape_of(x)[axis])],
-    "expand": lambda x, shape, *_: a.broadcast(x, shape),
+    **dict.fromkeys(("expand", "broadcast_to"), lambda x, shape, *_: a.broadcast(x, shape)),
     "expand_as": lambda x, like: a.broadcast(x, shape_of(like)),
 }
 # The trace's own record of the result's dtype does the casting.
@@ -278,6 +295,13 @@ OPERATORS: Table = {
     "std": lambda *arguments: f.sqrt(_variance(*arguments)),
     **dict.fromkeys(("norm", "linalg_vector_norm"), _norm),
     "frobenius_norm": lambda x, *rest: _norm(x, 2, *rest),
+    "var_mean": lambda x, *rest: [_variance(x, *rest), _reduction("mean", x, *rest[::2])],
+    "cosine_similarity": lambda x, y, axis, least: a.reduce(
+        "sum", mul(_unit(x, [axis], least), _unit(y, [axis], least)), [axis]
+    ),
+    "sort": lambda x, *rest: f.ranked(x, shape_of(x)[rest[-2]], rest[-2], rest[-1]),
+    "argsort": lambda x, *rest: f.ranked(x, shape_of(x)[rest[-2]], rest[-2], rest[-1])[1],
+    "topk": lambda x, count, axis, largest, _: f.ranked(x, count, axis, largest),
     "logsumexp": f.log_sum_exp,
     "cumsum": lambda x, axis, _: f.cumulative_sum(x, axis),
     # Joining and indexing
@@ -293,6 +317,12 @@ OPERATORS: Table = {
     "index_put": _index_put,
     "index_select": lambda x, axis, indices: a.take(x, indices, axis),
     "gather": _gather,
+    "take_along_dim": lambda x, indices, axis: a.pick(
+        a.expand_dims(a.move_axis(x, axis, -1), axis % len(shape_of(x))), indices
+    ),
+    "unfold": lambda x, axis, size, step: a.move_axis(
+        f.windows(x, axis, size, step, 1), axis % len(shape_of(x)) + 1, -1
+    ),
     "scatter": _scatter,
     "one_hot": _one_hot,
     "embedding": lambda table, indices, *_: a.take(table, indices, 0),
@@ -306,6 +336,11 @@ OPERATORS: Table = {
     "einsum": lambda equation, operands, *_: f.einsum(equation, operands),
     "tensordot": _tensordot,
     "outer": lambda x, y: mul(a.expand_dims(x, -1), y),
+    "bilinear": lambda x, y, weight, bias: f.affine(f.einsum("...i,oij,...j->...o", [x, weight, y]), None, bias),
+    "_weight_norm": _weight_norm,
+    **{f"upsample_nearest{n}d": _nearest for n in (1, 2, 3)},
+    "_pack_padded_sequence": layers.packed,
+    "_pad_packed_sequence": layers.unpacked,
     "linear": layers.linear,
     **dict.fromkeys(("_convolution", "convolution"), layers.any_convolution),
     **dict.fromkeys(("conv1d", "conv2d", "conv3d", "_convolution_mode"), layers.convolution),

@@ -17,6 +17,7 @@ from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.network.graph import BATCH, FOREIGN, Fragment, Layer, Operand, Shape
 from rlmodel_studio.network.tracing import FLOAT, Tensor, Tracer
 
+_ACTIVATIONS = ("relu", "tanh", "sigmoid")
 _MOVES = ("input", "constant", "reshape", "transpose", "slice", "take", "cast", "tile")
 
 
@@ -177,7 +178,10 @@ class Recorder(Tracer):
             if members := [index for index in members if index not in order]:
                 order |= dict.fromkeys(members, name if base else "")
                 shape = output.shape[output.shape[:1] == (1,) :] if output else self.nodes[members[-1]].shape[1:]
-                layers[name] = Layer(name, re.sub(r"\W", "", kind), shape, node=own if own in members else members[-1])
+                end = own if own in members else members[-1]
+                is_units = self.nodes[end].op in _ACTIVATIONS and len(self.nodes[end].shape) == 2
+                activation = self.nodes[end].op if is_units else None
+                layers[name] = Layer(name, re.sub(r"\W", "", kind), shape, activation=activation, node=end)
         place = {old: new for new, old in enumerate(order)}
         nodes = (self.nodes[old] for old in order)
         return Fragment(
