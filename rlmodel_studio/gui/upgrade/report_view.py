@@ -35,16 +35,16 @@ class ReportView(QWidget):
         self.title.setText(report.title if report else "The report is shown here once the upgrade can be planned")
         needs = [f"Supply {need.key} again. {need.why} {need.how}" for need in report.needs] if report else []
         for widget, lines in ((self.needs, needs), (self.notes, report.notes if report else [])):
-            text = "\n".join(lines)
+            text = "\n".join(f"• {line}" for line in lines).replace("`", "")
             for flag, field in _IN_THE_FORM.items():
                 text = text.replace(flag, field)
             widget.setText(text)
             widget.setVisible(bool(text))
         groups = {"Carried": report.carried()} if report else {}
-        for kind in KINDS if report else ():
-            groups[kind.title()] = [(c.key, c.detail) for c in report.changes if c.kind == kind] if report else []
+        for change in sorted(report.changes, key=lambda change: KINDS.index(change.kind)) if report else ():
+            groups.setdefault(change.kind.title(), []).append((change.key, change.detail))
         rows = [Row([f"{name} ({len(lines)})", ""], children=list(map(Row, lines))) for name, lines in groups.items()]
-        self.table.set_rows(row for row in rows if row.children)
+        self.table.set_rows(rows)
         if rows:
             self.table.expand_row(rows[0])
-            self.table.setColumnWidth(0, 300)
+            self.table.tidy()

@@ -76,7 +76,7 @@ def design(policy: Policy, stored: StoredPolicy, algorithm: str, done: int, clas
 def class_name(policy_id: str, position: int) -> str:
     """The position keeps apart ids that differ only in what a name cannot hold."""
     words = "".join(map(str.title, re.findall(r"[A-Za-z0-9]+", policy_id)))
-    return "Upgraded" if policy_id == "default_policy" else f"Policy{position + 1}{words}"
+    return "Upgraded" if policy_id == "default_policy" else f"Upgraded{position + 1}{words}"
 
 
 def module_space(policy: Policy, graphs: Graphs) -> Space:

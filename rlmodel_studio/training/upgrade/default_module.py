@@ -127,7 +127,7 @@ def _encoder(model: CatalogModel, space: Box) -> dict[str, Any]:
     if isinstance(model.memory, Lstm) and model.memory.gate != "sigmoid":
         raise Differs("its LSTM has hard sigmoid gates")
     if model.history != History():
-        raise Differs("its LSTM reads the previous action or reward, which the default module's does not")
+        raise Differs("its LSTM reads the previous action or reward")
     memory = {"use_lstm": True, "lstm_cell_size": model.memory.cells} if model.memory else {}
     if len(space.shape) == 1:
         activation = model.activation if model.hiddens else model.post_activation

@@ -189,7 +189,9 @@ class _Writer:
             self.members.append(f'self.register_buffer("{name}", torch.tensor({listed}), persistent=False)')
         else:
             kind = ", dtype=torch.int64" * (value.dtype.kind == "i")
-            self.members.append(f'self.register_buffer("{name}", torch.zeros({value.shape}{kind}))')
+            self.members.append(
+                f'self.register_buffer("{name}", torch.ones({value.shape}{kind}))  # the checkpoint fills it'
+            )
             self.buffers[name] = value
         return f"self.{name}"
 

@@ -10,6 +10,17 @@ from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.source import LocalSource
 
 USER_FILE = "user_code"
+_ENV_AS_CLASS = """
+
+# Added by the upgrade: RLlib takes a class or a name, and not a function.
+if not isinstance(env, (type, str)):
+
+    class UserEnv:
+        def __new__(cls, config=None, make=env):
+            return make(config)
+
+    env = UserEnv
+"""
 
 
 @dataclass(frozen=True)
@@ -39,6 +50,7 @@ class UserFile:
             elif isinstance(statement, ast.Assign | ast.AnnAssign):
                 targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
                 names |= {target.id for target in targets if isinstance(target, ast.Name)}
+        text += _ENV_AS_CLASS * ("env" in names)
         calls = (ast.unparse(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call))
         return cls(
             path.absolute(), text, frozenset(names), any(c.endswith(("register_env", "register")) for c in calls)

@@ -80,9 +80,10 @@ class UpgradeReport:
         counters = ", ".join(f"{name} {count:,}" for name, count in counts.items() if count is not None)
         lines = [("counters", counters or "none were saved")]
         for name, policy in self.policies.items():
-            module = f"{policy.module}, because {policy.reason}" if policy.reason else "RLlib's default module"
-            lines += [(f"{name}: weights", f"in {module}"), (f"{name}: optimizer", policy.optimizer)]
-            lines += [(f"{name}: filter", policy.filter)] if policy.filter else []
+            lines.append((f"{name} weights", f"in {policy.module}" if policy.reason else "in RLlib's default module"))
+            lines += [(f"{name} module", f"written out, because {policy.reason}")] if policy.reason else []
+            lines.append((f"{name} optimizer", policy.optimizer))
+            lines += [(f"{name} filter", policy.filter)] if policy.filter else []
         return lines
 
     def details(self) -> str:

@@ -61,10 +61,8 @@ def conversions(saved: dict[str, Any], algorithm: str, is_old_stack: bool, multi
 
 def _schedule(points: list[Any]) -> Any:
     """Today's must start at step 0 and have two points; the old one held its last value before its first step."""
-    pairs = [point for point in points if isinstance(point, list) and len(point) == 2]
-    if not points or len([step for step, _ in pairs if isinstance(step, int | float) and 0 <= step < 2**63]) < len(
-        points
-    ):
+    steps = [point[0] for point in points if isinstance(point, list) and len(point) == 2]
+    if not points or sum(isinstance(step, int | float) and 0 <= step < 2**63 for step in steps) < len(points):
         return points  # RLlib's own check says what is wrong
     start = [[0, points[-1][1]], [points[0][0] - 1, points[-1][1]]][: int(min(points[0][0], 2))]
     return points[0][1] if len(points) == 1 else [[int(step), value] for step, value in start + points]

@@ -113,7 +113,7 @@ class Settings:
         self._make_consistent(chosen)
         for key, value in self.values.items():
             if value != (old := before.get(key, self.today.defaults.get(key))):
-                reason = "as asked" if key in chosen or key in LOCAL else "so that today's checks pass"
+                reason = "as asked" if key in chosen or key in LOCAL else "so that today's RLlib trains"
                 self._report.change("converted", self.public(key), f"{shown(old)} is now {shown(value)}, {reason}")
         if self.get("num_gpus_per_learner") or self.get("num_gpus_per_env_runner"):
             self._report.note("The config asks for GPUs. To resume on one machine without any, upgrade with --local.")
@@ -257,6 +257,8 @@ class Settings:
                 fixes["minibatch_size"] = None
         if isinstance(minibatch, int) and minibatch > batch:
             fixes["minibatch_size"] = batch if self.name == "PPO" else None
+        if self.name in ("PPO", "APPO", "IMPALA") and self.get("explore") is False:
+            fixes["explore"] = True  # today's loss needs the probability of a sampled action, and raises without
         if self.name == "CQL":
             fixes["lr"] = None  # its own default fails SAC's check
         if self.name in OFFLINE and not self.get("num_learners") and not self.get("dataset_num_iters_per_learner"):

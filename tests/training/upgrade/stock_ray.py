@@ -19,6 +19,7 @@ from ray.tune.registry import register_env  # noqa: E402
 
 # That one file imports only Ray.
 REPLAY = runpy.run_path(str(Path(__file__).parents[3] / "rlmodel_studio/training/upgrade/replay.py"))
+runpy.run_path(str(Path(__file__).with_name("quick_connectors.py")))
 LENGTH = 9
 BRIEF = {
     "_train_batch_size_per_learner": 12,

@@ -18,9 +18,9 @@ from tests.training.upgrade.upgrading import HERE, in_child, planned, write_all
 
 # Between them: every layout, framework, algorithm, kind of module and connector.
 COVERING = """
-ray0.8-ppo-tf-lstm ray0.8-ppo-tf-pendulum-filter ray0.8-sac-tf-box ray1.13-appo-torch-swish ray1.13-dqn-tf-dueling
+ray0.8-ppo-tf-lstm ray0.8-sac-tf-box ray1.13-appo-torch-swish ray1.13-dqn-tf-dueling
 ray1.13-ppo-tf-attention-previous ray1.13-ppo-tf-multiagent-lstm ray1.13-ppo-tf-vision ray2.3-dqn-torch-rainbow
-ray2.3-ppo-torch-tuple-complex ray2.9-cql-tf-box ray2.9-marwil-tf2-dense ray2.9-ppo-tf2-lstm
+ray2.3-ppo-torch-tuple-complex ray2.3-ppo-torch-connectors-filter ray2.9-cql-tf-box ray2.9-marwil-tf2-dense ray2.9-ppo-tf2-lstm
 ray2.9-ppo-torch-lstm-previous-dict ray2.20-ppo-torch-cnn ray2.35-ppo-torch-frame-stacking
 ray2.40-ppo-torch-multi-agent-filter ray2.40-ppo-torch-previous-several ray2.40-sac-torch-box
 """

@@ -1,5 +1,6 @@
 """Upgrades corpus cases in one child process, and hands them to stock Ray in another."""
 
+import importlib
 import os
 import pickle
 import subprocess
@@ -51,6 +52,7 @@ def _write_all(plans, folder):
 
     from rlmodel_studio.training.upgrade.build import build
 
+    importlib.import_module("tests.training.upgrade.quick_connectors")
     errors = {}
     for name, plan in plans.items():
         try:
