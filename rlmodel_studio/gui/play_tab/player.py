@@ -52,10 +52,12 @@ class Player(QWidget):
         self.forward = tool_button("Step forward (Alt+Right)", "next", lambda: self.step(1))
         self.save = tool_button("Save GIF…", "save", save_gif, show_name=True)
         self.actions_plot, self.value_plot = Plot("The policy's actions over time"), Plot("The value over time")
-        self._cursors: list[pg.InfiniteLine] = []
+        self._cursors: dict[str, pg.InfiniteLine] = {}
         self._page = -1
         self.timer = QTimer(self, timerType=Qt.TimerType.PreciseTimer)
         self.timer.timeout.connect(self._advance)
+        self._redraw = QTimer(self, singleShot=True, interval=300)
+        self._redraw.timeout.connect(self._draw)
         self.slider.valueChanged.connect(lambda: self._show_step())
         self.slider.sliderPressed.connect(lambda: self.set_playing(False))
         left = panel(self.screen_view, row(self.back, self.pause, self.forward, self.slider, self.save), self.caption)
@@ -66,6 +68,7 @@ class Player(QWidget):
     def clear(self) -> None:
         self.scenes, self._drawn, self._is_complete = [], 0, False
         self.set_playing(False)
+        self._redraw.stop()
         self.slider.setRange(0, 0)
         self.save.setEnabled(False)
 
@@ -74,8 +77,10 @@ class Player(QWidget):
         self.scenes += clip.scenes
         self.fps, self._kind, self._stride = clip.fps, clip.trace_kind, math.ceil(clip.fps / _MOST_FPS)
         self.slider.setMaximum(len(self.scenes) - 1)
-        if len(self.scenes) > 1.3 * self._drawn:
+        if is_first:
             self._draw()
+        elif len(self.scenes) > 1.3 * self._drawn and not self._redraw.isActive():
+            self._redraw.start()  # Once, for all the clips that arrive together.
         if is_first:
             self.set_playing(True)
 
@@ -83,7 +88,7 @@ class Player(QWidget):
         self._is_complete = True
         if self.scenes:
             self.save.setEnabled(self.scenes[0].frame is not None)
-            self._draw()
+            self._redraw.start()
 
     def set_playing(self, is_playing: bool) -> None:
         self.pause.setIcon(icon("pause" if is_playing else "play"))
@@ -111,18 +116,23 @@ class Player(QWidget):
 
     def _draw(self) -> None:
         self._drawn, self._page, steps = len(self.scenes), -1, range(1, len(self.scenes) + 1)
-        self.actions_plot.start("Step", self._kind)
-        for index, name in enumerate(self.scenes[0].traces):
-            self.actions_plot.add_line(steps, [scene.traces[name] for scene in self.scenes], series_color(index), name)
         has_value = self.scenes[0].value is not None
         self.value_plot.start("Step", "Value" if has_value else "Reward (this policy has no value)")
         self.value_plot.add_line(
             steps, [scene.value if has_value else scene.reward for scene in self.scenes], SERIES[2]
         )
-        self._cursors = [
-            plot.item.addLine(x=1, pen=pg.mkPen(colors().muted)) for plot in (self.actions_plot, self.value_plot)
-        ]
+        self._cursors["value"] = self.value_plot.item.addLine(x=1, pen=pg.mkPen(colors().muted))
         self._show_step()
+
+    def _draw_actions(self, page: int) -> None:
+        """Only the steps around the cursor: a line that swings across the plot at every step is slow to paint."""
+        self._page, first = page, page * _STEPS_IN_VIEW
+        scenes = self.scenes[first : first + _STEPS_IN_VIEW]
+        self.actions_plot.start("Step", self._kind)
+        for index, name in enumerate(scenes[0].traces):
+            values = [scene.traces[name] for scene in scenes]
+            self.actions_plot.add_line(range(first + 1, first + 1 + len(scenes)), values, series_color(index), name)
+        self._cursors["actions"] = self.actions_plot.item.addLine(x=first + 1, pen=pg.mkPen(colors().muted))
 
     def _show_step(self) -> None:
         if (index := self.slider.value()) >= len(self.scenes):
@@ -135,10 +145,9 @@ class Player(QWidget):
         self.caption.setText(
             f"Step {index + 1} of {len(self.scenes)}   ·   action {scene.action}   ·   return so far {earned:.5g}"
         )
-        if (page := index // _STEPS_IN_VIEW) != self._page and len(self.scenes) > _STEPS_IN_VIEW:
-            self._page = page
-            self.actions_plot.item.setXRange(page * _STEPS_IN_VIEW + 1, (page + 1) * _STEPS_IN_VIEW)
-        for cursor in self._cursors:
+        if (page := index // _STEPS_IN_VIEW) != self._page:
+            self._draw_actions(page)
+        for cursor in self._cursors.values():
             cursor.setValue(index + 1)
         self.value_plot.readout.setText(
             f"value {scene.value:.4g}" if scene.value is not None else f"reward {scene.reward:.4g}"
