@@ -10,8 +10,10 @@ import psutil
 import pytest
 
 import rlmodel_studio as studio
+from rlmodel_studio.analysis.model import Answers, Model
 from rlmodel_studio.cli.main import main
 from rlmodel_studio.errors import StudioError
+from rlmodel_studio.policy.refusals import ChoiceNeeded
 from rlmodel_studio.transfer.mapping import FILE_NAME
 from rlmodel_studio.usercode.code import UserCode, remembered_python
 from rlmodel_studio.usercode.load import custom_policy
@@ -135,6 +137,16 @@ def test_a_config_with_a_custom_model_is_a_target_for_weights(tmp_path, capsys):
     assert main(command) == 2 and "--code FILE" in capsys.readouterr().err
     assert main([*command, "--code", str(code_of(GRU))]) == 0
     assert "stem.0" in (tmp_path / "out" / FILE_NAME).read_text()
+
+
+def test_a_branch_on_a_value_stops_the_export_until_the_user_chooses(tmp_path):
+    branch = "if features.max() > 5:\n            features = features * 0\n        mean = 3"
+    (file := tmp_path / "model.py").write_text(code_of(GRU).read_text().replace("mean = 3", branch))
+    checkpoint = studio.open(GRU.checkpoint)
+    model = Model(checkpoint, checkpoint.stored(), Answers(), checkpoint.policy(code=file))
+    with pytest.raises(ChoiceNeeded, match=r"line \d+ of model\.py.*branch=traced"):
+        model.policy.agent()
+    assert model.answered(Answers(assume={"branch": "traced"})).obstacle is None
 
 
 def test_weights_are_loaded_strictly(tmp_path):

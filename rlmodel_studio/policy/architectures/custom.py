@@ -46,7 +46,7 @@ def _recent(x: Tensor, count: int) -> Tensor:
     if count == 1:
         return x
     tracer, x = x.tracer, x.flatten()
-    are_real = window(x.slice(0, 1) * 0.0 + 1.0, count, "1 for each earlier step of this episode")
+    are_real = window(tracer.constant(np.ones(1, FLOAT)).tile(x), count, "1 for each earlier step of this episode")
     recent = window(x, count, f"the last {count - 1} observations, oldest first")
     with tracer.layer(Label("repeat_first_obs"), "Window"):
         steps = [x]
