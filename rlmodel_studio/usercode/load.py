@@ -33,7 +33,7 @@ from rlmodel_studio.usercode.process import Progress, raised, run_worker
 from rlmodel_studio.usercode.request import make_request
 
 Episode = dict[str, Array]
-_FAMILIES: dict[str | None, Literal["q", "soft", "direct"]] = {
+_FAMILIES: dict[str | None, Literal["actor_critic", "q", "soft", "direct"]] = {
     **dict.fromkeys(("DQN", "APEX", "R2D2", "SimpleQ"), "q"),
     **dict.fromkeys(("SAC", "CQL", "IQL", "TQC"), "soft"),
     **dict.fromkeys(("DDPG", "TD3", "APEX_DDPG"), "direct"),
@@ -189,7 +189,7 @@ def _episodes(request: dict[str, Any], answer: dict[str, Any], spec: ModelSpec) 
     """Laid out as an export's episode. Each ends before any step whose action rounding alone could decide."""
     observed, acted = named_leaves("obs", spec.observation_space), named_leaves("action", spec.action_space)
     for given, outputs in zip(request["episodes"], answer["episodes"], strict=True):
-        rows, reward = [], 0.0
+        rows, reward = list[dict[str, Any]](), 0.0
         for (leaves, next_reward), got in zip(given, outputs, strict=True):
             if not answer["own_actions"] and is_near_tie(got["dist_inputs"], spec) and rows:
                 break

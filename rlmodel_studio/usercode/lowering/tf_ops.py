@@ -186,7 +186,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Shape": lambda _, x: np.array(shape_of(x), np.int32),
     "Size": lambda _, x: np.array(math.prod(shape_of(x)), np.int32),
     "Rank": lambda _, x: np.array(len(shape_of(x)), np.int32),
-    "Range": lambda _, *bounds: np.arange(*map(known, bounds), dtype=known(bounds[0]).dtype),
+    "Range": lambda _, *bounds: np.arange(*(known(x).item() for x in bounds)).astype(a.dtype_of(bounds[0])),
     "Fill": lambda _, shape, value: a.broadcast(value, _ints(shape)),
     "ZerosLike": lambda _, x: np.zeros(shape_of(x), a.dtype_of(x)),
     "OnesLike": lambda _, x: np.ones(shape_of(x), a.dtype_of(x)),

@@ -271,8 +271,8 @@ OPERATORS: Table = {
     "where": where,
     "masked_fill": lambda x, mask, value: where(mask, value, x),
     "logical_not": f.logical_not,
-    "tril": lambda x, k: where(np.tri(*shape_of(x)[-2:], k), x, 0),
-    "triu": lambda x, k: where(np.tri(*shape_of(x)[-2:], k - 1), 0, x),
+    "tril": lambda x, k: where(np.tril(np.ones(shape_of(x)[-2:]), k), x, 0),
+    "triu": lambda x, k: where(np.triu(np.ones(shape_of(x)[-2:]), k), x, 0),
     # Activations
     "elu": _elu,
     "celu": lambda x, alpha: _elu(x, alpha, 1, 1 / alpha),
@@ -361,5 +361,5 @@ ON_BOOLEANS: Table = {
     **dict.fromkeys(("__and__", "__iand__", "bitwise_and"), f.minimum),
     **dict.fromkeys(("__or__", "__ior__", "bitwise_or"), f.maximum),
     **dict.fromkeys(("__xor__", "bitwise_xor", "logical_xor"), f.COMPARISONS["ne"]),
-    "bitwise_not": f.logical_not,
 }
+ON_BOOLEANS["bitwise_not"] = f.logical_not
