@@ -35,7 +35,8 @@ def shape_text(layer: Layer) -> str:
 def summary_text(title: str, layers: Sequence[Layer]) -> str:
     rows = [_HEADER]
     for layer in layers:
-        kind = ", ".join(filter(None, (layer.type, layer.activation, "unused" if layer.unused else None)))
+        activation = None if layer.activation == layer.type.lower() else layer.activation
+        kind = ", ".join(filter(None, (layer.type, activation, "unused" if layer.unused else None)))
         rows.append((f"{layer.name} ({kind})", shape_text(layer), f"{layer.parameters:,}", ", ".join(layer.inputs)))
     widths = [max(len(row[column]) for row in rows) for column in range(len(_HEADER))]
     lines = [f"{a:<{widths[0]}}  {b:<{widths[1]}}  {c:>{widths[2]}}  {d}".rstrip() for a, b, c, d in rows]
