@@ -190,3 +190,10 @@ SOFT_MODULE = """class {name}(Default{algorithm}TorchRLModule):
 """
 
 TWIN = "        self.qf_twin_encoder, self.qf_twin = {name}Critic(), nn.Identity()\n"
+
+LONE_DISCRETE_CRITIC = """
+    def _forward_train(self, batch):
+        # With Discrete actions the loss reads a twin's values even where there is no twin.
+        outputs = super()._forward_train(batch)
+        return outputs | {"qf_twin_preds": outputs["qf_preds"]}
+"""

@@ -111,7 +111,8 @@ def _soft_module(name: str, spec: ModelSpec, graphs: Graphs, algorithm: str) -> 
         classes.append(parts.UNSQUASHED.format(name=name))
     twin = "twin_q" in graphs.networks
     text = parts.SOFT_MODULE.format(name=name, algorithm=algorithm, twin=twin, distribution=distribution)
-    return [*classes, text + parts.TWIN.format(name=name) * twin]
+    lone = parts.LONE_DISCRETE_CRITIC * isinstance(spec.action_space, Discrete)
+    return [*classes, text + (parts.TWIN.format(name=name) if twin else lone)]
 
 
 def _distribution(space: Space) -> str:
