@@ -20,7 +20,8 @@ model = tf.saved_model.load(str(HERE))
 
 
 def step(inputs):
-    outputs = model.signatures["serving_default"](**{name: tf.constant(value) for name, value in inputs.items()})
+    tensors = {name: tf.constant(value) for name, value in inputs.items()}
+    outputs = model.signatures["serving_default"](**tensors)
     return {name: value.numpy() for name, value in outputs.items()}
 """
 

@@ -40,13 +40,13 @@ def build(spec: ModelSpec, options: TraceOptions) -> tuple[Network, Names]:
     actions = replace(spec.actions, finish=()) if options.bare else spec.actions
     past = Past(tracer, replace(spec, actions=actions), options.feed_prev_action)
     if options.bare:
-        prepared = _prepared(Tracer(), spec)
+        prepared = prepare_observation(Tracer(), spec)
         seen = observation_inputs(tracer, _network_space(prepared), "already preprocessed and filtered")
         seen = replace(seen, joined=prepared.joined)
     else:
-        seen = _prepared(tracer, spec, past)
+        seen = prepare_observation(tracer, spec, past)
     scope = Scope(spec.framework == "torch", past)
-    heads = _architecture(scope, seen, spec)
+    heads = build_architecture(scope, seen, spec)
     if heads.chosen:
         own, final = adopt(heads.chosen, spec.action_space, actions)
     else:
@@ -66,7 +66,7 @@ def build(spec: ModelSpec, options: TraceOptions) -> tuple[Network, Names]:
 
 def input_space(spec: ModelSpec, options: TraceOptions) -> Space:
     """The space of the `obs` inputs."""
-    return _network_space(_prepared(Tracer(), spec)) if options.bare else spec.observation_space
+    return _network_space(prepare_observation(Tracer(), spec)) if options.bare else spec.observation_space
 
 
 def filter_ranges(spec: ModelSpec) -> dict[Path, tuple[Array, Array]]:
@@ -74,7 +74,7 @@ def filter_ranges(spec: ModelSpec) -> dict[Path, tuple[Array, Array]]:
     position = next((at for at, step in enumerate(spec.steps) if isinstance(step, Normalize)), None)
     if position is None:
         return {}
-    step, seen = spec.steps[position], _prepared(Tracer(), replace(spec, steps=spec.steps[:position]))
+    step, seen = spec.steps[position], prepare_observation(Tracer(), replace(spec, steps=spec.steps[:position]))
     assert isinstance(step, Normalize)
     ranges = {path: (s.mean, s.deviation) for (path, _), s in zip(leaves(seen.space), step.state.stats, strict=True)}
     if seen.joined:
@@ -93,7 +93,7 @@ def _network_space(prepared: Observed) -> Space:
     return Box.unbounded(prepared.space.shape) if isinstance(prepared.space, Box) else prepared.space
 
 
-def _prepared(tracer: Tracer, spec: ModelSpec, past: Past | None = None) -> Observed:
+def prepare_observation(tracer: Tracer, spec: ModelSpec, past: Past | None = None) -> Observed:
     meaning = "as the manifest's caller_must_compute says" if spec.left_to_caller else "as the environment gives it"
     seen = observation_inputs(tracer, spec.observation_space, meaning)
     for step in spec.steps:
@@ -101,7 +101,7 @@ def _prepared(tracer: Tracer, spec: ModelSpec, past: Past | None = None) -> Obse
     return seen
 
 
-def _architecture(scope: Scope, seen: Observed, spec: ModelSpec) -> Heads:
+def build_architecture(scope: Scope, seen: Observed, spec: ModelSpec) -> Heads:
     actions = spec.action_space
     match spec.architecture:
         case ActorCritic(model, has_value):

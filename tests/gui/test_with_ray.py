@@ -67,7 +67,7 @@ def test_drop_export_ok_gives_a_saved_model_that_tensorflow_alone_runs_as_rllib_
     dialog = export_dialog(studio.window)
     finish(studio, dialog)
 
-    folder = Path(dialog.outcome.folder.text())
+    folder = Path(dialog.outcome.folder.text()).expanduser()
     error = json.loads((folder / "manifest.json").read_text())["verification"]["largest_error"]
     assert f"largest error {error:.1e}" in dialog.outcome.headline.text()
     assert dialog.outcome.example.toPlainText() == (folder / "example.py").read_text()

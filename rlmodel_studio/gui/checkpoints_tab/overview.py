@@ -2,15 +2,14 @@
 
 import re
 from html import escape
-from pathlib import Path
 
 from PySide6.QtCore import QEvent, Signal
 from PySide6.QtGui import QTextOption
 from PySide6.QtWidgets import QTextBrowser
 
 from rlmodel_studio.analysis.model import Model
-from rlmodel_studio.checkpoint.experiments.scan import is_within
 from rlmodel_studio.gui.theme import colors
+from rlmodel_studio.gui.widgets.basics import short_path
 from rlmodel_studio.policy.refusals import ChoiceNeeded, NotRecognised, SpacesNeeded
 
 _LONGEST_TEXT = 400
@@ -102,11 +101,7 @@ def _page(model: Model) -> str:
     counts = [stats.count for each in stored.filters.values() for stats in each.stats]
     network["Filter"] = f"mean and deviation of {counts[0]:,} observations" if counts else None
     notes = "".join(f"<li>{escape(note)}</li>" for note in (*checkpoint.notes, *(policy.assumptions if policy else ())))
-    path = (
-        f"~{checkpoint.path.removeprefix(home)}"
-        if is_within(checkpoint.path, home := str(Path.home()))
-        else checkpoint.path
-    )
+    path = short_path(checkpoint.path)
     return (
         f"<h2>{_text(title)}</h2>{state}{_section('Checkpoint', about)}"
         f"{_section(f'Policy {_text(stored.id)}', network)}"

@@ -8,7 +8,7 @@ from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QApplication, QWidget
 
 from rlmodel_studio.gui.export_dialog.run import Target
-from rlmodel_studio.gui.widgets.basics import button, code_view, column, label, row, say, tool_button
+from rlmodel_studio.gui.widgets.basics import button, code_view, column, label, row, say, short_path, tool_button
 from rlmodel_studio.gui.widgets.rows import Formatted, Row
 from rlmodel_studio.gui.widgets.table import Table
 
@@ -16,10 +16,11 @@ from rlmodel_studio.gui.widgets.table import Table
 class ResultPage(QWidget):
     def __init__(self) -> None:
         super().__init__()
+        self._top = ""
         self.headline, self.details, self.folder = label(scale=1.3), label(wrap=True), label(wrap=True)
         self.table = Table("Exports", ["Folder", "Largest error", "Result"])
         self.example = code_view("example.py")
-        opening = button("Open folder", lambda: QDesktopServices.openUrl(QUrl.fromLocalFile(self.folder.text())))
+        opening = button("Open folder", lambda: QDesktopServices.openUrl(QUrl.fromLocalFile(self._top)))
         copying = tool_button(
             "Copy", "copy", lambda: QApplication.clipboard().setText(self.example.toPlainText()), True
         )
@@ -41,8 +42,8 @@ class ResultPage(QWidget):
         )
         notes = dict.fromkeys(f"Note: {assumption}" for report in reports for assumption in report.assumptions)
         self.details.setText("\n".join([str(worst.verification), *notes]))
-        top = os.path.commonpath([target.folder for target in targets])
-        self.folder.setText(top)
+        self._top = top = os.path.commonpath([target.folder for target in targets])
+        self.folder.setText(short_path(top))
         self.example.setPlainText(next(target.example for target in targets if target.reports))
         rows = [
             Row(

@@ -2,6 +2,7 @@
 
 import html
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Literal, TypeVar
 
 from PySide6.QtCore import Qt
@@ -189,3 +190,8 @@ def splitter(name: str, *panes: tuple[QWidget, int], vertical: bool = False) -> 
         widget.addWidget(pane)
     widget.setSizes([share * 1000 for _, share in panes])
     return widget
+
+
+def short_path(path: str) -> str:
+    """With `~` for the home folder."""
+    return str("~" / Path(path).relative_to(Path.home())) if Path(path).is_relative_to(Path.home()) else path

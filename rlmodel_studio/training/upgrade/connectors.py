@@ -8,7 +8,7 @@ import numpy as np
 from rlmodel_studio.checkpoint.model import RunningStats, StoredPolicy
 from rlmodel_studio.config.literals import literal
 from rlmodel_studio.network.tracing import Tracer
-from rlmodel_studio.policy.build import _prepared
+from rlmodel_studio.policy.build import prepare_observation
 from rlmodel_studio.policy.observations import RAM_SHAPE
 from rlmodel_studio.policy.spec import Encode, History, ModelSpec, Normalize, StackFrames
 from rlmodel_studio.spaces.model import Box, Discrete, MultiDiscrete, Space
@@ -62,7 +62,7 @@ def stock_connectors(spec: ModelSpec, stored: StoredPolicy, multi_agent: bool) -
     found: list[str] = []
     had_connectors = stored.observation_connectors is not None
     for position, step in enumerate(spec.steps):
-        space = _prepared(Tracer(), replace(spec, steps=spec.steps[:position])).space
+        space = prepare_observation(Tracer(), replace(spec, steps=spec.steps[:position])).space
         options = ["multi_agent=True"] * multi_agent
         if isinstance(step, Encode) and isinstance(space, Box) and not step.lone_box and space.shape != RAM_SHAPE:
             found.append("")

@@ -8,7 +8,7 @@ import numpy as np
 from rlmodel_studio.network.graph import Network, Node
 from rlmodel_studio.network.tracing import Tensor, Tracer
 from rlmodel_studio.policy.architectures.scope import Scope
-from rlmodel_studio.policy.build import _architecture, _prepared
+from rlmodel_studio.policy.build import build_architecture, prepare_observation
 from rlmodel_studio.policy.history import Past
 from rlmodel_studio.policy.observations import apply_step, observation_inputs
 from rlmodel_studio.policy.spec import ModelSpec
@@ -32,14 +32,14 @@ class Graphs:
 
 def trace(spec: ModelSpec, done: int, with_value: bool) -> Graphs:
     """What is left for the module once connectors have taken the first `done` steps."""
-    tracer, prepared = Tracer(), _prepared(Tracer(), replace(spec, steps=spec.steps[:done]))
+    tracer, prepared = Tracer(), prepare_observation(Tracer(), replace(spec, steps=spec.steps[:done]))
     # A module in training samples, so it is fed the action that it took: its own, not the environment's.
     past = Past(tracer, replace(spec, actions=replace(spec.actions, finish=())), fed=True)
     seen = replace(observation_inputs(tracer, prepared.space, ""), joined=prepared.joined)
     for step in spec.steps[done:]:
         seen = apply_step(seen, step, past)
     scope = Scope(spec.framework == "torch", past)
-    heads = _architecture(scope, seen, spec)
+    heads = build_architecture(scope, seen, spec)
 
     outputs = {OUTPUT: heads.output}
     if with_value and heads.value is not None:
