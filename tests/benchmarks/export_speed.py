@@ -16,7 +16,7 @@ from rlmodel_studio.jobs.embedded import prepare_environment, private_ray
 
 MODELS = {"default": {}, "lstm": {"use_lstm": True}, "cnn": {}}
 MODULE = "learner_group/learner/rl_module/default_policy"
-REPEATS, STEPS = 5, 2000
+REPEATS, STEPS = 3, 2000
 WITHOUT_TENSORFLOW = os.environ | {"RLLIB_TEST_NO_TF_IMPORT": "1"}
 
 

@@ -125,8 +125,11 @@ class _Watcher(tune.Callback):  # type: ignore[misc]
 
     def on_step_end(self, iteration: int, trials: list[Any], **_: Any) -> None:
         self._trials = trials
-        self.ended.update(str(trial) for trial in trials if trial.is_finished())
-        if time.monotonic() - self._last_time < _SECONDS_BETWEEN_UPDATES or (states := self.states()) == self._last:
+        just_ended = {str(trial) for trial in trials if trial.is_finished()} - self.ended
+        self.ended |= just_ended
+        # An ending is never held back: after the last one there is no later step to report it.
+        is_due = just_ended or time.monotonic() - self._last_time >= _SECONDS_BETWEEN_UPDATES
+        if not is_due or (states := self.states()) == self._last:
             return
         self._last, self._last_time, total = states, time.monotonic(), max(self._total, len(states))
         shares = [1.0 if s.name in self.ended else min(s.iteration / (self._iterations or math.inf), 1) for s in states]
