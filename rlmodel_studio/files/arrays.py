@@ -45,9 +45,9 @@ def array_view(buffer: Any, dtype: np.dtype[Any], shape: Any, fortran: bool = Fa
 def npy_array(data: Buffer) -> Array:
     """The numeric array in a `.npy` file."""
     data = memoryview(data)
-    start = 10 if data[6:7] == b"\x01" else 12
+    start = 10 if bytes(data[6:7]) == b"\x01" else 12
     end = start + int.from_bytes(data[8:start], "little")
-    if data[:6] != b"\x93NUMPY" or end > min(len(data), 4096):
+    if bytes(data[:6]) != b"\x93NUMPY" or end > min(len(data), 4096):
         raise DamagedData("an array has no valid .npy header")
     try:
         header = ast.literal_eval(str(data[start:end], "latin-1"))

@@ -115,7 +115,7 @@ class Network:
             for index, node in enumerate(self.nodes)
             if node.op in ("weight", "constant")
         }
-        return {index: np.require(value, self.nodes[index].dtype, "CA") for index, value in values.items()}
+        return {index: np.require(value, self.nodes[index].dtype, ["C", "A"]) for index, value in values.items()}
 
     def evaluate(
         self, table: Mapping[str, Callable[..., Any]], inputs: Mapping[str, Any], stored: Mapping[int, Any]

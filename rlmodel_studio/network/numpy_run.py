@@ -23,7 +23,8 @@ def _softmax(node: Node, x: Array) -> Array:
 
 
 def _slice(node: Node, x: Array) -> Array:
-    return x[(slice(None),) * node.settings["axis"] + (slice(node.settings["start"], node.settings["stop"]),)]
+    axis: int = node.settings["axis"]
+    return x[(slice(None),) * axis + (slice(node.settings["start"], node.settings["stop"]),)]
 
 
 _TABLE: dict[str, Callable[..., Array]] = {
@@ -41,7 +42,7 @@ _TABLE: dict[str, Callable[..., Array]] = {
     "sqrt": lambda n, x: np.sqrt(x),
     "floor": lambda n, x: np.floor(x),
     "sin": lambda n, x: np.sin(x),
-    "where": lambda n, condition, a, b: np.where(condition, a, b),
+    "where": lambda n, condition, a, b: np.asarray(np.where(condition, a, b)),
     "max": lambda n, x: x.max(n.settings["axis"], keepdims=True),
     "take": lambda n, x, indices: x.take(indices, n.settings["axis"]),
     "equal": lambda n, a, b: (a == b).astype(n.dtype),

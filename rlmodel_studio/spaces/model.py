@@ -21,7 +21,8 @@ class Box:
         dtype = np.dtype(dtype)
         if dtype.kind in "iu":
             return cls.between(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, bounds_known)
-        return cls.between(*((-np.inf, np.inf) if dtype.kind == "f" else (0, 1)), shape, dtype, bounds_known)
+        low, high = (-np.inf, np.inf) if dtype.kind == "f" else (0, 1)
+        return cls.between(low, high, shape, dtype, bounds_known)
 
     @classmethod
     def between(cls, low: Any, high: Any, shape: tuple[int, ...], dtype: Any, bounds_known: bool = True) -> "Box":

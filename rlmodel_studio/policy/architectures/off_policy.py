@@ -75,7 +75,7 @@ def _into_bounds(scope: Scope, x: Tensor, box: Box, stored: bool) -> Tensor:
         share = (x * 2.0).apply("sigmoid")
         if stored:
             return share * x.tracer.weight("range", x.width) + x.tracer.weight("low", x.width)
-        return share * (box.high - box.low).astype(FLOAT) + box.low.astype(FLOAT)
+        return share * np.asarray(box.high - box.low, FLOAT) + np.asarray(box.low, FLOAT)
 
 
 def _scalar(scope: Scope, beside: Tensor, name: str) -> None:

@@ -75,8 +75,9 @@ def _actions(facts: Facts, architecture: Architecture) -> Actions:
             raise Unsupported("the option _use_beta_distribution is not implemented")
         lowest = -20 if facts.before(1, 4) else -5
         return Actions(squash_mean=True, squash_sample=True, log_std_range=(lowest, 2), finish=finish)
-    kind = "direct" if is_dense and not is_soft else "distribution"
-    return Actions(kind, finish=finish, shifts_integers=not facts.before(1, 13))
+    if is_dense and not is_soft:
+        return Actions("direct", finish=finish)
+    return Actions(finish=finish, shifts_integers=not facts.before(1, 13))
 
 
 def _note_surroundings(facts: Facts) -> None:
