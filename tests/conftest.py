@@ -12,6 +12,8 @@ prepare_environment()
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# At Ray's own niceness of 15, any other busy process starves its workers for minutes.
+os.environ.setdefault("RAY_worker_niceness", "0")
 # RLlib would turn TensorFlow's eager mode off for every later test of the process.
 os.environ.setdefault("RLLIB_TEST_NO_TF_IMPORT", "1")
 
