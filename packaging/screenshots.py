@@ -68,7 +68,7 @@ def tour(camera):
     dialog = window.findChild(ExportDialog)
     dialog.form.policy.setCurrentText("policy_agent")
     dialog.form.policies_chosen.emit()
-    dialog.form.folder.setText(str(camera.scratch / "exports" / "policy_agent"))
+    dialog.form.folder.setText("~/exports/policy_agent")
     camera.take("export", dialog)
     dialog.ok.click()
     camera.take("exported", dialog)

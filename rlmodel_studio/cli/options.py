@@ -10,10 +10,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from rlmodel_studio.cli.printing import say
+
 if TYPE_CHECKING:
     from rlmodel_studio import api
-    from rlmodel_studio.cli.printing import say
-from rlmodel_studio.policy.policy import Policy
+    from rlmodel_studio.policy.policy import Policy
 from rlmodel_studio.usercode.code import UserCode, remember_python, remembered_python
 
 

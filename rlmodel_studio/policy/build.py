@@ -29,7 +29,7 @@ from rlmodel_studio.spaces.model import Box, Space
 from rlmodel_studio.spaces.structure import Path, leaves
 
 _OUTPUT_MEANINGS = {
-    "distribution": "logits of each discrete part; means, then log deviations, of each continuous part",
+    "distribution": "logits; or means, then log deviations",
     "greedy": "the same as q_values",
     "direct": "the actor's output, before it is unsquashed or clipped",
 }

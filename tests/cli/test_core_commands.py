@@ -128,3 +128,11 @@ def test_conformance_passes_through_the_installed_command():
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     command = [sys.executable, CORPUS.parent / "conformance.py", NO_SPACES.folder]
     assert "1 of 1 policies match" in subprocess.check_output(command, text=True, env=environment)
+
+
+def test_checking_a_file_imports_neither_numpy_nor_ray(tmp_path):
+    (tmp_path / "ppo.yaml").write_text("env: CartPole-v1\nlr: 0.001\ngama: 0.9\n")
+    script = "import sys; from rlmodel_studio.cli.main import main; main(sys.argv[1:]); print(*sys.modules)"
+    printed = subprocess.check_output([sys.executable, "-c", script, "check", tmp_path / "ppo.yaml"], text=True)
+    assert "gamma" in printed
+    assert not {"numpy", "ray"} & set(printed.splitlines()[-1].split())
