@@ -50,10 +50,10 @@ def add_policy_options(parser: argparse.ArgumentParser, with_code: bool = True) 
     parser.add_argument("--assume", metavar="KEY=VALUE", action="append", default=[], type=key_and_value, help=about)
 
 
-def key_and_value(text: str) -> tuple[str, str]:
+def key_and_value(text: str, form: str = "KEY=VALUE") -> tuple[str, str]:
     key, equals, value = text.partition("=")
     if not equals:
-        raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE")
+        raise argparse.ArgumentTypeError(f"{text!r} is not {form}")
     return key, value
 
 

@@ -3,8 +3,10 @@
 import argparse
 import signal
 import sys
+from functools import partial
 from pathlib import Path
 
+from rlmodel_studio.cli.options import key_and_value
 from rlmodel_studio.cli.printing import say
 from rlmodel_studio.training.sweep.client import Search
 from rlmodel_studio.training.sweep.messages import Request, Result, TrialState, Update, Weights
@@ -16,8 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--policy", metavar="ID", help="the policy that gets the weights, where there are several")
     group.add_argument("--from-policy", metavar="ID", help="the policy that gives them, where FILE has several")
     group.add_argument("--mapping", metavar="JSON", type=Path, help="a saved mapping, in place of the proposed one")
+    pair = partial(key_and_value, form="TARGET=SOURCE")
     many = {"action": "append", "dest": "layers", "default": []}
-    group.add_argument("--map", metavar="TARGET=SOURCE", type=_pair, help="load this layer from that one", **many)  # type: ignore[arg-type]
+    group.add_argument("--map", metavar="TARGET=SOURCE", type=pair, help="load this layer from that one", **many)  # type: ignore[arg-type]
     group.add_argument("--skip", metavar="TARGET", type=lambda name: (name, None), help="leave this layer", **many)  # type: ignore[arg-type]
     group.add_argument("--backbone", action="store_true", help="leave the output layers as they are")
     group.add_argument("--copy-to-critic", action="store_true", help="give a separate critic the actor's layers too")
@@ -27,13 +30,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--code", metavar="FILE", type=Path, help="run this file first, to register an environment or define a model"
     )
-
-
-def _pair(text: str) -> tuple[str, str]:
-    target, equals, source = text.partition("=")
-    if not equals:
-        raise argparse.ArgumentTypeError(f"{text!r} is not TARGET=SOURCE")
-    return target, source
 
 
 def choices(args: argparse.Namespace) -> Choices:

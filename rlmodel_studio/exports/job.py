@@ -2,7 +2,6 @@
 
 import json
 import re
-import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -17,6 +16,7 @@ from rlmodel_studio.exports.formats import format_named
 from rlmodel_studio.exports.manifest import MANIFEST, holds_only_exports, make_manifest, read_manifest
 from rlmodel_studio.exports.verification import OWN_RUN, Verification, verify_folder
 from rlmodel_studio.files.output import check_target, write_folder
+from rlmodel_studio.files.scratch import scratch_folder
 from rlmodel_studio.network.graph import Network
 from rlmodel_studio.policy.policy import Policy
 from rlmodel_studio.policy.spec import TraceOptions
@@ -64,24 +64,17 @@ def build_export(
     progress(0.3, "Running a test episode")
     source, episode = _test_vectors(policy, network, options)
     manifest = make_manifest(policy, network, format_name, options) | {"episode_source": source}
-    try:
-        with tempfile.TemporaryDirectory(prefix="rlmodel-export-") as scratch:
-            folder = Path(scratch)
-            progress(0.4, f"Writing {form.title}")
-            backend.write(network, policy.weights, folder)
-            np.savez(folder / "episode.npz", **episode)
-            if state := dict[str, Any](network.initial_state):
-                np.savez(folder / "initial_state.npz", **state)
-            (folder / "example.py").write_text(example_source(network, form), encoding="utf-8")
-            progress(0.7, f"Verifying in {form.runtime}")
-            verification = verify_folder(folder, manifest, None, policy.subject)
-            paths = sorted(path for path in folder.rglob("*") if path.is_file())
-            files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
-    except OSError as error:
-        cause = f"the export cannot be built there ({error.strerror or error})"
-        raise StudioError(
-            tempfile.gettempdir(), cause, "Free some space, or set TMPDIR; nothing was changed."
-        ) from error
+    with scratch_folder("export") as folder:
+        progress(0.4, f"Writing {form.title}")
+        backend.write(network, policy.weights, folder)
+        np.savez(folder / "episode.npz", **episode)
+        if state := dict[str, Any](network.initial_state):
+            np.savez(folder / "initial_state.npz", **state)
+        (folder / "example.py").write_text(example_source(network, form), encoding="utf-8")
+        progress(0.7, f"Verifying in {form.runtime}")
+        verification = verify_folder(folder, manifest, None, policy.subject)
+        paths = sorted(path for path in folder.rglob("*") if path.is_file())
+        files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
     manifest |= {"verification": asdict(verification), "files": list(files)}
     return Bundle(files | {MANIFEST: json.dumps(manifest, indent=2).encode() + b"\n"}, manifest, verification)
 

@@ -2,10 +2,8 @@
 
 import json
 import sys
-import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -13,6 +11,7 @@ import numpy as np
 
 from rlmodel_studio.errors import StudioError, VerificationError
 from rlmodel_studio.files.arrays import Array
+from rlmodel_studio.files.scratch import scratch_folder
 from rlmodel_studio.spaces.model import Discrete, Space
 from rlmodel_studio.spaces.structure import leaves, named_leaves, nest, pick
 from rlmodel_studio.spaces.text import parse_space
@@ -43,17 +42,11 @@ def build(plan: Plan, progress: Callable[[float, str], None] = lambda *_: None) 
     scripts = {
         name: script(policy.agent, policy.spaces[0], policy.numbers.episode) for name, policy in plan.policies.items()
     }
-    try:
-        with tempfile.TemporaryDirectory(prefix="rlmodel-upgrade-") as scratch:
-            for name, data in files.items():
-                Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
-                Path(scratch, name).write_bytes(data)
-            results = replay(Path(scratch), agents, scripts)
-    except OSError as error:
-        cause = f"the checkpoint cannot be built there ({error.strerror or error})"
-        raise StudioError(
-            tempfile.gettempdir(), cause, "Free some space, or set TMPDIR; nothing was changed."
-        ) from error
+    with scratch_folder("checkpoint") as folder:
+        for name, data in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(data)
+        results = replay(folder, agents, scripts)
     largest = max(_compare(plan, name, policy, results[name]) for name, policy in plan.policies.items())
 
     report = replace(plan.report, largest_error=largest, files=sorted([*files, REPORT_DATA, REPORT_TEXT]))
