@@ -1,11 +1,10 @@
-"""Edits a copy of a data file and leaves all else in it as it is. Nothing is pickled again, and nothing runs.
+"""Edits a copy of a data file and leaves all else in it as it is. The file is not pickled again, and nothing runs.
 
 An array is overwritten where its bytes lie. A dict entry is replaced by instructions added at the pickle's end.
 """
 
 import io
 import pickle
-import struct
 import zipfile
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -18,8 +17,6 @@ from rlmodel_studio.files.data import is_pickle
 from rlmodel_studio.files.pickles import DataPickle, torch_members
 from rlmodel_studio.files.records import DamagedData, Record
 
-Replacement = float | dict[Any, Any] | None  # the dict is an empty one
-
 
 class Editable(ABC):
     root: Any
@@ -29,8 +26,8 @@ class Editable(ABC):
         """`array` is one found under `root`."""
 
     @abstractmethod
-    def replace(self, owner: dict[Any, Any], key: str, value: Replacement) -> None:
-        """`owner` is a dict found under `root`."""
+    def replace(self, owner: dict[Any, Any], key: str, value: Any) -> None:
+        """`owner` is a dict found under `root`, and `value` is made of Python's own plain types."""
 
     @abstractmethod
     def dump(self) -> bytes: ...
@@ -88,15 +85,11 @@ class EditablePickle(Editable):
                 return
         raise DamagedData("a tensor is stored in a way that cannot be overwritten, such as bfloat16")
 
-    def replace(self, owner: dict[Any, Any], key: str, value: Replacement) -> None:
-        if isinstance(value, float):
-            literal = pickle.BINFLOAT + struct.pack(">d", value)
-        else:
-            literal = pickle.NONE if value is None else pickle.EMPTY_DICT
-        assignment = _sized(pickle.BINUNICODE, key.encode()) + literal + pickle.SETITEM
+    def replace(self, owner: dict[Any, Any], key: str, value: Any) -> None:
+        assignment = _literal(key) + _literal(value) + pickle.SETITEM
         if owner is not self.root:  # the root is already on the stack, and torch's safe loader knows no POP
             index = {id(item): index for index, item in self._survey.memo.items()}[id(owner)]
-            assignment = pickle.LONG_BINGET + struct.pack("<I", index) + assignment + pickle.POP
+            assignment = pickle.LONG_BINGET + index.to_bytes(4, "little") + assignment + pickle.POP
         self._added += assignment
 
     def dump(self) -> bytes:
@@ -121,6 +114,20 @@ class EditablePickle(Editable):
             parts += [whole[position:start], content]
             position = end
         return b"".join([*parts, whole[position:]])
+
+
+def _literal(value: Any) -> bytes:
+    """The instructions that put plain data on the stack. They name no function, and leave the file's memo alone."""
+
+    class Plain(pickle.Pickler):
+        def reducer_override(self, item: Any) -> Any:  # which is not asked about the plain types
+            raise DamagedData(f"it holds a {type(item).__name__} where plain data is due")
+
+    file = io.BytesIO()
+    pickler = Plain(file, 2)
+    pickler.fast = True
+    pickler.dump(value)
+    return file.getvalue()[2:-1]  # without PROTO and STOP
 
 
 def _address(buffer: bytearray | memoryview) -> int:
@@ -168,7 +175,7 @@ class _Msgpack(Editable):
     def overwrite(self, array: Array, values: Array) -> None:
         array[...] = values
 
-    def replace(self, owner: dict[Any, Any], key: str, value: Replacement) -> None:
+    def replace(self, owner: dict[Any, Any], key: str, value: Any) -> None:
         owner[key] = value
 
     def dump(self) -> bytes:

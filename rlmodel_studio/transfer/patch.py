@@ -4,7 +4,8 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
+from operator import truediv
 from pathlib import Path
 from typing import Any
 
@@ -17,18 +18,25 @@ from rlmodel_studio.checkpoint.policy_state import named_tensors
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.addresses import open_source
 from rlmodel_studio.files.arrays import Array
-from rlmodel_studio.files.data import reading
+from rlmodel_studio.files.data import is_pickle, reading
 from rlmodel_studio.files.editing import Editable, EditablePickle, editable
 from rlmodel_studio.files.output import write_folder
 from rlmodel_studio.files.records import fields
 from rlmodel_studio.files.source import LocalSource, Source
 from rlmodel_studio.policy.binding import side_use
+from rlmodel_studio.transfer import tf_learner
 from rlmodel_studio.transfer.mapping import FILE_NAME, Mapping, is_mapping_file
 
 _MAX_FOLDER_DEPTH = 12
 _STATE = r"\.(pkl|pt|msgpa?ck)"
+# Their early Learners set the config's learning rate again after each update.
+_RATE_SETTERS = ("PPO", "APPO", "IMPALA", "DQN", "SAC")
+_FIRST_UPDATE_IS_IDLE = (
+    "Ray {release} reloads the learning rate from any checkpoint, so the copy holds 0: each trial's first update "
+    "changes no weight, and all later ones are at the trial's own rate."
+)
 _KEEPS_ITS_RATE = (
-    "Ray {release} reloads the learning rate from any checkpoint, so every trial will train at the saved one. "
+    "Ray {release} reloads the learning rate from any checkpoint, so trials will train at the saved one. "
     "docs/pretrained.md has a callback that sets each trial's own."
 )
 
@@ -45,10 +53,16 @@ class Destination:
     def of(cls, checkpoint: Checkpoint, stored: StoredPolicy) -> "Destination":
         return cls(checkpoint, stored, locate(source_at(checkpoint.path)))
 
+    @property
+    def regains_its_rate(self) -> bool:
+        """For an early Learner. TensorFlow's replaces its optimizer as it loads, and sets no rate on the new one."""
+        return self.stored.framework == "torch" and self.stored.algorithm in _RATE_SETTERS
+
     def notes(self, mapping: Mapping) -> list[str]:
         notes = []
         if (self.location.source / "learner" / "optimizer_state").is_dir():
-            notes.append(_KEEPS_ITS_RATE.format(release=self.checkpoint.release))
+            note = _FIRST_UPDATE_IS_IDLE if self.regains_its_rate else _KEEPS_ITS_RATE
+            notes.append(note.format(release=self.checkpoint.release))
         has_targets = "target_network_update_freq" in self.stored.config or self.stored.algorithm == "APPO"
         if has_targets and not mapping.target.copies:
             notes.append("This checkpoint stores no target network, so Ray sets that up as it does on any restore.")
@@ -78,19 +92,17 @@ def write_copy(destination: Destination, mapping: Mapping, out: Path, force: boo
         raise StudioError(out, "the checkpoint itself lies there, and is never written to", "Choose another folder.")
     if isinstance(source, LocalSource) and real.is_relative_to(source.path.resolve()):
         raise StudioError(out, "it lies inside the checkpoint, which is never written to", "Choose another folder.")
-    patcher = _Patcher(destination.stored.id, mapping.tensors())
+    patcher = _Patcher(destination, mapping.tensors())
     if destination.location.layout == "single file":
         entry, files = _single_file(source, destination.checkpoint, patcher)
     elif destination.location.layout == "policy":
-        files = {
-            "policy_state" + (".pkl" if source.read(0, 1) == b"\x80" else ".msgpck"): patcher.edit(
-                source, patcher.policy
-            )
-        }
-        entry, files = "", files | _present(source.parent or source, "rllib_checkpoint.json")
+        name = "policy_state.pkl" if is_pickle(source.read(0, 2)) else "policy_state.msgpck"
+        entry, files = "", _present(source.parent or source, "rllib_checkpoint.json")
+        files[name] = patcher.edit(source, patcher.policy)
     else:
         is_bare = destination.location.layout == "module" and not module_folders(source)
         entry, files = "", {path: patcher.file(path, file, is_bare) for path, file in _files(source, "")}
+        files |= patcher.tensorflow_module(source)
     if not patcher.written:
         cause = "its weights are not where its release keeps them"
         raise StudioError(str(source), cause, "Restore it in its own Ray, save it again, and import into that.")
@@ -128,8 +140,9 @@ def _single_file(file: Source, checkpoint: Checkpoint, patcher: "_Patcher") -> t
 class _Patcher:
     """Every policy loses its optimizer state, so that none brings the old learning rate into a trial."""
 
-    def __init__(self, policy_id: str, tensors: dict[str, Array]) -> None:
-        self.policy_id, self.tensors, self.written = policy_id, tensors, False
+    def __init__(self, destination: Destination, tensors: dict[str, Array]) -> None:
+        self.destination, self.policy_id, self.tensors = destination, destination.stored.id, tensors
+        self.written = False
 
     def file(self, path: str, file: Source, is_bare_module: bool) -> bytes:
         own = "" if is_bare_module else f"(.*/)?{re.escape(self.policy_id)}/"
@@ -138,11 +151,30 @@ class _Patcher:
             "policies/.+/policy_state": partial(self.policy, is_own=False),
             f"{own}(module_state_dir/)?module_state": lambda data: self.weights(data, data.root),
             "(.*/)?learner/state": lambda data: data.replace(data.root, "optimizer", {}),
-            # Early Learners insist on this file, and on the `param_groups` in it.
-            "(.*/)?optimizer_state/.+": lambda data: data.replace(data.root, "state", {}),
+            "(.*/)?optimizer_state/.+": self.early_optimizer,
         }
+        if re.fullmatch(r"(.*/)?optimizer_state/.+_state\.txt", path):
+            with reading(file):
+                return tf_learner.without_moments(file.read())
         edit = next((edit for pattern, edit in edits.items() if re.fullmatch(pattern + _STATE, path)), None)
         return self.edit(file, edit) if edit else file.read()
+
+    def early_optimizer(self, data: Editable) -> None:
+        """Early Learners insist on this file, and torch takes every setting from the `param_groups` in it."""
+        data.replace(data.root, "state", {})
+        if self.destination.regains_its_rate:
+            data.replace(data.root, "param_groups", [group | {"lr": 0.0} for group in data.root["param_groups"]])
+
+    def tensorflow_module(self, checkpoint: Source) -> dict[str, bytes]:
+        parts = ("learner", "module_state", self.policy_id, "module_state_dir")
+        folder = reduce(truediv, parts, checkpoint)
+        names = ("module_state.index", "module_state.data-00000-of-00001")
+        if not (folder / names[0]).is_file():
+            return {}
+        index, data = ((folder / name).read() for name in names)
+        with reading(folder):
+            contents = tf_learner.with_weights(index, data, self.destination.stored.tensors, self.tensors)
+        return {"/".join((*parts, name)): content for name, content in zip(names, contents, strict=True)}
 
     def edit(self, file: Source, change: Callable[[Editable], None]) -> bytes:
         with reading(file):

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from rlmodel_studio.files.editing import editable
+from rlmodel_studio.files.records import DamagedData
 
 
 @pytest.mark.parametrize("size", [3, 200], ids=["inside a frame", "outside"])
@@ -40,5 +41,9 @@ def test_torchs_safe_loader_takes_the_edited_zip():
     data = editable(file.getvalue())
     data.overwrite(data.root["strided"], values)
     data.replace(data.root, "state", {})
+    data.replace(data.root, "groups", groups := [{"lr": 0.0, "betas": (0.9, 0.99), "fused": None, "params": [0, 999]}])
+    with pytest.raises(DamagedData, match="plain data"):
+        data.replace(data.root, "kept", [print])
     loaded = torch.load(io.BytesIO(data.dump()), weights_only=True)
+    assert loaded["groups"] == groups
     assert (loaded["strided"].tolist(), loaded["kept"].tolist(), loaded["state"]) == (values.tolist(), [1, 1], {})

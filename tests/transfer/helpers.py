@@ -1,5 +1,7 @@
 """Sample files, and small models to map."""
 
+import os
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,7 @@ from rlmodel_studio.policy.load import load_policy
 from rlmodel_studio.spaces.text import parse_space
 from rlmodel_studio.transfer.nets import file_net, policy_net
 
+ENVS = Path(os.environ.get("ENVS", Path(tempfile.gettempdir()) / "envs"))  # made by make-envs.sh
 SAMPLES = Path(__file__).parent / "samples"
 CURRENT, OLD = SAMPLES / "current", SAMPLES / "tf2.2"
 MLP = CURRENT / "keras-mlp" / "model.keras"

@@ -16,7 +16,7 @@ from rlmodel_studio.transfer.mapping import Mapping
 from rlmodel_studio.transfer.nets import stored_net
 from rlmodel_studio.transfer.patch import Destination, write_copy
 from tests.cases import ALL, case
-from tests.transfer.helpers import MLP
+from tests.transfer.helpers import MLP, torch_tensors
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -56,6 +56,10 @@ def test_every_corpus_policy_takes_new_weights_and_loses_its_optimizer(found, tm
     copy = studio.open(write_copy(Destination.of(checkpoint, stored), mapping, tmp_path / "out", False))
     assert (copy.release, copy.iteration, copy.config) == (checkpoint.release, checkpoint.iteration, checkpoint.config)
     assert not any(optimizer_states(tmp_path / "out"))
+    if len(checkpoint.policies) == 1:  # wherever Ray keeps a second copy, that must have changed too
+        kernels = [stored.tensors[b.bindings["kernel"].stored] for b in target.blocks.values() if b.kind == "dense"]
+        for file, content in contents(tmp_path / "out").items():
+            assert not any(kernel.tobytes() in content for kernel in kernels if kernel.any()), file
     for name, policy in checkpoint.policies.items():
         assert list(copy.policies[name].tensors) == list(policy.tensors)
         for key, before in policy.tensors.items():
@@ -85,6 +89,27 @@ def test_target_networks_follow(name, twins, recognised):
     assert target.recognised == recognised
     for key in twins:
         np.testing.assert_array_equal(tensors[key], stored.tensors[twins[0]] + 1)
+
+
+@pytest.mark.parametrize("name", ["ray2.9-ppo-tf2-module-equal-sizes", "ray2.9-appo-tf2-module-dense"])
+def test_tensorflow_reads_the_weights_and_no_moments_from_a_learners_own_files(name, tmp_path):
+    import tensorflow as tf
+
+    width = case(name).stored().tensors["0"].shape
+    first = torch_tensors(first=width)
+    np.savez(tmp_path / "first.npz", **first)
+    copy = studio.import_weights(tmp_path / "first.npz", case(name).checkpoint, tmp_path / "out")
+    before, after = (
+        tf.train.load_checkpoint(str(folder / "learner/module_state/default_policy/module_state_dir/module_state"))
+        for folder in (case(name).checkpoint, copy)
+    )
+    for key in [key for key in after.get_variable_to_shape_map() if key.endswith("VALUE")]:
+        found = re.search(r"(?<!critic_)encoder/net/network/layer_with_weights-0/(kernel|bias)", key)
+        due = first["first.bias" if found[1] == "bias" else "first.weight"].T if found else before.get_tensor(key)
+        np.testing.assert_array_equal(after.get_tensor(key), due, key)
+    steps, *moments = next(copy.glob("learner/optimizer_state/*.txt")).read_bytes().split(b"tensor: ")
+    assert tf.io.parse_tensor(steps, tf.int64) == 0
+    assert moments and not any(tf.io.parse_tensor(moment, tf.float32).numpy().any() for moment in moments)
 
 
 def test_slots_among_the_weights_are_reset(tmp_path):

@@ -4,19 +4,15 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from rlmodel_studio.checkpoint.experiments.scan import descend
 from rlmodel_studio.checkpoint.locate import CONSTRUCTOR, state_file
 from rlmodel_studio.checkpoint.model import Checkpoint, StoredPolicy
 from rlmodel_studio.checkpoint.modules import constructor
 from rlmodel_studio.checkpoint.stored_spaces import stored_space
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.files import remote
-from rlmodel_studio.files.addresses import open_file, open_source
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.files.data import is_pickle, read_data, reading
 from rlmodel_studio.files.pickles import DataPickle
@@ -24,6 +20,7 @@ from rlmodel_studio.files.records import Record, fields
 from rlmodel_studio.files.source import Source
 from rlmodel_studio.policy.policy import Policy
 from rlmodel_studio.spaces.model import Dict, Space
+from rlmodel_studio.transfer.patch import source_at
 
 _SOFT_OPTIMIZERS = ("policy", "qf", "qf_twin")  # in the order of the old stack's list
 _BETA_2 = 0.999  # RLlib never changed TensorFlow's default
@@ -57,7 +54,7 @@ class _WithVariables(DataPickle):
 
 def read_training(checkpoint: Checkpoint) -> SavedTraining:
     """A damaged optimizer file costs only the optimizer state."""
-    saved, source = SavedTraining(), _reopened(checkpoint.path)
+    saved, source = SavedTraining(), source_at(checkpoint.path)
     try:
         with reading(source):
             _read_agents(source, saved)
@@ -66,14 +63,6 @@ def read_training(checkpoint: Checkpoint) -> SavedTraining:
     except StudioError as error:
         saved.problem = error.cause
     return saved
-
-
-def _reopened(path: str) -> Source:
-    """The path may lead into an archive."""
-    if remote.is_remote(path) or Path(path).is_dir():
-        return open_file(path)
-    outer = next((place for place in (Path(path), *Path(path).parents) if place.exists()), Path(path))
-    return descend(open_source(outer), path)
 
 
 def _read_policies(source: Source, ids: list[str], saved: SavedTraining) -> None:
