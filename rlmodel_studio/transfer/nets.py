@@ -164,10 +164,7 @@ def policy_net(policy: Policy, tensors: Mapping[str, Array]) -> Net:
         if is_learnt:
             side, kind = _side(layer), _KINDS.get(layer.type, "other")
             parts = {role: _PARTS.get(part := role.rpartition("/")[2], part) for role in layer.weights}
-            settings = {"gate function": gate} if kind == "LSTM" else {"activation": layer.activation or "linear"}
             product = products.get(layer.name)
-            if product and kind == "conv" and (layer.output_shape or ())[:2] != (1, 1):
-                settings["strides"] = "×".join(map(str, product.settings["strides"]))
             images = list(_images(network, network.nodes[product.inputs[0]], 0)) if product and kind != "conv" else []
             blocks[layer.name] = Block(
                 name=layer.name,
@@ -179,7 +176,7 @@ def policy_net(policy: Policy, tensors: Mapping[str, Array]) -> Net:
                 side=side,
                 role=layer.role,
                 is_head=bool(re.search(r"(^|/)(logits|value|head|(?<!fusion/)out|advantage|state)$", layer.role)),
-                settings=settings,
+                settings=_settings(network, layer, product, gate),
                 images=tuple(image for image, _ in images),
                 channels_first=any(is_first for _, is_first in images),
                 covers_input=kind == "conv" and (layer.output_shape or ())[:2] == (1, 1) and not _is_padded(product),
@@ -198,6 +195,22 @@ def policy_net(policy: Policy, tensors: Mapping[str, Array]) -> Net:
         recognised=True,
         action_space=policy.action_space,
     )
+
+
+def _settings(network: Network, layer: Layer, product: Node | None, gate: str) -> dict[str, str]:
+    """What a source layer must share with this one, besides its shapes, to compute the same."""
+    if layer.type == "LSTM":
+        return {"gate function": gate, "cell activation": "tanh", "activation": "linear"}
+    settings = {"activation": layer.activation or "linear"}
+    if layer.type == "LayerNorm":
+        epsilon = next(node for node in network.nodes if node.layer == layer.name and node.op == "constant")
+        settings["epsilon"] = f"{float(epsilon.settings['value']):g}"
+    if product and layer.type == "Conv2D" and (layer.output_shape or ())[:2] != (1, 1):
+        strides, window = product.settings["strides"], network.nodes[product.inputs[1]].shape[:2]
+        settings["strides"] = "×".join(map(str, strides))
+        if _is_padded(product) or any(size > stride for size, stride in zip(window, strides, strict=True)):
+            settings["padding"] = "same" if _is_padded(product) else "valid"  # else the two are alike
+    return settings
 
 
 def _is_padded(convolution: Node | None) -> bool:

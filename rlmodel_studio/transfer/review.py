@@ -7,8 +7,10 @@ from rlmodel_studio.policy.binding import side_use
 from rlmodel_studio.spaces.model import Box
 from rlmodel_studio.transfer.blocks import Block, reorders_image
 from rlmodel_studio.transfer.mapping import Mapping
+from rlmodel_studio.transfer.matching import Row
 
-_SPELLINGS = {"silu": "swish", "leakyrelu": "leaky_relu", "learned_swish": "swish"}
+# TensorFlow's function and torch's class have different slopes.
+_SPELLINGS = {"silu": "swish", "learned_swish": "swish", "leaky_relu": "leaky_relu 0.2", "leakyrelu": "leaky_relu 0.01"}
 
 
 def counts(mapping: Mapping) -> dict[str, int]:
@@ -63,6 +65,9 @@ def warnings(mapping: Mapping) -> list[str]:
     elif any("activation" not in t.settings for _, t in hidden):
         used = sorted({s.settings["activation"] for s, _ in hidden})
         found.append(f"The target's activations are in its code. Check that they are the source's: {', '.join(used)}.")
+    unknown = {key for s, t in mapping.pairs if s.kind == t.kind for key in t.settings.keys() - s.settings.keys()}
+    if keys := " and ".join(key for key in ("strides", "padding", "epsilon") if key in unknown):
+        found.append(f"The source does not record its layers' {keys}. Check that the target has the same.")
     if norms := [block.name for block in mapping.unused if block.kind == "norm" or "normalization" in block.name]:
         found.append(f"The source normalises with {', '.join(norms[:3])}, which is not carried over.")
     kernels = {block.bindings["kernel"].stored for _, block in mapping.pairs if "kernel" in block.bindings}
@@ -78,9 +83,9 @@ def warnings(mapping: Mapping) -> list[str]:
 
 def _of_pair(mapping: Mapping, source: Block, target: Block) -> Iterator[str]:
     for key, used in target.settings.items():
-        trained = source.settings.get(key, used)
+        trained, used = (_SPELLINGS.get(value, value) for value in (source.settings.get(key, used), used))
         is_logits = target.is_head and trained == "softmax"  # the action distribution applies it
-        if _SPELLINGS.get(trained, trained) != _SPELLINGS.get(used, used) and not is_logits:
+        if trained != used and not is_logits:
             yield f"{source.name} was trained with {key} {trained}, but {target.name} has {used}."
     if source.after is not None and target.after is not None and source.kind != "other":
         if left := [name for name in target.after if mapping.rows[name].source is None]:
@@ -88,12 +93,8 @@ def _of_pair(mapping: Mapping, source: Block, target: Block) -> Iterator[str]:
         elif {mapping.rows[name].source for name in target.after} != set(source.after):
             reads = [" and ".join(block.after or ["the observation"]) for block in (source, target)]
             yield f"{source.name} was trained on {reads[0]}, but {target.name} reads {reads[1]}."
-    if (
-        source.images
-        and source.channels_first
-        and not mapping.source.recognised
-        and source.images[0].size > source.images[0].channels
-    ):
+    is_assumed = source.channels_first and not mapping.source.recognised
+    if is_assumed and any(image.size > image.channels for image in source.images):
         yield f"{source.name} is taken to read an image flattened channels first, as nn.Flatten does."
 
 
@@ -105,14 +106,15 @@ def _of_heads(mapping: Mapping) -> Iterator[str]:
         if not head.is_head or head.side in ("critic", "idle"):
             continue
         if (chosen := mapping.rows[name].source) is None:
-            for block in [block for block in spare if block.inputs == head.inputs and block.outputs != head.outputs][
-                :1
-            ]:
-                is_half = isinstance(space, Box) and 2 * block.outputs == head.outputs
+            alike = [block for block in spare if block.inputs == head.inputs]
+            if other := next((block for block in alike if block.outputs != head.outputs), None):
+                is_half = isinstance(space, Box) and 2 * other.outputs == head.outputs
                 yield (
-                    f"{block.name} has {block.outputs} outputs, but {name} needs {head.outputs} for {needs}, so the "
+                    f"{other.name} has {other.outputs} outputs, but {name} needs {head.outputs} for {needs}, so the "
                     f"head keeps its own weights.{' With free_log_std it would fit.' * is_half}"
                 )
+            elif alike and mapping.rows[name] == Row():
+                yield f"{alike[0].name} fits {name}, but seems to read another layer. If it does not, choose it."
         elif space and trained_for and space != trained_for:
             yield f"{chosen} was trained for the actions {trained_for}, but {name} serves {needs}."
         elif isinstance(space, Box) and not trained_for and head.outputs == 2 * space.low.size:

@@ -17,7 +17,19 @@ _TAIL = re.compile(r"[._]?\d+$")
 
 def wired(blocks: list[Block], ordered: bool, facts: Mapping[str, LayerFacts]) -> dict[str, Block]:
     blocks = [replace(block, side=_named_side(block.name)) for block in blocks]
-    blocks, doubtful = (blocks, set[str]()) if ordered else _in_running_order(blocks)
+    as_saved = _connected(blocks, set(), facts) if ordered else None
+    if as_saved is not None and _is_whole(as_saved):
+        return as_saved
+    # torch saves layers in the order in which they were made, which need not be the one in which they run.
+    by_widths = _connected(*_in_running_order(blocks), facts)
+    return by_widths if as_saved is None or _is_whole(by_widths) else as_saved
+
+
+def _is_whole(blocks: Mapping[str, Block]) -> bool:
+    return all(block.after is not None for block in blocks.values() if block.kind != "other")
+
+
+def _connected(blocks: list[Block], doubtful: set[str], facts: Mapping[str, LayerFacts]) -> dict[str, Block]:
     done: dict[str, Block] = {}
     fed: set[str] = set()
     for block in blocks:

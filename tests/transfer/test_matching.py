@@ -148,6 +148,62 @@ def test_warnings(file, target, warning):
     assert any(re.search(warning, text) for text in review.warnings(Mapping.propose(read_net(file), target)))
 
 
+CNN = {"observations": "Box(-1, 1, (8, 8, 3))", "conv_filters": [[6, 3, 2]]}
+
+
+@pytest.mark.parametrize(
+    ("layers", "target", "warning"),
+    [
+        (lambda nn: [nn.Linear(4, 32), nn.Dropout(), nn.LeakyReLU(0.2)], {"fcnet_activation": "LeakyReLU"}, "0.2, but"),
+        (lambda nn: [nn.Linear(4, 32), nn.LayerNorm(32)], {"fcnet_use_layernorm": True}, "1e-05, but .* has 0.001"),
+        (lambda nn: [nn.Conv2d(3, 6, 3), nn.ReLU()], CNN, "strides 1×1, but .* has 2×2"),
+        (lambda nn: [nn.Conv2d(3, 6, 3, 2), nn.ReLU(), nn.MaxPool2d(2)], CNN, r"MaxPool2d layer \(2\)"),
+        (lambda nn: [nn.Conv2d(3, 6, 3, 2), nn.ReLU()], CNN, "does not record its layers' padding"),
+    ],
+)
+def test_what_a_whole_torch_model_computes_differently_is_named(layers, target, warning, tmp_path):
+    import torch
+
+    torch.save(torch.nn.Sequential(*layers(torch.nn)), tmp_path / "model.pt")
+    found = review.warnings(Mapping.propose(nets.read_net(tmp_path / "model.pt"), module_net(**target)))
+    assert any(re.search(warning, text) for text in found), found
+
+
+@pytest.mark.parametrize(
+    ("shape", "layers", "target", "warning"),
+    [
+        (
+            (4,),
+            lambda k: [k.Dense(32), k.LeakyReLU()],
+            {"fcnet_activation": "LeakyReLU"},
+            "0.3, but .* leaky_relu 0.01",
+        ),
+        ((4,), lambda k: [k.Dense(32), k.ReLU(6)], {"fcnet_activation": "relu"}, "relu6, but"),
+        ((8, 8, 3), lambda k: [k.Conv2D(6, 3, 2)], CNN, "padding valid, but .* has same"),
+        ((8, 8, 3), lambda k: [k.Conv2D(6, 3, dilation_rate=2)], CNN, r"dilation_rate \[2, 2\]"),
+        (
+            (5, 4),
+            lambda k: [k.Dense(32), k.Dense(32), k.LSTM(9, activation="relu")],
+            {"use_lstm": True, "lstm_cell_size": 9},
+            "cell activation relu, but .* has tanh",
+        ),
+    ],
+)
+def test_what_a_whole_keras_model_computes_differently_is_named(shape, layers, target, warning, tmp_path):
+    import keras
+
+    keras.Sequential([keras.Input(shape), *layers(keras.layers)]).save(tmp_path / "model.keras")
+    found = review.warnings(Mapping.propose(nets.read_net(tmp_path / "model.keras"), module_net(**target)))
+    assert any(re.search(warning, text) for text in found), found
+
+
+def test_layers_that_were_made_in_another_order_than_they_run():
+    mapping = proposal(module_net(fcnet_hiddens=[32, 16]), c=(16, 2), b=(32, 16), a=(4, 32))
+    assert by_role(mapping) == ACTOR
+    assert not any("was trained on" in text for text in review.warnings(mapping))
+    assert "c fits pi.net.mlp.0, but" in review.warnings(proposal(a=(4, 32), c=(32, 2), b=(32, 32)))[0]
+
+
 def test_a_model_that_fits_has_no_warning():
     assert review.warnings(Mapping.propose(read_net(MLP), module_net())) == []
 

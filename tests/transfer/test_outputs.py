@@ -1,5 +1,8 @@
 """Imported weights give their source model's outputs, which Keras and torch recorded or compute here."""
 
+import re
+import warnings
+
 import numpy as np
 import pytest
 import torch
@@ -128,12 +131,12 @@ def test_a_torch_cnn_that_flattens_channels_first(name, convolutions, widths, tm
 
 
 @pytest.mark.parametrize("suffix", ["keras", "h5", "weights.h5"])
-@pytest.mark.parametrize("kind", ["nested", "subclassed", "two towers"])
+@pytest.mark.parametrize("kind", ["nested", "nested twice", "subclassed", "two towers"])
 def test_keras_models_as_people_build_them(kind, suffix, tmp_path):
     import keras
 
-    def dense(units):
-        return keras.layers.Dense(units, "tanh" if units == 32 else None, bias_initializer="random_normal")
+    def dense(units, name=None):
+        return keras.layers.Dense(units, "tanh" if units == 32 else None, bias_initializer="random_normal", name=name)
 
     class Subclassed(keras.Model):
         def __init__(self, **arguments):
@@ -147,6 +150,7 @@ def test_keras_models_as_people_build_them(kind, suffix, tmp_path):
     backbone = keras.Sequential([keras.Input((4,)), keras.layers.Dense(32), keras.layers.Activation("tanh"), dense(32)])
     model = {
         "nested": lambda: keras.Model(x, dense(2)(backbone(x))),
+        "nested twice": lambda: keras.Sequential([x, *(keras.Sequential([dense(32, "fc")]) for _ in "ab"), dense(2)]),
         "subclassed": Subclassed,
         "two towers": lambda: keras.Model(x, [dense(units)(dense(32)(dense(32)(x))) for units in (2, 1)]),
     }[kind]()
@@ -156,7 +160,10 @@ def test_keras_models_as_people_build_them(kind, suffix, tmp_path):
         with pytest.raises(studio.StudioError, match="ambiguous"):
             imported(file, CARTPOLES[0], tmp_path)
     else:
-        np.testing.assert_allclose(run(imported(file, CARTPOLES[0], tmp_path).policy(), inputs), due, atol=1e-5)
+        with warnings.catch_warnings(record=True, action="always") as given:
+            copy = imported(file, CARTPOLES[0], tmp_path)
+        np.testing.assert_allclose(run(copy.policy(), inputs), due, atol=1e-5)
+        assert not [one for one in given if re.search("trained on|not carried", str(one.message))]
 
 
 def test_a_torch_lstm_goes_into_tensorflows_nameless_list(tmp_path):

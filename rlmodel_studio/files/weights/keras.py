@@ -7,7 +7,7 @@ from typing import Any
 
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.files.weights.hdf5 import Group, read_hdf5
-from rlmodel_studio.files.weights.keras_config import describe_layers, names_by_path
+from rlmodel_studio.files.weights.keras_config import describe_layers, model_names, names_by_path
 from rlmodel_studio.files.weights.model import WeightFile, keras_kinds
 
 _CONTAINERS = {"layers", "_layer_checkpoint_dependencies", "_functional", "cell", "layer"}
@@ -21,17 +21,18 @@ def read_keras(data: bytes, config: bytes | None = None) -> WeightFile:
     model = json.loads(text) if text else None
     named = top.groups.get("model_weights", top)
     is_named = "layer_names" in named.attributes
-    tensors = _named(named) if is_named else _numbered(top, model)
+    tensors = _named(named, model_names(model)) if is_named else _numbered(top, model)
     if not tensors:
         return WeightFile("HDF5", top.all_arrays(), ordered=False)
     layers, notes = describe_layers(model, {name.rpartition("/")[0] for name in tensors})
-    if layers:
+    is_wired = any(facts.after is not None for facts in layers.values())
+    if is_wired:
         places = {name: place for place, name in enumerate(layers)}
-        tensors = dict(sorted(tensors.items(), key=lambda item: places.get(item[0].rpartition("/")[0], len(places))))
-    return WeightFile("Keras model" if model else "Keras weights", tensors, is_named or bool(layers), layers, notes)
+        tensors = dict(sorted(tensors.items(), key=lambda item: places[item[0].rpartition("/")[0]]))
+    return WeightFile("Keras model" if model else "Keras weights", tensors, is_named or is_wired, layers, notes)
 
 
-def _named(top: Group) -> dict[str, Array]:
+def _named(top: Group, models: set[str]) -> dict[str, Array]:
     tensors: dict[str, Array] = {}
     everything = top.all_arrays()
     for layer in [*top.attributes["layer_names"], "top_level_model_weights"]:
@@ -43,7 +44,7 @@ def _named(top: Group) -> dict[str, Array]:
         for path, scope in zip(paths, scopes, strict=True):
             # A nested model keeps the variables of all its layers in one group.
             is_own = len(set(scopes)) == 1 and (layer in path.split("/") or not scope)
-            owner = layer if is_own else scope[-1] if scope else layer
+            owner = layer if is_own and layer not in models else scope[-1] if scope else layer
             kind = re.sub(r":\d+$", "", path.rpartition("/")[2])
             name = f"{owner}/{kind}" if f"{owner}/{kind}" not in tensors else "/".join([layer, *scope, kind])
             tensors[name] = everything[f"{layer}/{path}"]

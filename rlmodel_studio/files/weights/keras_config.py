@@ -5,9 +5,11 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from rlmodel_studio.files.weights.model import LayerFacts
+from rlmodel_studio.files.weights.model import LayerFacts, not_carried
 
-_ACTIVATION_LAYERS = {"ReLU": "relu", "LeakyReLU": "leaky_relu", "ELU": "elu", "Softmax": "softmax"}
+_ACTIVATION_LAYERS = ("ReLU", "LeakyReLU", "ELU", "Softmax")
+_SIGNS_OF_WEIGHTS = {"units", "filters", "layer"}  # in a layer's config
+_NO_POLICY_HAS = {"dilation_rate": ([1, 1], [1]), "go_backwards": (False,)}  # but with these values
 _HARMLESS = (
     "Input",
     "Dropout",
@@ -48,11 +50,21 @@ def names_by_path(model: Any, above: tuple[str, ...] = ()) -> dict[tuple[str, ..
     return {path: name for path, name in names.items() if name not in repeated}
 
 
+def model_names(model: Any) -> set[str]:
+    """Of the models that are layers of this one."""
+    return {str(layer["config"]["name"]) for layer in _inner(model or {}) or () if _inner(layer)}
+
+
 def describe_layers(model: Any, with_weights: Collection[str]) -> tuple[dict[str, LayerFacts], tuple[str, ...]]:
-    """The facts of these layers in the model's order, and notes on the others that change numbers."""
+    """The facts of these layers in the model's order, and notes on what else changes numbers.
+
+    A wrapper's layers, or two with one name, are not found. What feeds each of the others is then left unknown.
+    """
     reader = _Reader(with_weights)
     if model and _inner(model):
         reader.model(model, _Flow())
+    if reader.facts.keys() != set(with_weights):
+        reader.facts = {name: replace(facts, after=None) for name, facts in reader.facts.items()}
     return reader.facts, tuple(reader.notes)
 
 
@@ -77,17 +89,24 @@ class _Reader:
         kind, config, name = layer["class_name"], layer["config"], str(layer["config"]["name"])
         config = config["layer"]["config"] if kind == "TimeDistributed" else config
         is_first = config.get("data_format") == "channels_first"
+        for key, usual in _NO_POLICY_HAS.items():
+            if config.get(key, usual[0]) not in usual:
+                self.notes.append(f"{name} was trained with {key} {config[key]}, which is not carried over.")
         if name in self.with_weights:
             self.facts[name] = LayerFacts(flow.after, _settings(config), flow.channels_first)
             return _Flow((name,), is_first or (flow.channels_first and "units" not in config))
+        if config.keys() & _SIGNS_OF_WEIGHTS:
+            return _Flow()
         if kind == "Activation" or kind in _ACTIVATION_LAYERS:
             for before in flow.after:
                 settings = self.facts[before].settings
-                added = _ACTIVATION_LAYERS.get(kind) or _function(config["activation"])
+                added = _function(
+                    config["activation"] if kind == "Activation" else {"class_name": kind, "config": config}
+                )
                 own = settings.get("activation", "linear")
                 settings["activation"] = added if own == "linear" else f"{own}, then {added}"
         elif not kind.startswith(_HARMLESS):
-            self.notes.append(f"The source has a {kind} layer ({name}), which has no weights and is not carried over.")
+            self.notes.append(not_carried(kind, name))
         # A Flatten that is told of channels_first puts them last.
         return replace(flow, channels_first=False) if kind == "Flatten" and is_first else flow
 
@@ -103,14 +122,28 @@ def _texts(value: Any) -> Iterator[str]:
 
 def _settings(config: dict[str, Any]) -> dict[str, str]:
     if "recurrent_activation" in config:
-        return {"gate function": _function(config["recurrent_activation"])}
+        functions = {"gate function": config["recurrent_activation"], "cell activation": config.get("activation")}
+        return {key: _function(stored) for key, stored in functions.items()}
     settings = {"activation": _function(config.get("activation", "linear"))}
     if "strides" in config:
         settings["strides"] = "×".join(map(str, config["strides"]))
+        settings["padding"] = str(config.get("padding"))
+    if isinstance(config.get("epsilon"), float):
+        settings["epsilon"] = f"{config['epsilon']:g}"
     return settings
 
 
 def _function(stored: Any) -> str:
-    if isinstance(stored, dict):  # a function or a layer, in place of a name
-        stored = stored["config"] if isinstance(stored.get("config"), str) else stored.get("class_name")
-    return _ACTIVATION_LAYERS.get(str(stored), str(stored or "linear"))
+    """Keras stores a name, a function or a layer."""
+    if not isinstance(stored, dict):
+        return str(stored or "linear")
+    kind, config = str(stored.get("class_name")), stored.get("config") or {}
+    if isinstance(config, str):
+        return config
+    if kind not in _ACTIVATION_LAYERS:
+        return kind
+    slope, top = config.get("negative_slope", config.get("alpha")), config.get("max_value")
+    if kind == "ELU":
+        return "elu" if slope in (None, 1) else f"elu {slope:g}"
+    name = f"leaky_relu {slope:g}" if slope else "softmax" if kind == "Softmax" else "relu"
+    return name if top is None else f"{name}{top:g}" if name == "relu" else f"{name} up to {top:g}"

@@ -29,6 +29,10 @@ class WeightFile:
     notes: tuple[str, ...] = ()
 
 
+def not_carried(kind: str, name: str) -> str:
+    return f"The source has a {kind} layer ({name}), which is not carried over."
+
+
 class Refused(DamagedData):
     """The file is sound, but asks for something that is never done."""
 

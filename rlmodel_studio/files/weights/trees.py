@@ -8,15 +8,17 @@ import numpy as np
 
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.files.records import Record, fields
-from rlmodel_studio.files.weights.model import Budget, LayerFacts, WeightFile
+from rlmodel_studio.files.weights.model import Budget, LayerFacts, WeightFile, not_carried
 
 _NOT_WEIGHTS = re.compile(r"(^|_)(optim(izer)?|scheduler|rng|random_state|callback|loop|hook)s?(_|$)", re.IGNORECASE)
+_TORCH = "torch.nn.modules."
 _MODULE_PARTS = ("_parameters", "_buffers", "_modules")
 _WRAPPERS = re.compile(r"(?<![^.])(module|_orig_mod)\.")  # of DataParallel and torch.compile
 
 
 def weights_in(tree: Any, format: str, budget: Budget) -> WeightFile:
     found: dict[tuple[str, ...], Array] = {}
+    modules: dict[tuple[str, ...], Record] = {}
     activations: dict[tuple[str, ...], str] = {}
 
     def visit(value: Any, path: tuple[str, ...], above: tuple[int, ...]) -> None:
@@ -26,6 +28,8 @@ def weights_in(tree: Any, format: str, budget: Budget) -> WeightFile:
         elif isinstance(value, dict | list | tuple | Record) and id(value) not in above:
             budget.spend(depth=len(path))
             children = _children(value)
+            if isinstance(value, Record) and value.name.startswith(_TORCH):
+                modules[path] = value
             if isinstance(value, Record) and value.short_name == "Sequential":
                 activations.update({(*path, key): name for key, name in _activations(children).items()})
             for key, child in children.items():
@@ -41,12 +45,14 @@ def weights_in(tree: Any, format: str, budget: Budget) -> WeightFile:
     common = 0
     while found and all(len(path) > common + 1 for path in found) and len({path[common] for path in found}) == 1:
         common += 1
+    common -= any(len(path) == common + 1 > 1 and path[:-1] in modules for path in found)  # a lone layer keeps its name
 
     def name(path: tuple[str, ...]) -> str:
         return _WRAPPERS.sub("", ".".join(path[common:]))
 
-    layers = {name(path): LayerFacts(settings={"activation": used}) for path, used in activations.items()}
-    return WeightFile(format, {name(path): tensor for path, tensor in found.items()}, layers=layers)
+    layers = {name(path): _facts(module, activations.get(path)) for path, module in modules.items()}
+    notes = [not_carried(one.short_name, name(path)) for path, one in modules.items() if "Pool" in one.short_name]
+    return WeightFile(format, {name(path): tensor for path, tensor in found.items()}, True, layers, tuple(notes))
 
 
 def _children(value: Any) -> dict[str, Any]:
@@ -60,8 +66,19 @@ def _children(value: Any) -> dict[str, Any]:
 
 def _activations(modules: dict[str, Any]) -> dict[str, str]:
     """In a Sequential, the activation after a layer shows in the next module's class."""
-    return {
-        key: following.short_name.lower().replace("leaky", "leaky_")
-        for key, (_, following) in zip(modules, itertools.pairwise(modules.values()), strict=False)
-        if isinstance(following, Record) and following.name.startswith("torch.nn.modules.activation.")
-    }
+    parts = [(key, one) for key, one in modules.items() if isinstance(one, Record) and "Dropout" not in one.short_name]
+    found = {}
+    for (key, _), (_, following) in itertools.pairwise(parts):
+        if following.name.startswith(f"{_TORCH}activation."):
+            slope = fields(following).get("negative_slope")
+            found[key] = f"leaky_relu {slope:g}" if isinstance(slope, int | float) else following.short_name.lower()
+    return found
+
+
+def _facts(module: Record, activation: str | None) -> LayerFacts:
+    settings, state = {"activation": activation} if activation else {}, fields(module)
+    if module.short_name == "Conv2d":
+        settings["strides"] = "×".join(map(str, state["stride"]))
+    if isinstance(state.get("eps"), float):
+        settings["epsilon"] = f"{state['eps']:g}"
+    return LayerFacts(settings=settings)
