@@ -74,6 +74,8 @@ class ExportCallback(tune.Callback):  # type: ignore[misc]
                 self._export(path, folder / "exports" / Path(checkpoint.path).name)
         except StudioError as error:
             _log.warning("RLModel Studio did not export this checkpoint; training goes on. %s", error)
+        except Exception:  # this runs in Tune's driver, where it would end every trial
+            _log.exception("RLModel Studio could not export this checkpoint; training goes on.")
 
     def _export(self, path: str, out: Path) -> None:
         policies = {name: stored for name, stored in read_checkpoint(path).policies.items() if not stored.is_fixed}

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Collection
 from typing import Any
 
+import ray
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.rl_module.apis import TargetNetworkAPI
@@ -11,6 +12,7 @@ from ray.rllib.env import INPUT_ENV_SPACES
 from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 from ray.rllib.evaluation.rollout_worker import RolloutWorker
+from ray.rllib.utils.framework import try_import_tf
 from ray.tune.search.sample import Categorical, Domain
 from ray.tune.search.variant_generator import generate_variants
 
@@ -61,8 +63,6 @@ def _spread(value: Any, every: bool) -> Any:
 
 def built_policies(config: Any) -> dict[str, StoredPolicy]:
     """Each policy of a plain config as a checkpoint would hold it, with RLlib's own random weights."""
-    import ray
-
     config = config.copy(copy_frozen=False)
     config.callbacks(None, on_environment_created=None)
     config.env_runners(num_env_runners=0, num_envs_per_env_runner=1, num_gpus_per_env_runner=0)
@@ -112,6 +112,9 @@ def _modules(config: Any) -> dict[str, Any]:
 
 
 def _policies(config: Any) -> dict[str, Any]:
+    if config.framework_str != "torch" and hasattr(try_import_tf(error=True)[1].keras, "ops"):
+        next_step = "Install tf-keras and set TF_USE_LEGACY_KERAS=1 before Python starts, or use torch."
+        raise StudioError("The config", "RLlib's TensorFlow policies do not work with Keras 3", next_step)
     worker = RolloutWorker(
         env_creator=Algorithm._get_env_id_and_creator(config.env, config)[1],
         default_policy_class=config.algo_class.get_default_policy_class(config),

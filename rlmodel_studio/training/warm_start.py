@@ -7,7 +7,7 @@ from typing import Any
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.training.carried import attach, loading_hooks
+from rlmodel_studio.training.hooks import attach, loading_hooks
 from rlmodel_studio.training.variants import SHAPING, built_policies, variants
 from rlmodel_studio.transfer.blocks import Net
 from rlmodel_studio.transfer.mapping import Choices, Mapping

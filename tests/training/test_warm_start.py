@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,10 +12,11 @@ import torch
 from ray import tune
 from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.algorithms.ppo import PPOConfig
+from ray.tune.trainable import trainable
 
 import rlmodel_studio as studio
 from rlmodel_studio.jobs.embedded import private_ray
-from rlmodel_studio.training.carried import PROOF, attach, proving_hooks
+from rlmodel_studio.training.hooks import PROOF, attach, proving_hooks
 from rlmodel_studio.training.sweep.client import Search
 from rlmodel_studio.training.sweep.messages import Request
 from rlmodel_studio.training.warm_start import add_weights
@@ -35,8 +37,10 @@ FIRST, SECOND, HEAD = (
 
 
 @pytest.fixture(scope="module")
-def own_ray():
-    with private_ray(num_cpus=4):
+def own_ray(tmp_path_factory):
+    # An Algorithm that is built outside Tune makes itself a folder, by default in ~/ray_results.
+    logs = mock.patch.object(trainable, "DEFAULT_STORAGE_PATH", str(tmp_path_factory.mktemp("logs")))
+    with private_ray(num_cpus=4), logs:
         yield
 
 

@@ -16,7 +16,7 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.jobs.embedded import private_ray
-from rlmodel_studio.training.carried import PROOF, attach, proving_hooks
+from rlmodel_studio.training.hooks import PROOF, attach, proving_hooks
 from rlmodel_studio.training.sweep.experiment import Arguments, read_experiment
 from rlmodel_studio.training.sweep.messages import DEFAULT_ITERATIONS, Look, Request, Result, TrialState, Update
 from rlmodel_studio.training.variants import variants
@@ -27,6 +27,7 @@ from rlmodel_studio.transfer.nets import read_net
 _STATUS = {"PENDING": "waiting", "RUNNING": "running", "PAUSED": "paused", "TERMINATED": "done", "ERROR": "failed"}
 _RESOURCES = {"num_env_runners", "num_learners", "evaluation_num_env_runners", "num_cpus_per_env_runner"}
 _OURS = ("name", "local_dir", "storage_path", "verbose", "progress_reporter", "raise_on_failed_trial", "resume")
+_RATES = ("lr", "actor_lr", "critic_lr", "alpha_lr")
 _SECONDS_BETWEEN_UPDATES = 0.25
 
 
@@ -36,6 +37,9 @@ def search(
     notes: list[str] = []
     arguments = read_experiment(request.config, request.code, notes)
     if weights := request.weights:
+        if arguments.get("restore"):
+            cause = "it restores a checkpoint, whose weights would replace the pretrained ones"
+            raise StudioError(request.config, cause, "Take `restore` out, or give no weights.")
         source = read_net(weights.file, weights.from_policy)
         start = add_weights(arguments["config"], source, weights.choices, weights.freeze, weights.policy)
         notes += dict.fromkeys(text for one in start.mappings for text in (review.tally(one), *review.warnings(one)))
@@ -76,10 +80,12 @@ def _limited(arguments: Arguments, request: Request, notes: list[str]) -> Argume
 def _proof(arguments: Arguments, start: Start) -> Arguments:
     """One iteration of each trial at learning rate 0."""
     config = arguments["config"]
-    for key in ("lr", "actor_lr", "critic_lr", "alpha_lr"):
+    for key in _RATES:
         if getattr(config, key, None) is not None:
             setattr(config, key, 0.0)
     config.lr_schedule = None
+    for overrides in config.algorithm_config_overrides_per_module.values():
+        overrides.update({key: 0.0 for key in _RATES if key in overrides})
     if config.evaluation_interval:
         config.evaluation_interval = 1
     attach(config, proving_hooks(start.policy_id, start.plans))
@@ -144,13 +150,13 @@ class _Watcher(tune.Callback):  # type: ignore[misc]
 
 def _state(trial: Any) -> TrialState:
     result = trial.last_result or {}
-    mean = result.get("env_runners", {}).get("episode_return_mean", math.nan)
+    mean = result.get("env_runners", {}).get("episode_return_mean")
     return TrialState(
         name=str(trial),
         status=_STATUS[trial.status],
         settings={key: f"{v:.4g}" if isinstance(v, float) else str(v) for key, v in trial.evaluated_params.items()},
         iteration=result.get("training_iteration", 0),
-        episode_return=None if math.isnan(mean) else float(mean),
+        episode_return=None if mean is None or math.isnan(mean) else float(mean),
         error=_last_error(str(trial.get_error())) if trial.status == "ERROR" else None,
         looks=tuple(Look(*row) for row in result.get(PROOF, ())),
     )

@@ -13,7 +13,6 @@ from rlmodel_studio.policy.observations import RAM_SHAPE
 from rlmodel_studio.policy.spec import Encode, History, ModelSpec, Normalize, StackFrames
 from rlmodel_studio.spaces.model import Box, Discrete, MultiDiscrete, Space
 from rlmodel_studio.spaces.structure import leaves
-from rlmodel_studio.training.upgrade.default_module import is_vector
 
 CONNECTOR_FILE = "upgraded_connectors"
 FILTER_EPSILON = 1e-6  # today's
@@ -105,7 +104,8 @@ def _filters_as_today(step: Normalize, space: Space) -> bool:
     """Today's filter raises on a nested observation, and on an image as soon as two EnvRunners merge their counts."""
     stats = step.state.stats[0]
     is_wide_enough = step.epsilon == FILTER_EPSILON or bool((stats.deviation > FILTER_EPSILON).all())
-    return is_vector(space) and stats.count > 1 and is_wide_enough
+    is_vector = isinstance(space, Box) and len(space.shape) == 1 and space.dtype.kind == "f"
+    return is_vector and stats.count > 1 and is_wide_enough
 
 
 def with_todays_epsilon(stats: RunningStats, epsilon: float) -> RunningStats:

@@ -21,7 +21,7 @@ from rlmodel_studio.policy.spec import (
     Module,
     QNetwork,
 )
-from rlmodel_studio.spaces.model import Box, Space
+from rlmodel_studio.spaces.model import Box
 from rlmodel_studio.spaces.structure import leaves
 from rlmodel_studio.training.upgrade.graphs import POLICY, VALUE, Graphs, same_computation, trace
 
@@ -182,10 +182,6 @@ def _convolutions(filters: Filters, activation: str) -> dict[str, Any]:
 
     listed = [[f.channels, pair(f.kernel), pair(f.strides), *["valid"] * (f.padding == "valid")] for f in filters]
     return {"conv_filters": listed, "conv_activation": _activation(activation)}
-
-
-def is_vector(space: Space) -> bool:
-    return isinstance(space, Box) and len(space.shape) == 1 and space.dtype.kind == "f"
 
 
 def _difference(spec: ModelSpec, graphs: Graphs) -> str:

@@ -178,6 +178,11 @@ STATE = """
         return dict(self.network.initial_state)
 """
 
+NO_STATE = """
+    def get_initial_state(self):
+        return {}
+"""
+
 SOFT_MODULE = """class {name}(Default{algorithm}TorchRLModule):
     def __init__(self, *args, **kwargs):
         TorchRLModule.__init__(self, *args, **kwargs | {{"catalog_class": None}})

@@ -80,17 +80,13 @@ def _module(name: str, spec: ModelSpec, graphs: Graphs, algorithm: str) -> str:
         atoms = spec.architecture.atoms
         run = f"self.with_atoms({run})" if atoms.count > 1 else run
         text = parts.Q_MODULE.format(name=name, run=run)
-        text += parts.ATOMS.format(low=literal(atoms.low, "python"), high=literal(atoms.high, "python")) * (
-            atoms.count > 1
-        )
+        if atoms.count > 1:
+            text += parts.ATOMS.format(low=literal(atoms.low, "python"), high=literal(atoms.high, "python"))
         text += parts.TARGET.format(run_target=run.replace("self.network", "self.target_network"))
-        return text + (
-            parts.STATE if network.initial_state else "\n    def get_initial_state(self):\n        return {}\n"
-        )
+        return text + (parts.STATE if network.initial_state else parts.NO_STATE)
     has_value = VALUE in network.outputs
-    bases = ", apis.ValueFunctionAPI" * has_value + ", apis.TargetNetworkAPI, apis.InferenceOnlyAPI" * (
-        algorithm == "APPO"
-    )
+    bases = ", apis.ValueFunctionAPI" * has_value
+    bases += ", apis.TargetNetworkAPI, apis.InferenceOnlyAPI" * (algorithm == "APPO")
     text = parts.POLICY_MODULE.format(name=name, bases=bases, distribution=_distribution(spec.action_space), run=run)
     text += parts.VALUE.format() * has_value
     if algorithm == "APPO":

@@ -105,6 +105,21 @@ def test_matching_nothing_cannot_be_written_and_policies_are_offered(studio):
     assert not dialog.write_button.isEnabled()
 
 
+def test_prove_it_runs_the_config_with_the_rows_as_they_were_changed(studio, tmp_path, monkeypatch):
+    (tmp_path / "train.py").write_text(SCRIPT)
+    dialog = mapping_dialog(studio, MLP)
+    dialog.into.set(str(tmp_path / "train.py"))
+    studio.settle()
+    click(dialog.backbone_button)
+    monkeypatch.setattr(QMessageBox, "question", lambda *_: QMessageBox.StandardButton.Yes)
+    click(dialog.prove_button)
+    assert not dialog.write_button.isEnabled()
+    studio.settle()
+    assert dialog.status.message.text() == "Proved: the weights arrive."
+    assert "env runner 0: all 4 tensors are the file's inside its first sample" in dialog.outcome.toPlainText()
+    assert dialog.write_button.isEnabled()
+
+
 def test_a_config_gets_a_line_and_a_search_that_can_be_cancelled(studio, qtbot, tmp_path, monkeypatch):
     (tmp_path / "train.py").write_text(SCRIPT)
     dialog = mapping_dialog(studio, MLP)
