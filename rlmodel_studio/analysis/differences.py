@@ -6,7 +6,8 @@ from typing import Any, Literal
 
 from rlmodel_studio.analysis.model import Model, Progress, no_progress
 from rlmodel_studio.analysis.statistics import Change, change
-from rlmodel_studio.checkpoint.experiments.results import Value, comparable, flatten
+from rlmodel_studio.checkpoint.experiments.hyperparameters import Value, comparable
+from rlmodel_studio.checkpoint.experiments.log_files import flatten
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.releases.renames import family, model_family
 

@@ -123,5 +123,6 @@ def _trial_lines(report: dict[str, Any]) -> Iterator[str]:
         rows.append((trial["name"], *numbers, str(len(trial["checkpoints"])), varied))
     width = max(len(row[0]) for row in rows)
     yield from (f"{row[0]:<{width}}{''.join(f'{cell:>13}' for cell in row[1:-1])}  {row[-1]}".rstrip() for row in rows)
+    yield from (f"Note: {trial['name']}: {trial['note']}" for trial in report["trials"] if trial["note"])
     if best := report["best"]:
         yield f"\nBest return, {number(best['return'], '.2f')}: {best['path']}"

@@ -61,6 +61,7 @@ class LocalSource(Source):
     def __init__(self, path: str | os.PathLike[str]) -> None:
         # Text, because a Path for each of an experiment's many files would slow its scan.
         self._text = os.path.abspath(os.path.expanduser(path))
+        self._name = os.path.basename(self._text)
 
     def __str__(self) -> str:
         return self._text
@@ -71,14 +72,18 @@ class LocalSource(Source):
 
     @property
     def name(self) -> str:
-        return os.path.basename(self._text)
+        return self._name
 
     @property
     def parent(self) -> Source | None:
         return None if (above := os.path.dirname(self._text)) == self._text else LocalSource(above)
 
     def __truediv__(self, name: str) -> Source:
-        return LocalSource(os.path.join(self._text, name))
+        if name in ("", ".", "..") or "/" in name or os.sep in name:
+            return LocalSource(os.path.join(self._text, name))
+        child = object.__new__(LocalSource)  # A plain name needs none of the constructor's work.
+        child._text, child._name = self._text.rstrip(os.sep) + os.sep + name, name
+        return child
 
     def is_file(self) -> bool:
         return os.path.isfile(self._text)

@@ -10,8 +10,9 @@ from pathlib import Path
 import pytest
 
 from rlmodel_studio.checkpoint.experiments.best import best_checkpoint
+from rlmodel_studio.checkpoint.experiments.hyperparameters import DifferingKeys, read_hyperparameters
 from rlmodel_studio.checkpoint.experiments.report import trials_report
-from rlmodel_studio.checkpoint.experiments.results import DifferingKeys, read_hyperparameters, read_results
+from rlmodel_studio.checkpoint.experiments.results import read_results
 from rlmodel_studio.checkpoint.experiments.saved import describe
 from rlmodel_studio.checkpoint.experiments.scan import Scanner, find_trials, trial_around
 from rlmodel_studio.checkpoint.read import read_checkpoint
@@ -156,6 +157,43 @@ def test_thousands_marks_from_a_spreadsheet_are_not_decimal_points(tmp_path, tex
         text[1].join(["training_iteration", "timesteps_total", "episode_reward_mean"]) + f"\n{text}\n"
     )
     assert read_results(LocalSource(tmp_path)).curve("return", "steps") == ([1200], [0.5])
+
+
+def test_a_damaged_line_is_reported_and_made_up_from_the_other_log(trial):
+    metric, log = "env_runners/episode_return_mean", trial / "result.json"
+    returns, lines = logged(trial, metric), log.read_text().splitlines(keepends=True)
+    log.write_text("".join(lines)[:-50])
+    assert read_results(LocalSource(trial)).flaw == ""  # It is still being written.
+
+    log.write_text("".join([*lines[:2], lines[2].replace(":", ";", 1), "\n", *lines[3:]]))
+    for summary_only in (False, True):
+        results = read_results(LocalSource(trial), summary_only)
+        assert results.curve("return") == (list(returns), list(returns.values()))
+        assert "1 line of result.json" in results.flaw
+
+    table = trial / "progress.csv"
+    table.write_text(table.read_text().replace("training_iteration", "Iteration"))
+    (found,) = trials_report(find_trials(LocalSource(trial)))["trials"]
+    assert "1 line of result.json and 6 lines of progress.csv" in found["note"]
+
+
+def test_the_quick_reader_of_a_summary_gives_what_json_gives(tmp_path):
+    rng, values = random.Random(0), [1.5, -2, 10**30, math.nan, math.inf, -math.inf, None, True, "NaN", [1], {"a": 1}]
+    rows = [
+        {
+            "other": rng.choice(values),
+            "env_runners": rng.choice([{"episode_return_mean": rng.choice(values)}] * 4 + values),
+            "training_iteration": iteration,
+        }
+        for iteration in range(300)
+    ]
+    (tmp_path / "result.json").write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+    results = read_results(LocalSource(tmp_path), summary_only=True)
+    for iteration, row in enumerate(rows):
+        value = row["env_runners"].get("episode_return_mean") if isinstance(row["env_runners"], dict) else None
+        expected = float(value) if type(value) in (int, float) else math.nan
+        assert results.value("return", iteration) == pytest.approx(expected, rel=0, abs=0, nan_ok=True)
+    assert len(results.rows) == 300 and not results.flaw
 
 
 def test_memory_addresses_and_nan_are_not_differences(tmp_path):

@@ -6,7 +6,8 @@ from contextlib import suppress
 from typing import Any
 
 from rlmodel_studio.checkpoint.experiments.best import best_checkpoint
-from rlmodel_studio.checkpoint.experiments.results import RETURN, DifferingKeys
+from rlmodel_studio.checkpoint.experiments.hyperparameters import DifferingKeys
+from rlmodel_studio.checkpoint.experiments.results import RETURN
 from rlmodel_studio.checkpoint.experiments.scan import Standing, Trial
 from rlmodel_studio.errors import StudioError
 
@@ -30,6 +31,7 @@ def _trial(trial: Trial, keys: list[str]) -> dict[str, Any]:
         "experiment": trial.experiment.name,
         **_numbers(trial.standing()),
         "hyperparameters": {key: trial.hyperparameters.get(key) for key in keys},
+        "note": trial.summary.flaw or None,
         "checkpoints": [
             {
                 "path": str(saved.source),

@@ -5,16 +5,10 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
-from rlmodel_studio.checkpoint.experiments.results import (
-    LOG_FILES,
-    RETURN,
-    STEPS,
-    Results,
-    Value,
-    read_hyperparameters,
-    read_results,
-)
+from rlmodel_studio.checkpoint.experiments.hyperparameters import Value, read_hyperparameters
+from rlmodel_studio.checkpoint.experiments.results import LOG_FILES, RETURN, STEPS, Results, read_results
 from rlmodel_studio.checkpoint.experiments.saved import TUNE_NAME, SavedCheckpoint, describe, holds_checkpoint
 from rlmodel_studio.checkpoint.tune_files import TRIAL_FILES
 from rlmodel_studio.errors import StudioError
@@ -44,11 +38,11 @@ class Trial:
     summary: Results  # Steps, return and time stamp only; `read_results` gives every metric.
     checkpoints: tuple[SavedCheckpoint, ...]  # Oldest first.
 
-    @property
+    @cached_property
     def experiment(self) -> Source:
         return self.source.parent or self.source
 
-    @property
+    @cached_property
     def complete_checkpoints(self) -> list[SavedCheckpoint]:
         return [saved for saved in self.checkpoints if saved.is_complete]
 
