@@ -1,6 +1,7 @@
 """The entry point: runs a command, or opens the window when given none."""
 
 import argparse
+import gc
 import importlib
 import os
 import sys
@@ -85,6 +86,7 @@ def _window(arguments: list[str]) -> int:
     for path in args.paths:
         if "://" not in path and not os.path.exists(path):
             raise StudioError(path, "this is neither a command nor a file or folder", f"Run `{PROGRAM} --help`.")
+    gc.disable()  # The imports make no garbage, and the window collects on its own thread.
     require_desktop()
     from rlmodel_studio.gui.app import run
 

@@ -11,6 +11,8 @@ from PySide6.QtWidgets import QApplication
 
 from rlmodel_studio.gui.crash import CrashReporter, default_log_file
 from rlmodel_studio.gui.settings import Settings
+from rlmodel_studio.gui.widgets.plot import Plot
+from rlmodel_studio.gui.widgets.plot_library import preload
 from rlmodel_studio.gui.window import MainWindow
 
 _COLLECT_MS = 700
@@ -18,7 +20,6 @@ _LONGEST_COLLECTION_SECONDS = 0.01
 
 
 def run(paths: list[str]) -> int:
-    gc.disable()
     app = QApplication.instance() or QApplication(["rlmodel-studio"])
     QApplication.setDesktopFileName("rlmodel-studio")
     window = launch(Settings())
@@ -31,15 +32,20 @@ def run(paths: list[str]) -> int:
 
 
 def launch(settings: Settings) -> MainWindow:
-    """Shows the window, and then warms the worker up."""
+    """Shows the window, and then warms up the worker and the plots."""
+
+    def warm_up() -> None:
+        window.session.worker.warm_up()
+        preload(window.session.background, [plot.build for plot in window.findChildren(Plot)])
+
     window = MainWindow(settings)
     window.show()
-    favour_gui_thread(window)
-    QTimer.singleShot(0, window, window.session.worker.warm_up)
+    _favour_gui_thread(window)
+    QTimer.singleShot(0, window, warm_up)
     return window
 
 
-def favour_gui_thread(owner: QObject) -> None:
+def _favour_gui_thread(owner: QObject) -> None:
     """Keeps busy background threads from stalling the GUI thread, and from freeing Qt's objects, which would crash."""
     # One paint takes the interpreter's lock many times, and by default waits 5 ms for it each time.
     sys.setswitchinterval(0.0002)

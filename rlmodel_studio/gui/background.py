@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
-from PySide6.QtCore import QObject, Qt, Signal
+from PySide6.QtCore import QObject, Qt, QTimer, Signal
 
 from rlmodel_studio.errors import StudioError
 
 T = TypeVar("T")
+_PULSE_MS = 8
+_LATE_SECONDS, _LONGEST_WAIT_SECONDS = 0.016, 0.1
 
 
 class _Superseded(BaseException):
@@ -28,6 +30,7 @@ class Task:
     fraction: float | None = None
 
     def progress(self, fraction: float | None, message: str = "") -> None:
+        self._background.give_way()
         self.check()
         self.fraction = fraction
 
@@ -58,6 +61,8 @@ class Background(QObject):
         super().__init__(parent)
         self.tasks: dict[str, Task] = {}
         self.delivery.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
+        self._pulse, self._last_beat = QTimer(self, interval=_PULSE_MS), 0.0
+        self._pulse.timeout.connect(self._beat)
 
     def run(
         self,
@@ -85,6 +90,9 @@ class Background(QObject):
             except _Superseded:
                 pass
 
+        if not self._pulse.isActive():
+            self._last_beat = time.monotonic()
+            self._pulse.start()
         threading.Thread(target=attempt, name=key, daemon=True).start()
         self.changed.emit()
 
@@ -94,6 +102,17 @@ class Background(QObject):
 
     def close(self) -> None:
         self.tasks.clear()
+
+    def give_way(self) -> None:
+        """Pauses a task while the GUI thread is busy. They share the interpreter, which would double each stall."""
+        started = time.monotonic()
+        while self._last_beat + _LATE_SECONDS < time.monotonic() < started + _LONGEST_WAIT_SECONDS:
+            time.sleep(0.002)
+
+    def _beat(self) -> None:
+        self._last_beat = time.monotonic()
+        if not self.tasks:
+            self._pulse.stop()
 
     def _deliver(self, task: Task, call: Callable[[], object]) -> None:
         if self.tasks.get(task.key) is task:

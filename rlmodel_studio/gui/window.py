@@ -51,7 +51,6 @@ class ConfigPage(Page):
 class MainWindow(QMainWindow):
     def __init__(self, settings: Settings) -> None:
         super().__init__()
-        theme.apply_theme(settings.theme)
         self.setWindowTitle(_TITLE)
         self.setWindowIcon(theme.icon("app"))
         self.session = session = Session(self, settings, Worker(self, warm=[EXPORT_LANE]))
@@ -83,6 +82,7 @@ class MainWindow(QMainWindow):
         self.status = StatusBar(session)
         self.setStatusBar(self.status)
         add_menus(self)
+        theme.apply_theme(settings.theme)  # Last: under a style sheet, each move into a layout styles a widget again.
         self.resize(QSize(1280, 800).boundedTo(self.screen().availableSize()))
         settings.restore_layout(self)
         self.jobs.hide()

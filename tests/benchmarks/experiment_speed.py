@@ -18,9 +18,8 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication
 
 from rlmodel_studio.bundled import resource
-from rlmodel_studio.gui.app import favour_gui_thread
+from rlmodel_studio.gui.app import launch
 from rlmodel_studio.gui.settings import Settings
-from rlmodel_studio.gui.window import MainWindow
 from tests.benchmarks.window_timing import Stopwatch
 from tests.gui.driving import drop, is_at_rest
 
@@ -112,11 +111,10 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         folders = {trials: write_experiment(scratch / f"run{trials}", trials) for trials in (100, 1000)}
-        window = MainWindow(Settings(scratch / "settings.ini"))
-        window.show()
-        favour_gui_thread(window)
+        window = launch(Settings(scratch / "settings.ini"))
         app.processEvents()
         watch = Stopwatch()
+        watch.wait(lambda: window.status.worker.text() == "Worker ready" and is_at_rest(window))
         scans = [browse(window, watch, folder, trials) for trials, folder in folders.items()]
         counts = [look_at_tensor(window, watch, scratch / f"tensor{count}", count) for count in (5_000_000, 50_000_000)]
         window.close()

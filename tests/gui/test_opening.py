@@ -4,6 +4,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from PySide6.QtCore import Qt
@@ -28,6 +29,7 @@ from tests.gui.driving import click, drop
 from tests.gui.fixtures import main_window
 
 SAMPLE = resource("samples", "cartpole")
+EXPERIMENT = Path(__file__).parents[1] / "experiments" / "ray2.61-ppo-grid"
 
 
 def test_the_empty_window_offers_the_sample(studio):
@@ -176,6 +178,25 @@ def test_an_unforeseen_error_is_logged_and_can_be_copied(studio, qtbot, tmp_path
     assert "KeyError: 'lost'" in (tmp_path / "logs" / "errors.log").read_text()
 
 
-def test_the_window_loads_no_heavy_library():
-    script = "import sys, rlmodel_studio.gui.app; print({'ray', 'tensorflow', 'torch', 'pyarrow'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+LAUNCH = """
+import sys
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication
+from rlmodel_studio.gui import app, worker
+from rlmodel_studio.gui.widgets.plot import Plot
+
+worker.Worker.warm_up = lambda _: None
+application = QApplication([])
+window = app.launch(app.Settings(sys.argv[1]))
+print({"ray", "tensorflow", "torch", "pyarrow", "pyqtgraph"} & set(sys.modules))
+window.open([sys.argv[2]])
+while QTest.qWait(20) or window.session.background.tasks or not window.session.model:
+    pass
+print(len(window.findChildren(sys.modules["pyqtgraph"].PlotWidget)) == len(window.findChildren(Plot)))
+print(len(window.checkpoints.curves.marks.points()))
+"""
+
+
+def test_the_window_shows_with_no_heavy_library_and_gets_its_plots_afterwards(tmp_path):
+    command = [sys.executable, "-c", LAUNCH, tmp_path / "settings.ini", EXPERIMENT]
+    assert subprocess.check_output(command, text=True).split() == ["set()", "True", "6"]

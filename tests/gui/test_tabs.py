@@ -16,7 +16,8 @@ from PySide6.QtWidgets import QApplication
 
 from rlmodel_studio.gui.layers_tab.layout import lay_out
 from rlmodel_studio.gui.widgets.plot import Plot
-from rlmodel_studio.gui.widgets.rows import Formatted, as_csv
+from rlmodel_studio.gui.widgets.rows import Formatted, Row, as_csv
+from rlmodel_studio.gui.widgets.table import Table
 from tests.cases import case
 from tests.gui.driving import click, click_in_scene, click_row, export_dialog
 
@@ -261,3 +262,29 @@ def test_a_long_line_keeps_its_spikes_and_shows_every_point_when_zoomed(qtbot):
     assert len(shown) < 700 and (min(shown), max(shown), shown[-1]) == (values.min(), values.max(), values[-1])
     plot.item.setXRange(5000, 5100)
     assert set(values[5000:5101]) <= set(lines_of(plot)[0])
+
+
+def test_a_damaged_log_is_named_above_the_curves(studio, tmp_path):
+    trial = shutil.copytree(OLD_TRIAL, tmp_path / "run" / "a")
+    studio.drop(trial)
+    flaws = studio.window.checkpoints.curves.flaws
+    assert not flaws.isVisible()
+    with (trial / "result.json").open("a") as log:
+        log.write("<b>a note of mine\n")
+    studio.drop(trial.parent)
+    assert flaws.isVisible() and "1 line of result.json" in flaws.text()
+
+
+def test_a_large_tree_gives_way_to_the_next_at_once_and_is_deleted_later(qtbot):
+    table = Table("Test", ["Name"], is_tree=True)
+    table.setSelectionMode(Table.SelectionMode.ExtendedSelection)
+    qtbot.addWidget(table)
+    table.set_rows([large := Row(["large"], children=[Row([str(n)]) for n in range(350)]), Row(["small"])])
+    table.expand_row(large)
+    table.set_rows(rows := [Row(["b"]), Row(["a"])])
+    table.sortByColumn(0, Qt.SortOrder.AscendingOrder)
+    table.selectAll()
+    assert table.selected_rows() == rows[::-1]
+    qtbot.waitUntil(lambda: table.model().rowCount() == 2)
+    assert [table.model().index(place, 0).data() for place in range(2)] == ["a", "b"]
+    assert table.selected_rows() == rows[::-1]

@@ -6,21 +6,22 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyqtgraph as pg
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QComboBox, QCompleter, QSlider, QWidget
 
-from rlmodel_studio.checkpoint.experiments.results import ITERATION, RETURN, STEPS, TIME, Results, read_results
+from rlmodel_studio.checkpoint.experiments.log_files import ITERATION
+from rlmodel_studio.checkpoint.experiments.results import RETURN, STEPS, TIME, Results, read_results
 from rlmodel_studio.checkpoint.experiments.scan import Trial, is_within
 from rlmodel_studio.gui.background import Background, Task
 from rlmodel_studio.gui.checkpoints_tab.tree import Choice
 from rlmodel_studio.gui.theme import colors
 from rlmodel_studio.gui.widgets.basics import column, combo, label, row, tooltip
 from rlmodel_studio.gui.widgets.plot import Plot
+from rlmodel_studio.gui.widgets.plot_library import PLOTS, pyqtgraph
 from rlmodel_studio.gui.widgets.rows import text_of
 
 MOST_CURVES = 12
-_MOST_IN_LEGEND = 6
+_MOST_IN_LEGEND, _MOST_FLAWS = 6, 3
 _AXES = {"Iteration": ITERATION, "Steps": STEPS, "Seconds": TIME}
 
 
@@ -55,12 +56,15 @@ class Curves(QWidget):
         self.smoothing.setAccessibleName("Smoothing")
         self.smoothing.setFixedWidth(80)
         self.smoothing.valueChanged.connect(lambda: self._draw(keep_view=True))
-        self.note = label(tone="muted")
+        self.note, self.flaws = label(tone="muted"), label(tone="warning", wrap=True)
+        self.flaws.hide()
         self.plot = Plot("Learning curves", self.note)
         self.marks: Any = None
         controls = row(label("Metric"), self.metric_box, label("by"), self.axis, label("Smoothing"), self.smoothing)
         controls.setStretchFactor(self.metric_box, 1)
-        column(controls, self.plot, on=self).setSpacing(2)
+        layout = column(controls, self.flaws, self.plot, on=self)
+        layout.setSpacing(2)
+        layout.setStretch(2, 1)
 
     @property
     def chosen_metric(self) -> str:
@@ -69,6 +73,9 @@ class Curves(QWidget):
     def show_trials(self, series: Sequence[Series], total: int) -> None:
         more = f"The best {len(series)} of {total:,} trials. Select or filter to see others."
         self.note.setText(more if total > len(series) else "Click a marker to open its checkpoint.")
+        flaws = [f"{each.name}: {each.trial.summary.flaw}" for each in series if each.trial.summary.flaw]
+        self.flaws.setText("\n".join(flaws[:_MOST_FLAWS] + ["…"] * (len(flaws) > _MOST_FLAWS)))
+        self.flaws.setVisible(bool(flaws))
         if series == self._series:
             return
         is_same_trials = [str(each.trial.source) for each in series] == [
@@ -81,6 +88,7 @@ class Curves(QWidget):
             for index, trial in enumerate(each.trial for each in series):
                 task.progress(index / len(series))
                 results[trial] = known.get(trial) or read_results(trial.source)
+            task.let_finish(PLOTS)
             return results, sorted({name for logged in results.values() for name in logged.metrics()})
 
         def show(found: tuple[dict[Trial, Results], list[str]]) -> None:
@@ -96,34 +104,46 @@ class Curves(QWidget):
 
     def mark_open(self, path: str) -> None:
         self._open_path = path
-        self._draw(keep_view=True)
+        if self.marks is not None:
+            self._draw_marks()
 
     def _draw(self, keep_view: bool = False) -> None:
         metric, against = self.chosen_metric, _AXES[self.axis.currentText()]
         name = "Mean episode return" if metric == RETURN else metric.rpartition("/")[2]
         self.plot.start(self.axis.currentText(), name, keep_view=keep_view)
-        spots, points = [], []
+        points = []
         for each in self._series:
-            results = self._results.get(each.trial, each.trial.summary)
-            xs, ys = results.curve(metric, against)
+            xs, ys = self._results_of(each).curve(metric, against)
             if weight := self.smoothing.value() / 100:
                 self.plot.add_line(xs, ys, each.color, alpha=50)
             legend = each.name if len(self._series) <= _MOST_IN_LEGEND else ""
             self.plot.add_line(xs, smoothed(ys, weight), each.color, legend)
             points.append((each.name, np.array(xs), np.array(ys)))
-            brush, pen = pg.mkBrush(each.color), pg.mkPen(colors().base)
-            for saved in each.trial.complete_checkpoints:
-                x, y = results.value(against, saved.iteration), results.value(metric, saved.iteration)
-                if math.isfinite(x) and math.isfinite(y):
-                    spot = {"pos": (x, y), "data": Choice(each.trial, saved), "brush": brush, "pen": pen, "size": 10}
-                    is_open = is_within(self._open_path, str(saved.source))
-                    spots.append(spot | {"size": 15, "pen": pg.mkPen(colors().text, width=2)} if is_open else spot)
-        self.marks = pg.ScatterPlotItem(spots, hoverable=True, hoverSize=15, tip=_tip)
+        self.marks = pyqtgraph().ScatterPlotItem(hoverable=True, hoverSize=15, tip=_tip)
         self.marks.sigClicked.connect(lambda _, found: self.checkpoint_clicked.emit(found[0].data()))
+        self._draw_marks()
         self.plot.item.addItem(self.marks)
         self.plot.describe = lambda x, y: self._nearest([curve for curve in points if len(curve[1])], x, y)
         if self._series and not any(len(xs) for _, xs, _ in points):
             self.plot.readout.setText("These trials have not logged this metric.")
+
+    def _draw_marks(self) -> None:
+        pg, metric, against = pyqtgraph(), self.chosen_metric, _AXES[self.axis.currentText()]
+        pens = {False: pg.mkPen(colors().base), True: pg.mkPen(colors().text, width=2)}
+        spots: dict[str, list[Any]] = {key: [] for key in ("x", "y", "data", "brush", "pen", "size")}
+        for each in self._series:
+            results, brush = self._results_of(each), pg.mkBrush(each.color)
+            for saved in each.trial.complete_checkpoints:
+                x, y = results.value(against, saved.iteration), results.value(metric, saved.iteration)
+                if math.isfinite(x) and math.isfinite(y):
+                    is_open = is_within(self._open_path, str(saved.source))
+                    spot = x, y, Choice(each.trial, saved), brush, pens[is_open], 15 if is_open else 10
+                    for values, value in zip(spots.values(), spot, strict=True):
+                        values.append(value)
+        self.marks.setData(**spots)
+
+    def _results_of(self, series: Series) -> Results:
+        return self._results.get(series.trial, series.trial.summary)
 
     @staticmethod
     def _nearest(curves: list[tuple[str, Any, Any]], x: float, y: float) -> str:

@@ -11,7 +11,7 @@ from enum import Enum
 
 from PySide6.QtCore import QTimer, Signal
 
-from rlmodel_studio.checkpoint.experiments.results import DifferingKeys
+from rlmodel_studio.checkpoint.experiments.hyperparameters import DifferingKeys
 from rlmodel_studio.checkpoint.experiments.saved import SavedCheckpoint
 from rlmodel_studio.checkpoint.experiments.scan import Scanner, Standing, Trial, is_within
 from rlmodel_studio.gui.background import Background, Task
@@ -136,25 +136,28 @@ class ExperimentTree(Table):
             self._drain_timer.start(_BATCH_MS if self.trial_rows else 0)
 
     def _drain(self) -> None:
-        deadline = time.monotonic() + _SLICE_SECONDS
-        while self._pending and time.monotonic() < deadline:
-            self._place(self._pending.popleft())
-            self._is_dirty = True
-        phase, seconds = (None if self._pending else self._finished) or (None, 0.0)
-        if phase:
-            self._finished = None
-            self._drop_vanished()
-        if self._is_dirty and (phase or time.monotonic() > self._drawn_at + _REDRAW_SECONDS):
+        """Does one short step: adds some rows, tidies up after them, or ends a scan."""
+        is_due = time.monotonic() > self._drawn_at + _REDRAW_SECONDS or (self._finished and not self._pending)
+        if self._is_dirty and is_due:
             self._is_dirty, self._drawn_at = False, time.monotonic()
             self.tidy()
             self.updated.emit()
+        elif self._pending:
+            deadline, self._is_dirty = time.monotonic() + _SLICE_SECONDS, True
+            while self._pending and time.monotonic() < deadline:
+                self._place(self._pending.popleft())
+        elif self._finished and not self._drop_vanished():
+            self._end_scan(*self._finished)
+        if self._pending or self._finished or self._is_dirty:
+            self._drain_timer.start(1 if self._pending or self._finished or not self._drawn_at else _BATCH_MS)
+
+    def _end_scan(self, phase: _Phase, seconds: float) -> None:
+        self._finished = None
         if phase is _Phase.LIST:
             self._scan(_Phase.MEASURE)
             self.scanned.emit()
-        elif phase:
+        else:
             self.rescan_timer.start(int(1000 * max(_LEAST_PAUSE_SECONDS, 10 * seconds * (phase is _Phase.WATCH))))
-        if self._pending or self._is_dirty:
-            self._drain_timer.start(1 if self._pending else _BATCH_MS)
 
     def _place(self, new: Row) -> None:
         trial: Trial = new.value.trial
@@ -174,7 +177,7 @@ class ExperimentTree(Table):
             self.add(new, experiment.row)
             self.expand_row(experiment.row)
             return
-        old.value = new.value
+        old.value, old.tip = new.value, new.tip
         self.rewrite(old, cells)
         if old is not new:
             self._merge_checkpoints(old, new.children)
@@ -199,11 +202,13 @@ class ExperimentTree(Table):
             self.add(self._experiments[address].row)
         return self._experiments[address]
 
-    def _drop_vanished(self) -> None:
+    def _drop_vanished(self) -> bool:
+        """Whether any trial was gone."""
         for address in self.trial_rows.keys() - {address for scanner in self._scanners for address in scanner.trials}:
             row = self.trial_rows.pop(address)
             self.remove(row, self._experiment_of(row.value.trial).row)
             self._is_dirty = True
+        return self._is_dirty
 
 
 def _release(rows: dict[str, Row]) -> None:
@@ -227,7 +232,7 @@ def _trial_row(trial: Trial, with_sizes: bool) -> Row:
     cells = _cells(
         trial.source.name, trial.standing(), sum(saved.size for saved in trial.checkpoints) if with_sizes else None
     )
-    return Row(cells, Choice(trial), children, tip=str(trial.source))
+    return Row(cells, Choice(trial), children, tip=f"{trial.source}\n{trial.summary.flaw}".strip())
 
 
 def _cells(name: str, standing: Standing, size: int | None) -> list[Cell]:

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
-import pyqtgraph as pg
 from PySide6.QtCore import QRect, Qt, QTimer
 from PySide6.QtGui import QColor, QPainter, QPaintEvent, QPixmap
 from PySide6.QtWidgets import QSizePolicy, QSlider, QWidget
@@ -52,7 +52,7 @@ class Player(QWidget):
         self.forward = tool_button("Step forward (Alt+Right)", "next", lambda: self.step(1))
         self.save = tool_button("Save GIF…", "save", save_gif, show_name=True)
         self.actions_plot, self.value_plot = Plot("The policy's actions over time"), Plot("The value over time")
-        self._cursors: dict[str, pg.InfiniteLine] = {}
+        self._cursors: dict[str, Any] = {}
         self._page = -1
         self.timer = QTimer(self, timerType=Qt.TimerType.PreciseTimer)
         self.timer.timeout.connect(self._advance)
@@ -121,7 +121,7 @@ class Player(QWidget):
         self.value_plot.add_line(
             steps, [scene.value if has_value else scene.reward for scene in self.scenes], SERIES[2]
         )
-        self._cursors["value"] = self.value_plot.item.addLine(x=1, pen=pg.mkPen(colors().muted))
+        self._cursors["value"] = self.value_plot.item.addLine(x=1, pen=colors().muted)
         self._show_step()
 
     def _draw_actions(self, page: int) -> None:
@@ -132,7 +132,7 @@ class Player(QWidget):
         for index, name in enumerate(scenes[0].traces):
             values = [scene.traces[name] for scene in scenes]
             self.actions_plot.add_line(range(first + 1, first + 1 + len(scenes)), values, series_color(index), name)
-        self._cursors["actions"] = self.actions_plot.item.addLine(x=first + 1, pen=pg.mkPen(colors().muted))
+        self._cursors["actions"] = self.actions_plot.item.addLine(x=first + 1, pen=colors().muted)
 
     def _show_step(self) -> None:
         if (index := self.slider.value()) >= len(self.scenes):

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-import pyqtgraph as pg
 from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QCheckBox, QWidget
 
@@ -12,6 +11,7 @@ from rlmodel_studio.analysis.statistics import Histogram
 from rlmodel_studio.gui.theme import ACCENT, SERIES, colors
 from rlmodel_studio.gui.widgets.basics import column, label, row, spin_box
 from rlmodel_studio.gui.widgets.plot import Plot
+from rlmodel_studio.gui.widgets.plot_library import pyqtgraph
 
 _MOST_LABELS = 8
 
@@ -21,8 +21,10 @@ class HistogramPlot(Plot):
         self.bins, self.log_scale = spin_box("Number of bins", 2, 50, 500), QCheckBox("Log scale")
         super().__init__("Histogram", label("Bins"), self.bins, self.log_scale)
         self.histogram: Histogram | None = None
-        self.item.setMouseEnabled(y=False)
         self.log_scale.toggled.connect(lambda: self.show_histogram(self.histogram))
+
+    def configure(self) -> None:
+        self.item.setMouseEnabled(y=False)
 
     def show_histogram(self, histogram: Histogram | None) -> None:
         self.histogram, is_log = histogram, self.log_scale.isChecked()
@@ -30,7 +32,7 @@ class HistogramPlot(Plot):
         self.item.getAxis("left").setTicks(None)
         if histogram is None:
             return
-        counts, edges = histogram.counts, histogram.edges
+        pg, counts, edges = pyqtgraph(), histogram.counts, histogram.edges
         heights, floor = counts.astype(float), 0.0
         if is_log:  # Bars rise from one half, so that a count of one can be seen.
             heights, floor = np.log10(np.maximum(counts, 0.5)), float(np.log10(0.5))
@@ -52,7 +54,6 @@ class HistoryPlots(QWidget):
         super().__init__()
         self.ridges = Plot("Histograms over time", label("Histograms, newest in front"))
         self.norm, self.change = Plot("Norm over time", label("Norm")), Plot("Change over time", label("Change"))
-        self.ridges.item.invertY(True)
         layout = column(self.ridges, row(self.norm, self.change), on=self)
         layout.setStretch(0, 3)
         layout.setStretch(1, 2)
@@ -70,7 +71,8 @@ class HistoryPlots(QWidget):
     def _show_ridges(self, moments: Sequence[Moment]) -> None:
         """Each has its own bins and its own height: a bias starts as one spike that would flatten the rest."""
         self.ridges.start("Value", "Iteration")
-        rise = max(1.4, len(moments) / 6)
+        self.ridges.item.invertY(True)
+        pg, rise = pyqtgraph(), max(1.4, len(moments) / 6)
         for place, moment in enumerate(moments):
             counts, edges = moment.histogram.counts, moment.histogram.edges
             xs = np.concatenate([edges[:1], (edges[:-1] + edges[1:]) / 2, edges[-1:]])

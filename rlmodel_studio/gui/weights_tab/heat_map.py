@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-import pyqtgraph as pg
 from PySide6.QtCore import QRectF
 from PySide6.QtGui import QColor, QLinearGradient, QPainter, QPixmap
 from PySide6.QtWidgets import QLabel
@@ -12,6 +11,7 @@ from PySide6.QtWidgets import QLabel
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.gui.widgets.basics import label
 from rlmodel_studio.gui.widgets.plot import Plot
+from rlmodel_studio.gui.widgets.plot_library import pyqtgraph
 
 _SCALE = ("#1d4f9e", "#7fb0e4", "#f7f7f7", "#f2a27f", "#b2182b")  # Negative, zero, positive.
 _GAP, _NOT_FINITE = 255, 254  # Entries of the colour table past the scale.
@@ -30,11 +30,13 @@ class HeatMap(Plot):
     def __init__(self, name: str) -> None:
         self._low, self._high = label(tone="muted"), label(tone="muted")
         super().__init__(name, self._low, _color_bar(), self._high)
-        self._image = pg.ImageItem(axisOrder="row-major")
         self._table = _color_table()
         self._matrix: Array = np.zeros((0, 0))
         self._gaps: Array | None = None
         self._limit = 1.0
+
+    def configure(self) -> None:
+        self._image = pyqtgraph().ImageItem(axisOrder="row-major")
         self.item.invertY(True)
         self.item.vb.sigRangeChanged.connect(lambda: self._paint_visible())
 

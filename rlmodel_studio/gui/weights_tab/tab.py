@@ -11,7 +11,7 @@ from rlmodel_studio.analysis.history import History, read_history, trial_checkpo
 from rlmodel_studio.analysis.model import Model, Weight
 from rlmodel_studio.analysis.statistics import Statistics, histogram, statistics, value_range
 from rlmodel_studio.files.source import Source
-from rlmodel_studio.gui.background import Task
+from rlmodel_studio.gui.background import T, Task
 from rlmodel_studio.gui.experience import ExperienceButton, ExperienceReader
 from rlmodel_studio.gui.session import NOTHING_OPEN, Page, Session
 from rlmodel_studio.gui.weights_tab.charts import HistogramPlot, HistoryPlots
@@ -19,6 +19,7 @@ from rlmodel_studio.gui.weights_tab.health_list import HealthList
 from rlmodel_studio.gui.weights_tab.heat_map import HeatMap
 from rlmodel_studio.gui.widgets.basics import column, label, panel, row, search_box, splitter, tool_button
 from rlmodel_studio.gui.widgets.notices import OrEmpty
+from rlmodel_studio.gui.widgets.plot_library import PLOTS
 from rlmodel_studio.gui.widgets.rows import Cell, Formatted, Row
 from rlmodel_studio.gui.widgets.table import Table
 from rlmodel_studio.jobs.messages import Done, Failed, Outcome, Progress
@@ -171,13 +172,20 @@ class WeightsTab(Page):
         model, weight, view = self._model, self._weight, self.views.currentIndex()
         if model is None or weight is None:
             return
-        run, tensor, bins = self.session.background.run, weight.tensor, self.histogram.bins.value()
+        tensor, bins = weight.tensor, self.histogram.bins.value()
+
+        def run(message: str, compute: Callable[[], T], show: Callable[[T], None]) -> None:
+            def work(task: Task) -> T:
+                task.let_finish(PLOTS)
+                return compute()
+
+            self.session.background.run("tensor", message, work, show)
 
         def with_limit(show: Callable[[float], None]) -> None:
-            run("tensor", "Drawing", lambda _: max(map(abs, value_range(tensor))), show)
+            run("Drawing", lambda: max(map(abs, value_range(tensor))), show)
 
         if view == 0:
-            run("tensor", "Counting values", lambda _: histogram(tensor, bins), self.histogram.show_histogram)
+            run("Counting values", lambda: histogram(tensor, bins), self.histogram.show_histogram)
         elif view == 1:
             with_limit(lambda limit: self.heat_map.show_tensor(tensor, limit))
         elif view == 2 and (filters := model.filters(weight)) is not None:

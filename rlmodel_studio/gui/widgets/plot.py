@@ -5,49 +5,79 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-import pyqtgraph as pg
 from PySide6.QtCore import QEvent, QPointF, Qt
 from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from rlmodel_studio.gui.theme import Colors, colors
 from rlmodel_studio.gui.widgets.basics import add_action, column, label, row, tool_button
+from rlmodel_studio.gui.widgets.plot_library import pyqtgraph
 from rlmodel_studio.gui.widgets.saving import save_picture
 
 _MOST_POINTS = 600  # About what a plot has pixels for, and few enough to paint in milliseconds.
 
 
 class Plot(QWidget):
+    """Its canvas is built on first use: pyqtgraph and ten canvases would double the time until the window shows."""
+
     def __init__(self, name: str, *controls: QWidget) -> None:
         """`controls` go in the line above the plot."""
         super().__init__()
-        self.view = pg.PlotWidget(enableMenu=False)
-        self.view.setAccessibleName(name)
-        self.view.setMinimumSize(160, 110)
-        self.item = self.view.getPlotItem()
-        self.item.hideButtons()
-        self.item.layout.setContentsMargins(4, 10, 14, 4)
-        self.legend = self.item.addLegend(offset=(8, 4), verSpacing=-6)
+        self.name = name
+        self._view: Any = None
+        self._theme: Colors | None = None
+        self._axes: tuple[str, str, bool] | None = None
+        self._thinned: list[tuple[Any, Any, Any, Any]] = []  # Lines with all their points, and those of their outline.
+        self.describe: Callable[[float, float], str] | None = None  # What is at a point of the plot.
         self.readout = label(tone="muted")
         self.readout.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
-        self.describe: Callable[[float, float], str] | None = None  # What is at a point of the plot.
+        self.readout.setIndent(8 if controls else 0)
+        self._save = tool_button("Save picture…", "save", self.save)
+        top = row(*controls, self.readout, tool_button("Show all", "fit", self.fit), self._save)
+        top.setSpacing(6)
+        top.setStretchFactor(self.readout, 1)
+        self._frame = QWidget()
+        self._frame.setMinimumSize(160, 110)
+        layout = column(top, self._frame, on=self)
+        layout.setSpacing(2)
+        layout.setStretch(1, 1)
+
+    @property
+    def view(self) -> Any:
+        self.build()
+        return self._view
+
+    @property
+    def item(self) -> Any:
+        return self.view.getPlotItem()
+
+    @property
+    def legend(self) -> Any:
+        return self.item.legend
+
+    def build(self) -> None:
+        if self._view is not None:
+            return
+        view = self._view = pyqtgraph().PlotWidget(self._frame, enableMenu=False)
+        view.setAccessibleName(self.name)
+        view.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
+        add_action(view, "Show all", self.fit)
+        add_action(view, "Save picture…", self.save)
+        view.scene().sigMouseMoved.connect(self._read_out)
+        self.item.hideButtons()
+        self.item.layout.setContentsMargins(4, 10, 14, 4)
+        self.item.addLegend(offset=(8, 4), verSpacing=-6)
         for side in ("left", "bottom"):
             self.item.getAxis(side).enableAutoSIPrefix(False)
             self.item.getAxis(side).setStyle(maxTickLevel=1, maxTextLevel=1)
-        fit, save = tool_button("Show all", "fit", self.fit), tool_button("Save picture…", "save", self.save)
-        top = row(*controls, self.readout, fit, save)
-        top.setSpacing(6)
-        self.readout.setIndent(8 if controls else 0)
-        top.setStretchFactor(self.readout, 1)
-        column(top, self.view, on=self).setSpacing(2)
-        self.view.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
-        add_action(self.view, "Show all", self.fit)
-        add_action(self.view, "Save picture…", self.save)
-        self.view.scene().sigMouseMoved.connect(self._read_out)
-        self._thinned: list[tuple[Any, Any, Any, Any]] = []  # Lines with all their points, and those of their outline.
         self.item.vb.sigXRangeChanged.connect(lambda: self._refine())
-        self._theme: Colors | None = None
+        self.configure()
         self._recolor()
+        column(view, on=self._frame)
+        self.setTabOrder(self._save, view)
+
+    def configure(self) -> None:
+        """What a kind of plot sets on its new canvas."""
 
     def start(self, x_label: str, y_label: str, grid: bool = True, keep_view: bool = False) -> None:
         """Empties the plot for a new drawing. `keep_view` keeps a zoom that the user has made."""
@@ -57,16 +87,18 @@ class Plot(QWidget):
         self._thinned.clear()
         self.describe = None
         self.readout.clear()
-        self.item.showGrid(grid, grid, 0.12)
-        self.item.setLabel("bottom", html.escape(x_label))
-        self.item.setLabel("left", html.escape(y_label))
+        if self._axes != (x_label, y_label, grid):
+            self._axes = x_label, y_label, grid
+            self.item.showGrid(grid, grid, 0.12)
+            self.item.setLabel("bottom", html.escape(x_label))
+            self.item.setLabel("left", html.escape(y_label))
         if not keep_view:
             self.fit()
 
     def add_line(
         self, xs: Sequence[float] | Any, ys: Sequence[float] | Any, color: str, name: str = "", alpha: int = 255
     ) -> None:
-        shade = QColor(color)
+        pg, shade = pyqtgraph(), QColor(color)
         shade.setAlpha(alpha)
         x, y = np.asarray(xs, float), np.asarray(ys, float)
         line = pg.PlotCurveItem(
@@ -91,10 +123,10 @@ class Plot(QWidget):
 
     def save(self) -> None:
         area = self.view.mapToScene(self.view.viewport().rect()).boundingRect()
-        save_picture(self, self.view.accessibleName(), self.view.scene(), area)
+        save_picture(self, self.name, self.view.scene(), area)
 
     def changeEvent(self, event: QEvent) -> None:
-        if event.type() == QEvent.Type.StyleChange:
+        if event.type() == QEvent.Type.StyleChange and self._view is not None:
             self._recolor()
 
     def _recolor(self) -> None:
@@ -103,7 +135,7 @@ class Plot(QWidget):
         theme = self._theme = colors()
         self.view.setBackground(theme.base)
         self.legend.setLabelTextColor(theme.text)
-        self.legend.setBrush(pg.mkBrush(f"{theme.base}d0"))
+        self.legend.setBrush(pyqtgraph().mkBrush(f"{theme.base}d0"))
         for _, entry in self.legend.items:
             entry.setText(entry.text, color=theme.text)
         for side in ("left", "bottom"):
@@ -134,4 +166,4 @@ def _outline(y: Any, places: Any) -> Any:
 
 
 def _legend_sample(color: str) -> Any:
-    return pg.ScatterPlotItem(brush=color, pen=None, size=9, symbol="o")
+    return pyqtgraph().ScatterPlotItem(brush=color, pen=None, size=9, symbol="o")

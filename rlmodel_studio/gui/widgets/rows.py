@@ -6,6 +6,7 @@ import math
 import operator
 import re
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -50,6 +51,8 @@ def text_of(cell: Cell) -> str:
 
 
 def number_of(cell: Cell) -> float | None:
+    if type(cell) is float:
+        return cell
     if isinstance(cell, Formatted):
         return cell.number
     return None if cell is None or isinstance(cell, str | bool) else cell
@@ -58,7 +61,7 @@ def number_of(cell: Cell) -> float | None:
 def row_filter(query: str, headers: Sequence[str]) -> Callable[[Row], bool]:
     """Every term must hold. A term is text to find, or a test of one column, such as `return>200`."""
     tests = [_term_test(found, headers) for found in _TERM.finditer(query.casefold())]
-    return lambda row: all(test(row) for test in tests)
+    return tests[0] if len(tests) == 1 else lambda row: all(test(row) for test in tests)
 
 
 def _term_test(term: re.Match[str], headers: Sequence[str]) -> Callable[[Row], bool]:
@@ -69,16 +72,15 @@ def _term_test(term: re.Match[str], headers: Sequence[str]) -> Callable[[Row], b
     if index is None:
         text = term[0] if name else wanted
         return lambda row: text in row.words
-    compare = _COMPARISONS.get(sign, operator.eq)
+    compare, limit = _COMPARISONS.get(sign, operator.eq), None
+    with suppress(ValueError):
+        limit = float(wanted)
 
     def test(row: Row) -> bool:
         cell = row.cells[index] if index < len(row.cells) else None
         if (number := number_of(cell)) is None:
             return cell is not None and bool(compare(text_of(cell).casefold(), wanted))
-        try:
-            return bool(compare(number, float(wanted)))
-        except ValueError:
-            return False
+        return limit is not None and bool(compare(number, limit))
 
     return test
 

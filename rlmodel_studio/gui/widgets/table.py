@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
-from PySide6.QtCore import QItemSelectionModel, QModelIndex, QSize, Qt, Signal
+from PySide6.QtCore import QItemSelectionModel, QModelIndex, QSize, Qt, QTimer, Signal
 from PySide6.QtGui import QColor, QIcon, QPainter, QPixmap, QResizeEvent, QStandardItem, QStandardItemModel
 from PySide6.QtWidgets import QApplication, QTreeView
 
@@ -21,6 +21,7 @@ _SORT_KEY, _ROW_ID = Qt.ItemDataRole.UserRole + 1, Qt.ItemDataRole.UserRole + 2
 _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 _DIM = QColor("#8a93a1")
 _WIDEST_COLUMN, _SHORT_COLUMN = 230, 125
+_ROWS_A_TURN = 100
 
 
 class Table(QTreeView):
@@ -34,6 +35,10 @@ class Table(QTreeView):
         self._by_id: dict[str, Row] = {}
         self._selected: list[Row] | None = None
         self._unfilled: set[Row] = set()
+        self._hidden: set[Row] = set()  # By the filter.
+        self._discarded: list[QStandardItem] = []
+        self._disposal = QTimer(self, interval=10)
+        self._disposal.timeout.connect(self._dispose)
         self._query, self._is_quiet = "", False
         self._wide_column, self._widths = wide_column, list[int]()
         self.rows: list[Row] = []
@@ -50,7 +55,7 @@ class Table(QTreeView):
         self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.setEditTriggers(QTreeView.EditTrigger.NoEditTriggers)
         self.header().setStretchLastSection(False)
-        self.header().setResizeContentsPrecision(60)
+        self.header().setResizeContentsPrecision(30)
         self.header().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
         self.setSortingEnabled(True)
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
@@ -66,8 +71,8 @@ class Table(QTreeView):
 
     def set_rows(self, rows: Iterable[Row]) -> None:
         self._quietly(self.clearSelection)
-        self._quietly(lambda: self._model.removeRows(0, self._model.rowCount()))
-        self._items, self._by_id, self._unfilled, self.rows = {}, {}, set(), []
+        self._quietly(self._empty)
+        self._items, self._by_id, self._unfilled, self._hidden, self.rows = {}, {}, set(), set(), []
         for row in rows:
             self.add(row)
         self.tidy()
@@ -126,8 +131,9 @@ class Table(QTreeView):
                 is_kept = is_match or any(map(matches, row.children))
             else:
                 is_kept = any([keep(child, is_match) for child in row.children]) or is_match  # noqa: C419
-            index = self._items[row].index()
-            if self.isRowHidden(index.row(), index.parent()) == is_kept:
+            if (row in self._hidden) == is_kept:
+                self._hidden ^= {row}
+                index = self._items[row].index()
                 self.setRowHidden(index.row(), index.parent(), not is_kept)
             return is_kept
 
@@ -138,13 +144,17 @@ class Table(QTreeView):
         return row in self._items
 
     def is_shown(self, row: Row) -> bool:
-        item = self._items.get(row)
-        return not (self._query and item and self.isRowHidden(item.row(), item.index().parent()))
+        return row not in self._hidden
 
     def selected_rows(self) -> list[Row]:
         if self._selected is None:
-            found = (self._by_id.get(index.data(_ROW_ID)) for index in self.selectionModel().selectedRows(0))
-            self._selected = [row for row in found if row]
+            # Whole rows are always selected. Qt's selectedRows would check that, cell by cell.
+            ids = (
+                self._model.index(place, 0, span.parent()).data(_ROW_ID)
+                for span in self.selectionModel().selection().toList()
+                for place in range(span.top(), span.bottom() + 1)
+            )
+            self._selected = [row for row in map(self._by_id.get, dict.fromkeys(ids)) if row]
         return [row for row in self._selected if self.is_shown(row)]
 
     def find_row(self, is_wanted: Callable[[Any], bool]) -> Row | None:
@@ -177,6 +187,26 @@ class Table(QTreeView):
         super().resizeEvent(event)
         if event.size().width() != event.oldSize().width():
             self._stretch()
+
+    def _empty(self) -> None:
+        """Deleting thousands of items in one go would stall the window, so large branches are only hidden for now."""
+        large = [item for row in self.rows if (item := self._items[row]).rowCount() > _ROWS_A_TURN]
+        if not (large or self._discarded):
+            self._model.removeRows(0, self._model.rowCount())
+            return
+        for row in self.rows:
+            self._discarded.append(self._items[row])
+            self.setRowHidden(self._items[row].row(), QModelIndex(), True)
+        self._disposal.start()
+
+    def _dispose(self) -> None:
+        item = self._discarded[-1]
+        if item.rowCount() > _ROWS_A_TURN:
+            item.removeRows(item.rowCount() - _ROWS_A_TURN, _ROWS_A_TURN)
+        else:
+            self._quietly(lambda: self._model.removeRow(self._discarded.pop().row()))
+        if not self._discarded:
+            self._disposal.stop()
 
     def _stretch(self) -> None:
         """The wide column takes the spare room. Where there is none, the long texts share the loss."""
@@ -259,7 +289,8 @@ def _write(item: QStandardItem, row: Row, column: int) -> QStandardItem:
         item.setToolTip(tooltip((row.tip if column == 0 else "") or text))
     if column == 0:
         item.setData(_dot(row.color) if row.color else None, Qt.ItemDataRole.DecorationRole)
-    item.setData(_DIM if row.is_dim else None, Qt.ItemDataRole.ForegroundRole)
+    if column == 0 or row.is_dim:  # The other columns' items are new.
+        item.setData(_DIM if row.is_dim else None, Qt.ItemDataRole.ForegroundRole)
     return item
 
 
