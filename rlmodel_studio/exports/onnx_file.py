@@ -1,6 +1,7 @@
 """ONNX: one file with a dynamic batch. The field numbers are those of onnx.proto."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -45,25 +46,53 @@ def step(inputs):
 """
 
 
-class _Graph:
-    """Values are names. Each method that adds something returns the name of its result."""
+@dataclass(frozen=True)
+class _Operator:
+    kind: str
+    inputs: tuple[str, ...]
+    attributes: Mapping[str, int | Sequence[int]]
 
-    def __init__(self) -> None:
-        self.nodes: list[bytes] = []
-        self.tensors: list[bytes] = []
-        self.layer = ""
-
-    def op(self, kind: str, *inputs: str, output: str = "", **attributes: int | Sequence[int]) -> str:
-        name = f"{self.layer or 'policy'}/{kind}_{len(self.nodes)}"
-        encoded = [
+    def encoded(self, name: str, final_name: Callable[[str], str]) -> bytes:
+        attributes = [
             message((1, key), (3, value), (20, _INT))
             if isinstance(value, int)
             else message((1, key), *((8, item) for item in value), (20, _INTS))
-            for key, value in attributes.items()
+            for key, value in self.attributes.items()
         ]
-        sources = ((1, source) for source in inputs)
-        self.nodes.append(message(*sources, (2, output or name), (3, name), (4, kind), *((5, a) for a in encoded)))
-        return output or name
+        sources = ((1, final_name(source)) for source in self.inputs)
+        return message(*sources, (2, final_name(name)), (3, name), (4, self.kind), *((5, a) for a in attributes))
+
+
+class _Graph:
+    """Values are names. Each method that adds something returns the name of its result.
+
+    In a small policy each operator costs about as much as a layer's arithmetic, so none is written that is not needed.
+    """
+
+    def __init__(self) -> None:
+        self.operators: dict[str, _Operator] = {}
+        self.tensors: list[bytes] = []
+        self.row_choices: dict[str, str] = {}  # The matrix behind each ArgMax over rows.
+        self.layer = ""
+
+    def op(self, kind: str, *inputs: str, **attributes: int | Sequence[int]) -> str:
+        name = f"{self.layer or 'policy'}/{kind}_{len(self.operators)}"
+        self.operators[name] = _Operator(kind, inputs, attributes)
+        return name
+
+    def encoded_operators(self, outputs: Mapping[str, str]) -> list[bytes]:
+        """Those that the outputs need, with their results under the outputs' names."""
+        renamed: dict[str, str] = {}
+        for output, value in outputs.items():
+            renamed[value if value in self.operators and value not in renamed else self.op("Identity", value)] = output
+        needed = set(renamed)
+        for name, operator in reversed(self.operators.items()):
+            needed.update(operator.inputs if name in needed else ())
+        return [
+            operator.encoded(name, lambda value: renamed.get(value, value))
+            for name, operator in self.operators.items()
+            if name in needed
+        ]
 
     def tensor(self, value: Array, name: str = "") -> str:
         name = name or f"constant/{len(self.tensors)}"
@@ -88,6 +117,19 @@ def _tile(g: _Graph, node: Node, vector: str, rows: str) -> str:
     return g.op("Expand", vector, g.op("Concat", batch, g.integers(node.shape[1]), axis=0))
 
 
+def _argmax(g: _Graph, node: Node, x: str) -> str:
+    choice = g.op("ArgMax", x, axis=node.settings["axis"])
+    if len(node.shape) == 2 and node.settings["axis"] in (1, -1):
+        g.row_choices[choice] = x
+    return choice
+
+
+def _reshape(g: _Graph, node: Node, x: str) -> str:
+    if len(node.shape) == 1 and x in g.row_choices:
+        return g.op("ArgMax", g.row_choices[x], axis=1, keepdims=0)
+    return g.op("Reshape", x, g.integers(*node.shape))
+
+
 def _same_name(kind: str) -> Callable[..., str]:
     return lambda g, n, *inputs: g.op(kind, *inputs)
 
@@ -106,12 +148,12 @@ TABLE: dict[str, Callable[..., str]] = {
     "take": lambda g, n, x, indices: g.op("Gather", x, indices, axis=n.settings["axis"]),
     "cast": lambda g, n, x: g.op("Cast", x, to=_TYPES[n.dtype.name]),
     "conv2d": _conv2d,
-    "argmax": lambda g, n, x: g.op("ArgMax", x, axis=n.settings["axis"]),
+    "argmax": _argmax,
     "mean": lambda g, n, x: g.op("ReduceMean", x, axes=(n.settings["axis"],)),
     "sum": lambda g, n, x: g.op("ReduceSum", x, g.integers(n.settings["axis"])),
     "concat": lambda g, n, *parts: g.op("Concat", *parts, axis=n.settings["axis"]),
     "slice": lambda g, n, x: g.op("Slice", x, *(g.integers(n.settings[key]) for key in ("start", "stop", "axis"))),
-    "reshape": lambda g, n, x: g.op("Reshape", x, g.integers(*n.shape)),
+    "reshape": _reshape,
     "transpose": lambda g, n, x: g.op("Transpose", x, perm=n.settings["order"]),
     "tile": _tile,
 }
@@ -131,10 +173,9 @@ def write(network: Network, weights: Mapping[str, Array], folder: Path) -> None:
     }
     table = {op: partial(emit, primitive) for op, primitive in TABLE.items()}
     values = network.evaluate(table, {name: name for name in network.inputs}, names)
-    for name, port in network.outputs.items():
-        graph.op("Identity", values[port.node], output=name)
+    outputs = {name: values[port.node] for name, port in network.outputs.items()}
     body = message(
-        *((1, node) for node in graph.nodes),
+        *((1, operator) for operator in graph.encoded_operators(outputs)),
         (2, "policy"),
         *((5, tensor) for tensor in graph.tensors),
         *((11, _value_info(name, port)) for name, port in network.inputs.items()),

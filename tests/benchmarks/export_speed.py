@@ -10,13 +10,14 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 from rlmodel_studio.jobs.embedded import prepare_environment, private_ray
 
 MODELS = {"default": {}, "lstm": {"use_lstm": True}, "cnn": {}}
 MODULE = "learner_group/learner/rl_module/default_policy"
-REPEATS, STEPS = 3, 2000
+REPEATS, ROUNDS, ROUND_SECONDS = 3, 20, 0.1
 WITHOUT_TENSORFLOW = os.environ | {"RLLIB_TEST_NO_TF_IMPORT": "1"}
 
 
@@ -45,7 +46,7 @@ def write_checkpoints(folder):
 
 
 def rllib_step(checkpoint):
-    """Seconds from observation to action: the episode, both pipelines and the module, as an EnvRunner runs them."""
+    """From observation to action: the episode, both pipelines and the module, as an EnvRunner runs them."""
     import torch
     from ray.rllib.connectors.env_to_module import EnvToModulePipeline
     from ray.rllib.connectors.module_to_env import ModuleToEnvPipeline
@@ -66,10 +67,10 @@ def rllib_step(checkpoint):
         action, _ = outputs.pop("actions")[0], outputs.pop("actions_for_env")
         episode.add_env_step(observation, action, 0.0, extra_model_outputs={k: v[0] for k, v in outputs.items()})
 
-    return median_seconds(step, STEPS)
+    return step
 
 
-def onnx_step(export):
+def onnx_step(export, is_bound=False):
     import numpy as np
     import onnxruntime
 
@@ -78,7 +79,51 @@ def onnx_step(export):
     session = onnxruntime.InferenceSession(str(export / "model.onnx"), options)
     inputs = {"obs": np.load(export / "episode.npz")["obs"][:1]}
     inputs |= np.load(export / "initial_state.npz") if (export / "initial_state.npz").exists() else {}
-    return median_seconds(lambda: session.run(None, inputs), STEPS)
+    names = [output.name for output in session.get_outputs()]
+    if not is_bound:
+        return lambda: session.run(names, inputs)
+
+    # As docs/export.md shows it.
+    binding, observation = session.io_binding(), inputs["obs"][0].copy()
+    outputs = dict(zip(names, session.run(names, inputs), strict=True))
+    for bind, arrays in ((binding.bind_ortvalue_input, inputs), (binding.bind_ortvalue_output, outputs)):
+        for name, array in arrays.items():
+            bind(name, onnxruntime.OrtValue.ortvalue_from_numpy(array))
+    state = [(inputs[name.replace("_out_", "_in_")], outputs[name]) for name in names if name.startswith("state_out_")]
+    obs, action = inputs["obs"], outputs["action"]
+
+    def step():
+        obs[0] = observation
+        session.run_with_iobinding(binding)
+        for state_in, state_out in state:
+            state_in[:] = state_out
+        return action[0]
+
+    return step
+
+
+def serve_rounds(step):
+    """Answers each line of input with the median time of a step over one short round."""
+    for _ in sys.stdin:
+        count = max(int(ROUND_SECONDS / median_seconds(step, 5)), 5)
+        print("round", median_seconds(step, count), flush=True)
+
+
+def step_seconds(sides):
+    """Each side has a process of its own. They take turns, so that a change in the machine's speed meets them all."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
+    with ExitStack() as stack:
+        processes = [
+            stack.enter_context(subprocess.Popen([sys.executable, __file__, *side], env=WITHOUT_TENSORFLOW, **pipes))
+            for side in sides
+        ]
+
+        def one_round(process):
+            print(file=process.stdin, flush=True)
+            return float(next(line for line in process.stdout if line.startswith("round")).split()[1])
+
+        rounds = [[one_round(process) for process in processes] for _ in range(ROUNDS + 1)][1:]
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
 def median_seconds(action, repeats):
@@ -95,15 +140,12 @@ def process_seconds(*command, env=None):
     return median_seconds(lambda: subprocess.run(command, check=True, capture_output=True, env=env), REPEATS)
 
 
-def in_new_process(job, path):
-    command = [sys.executable, __file__, job, path]
-    return subprocess.run(command, check=True, capture_output=True, text=True, env=WITHOUT_TENSORFLOW).stdout
-
-
 def main():
     studio = Path(sys.executable).with_name("rlmodel-studio")
     with tempfile.TemporaryDirectory() as scratch:
-        in_new_process("write", scratch)
+        subprocess.run(
+            [sys.executable, __file__, "write", scratch], check=True, capture_output=True, env=WITHOUT_TENSORFLOW
+        )
         print("| model | measure | studio | RLlib | times faster |\n| --- | --- | --- | --- | --- |")
         for name in MODELS:
             checkpoint, export = Path(scratch, name), Path(scratch, f"{name}-onnx")
@@ -113,15 +155,20 @@ def main():
             load = process_seconds(sys.executable, "-c", restore, env=WITHOUT_TENSORFLOW)
             table = process_seconds(studio, "summary", checkpoint)
             onnx = process_seconds(studio, "export", checkpoint, "--format", "onnx", "--out", export, "--force")
-            steps = [float(in_new_process(*job).split()[-1]) for job in (("onnx", export), ("rllib", checkpoint))]
-            rows = {"layer table": (table, load), "verified ONNX": (onnx, load), "one step": steps}
+            rows = {"layer table": (table, load), "verified ONNX": (onnx, load)}
             actor = Path(scratch, f"{name}-actor")  # RLlib's path does not compute the value either
             subprocess.run(
                 [studio, "export", checkpoint, "--format", "onnx", "--out", actor, "--actor-only"],
                 check=True,
                 capture_output=True,
             )
-            rows["one step, actor only"] = [float(in_new_process("onnx", actor)), steps[1]]
+            sides = {
+                "one step": ("run", export),
+                "one step, bound buffers": ("bound", export),
+                "one step, actor only": ("run", actor),
+            }
+            *steps, rllib = step_seconds([*sides.values(), ("rllib", checkpoint)])
+            rows |= {measure: (ours, rllib) for measure, ours in zip(sides, steps, strict=True)}
             for measure, (ours, theirs) in rows.items():
                 print(
                     f"| {name} | {measure} | {ours * 1e3:.4g} ms | {theirs * 1e3:.4g} ms | {theirs / ours:.1f} |",
@@ -136,6 +183,6 @@ if __name__ == "__main__":
             with private_ray(num_cpus=2):
                 write_checkpoints(Path(folder))
         case [side, path]:
-            print((onnx_step if side == "onnx" else rllib_step)(Path(path)))
+            serve_rounds(rllib_step(Path(path)) if side == "rllib" else onnx_step(Path(path), side == "bound"))
         case _:
             main()
