@@ -6,18 +6,32 @@ from typing import TYPE_CHECKING, Any
 from rlmodel_studio.errors import StudioError, VerificationError
 
 if TYPE_CHECKING:
-    from rlmodel_studio.api import check, export, import_weights, open, upgrade, verify, warm_start
+    from rlmodel_studio.api import (
+        check,
+        compare,
+        evaluate,
+        export,
+        import_weights,
+        open,
+        upgrade,
+        verify,
+        warm_start,
+        weights,
+    )
 
 __all__ = [
     "StudioError",
     "VerificationError",
     "check",
+    "compare",
+    "evaluate",
     "export",
     "import_weights",
     "open",
     "upgrade",
     "verify",
     "warm_start",
+    "weights",
 ]
 
 

@@ -11,6 +11,7 @@ from rlmodel_studio.checkpoint.model import Checkpoint, StoredPolicy
 from rlmodel_studio.checkpoint.read import read_checkpoint
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.addresses import open_source
+from rlmodel_studio.files.source import Source, descend
 from rlmodel_studio.policy.load import load_policy
 from rlmodel_studio.policy.policy import Policy
 from rlmodel_studio.policy.spec import TraceOptions
@@ -18,6 +19,9 @@ from rlmodel_studio.spaces.model import Space
 from rlmodel_studio.spaces.text import parse_space
 
 if TYPE_CHECKING:
+    from rlmodel_studio.analysis.model import Model
+    from rlmodel_studio.analysis.play import Evaluation
+    from rlmodel_studio.analysis.reports import Comparison, WeightsReport
     from rlmodel_studio.config.findings import Finding
     from rlmodel_studio.exports.job import ExportReport
     from rlmodel_studio.training.upgrade.report import UpgradeReport
@@ -30,6 +34,13 @@ LayerMapping = AnyPath | Mapping[str, str | None] | None
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class OpenCheckpoint(Checkpoint):
+    source: Source
+
+    @classmethod
+    def at(cls, place: Source) -> "OpenCheckpoint":
+        checkpoint = read_checkpoint(place)
+        return cls(**vars(checkpoint), source=descend(place, checkpoint.path))
+
     def __repr__(self) -> str:
         return f"<Checkpoint {self.path!r}: {self.algorithm}, Ray {self.release}, policies {list(self.policies)}>"
 
@@ -77,7 +88,7 @@ def open(path: AnyPath, *, best: str | None = None) -> OpenCheckpoint:
         from rlmodel_studio.checkpoint.experiments.scan import find_trials
 
         source = best_checkpoint(find_trials(source), best, str(source)).checkpoint.source
-    return OpenCheckpoint(**vars(read_checkpoint(source)))
+    return OpenCheckpoint.at(source)
 
 
 def export(
@@ -115,6 +126,79 @@ def check(config: object, *, ray: str | None = None) -> "list[Finding]":
     from rlmodel_studio.policy.config_reports import config_report
 
     return config_report(config, ray).findings
+
+
+def weights(
+    checkpoint: "AnyPath | OpenCheckpoint",
+    *,
+    policy: str | Policy | None = None,
+    env: str | None = None,
+    episode: AnyPath | None = None,
+) -> "WeightsReport":
+    """Statistics of one policy's tensors, and what is wrong with them. Dead units show in `env`, or over `episode`."""
+    from rlmodel_studio.analysis.reports import Observations, weights_report
+
+    opened = _opened(checkpoint)
+    if not (model := _model(opened, policy)).weights:
+        model.runnable()  # It says why there are none.
+    return weights_report(model, opened.source, Observations(env, episode))
+
+
+def evaluate(
+    checkpoint: "AnyPath | OpenCheckpoint",
+    *,
+    policy: str | Policy | None = None,
+    env: str | None = None,
+    episodes: int = 10,
+    seed: int = 0,
+    sample: bool = False,
+) -> "Evaluation":
+    """The returns of seeded episodes in a gymnasium environment, by default the checkpoint's own."""
+    from rlmodel_studio.analysis import play
+    from rlmodel_studio.policy.rollout import environment_for
+
+    if episodes < 1 or seed < 0:
+        raise StudioError("evaluate", f"episodes is {episodes} and seed is {seed}", "Give at least 1 and 0.")
+    opened = _opened(checkpoint)
+    return play.evaluate(_model(opened, policy).runnable(), environment_for(opened, env), episodes, seed, sample)
+
+
+def compare(
+    old: "AnyPath | OpenCheckpoint",
+    new: "AnyPath | OpenCheckpoint",
+    *,
+    policy: str | tuple[str | Policy, str | Policy] | None = None,
+    env: str | None = None,
+    episode: AnyPath | None = None,
+    min_agreement: float | None = None,
+    max_kl: float | None = None,
+    max_value_drift: float | None = None,
+) -> "Comparison":
+    """Two checkpoints in config, tensors and behaviour. The result's `failures` are the thresholds that are not met."""
+    from rlmodel_studio.analysis.behaviour import Thresholds
+    from rlmodel_studio.analysis.reports import Observations, compared_ids, comparison
+
+    old, new = _opened(old), _opened(new)
+    first, second = policy if isinstance(policy, tuple) else compared_ids(old, new, policy)
+    observations, thresholds = (
+        Observations(env, episode),
+        Thresholds(min_agreement, max_kl, max_value_drift),
+    )
+    return comparison(_model(old, first), _model(new, second), observations, thresholds)
+
+
+def _opened(checkpoint: "AnyPath | OpenCheckpoint") -> OpenCheckpoint:
+    return checkpoint if isinstance(checkpoint, OpenCheckpoint) else open(checkpoint)
+
+
+def _model(checkpoint: OpenCheckpoint, policy: str | Policy | None) -> "Model":
+    from rlmodel_studio.analysis.model import Answers, Model
+
+    if not isinstance(policy, Policy):
+        return Model.of(checkpoint, checkpoint.stored(policy).id)
+    if policy.source != checkpoint.path:
+        raise StudioError(checkpoint.path, f"the policy is from {policy.source}", "Give one of this checkpoint's own.")
+    return Model(checkpoint, checkpoint.stored(policy.id), Answers(), policy)
 
 
 def import_weights(
@@ -185,7 +269,7 @@ def upgrade(
     """
     from rlmodel_studio.training.upgrade import job, options, plan
 
-    source = checkpoint if isinstance(checkpoint, OpenCheckpoint) else open(checkpoint)
+    source = _opened(checkpoint)
     chosen = {policy.id: policy for policy in policies} or plan.policies_to_carry(source, source.policy)
     file = None if code is None else options.UserFile.read(Path(code).expanduser())
     planned = plan.plan_upgrade(source, chosen, options.Options(settings or {}, local, agents or {}, file))

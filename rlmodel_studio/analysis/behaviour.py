@@ -28,6 +28,7 @@ class Behaviour:
     value_drift: Array | None  # The new value less the old.
 
     def measures(self) -> dict[str, float | None]:
+        """The means, which thresholds apply to."""
         return {
             "agreement": float(self.agrees.mean()),
             "kl": None if self.kl is None else float(self.kl.mean()),

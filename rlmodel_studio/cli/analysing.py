@@ -7,10 +7,7 @@ from contextlib import contextmanager
 
 from rlmodel_studio import api
 from rlmodel_studio.analysis.model import Answers, Model, Progress, no_progress
-from rlmodel_studio.checkpoint.model import Checkpoint
 from rlmodel_studio.cli.options import chosen_policy
-from rlmodel_studio.files.source import LocalSource
-from rlmodel_studio.policy.rollout import Environment, Recording, environment_for, read_recording
 from rlmodel_studio.spaces.text import parse_space
 
 ENV_HELP = "a gymnasium id, or my_module:MyEnv-v0 to import the module that registers it (default: the checkpoint's)"
@@ -20,10 +17,6 @@ def add_experience(parser: argparse.ArgumentParser) -> None:
     either = parser.add_mutually_exclusive_group()
     either.add_argument("--env", metavar="ID", help=ENV_HELP)
     either.add_argument("--episode", metavar="FILE.npz", help="recorded observations, in place of an environment")
-
-
-def chosen_experience(checkpoint: Checkpoint, args: argparse.Namespace) -> Environment | Recording:
-    return read_recording(LocalSource(args.episode)) if args.episode else environment_for(checkpoint, args.env)
 
 
 def chosen_model(checkpoint: api.OpenCheckpoint, policy_id: str | None, args: argparse.Namespace) -> Model:

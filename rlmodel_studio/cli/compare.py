@@ -5,17 +5,14 @@ from collections import Counter
 from dataclasses import asdict
 
 from rlmodel_studio import api
-from rlmodel_studio.analysis.behaviour import Behaviour, Thresholds, compare_behaviour
+from rlmodel_studio.analysis.behaviour import Thresholds
 from rlmodel_studio.analysis.differences import (
     SettingDifference,
     TensorDifference,
-    config_differences,
-    tensor_differences,
 )
-from rlmodel_studio.analysis.model import Model
+from rlmodel_studio.analysis.reports import Observations, compared_ids, comparison
 from rlmodel_studio.cli import analysing, options
 from rlmodel_studio.cli.printing import say, say_json
-from rlmodel_studio.errors import StudioError
 
 _LONGEST_VALUE = 48
 
@@ -45,38 +42,23 @@ def _share(text: str) -> float:
 
 def run(args: argparse.Namespace) -> int:
     checkpoints = api.open(args.old), api.open(args.new, best=args.best)
-    is_known = any(args.policy in checkpoint.policies for checkpoint in checkpoints)
-    old, new = (  # A lone policy is compared with the chosen one of the other checkpoint, whatever its own id.
-        analysing.chosen_model(each, None if is_known and len(each.policies) == 1 else args.policy, args)
-        for each in checkpoints
+    old, new = (
+        analysing.chosen_model(each, name, args)
+        for each, name in zip(checkpoints, compared_ids(*checkpoints, args.policy), strict=True)
     )
     thresholds = Thresholds(args.min_agreement, args.max_kl, args.max_value_drift)
-    behaviour, skipped = None, None
-    try:
-        behaviour = _behaviour(old, new, args)
-    except StudioError as error:
-        if args.env or args.episode or thresholds != Thresholds():  # A gate that cannot be checked must not pass.
-            raise
-        skipped = str(error)
-    failures = thresholds.failures(behaviour) if behaviour else []
-    with analysing.progress_bar("Comparing tensors") as progress:
-        settings, tensors = config_differences(old, new), tensor_differences(old, new, progress)
+    with analysing.progress_bar("Comparing") as progress:
+        found = comparison(old, new, Observations(args.env, args.episode), thresholds, progress)
+    behaviour = found.behaviour
     if args.json:
         measured = behaviour and {"source": behaviour.source, "steps": len(behaviour.agrees), **behaviour.measures()}
-        differences = {"config": list(map(asdict, settings)), "tensors": list(map(asdict, tensors))}
-        say_json({**differences, "behaviour": measured, "not_compared": skipped, "failures": failures})
+        differences = {"config": list(map(asdict, found.config)), "tensors": list(map(asdict, found.tensors))}
+        say_json({**differences, "behaviour": measured, "not_compared": found.not_compared, "failures": found.failures})
     else:
-        verdict = [f"FAILED: {failure}" for failure in failures] or ["Passed."] * (thresholds != Thresholds())
-        acting = f"Behaviour\n{behaviour or f'Not compared. {skipped}'}"
-        say("\n\n".join([_config_text(settings), _tensors_text(tensors), acting, *verdict]))
-    return int(bool(failures))
-
-
-def _behaviour(old: Model, new: Model, args: argparse.Namespace) -> Behaviour:
-    policies = old.runnable(), new.runnable()
-    experience = analysing.chosen_experience(new.checkpoint if new.checkpoint.env else old.checkpoint, args)
-    with analysing.progress_bar("Running both policies") as progress:
-        return compare_behaviour(*policies, experience, progress)
+        verdict = [f"FAILED: {failure}" for failure in found.failures] or ["Passed."] * (thresholds != Thresholds())
+        acting = f"Behaviour\n{behaviour or f'Not compared. {found.not_compared}'}"
+        say("\n\n".join([_config_text(found.config), _tensors_text(found.tensors), acting, *verdict]))
+    return int(bool(found.failures))
 
 
 def _config_text(settings: list[SettingDifference]) -> str:

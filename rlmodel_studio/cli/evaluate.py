@@ -9,7 +9,6 @@ from typing import Any
 from rlmodel_studio import api
 from rlmodel_studio.analysis.play import Evaluation, evaluate
 from rlmodel_studio.checkpoint.experiments.scan import find_trials
-from rlmodel_studio.checkpoint.read import read_checkpoint
 from rlmodel_studio.cli import analysing, options
 from rlmodel_studio.cli.printing import say, say_json
 from rlmodel_studio.errors import StudioError
@@ -70,7 +69,7 @@ def _run_all(args: argparse.Namespace) -> int:
         )
 
     def read(source: Source) -> tuple[Any, ...]:
-        return _arguments(api.OpenCheckpoint(**vars(read_checkpoint(source))), args)
+        return _arguments(api.OpenCheckpoint.at(source), args)
 
     results = _on_ray([Job(str(source), name_of(evaluate), partial(read, source)) for source in sources], args.address)
     errors = [result for result in results if isinstance(result, StudioError)]

@@ -57,6 +57,18 @@ def unreadable(source: Source, error: OSError) -> StudioError:
     return StudioError(str(source), cause, "Check that it exists and that you may read it.")
 
 
+def is_within(path: str, folder: str) -> bool:
+    return path.startswith(folder) and path[len(folder) : len(folder) + 1] in ("", "/", "\\")
+
+
+def descend(source: Source, path: str) -> Source:
+    """What lies at `path`, if that is below `source`, and else `source`."""
+    below = path.removeprefix(str(source)) if is_within(path, str(source)) else ""
+    for name in filter(None, below.replace(os.sep, "/").split("/")):
+        source = source / name
+    return source
+
+
 class LocalSource(Source):
     def __init__(self, path: str | os.PathLike[str]) -> None:
         # Text, because a Path for each of an experiment's many files would slow its scan.

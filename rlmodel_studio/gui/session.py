@@ -9,13 +9,13 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from rlmodel_studio.analysis.model import Answers, Model
-from rlmodel_studio.checkpoint.experiments.scan import Scanner, descend, is_within, trial_around
+from rlmodel_studio.checkpoint.experiments.scan import Scanner, trial_around
 from rlmodel_studio.checkpoint.locate import SeveralCheckpoints
 from rlmodel_studio.checkpoint.model import Checkpoint
 from rlmodel_studio.checkpoint.read import read_checkpoint
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.addresses import open_file, open_source
-from rlmodel_studio.files.source import Source
+from rlmodel_studio.files.source import Source, descend, is_within
 from rlmodel_studio.gui.background import Background
 from rlmodel_studio.gui.settings import Settings
 from rlmodel_studio.gui.transfer.weight_files import weight_file_model

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import rlmodel_studio as studio
 from rlmodel_studio.bundled import resource
 from rlmodel_studio.cli.main import main
 from tests.cases import case
@@ -76,3 +77,19 @@ def test_evaluate_all_runs_every_checkpoint_on_ray_as_it_would_alone(run):
     )
     for each in report["checkpoints"]:
         assert each["returns"] == run("evaluate", each["path"], "--episodes", 2, "--json")[1]["returns"]
+
+
+def test_the_library_weighs_evaluates_and_compares():
+    tensors, report = pickle.loads((SAMPLE / WEIGHTS).read_bytes()), studio.weights(SAMPLE)
+    assert {name: each.maximum for name, each in report.statistics.items()} == {n: x.max() for n, x in tensors.items()}
+    assert [finding.kind for finding in report.findings] == ["dead-units"]
+    assert studio.weights(studio.open(EXPERIMENT, best="return")).not_checked == []
+
+    older = studio.open(OLDER.checkpoint)
+    assert studio.evaluate(older, policy=older.policy(), episodes=1).returns == [500]
+    with pytest.raises(studio.StudioError, match="the policy is from"):
+        studio.evaluate(SAMPLE, policy=older.policy())
+
+    same = studio.compare(older, OLDER.checkpoint, episode=OLDER.episode_file, min_agreement=1)
+    assert (same.config, same.failures, same.behaviour.measures()["kl"]) == ([], [], 0)
+    assert len(studio.compare(older, SAMPLE, max_value_drift=0, episode=OLDER.episode_file).failures) == 1

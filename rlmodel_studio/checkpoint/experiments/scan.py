@@ -103,18 +103,6 @@ def trial_around(source: Source) -> Source | None:
     return None
 
 
-def is_within(path: str, folder: str) -> bool:
-    return path.startswith(folder) and path[len(folder) : len(folder) + 1] in ("", "/", "\\")
-
-
-def descend(source: Source, path: str) -> Source:
-    """What lies at `path`, if that is below `source`, and else `source`."""
-    below = path.removeprefix(str(source)) if is_within(path, str(source)) else ""
-    for name in filter(None, below.replace(os.sep, "/").split("/")):
-        source = source / name
-    return source
-
-
 def _has_finished_a_checkpoint(trial: Trial) -> bool:
     return any(describe(saved.source, True).is_complete for saved in trial.checkpoints if not saved.is_complete)
 

@@ -11,7 +11,8 @@ from PySide6.QtWidgets import QComboBox, QCompleter, QSlider, QWidget
 
 from rlmodel_studio.checkpoint.experiments.log_files import ITERATION
 from rlmodel_studio.checkpoint.experiments.results import RETURN, STEPS, TIME, Results, read_results
-from rlmodel_studio.checkpoint.experiments.scan import Trial, is_within
+from rlmodel_studio.checkpoint.experiments.scan import Trial
+from rlmodel_studio.files.source import is_within
 from rlmodel_studio.gui.background import Background, Task
 from rlmodel_studio.gui.checkpoints_tab.tree import Choice
 from rlmodel_studio.gui.theme import colors

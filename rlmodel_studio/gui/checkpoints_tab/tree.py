@@ -13,7 +13,8 @@ from PySide6.QtCore import QTimer, Signal
 
 from rlmodel_studio.checkpoint.experiments.hyperparameters import DifferingKeys
 from rlmodel_studio.checkpoint.experiments.saved import SavedCheckpoint
-from rlmodel_studio.checkpoint.experiments.scan import Scanner, Standing, Trial, is_within
+from rlmodel_studio.checkpoint.experiments.scan import Scanner, Standing, Trial
+from rlmodel_studio.files.source import is_within
 from rlmodel_studio.gui.background import Background, Task
 from rlmodel_studio.gui.theme import series_color
 from rlmodel_studio.gui.widgets.rows import Cell, Formatted, Row
