@@ -25,6 +25,9 @@ from rlmodel_studio.transfer.patch import Destination, write_copy
 from rlmodel_studio.usercode.code import UserCode
 from rlmodel_studio.usercode.configs import custom_config_net
 
+_BY_RUNNING = "call rlmodel_studio.warm_start(config, FILE) in the script, or use --prove without --out."
+_ONLY_SHOWN = "Nothing was written; add --out DIR."
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help=f"a {FORMATS} file, or a checkpoint")
@@ -71,9 +74,7 @@ def _into_checkpoint(source: Net, args: argparse.Namespace) -> dict[str, Any]:
     data = _shown(mapping, destination.notes(mapping), args)
     data["checkpoint"] = str(write_copy(destination, mapping, args.out.expanduser(), args.force)) if args.out else None
     if not args.json:
-        say(
-            f"Restore from {Path(data['checkpoint']).absolute()}" if args.out else "Nothing was written; add --out DIR."
-        )
+        say(f"Restore from {Path(data['checkpoint']).absolute()}" if args.out else _ONLY_SHOWN)
     return data
 
 
@@ -93,8 +94,11 @@ def _into_config(source: Net, args: argparse.Namespace) -> dict[str, Any]:
         target = _config_target(config, args)
     except (NotRecognised, SpacesNeeded) as error:
         if args.out or not args.prove:
-            next_step = "Call rlmodel_studio.warm_start(config, FILE) in the script, or use --prove without --out."
-            next_step = "Give the model's file with --code FILE." if isinstance(error, CodeNeeded) else next_step
+            next_step = f"Instead, {_BY_RUNNING}"
+            if isinstance(error, CodeNeeded):
+                next_step = "Give the model's file with --code FILE."
+            elif isinstance(error, SpacesNeeded):
+                next_step = f"Give --observation-space and --action-space; or {_BY_RUNNING}"
             raise StudioError(error.subject, error.cause, next_step) from error
     else:
         mapping = pretrained.choices(args).apply(source, target)
@@ -104,11 +108,7 @@ def _into_config(source: Net, args: argparse.Namespace) -> dict[str, Any]:
             out = args.out.expanduser()
             data["line"] = write_start(mapping, out, args.force, args.file, args.freeze, args.policy, args.from_policy)
         if not args.json and (args.out or not args.prove):
-            say(
-                f"Add this as the last change to the config:\n  {data['line']}"
-                if args.out
-                else "Nothing was written; add --out DIR."
-            )
+            say(f"Add this as the last change to the config:\n  {data['line']}" if args.out else _ONLY_SHOWN)
     if args.prove:
         result = pretrained.follow(
             Request(config, None, pretrained.weights(args.file, args), address=args.address, code=args.code)

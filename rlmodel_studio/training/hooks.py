@@ -152,7 +152,10 @@ def proving_hooks(policy_id: str, plans: list[dict[str, Any]]) -> Hooks:
     def look_in_sample(*, env_runner: Any = None, worker: Any = None, **_: Any) -> None:
         runner = env_runner or worker
         if "inside its first sample" not in runner.proof:
-            runner.proof["inside its first sample"] = compare(runner, runner.proof["due"])
+            # Evaluation follows an update, which moves a batch norm's statistics even at learning rate 0.
+            moving = (".running_mean", ".running_var") if runner.config.in_evaluation else ()
+            due = {name: value for name, value in runner.proof["due"].items() if not name.endswith(moving)}
+            runner.proof["inside its first sample"] = compare(runner, due)
 
     def report(*, algorithm: Any, result: dict[str, Any], **_: Any) -> None:
         def seen(runner: Any) -> tuple[int, dict[str, tuple[int, int]]]:

@@ -60,8 +60,10 @@ class Block:
 
     @property
     def about(self) -> str:
-        if self.kind in ("norm", "other"):
-            return f"{self.kind} {', '.join('×'.join(map(str, shape)) or '1' for shape in self.shapes.values())}"
+        if self.kind == "norm":
+            return f"{'batch ' * ('moving_mean' in self.shapes)}norm {self.outputs}"
+        if self.kind == "other":
+            return f"other {', '.join('×'.join(map(str, shape)) or '1' for shape in self.shapes.values())}"
         window = " {}×{}".format(*self.shapes["kernel"]) if self.kind == "conv" else ""
         activation = self.settings.get("activation", "linear")
         return f"{self.kind}{window} {self.inputs} → {self.outputs}" + f", {activation}" * (activation != "linear")

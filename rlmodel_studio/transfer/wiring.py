@@ -86,13 +86,13 @@ def _shared_scopes(first: str, second: str) -> int:
 def _in_running_order(blocks: list[Block]) -> tuple[list[Block], set[str]]:
     """Numbers order the layers that share a name, and widths order the rest. Also gives those left in doubt."""
     series: dict[str, list[Block]] = {}
-    for block in sorted(blocks, key=lambda block: [part.zfill(12) for part in re.split(r"(\d+)", block.name)]):
+    for block in sorted(blocks, key=lambda block: _numbered(block.name)):
         series.setdefault(_TAIL.sub("", block.name), []).append(block)
     # Each kind of output that is still to come, and in which series.
     coming = {(b.kind, b.outputs, b.side): (b, Counter[str]()) for b in blocks}
-    for name, members in series.items():
+    for stem, members in series.items():
         for block in members:
-            coming[block.kind, block.outputs, block.side][1][name] += 1
+            coming[block.kind, block.outputs, block.side][1][stem] += 1
 
     def waits(name: str) -> bool:
         block = series[name][0]
@@ -102,18 +102,27 @@ def _in_running_order(blocks: list[Block]) -> tuple[list[Block], set[str]]:
             if other.side != "critic" or block.side == "critic"
         )
 
-    order, doubtful = list[Block](), set[str]()
+    order: list[Block] = []
     while series:
-        ready = next(([name] for name in series if not waits(name)), [])
-        if not ready:
-            doubtful.update(block.name for members in series.values() for block in members)
-        name = (ready or list(series))[0]
+        if (name := next((name for name in series if not waits(name)), None)) is None:
+            rest = sorted((block for members in series.values() for block in members), key=_usual_place)
+            return order + rest, {block.name for block in rest}
         order.append(block := series[name].pop(0))
         where = coming[block.kind, block.outputs, block.side][1]
         where -= Counter([name])
         if not series[name]:
             del series[name]
-    return order, doubtful
+    return order, set()
+
+
+def _numbered(name: str) -> list[str]:
+    return [part.zfill(12) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
+
+
+def _usual_place(block: Block) -> tuple[object, ...]:
+    """For showing layers whose order is unknown: conv1, bn1, conv2, bn2 within each scope, and dense layers last."""
+    scope, _, leaf = block.name.replace("/", ".").rpartition(".")
+    return block.kind == "dense", _numbered(scope), _numbered(leaf)[1:], block.kind == "norm"
 
 
 def _with_image(block: Block, done: dict[str, Block]) -> Block:

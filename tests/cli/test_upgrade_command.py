@@ -56,6 +56,14 @@ def test_a_refusal_is_one_message(tmp_path, capsys, name, reason):
     assert reason in error and error.count("\n") == 1 and "--code" not in error
 
 
+@pytest.mark.parametrize(
+    ("option", "reason"), [("--set=train_batch_size=4k", "is text"), ("--agent=red=blue", "single agent")]
+)
+def test_an_option_that_would_do_nothing_is_refused(tmp_path, capsys, option, reason):
+    assert main(["upgrade", str(case(CARTPOLE).checkpoint), "--out", str(tmp_path), "--dry-run", option]) == 2
+    assert reason in capsys.readouterr().err
+
+
 def test_weights_in_the_wrong_place_fail_the_check():
     plan = planned(CARTPOLE)
     tensors = plan.policies["default_policy"].numbers.tensors

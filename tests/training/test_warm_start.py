@@ -17,8 +17,9 @@ from ray.tune.trainable import trainable
 import rlmodel_studio as studio
 from rlmodel_studio.jobs.embedded import private_ray
 from rlmodel_studio.training.hooks import PROOF, attach, proving_hooks
+from rlmodel_studio.training.sweep import tuning
 from rlmodel_studio.training.sweep.client import Search
-from rlmodel_studio.training.sweep.messages import Request
+from rlmodel_studio.training.sweep.messages import Request, Weights
 from rlmodel_studio.training.warm_start import add_weights
 from rlmodel_studio.transfer.mapping import Choices
 from rlmodel_studio.transfer.nets import read_net
@@ -209,6 +210,21 @@ def test_faults_show_at_the_line():
         studio.warm_start(small().rl_module(model_config={"fcnet_hiddens": [8]}), FILE)
     with pytest.raises(studio.StudioError, match="not an AlgorithmConfig"):
         studio.warm_start({"env": "CartPole-v1"}, FILE)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "out", "cause"),
+    [
+        ("config={}", "new", "names no environment"),
+        ("config={'env': 'CartPole-v1'}, restore='saved'", "new", "would replace the pretrained"),
+        ("config={'env': 'CartPole-v1', '_model_config': {'fcnet_hiddens': [32]}}", "train.py/new", "cannot be made"),
+    ],
+)
+def test_a_search_that_cannot_work_is_refused_before_ray_starts(arguments, out, cause, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (script := tmp_path / "train.py").write_text(f"from ray import tune\ntune.run('PPO', {arguments})")
+    with pytest.raises(studio.StudioError, match=cause):
+        tuning.search(Request(script, str(tmp_path / out), Weights(str(FILE))), tmp_path, pytest.fail, lambda: False)
 
 
 def test_the_proof_catches_a_load_that_only_rllibs_next_sync_would_mend(own_ray):

@@ -14,6 +14,7 @@ from tests.cases import case
 from tests.transfer.helpers import CURRENT, MLP, OLD, by_role, module_net, source_of, torch_tensors
 
 read_net = functools.cache(nets.read_net)
+RESIDUAL = {"conv": (8, 8, 3, 3), "bn": (8,)}
 ACTOR = {"actor/0": "a", "actor/1": "b", "logits": "c"}
 
 
@@ -65,6 +66,14 @@ def test_numbers_order_sorted_names_whatever_the_widths():
         mapping = Mapping.propose(source_of(tensors, ordered=False), module_net(fcnet_hiddens=sizes))
         due = {f"actor/{i}": f"net.{2 * i}" for i in range(len(sizes))} | {"logits": f"net.{2 * len(sizes)}"}
         assert by_role(mapping) == due
+
+
+def test_a_residual_network_whose_order_was_lost_is_listed_as_people_write_it():
+    shapes = {"conv1": (8, 3, 3, 3), "bn1": (8,)}
+    shapes |= {f"layer{n}.{name}{m}": shape for n in (2, 10) for m in (1, 2) for name, shape in RESIDUAL.items()}
+    shapes["fc"] = (5, 8)
+    tensors = {f"{name}.weight": np.ones(shapes[name], "f4") for name in sorted(shapes)}
+    assert list(source_of(tensors, ordered=False).blocks) == list(shapes)
 
 
 def test_two_equal_models_are_asked_about_and_one_answer_settles_the_rest():

@@ -1,6 +1,7 @@
 """Maps a weight file onto a checkpoint or a config, and writes the copy or the line."""
 
 import itertools
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -99,14 +100,14 @@ class MappingDialog(QDialog):
         return "://" not in self.into.text and is_config_file(Path(self.into.text))
 
     def _load(self) -> None:
-        file, into, is_config = self.file.text, self.into.text, self._is_config
+        file, into, is_config = self.file.text, os.path.expanduser(self.into.text), self._is_config
         from_policy, policy = self.from_policy.currentText() or None, self.policy.currentText() or None
         shown = self._session.model
 
         def read(_: object) -> _Read:
             source = read_net(file, from_policy)
             if is_config:
-                return _Read(Mapping.propose(source, config_net(Path(into).expanduser(), policy, Environment())))
+                return _Read(Mapping.propose(source, config_net(Path(into), policy, Environment())))
             checkpoint = read_checkpoint(source_at(into))
             stored = stored_policy(checkpoint, policy)
             answers = shown.answers if shown and (shown.checkpoint.path, shown.stored.id) == (into, stored.id) else None
@@ -160,15 +161,15 @@ class MappingDialog(QDialog):
             self.tally.setText(review.tally(mapping))
             warnings = [*review.warnings(mapping), *self._read.notes]
             self.warnings.setPlainText("\n".join(f"⚠ {text}" for text in warnings))
-            self.warnings.setVisible(bool(warnings))
+            self.warnings.setVisible(bool(warnings and mapping.pairs))
             self.critic_button.setEnabled(mapping.copied_to_critic().rows != mapping.rows)
             self.backbone_button.setEnabled(any(target.is_head for _, target in mapping.pairs))
             if questions := [f"{n} could take {' or '.join(r.options)}" for n, r in mapping.rows.items() if r.options]:
                 self.status.say(f"Which is meant? {'; '.join(questions[:3])}.", "warning")
             elif not (is_ready := bool(mapping.pairs)):
-                self.status.say(
-                    "No layer is matched. Choose a source for one, or give the target the same sizes.", "bad"
-                )
+                can_choose = any(map(mapping.choices, mapping.rows))
+                advice = "Choose a source for one." if can_choose else "Give the target the source's layer sizes."
+                self.status.say(f"No layer is matched. {advice}", "bad")
         self.write_button.setText("Save and show the line" if self._is_config else "Write the copy")
         self.write_button.setEnabled(is_ready)
         for control in (self.prove_button, self.search_button):

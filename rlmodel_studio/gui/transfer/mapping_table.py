@@ -12,6 +12,7 @@ from rlmodel_studio.transfer import review
 from rlmodel_studio.transfer.mapping import Mapping
 
 SOURCE, TARGET, SHAPE, MATCH, FREEZE = range(5)
+_GAP = 16  # Between columns, which have no grid line.
 
 
 class _SourceBox(QComboBox):
@@ -40,6 +41,9 @@ class MappingTable(QTableWidget):
         header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
         for column in (SOURCE, TARGET):
             header.setSectionResizeMode(column, QHeaderView.ResizeMode.Stretch)
+
+    def sizeHintForColumn(self, column: int) -> int:
+        return super().sizeHintForColumn(column) + _GAP
 
     @property
     def frozen(self) -> list[str]:

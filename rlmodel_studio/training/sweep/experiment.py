@@ -50,8 +50,13 @@ def read_experiment(path: Path, code: Path | None, notes: list[str]) -> Argument
         kind = get_trainable_cls(trainable) if isinstance(trainable, str) else trainable
         if Algorithm in getattr(kind, "__mro__", ()) and isinstance(config, dict):
             config = kind.get_default_config().update_from_dict(config)
-    if isinstance(config, AlgorithmConfig) and isinstance(stop := arguments.get("stop"), dict):
-        arguments["stop"] = {_RENAMED_METRICS.get(key, key): limit for key, limit in stop.items()}
+    if isinstance(config, AlgorithmConfig):
+        if config.env is None and config.observation_space is None and not config.is_multi_agent:
+            raise StudioError(path, "it names no environment", "Set `env`, to a gymnasium id or a registered name.")
+        if isinstance(stop := arguments.get("stop"), dict):
+            arguments["stop"] = {_RENAMED_METRICS.get(key, key): limit for key, limit in stop.items()}
+        if metric := arguments.get("metric"):
+            arguments["metric"] = _RENAMED_METRICS.get(metric, metric)
     return arguments | {"config": config}
 
 

@@ -47,6 +47,7 @@ def search(
             arguments = _proof(arguments, start)
     if request.out:
         arguments = _limited(arguments, request, notes)
+        _make_folder(request.out)
     report(Update(0, f"Connecting to {request.address}" if request.address else "Starting Ray", notes=tuple(notes)))
 
     storage, _, name = (request.out or f"{temp_folder}/proof").rstrip("/").replace(os.sep, "/").rpartition("/")
@@ -60,6 +61,14 @@ def search(
         if cancelled():
             trials = tuple(t if t.name in watcher.ended else replace(t, status="cancelled") for t in trials)
         return Result(request.out, trials, cancelled())
+
+
+def _make_folder(out: str) -> None:
+    try:
+        if "://" not in out:
+            os.makedirs(out, exist_ok=True)
+    except OSError as error:
+        raise StudioError(out, f"it cannot be made ({error.strerror})", "Choose another folder.") from error
 
 
 def _limited(arguments: Arguments, request: Request, notes: list[str]) -> Arguments:

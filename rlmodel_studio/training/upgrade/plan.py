@@ -137,6 +137,8 @@ class _Planner:
             self._set_offline(config)
         if self.multi_agent:
             self._set_mapping()
+        elif self.options.agents:
+            raise StudioError(self.checkpoint.path, "it has a single agent", "Give no AGENT=POLICY.")
         settings.apply_options()
         settings.report_defaults()
 

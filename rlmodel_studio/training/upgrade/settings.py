@@ -107,6 +107,8 @@ class Settings:
             if (key := self.key(name)) is None or key in _REBUILT or key in _CODE:
                 cause = f"this is not a plain setting of today's {self.name}, or the upgrade works it out"
                 raise StudioError(name, cause, "Check the name; config.py in the result can be edited freely.")
+            if isinstance(value, str) and value != "auto" and isinstance(self.get(key), int | float):
+                raise StudioError(name, f"{shown(value)} is text", f"Give a value like {shown(self.get(key))}.")
             chosen[key] = value
         self.values |= chosen
         self._keep_batch_size(before, chosen)
