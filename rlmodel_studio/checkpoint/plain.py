@@ -11,10 +11,14 @@ from rlmodel_studio.files.records import PastLimit, Record, fields
 MAX_VALUES = 500_000
 MAX_DEPTH = 40
 _LONGEST_LISTED_ARRAY = 1000
+_SCALARS, _SEQUENCES = (type(None), bool, int, float, str), (list, tuple)
 
 
 class Opaque(str):
     """Stands for a value that is not data, such as a class or a function. Its text is for display."""
+
+
+_CUT = Opaque("...")
 
 
 def plain(value: Any) -> Any:
@@ -54,17 +58,17 @@ class _Converter:
             raise PastLimit(f"its config has more than the limit of {MAX_VALUES:,} values")
         if isinstance(value, np.generic):
             return value.item()
-        if value is None or isinstance(value, bool | int | float | str):
+        if isinstance(value, _SCALARS):
             return value
         if isinstance(value, np.ndarray):
             short = 0 < value.size <= _LONGEST_LISTED_ARRAY
             return value.tolist() if short else Opaque(f"<array {value.shape} {value.dtype}>")
-        if id(value) in above or len(above) > MAX_DEPTH:
-            return Opaque("...")
+        if len(above) > MAX_DEPTH or id(value) in above:
+            return _CUT
         above = (*above, id(value))
         if isinstance(value, dict):
             return {str(key): self.convert(item, above) for key, item in value.items()}
-        if isinstance(value, list | tuple):
+        if isinstance(value, _SEQUENCES):
             return [self.convert(item, above) for item in value]
         return self.record(value, above) if isinstance(value, Record) else Opaque("<bytes>")
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from typing import Any
 
 import yaml
 
@@ -10,15 +11,24 @@ from rlmodel_studio.config.source import Source, Span
 
 _PLAIN_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float", "str")}
 _ALIAS = re.compile(r"\*[\w-]+")
+_DEEPEST_PARSED = 50
 _JSON_GAP = re.compile(r"[\s,:]*")
 # Tune writes whatever is not JSON as its repr.
 REPR = re.compile(r"<.*>|[\w.]+\(.*\)|\{'.*\}|__not_serializable__", re.DOTALL)
 
 
+class _Loader(yaml.SafeLoader):
+    """Raises RecursionError on deep nesting, where the C loader overflows the stack and Python's takes seconds."""
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        if len(self.states) > _DEEPEST_PARSED:
+            raise RecursionError
+        return super().compose_node(parent, index)
+
+
 def read_yaml(source: Source) -> list[Node]:
     try:
-        # The C loader overflows the stack on deep nesting; this one raises RecursionError.
-        documents = list(yaml.compose_all(source.text, yaml.SafeLoader))
+        documents = list(yaml.compose_all(source.text, _Loader))
     except yaml.MarkedYAMLError as error:
         unclosed = error.context_mark and re.search("flow|quoted|simple key", error.context or "")
         mark = error.context_mark if unclosed else error.problem_mark

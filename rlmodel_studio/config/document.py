@@ -20,6 +20,8 @@ _TRIAL_FOLDER = re.compile(r"([A-Za-z0-9]+(?:_DDPG)?)_")
 
 def read_configs(source: Source) -> list[Config]:
     """Empty for a script that holds none; any other file without one is refused."""
+    if max(map(source.text.count, ",\n")) > _MAX_VALUES:  # Parsing that much would take seconds.
+        raise _too_large(source.name)
     try:
         if source.language == "python":
             configs = read_script(source)[:_MAX_CONFIGS]

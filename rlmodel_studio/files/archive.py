@@ -17,6 +17,7 @@ from rlmodel_studio.files.source import Source
 MAX_MEMBERS = 60_000
 MAX_EXPANSION = 200  # weights hardly compress; logs reach some tens
 _ALWAYS_ALLOWED_BYTES = 2**28
+_FEW_MEMBERS = 5_000
 _READING = threading.Lock()  # the members of a tar share one file position
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, RuntimeError, ValueError)
 
@@ -103,6 +104,8 @@ def open_archive(path: Path, is_zip: bool) -> Source:
         else:
             tar = tarfile.open(path)  # noqa: SIM115 - members are read later; it closes with the last source
             for member in tar:
+                if members == _FEW_MEMBERS and _more_members_than(tar, MAX_MEMBERS - members - 1, room):
+                    refuse()
                 if member.isfile():
                     add(member.name, member.size, partial(tar.extractfile, member))
                 else:
@@ -119,6 +122,19 @@ def _zip_index_is_huge(path: Path) -> bool:
         _, mark, record = file.read().rpartition(b"PK\x05\x06")
     count, index_bytes = int.from_bytes(record[6:8], "little"), int.from_bytes(record[8:12], "little")
     return bool(mark) and (count > MAX_MEMBERS or index_bytes > 400 * MAX_MEMBERS)
+
+
+def _more_members_than(tar: tarfile.TarFile, most: int, room: int) -> bool:
+    """Counts the headers that are still to come, many times faster than `tarfile` parses them."""
+    position, end = tar.offset, tar.offset + room
+    while most >= 0 and position < end:
+        tar.fileobj.seek(position)
+        header = tar.fileobj.read(tarfile.BLOCKSIZE)
+        if not (size := header[124:136].strip(b"\0 ")).isdigit():
+            return False
+        most -= header[156:157] not in b"xgLK"  # these only extend the next header
+        position += tarfile.BLOCKSIZE * (1 - -int(size, 8) // tarfile.BLOCKSIZE)
+    return most < 0
 
 
 def _damaged(subject: str, error: Exception) -> StudioError:

@@ -4,6 +4,7 @@
 nothing, and leaves the meaning of every call to a subclass.
 """
 
+import gc
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -46,19 +47,23 @@ class PickleMachine(ABC):
         """Reads the next pickle, and leaves `position` just after it."""
         self.stack, self.below_marks, self.memo, self.last_memo_key = [], [], {}, {}
         data, size = self.data, len(self.data)
+        was_collecting = gc.isenabled()
+        gc.disable()  # Nothing here is garbage, and the collector would double the time of a large pickle.
         try:
             for _ in range(MAX_OPCODES):
-                if self.position >= size:
+                if (position := self.position) >= size:
                     raise DamagedData("it ends early")
-                opcode = data[self.position]
-                self.position += 1
-                if opcode == _STOP:
+                self.position = position + 1
+                if (opcode := data[position]) == _STOP:
                     return self.stack.pop()
                 _OPCODES[opcode](self)
         except DamagedData:
             raise
         except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
             raise DamagedData(f"it is not a valid pickle at byte {self.position - 1}") from error
+        finally:
+            if was_collecting:
+                gc.enable()
         return self.past_limit()
 
     def past_limit(self) -> Any:
@@ -82,7 +87,19 @@ class PickleMachine(ABC):
         return self._take(self._unsigned(width))
 
     def _text(self, width: int) -> str:
-        return str(self._sized(width), "utf-8", "replace")
+        length = self._byte() if width == 1 else self._unsigned(width)
+        return str(self._take(length), "utf-8", "replace")
+
+    def _byte(self) -> int:
+        """The commonest read, so it takes no slice. Past the end, the loop's next turn raises."""
+        self.position += 1
+        return self.data[self.position - 1] if self.position <= len(self.data) else 0
+
+    def _memoize(self) -> None:
+        key, top = len(self.memo), self.stack[-1]
+        self.memo[key] = top
+        if type(top) is Record:
+            self.last_memo_key[id(top)] = key
 
     def _frame(self) -> None:
         self._take(8)
@@ -116,8 +133,11 @@ class PickleMachine(ABC):
         entries = target.entries if isinstance(target, Record) else target
         if not isinstance(entries, dict):
             raise TypeError("not a dict")
-        for key, value in zip(items[::2], items[1::2], strict=True):
-            entries[key if type(key) is str else checked_key(key)] = value
+        if len(items) % 2:
+            raise ValueError("a key has no value")
+        for at in range(0, len(items), 2):
+            key = items[at]
+            entries[key if type(key) is str else checked_key(key)] = items[at + 1]
 
     def _global(self) -> Record:
         module, name = self._last(2)
@@ -173,7 +193,7 @@ _OPCODES: dict[int, Callable[[PickleMachine], Any]] = {
     0x88: lambda m: m.stack.append(True),
     0x89: lambda m: m.stack.append(False),
     ord("J"): lambda m: m.stack.append(m._signed(4)),  # BININT
-    ord("K"): lambda m: m.stack.append(m._unsigned(1)),  # BININT1
+    ord("K"): lambda m: m.stack.append(m._byte()),  # BININT1
     ord("M"): lambda m: m.stack.append(m._unsigned(2)),  # BININT2
     0x8A: lambda m: m.stack.append(m._signed(m._unsigned(1))),  # LONG1
     0x8B: lambda m: m.stack.append(m._signed(m._unsigned(4))),  # LONG4
@@ -202,10 +222,10 @@ _OPCODES: dict[int, Callable[[PickleMachine], Any]] = {
     ord("}"): lambda m: m.stack.append({}),
     ord("s"): lambda m: m._set_items(m._last(2)),  # SETITEM
     ord("u"): lambda m: m._set_items(m._since_mark()),  # SETITEMS
-    0x94: lambda m: m._remember(len(m.memo)),  # MEMOIZE
-    ord("q"): lambda m: m._remember(m._unsigned(1)),  # BINPUT
+    0x94: PickleMachine._memoize,  # MEMOIZE
+    ord("q"): lambda m: m._remember(m._byte()),  # BINPUT
     ord("r"): lambda m: m._remember(m._unsigned(4)),  # LONG_BINPUT
-    ord("h"): lambda m: m.stack.append(m.memo[m._unsigned(1)]),  # BINGET
+    ord("h"): lambda m: m.stack.append(m.memo[m._byte()]),  # BINGET
     ord("j"): lambda m: m.stack.append(m.memo[m._unsigned(4)]),  # LONG_BINGET
     ord("c"): lambda m: m.stack.append(Record(f"{m._line()}.{m._line()}")),  # GLOBAL
     0x93: lambda m: m.stack.append(m._global()),  # STACK_GLOBAL

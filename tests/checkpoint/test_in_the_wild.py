@@ -16,6 +16,7 @@ import pytest
 import rlmodel_studio as studio
 from rlmodel_studio import StudioError
 from rlmodel_studio.files import pickle_machine
+from rlmodel_studio.files.addresses import open_source
 from rlmodel_studio.policy.refusals import ChoiceNeeded, NotRecognised, SpacesNeeded
 from tests.cases import case, copy_of, edit_pickle, observations
 
@@ -262,6 +263,23 @@ def test_only_a_replay_buffer_may_be_longer_than_the_limit(tmp_path, monkeypatch
     else:
         with pytest.raises(StudioError, match="more than the limit of 50,000 pickle instructions"):
             studio.open(file)
+
+
+@pytest.mark.parametrize("count", [30, 31])
+def test_a_tars_files_are_counted_exactly_whatever_their_names_and_sizes(tmp_path, monkeypatch, count):
+    monkeypatch.setattr("rlmodel_studio.files.archive.MAX_MEMBERS", 30)
+    monkeypatch.setattr("rlmodel_studio.files.archive._FEW_MEMBERS", 3)
+    with tarfile.open(tmp_path / "many.tgz", "w:gz") as archive:
+        for number in range(count):
+            member = tarfile.TarInfo(f"{number:02}" + "é" * 10 * number)
+            member.size = 256 * number
+            archive.addfile(member, io.BytesIO(b"7" * member.size))
+    if count > 30:
+        with pytest.raises(StudioError, match="more than 30 files"):
+            open_source(tmp_path / "many.tgz")
+    else:
+        contents = [file.read() for file in open_source(tmp_path / "many.tgz").children()]
+        assert contents == [b"7" * 256 * number for number in range(count)]
 
 
 def test_a_zip_with_too_many_files_is_refused(tmp_path):
