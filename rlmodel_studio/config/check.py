@@ -8,6 +8,7 @@ from rlmodel_studio.config.document import read_configs
 from rlmodel_studio.config.findings import Finding
 from rlmodel_studio.config.nodes import UNKNOWN, Choice, Code, Config, Node, Table, children, options, plain, walk
 from rlmodel_studio.config.rules.conflicts import check_conflicts
+from rlmodel_studio.config.rules.duplicates import check_duplicates
 from rlmodel_studio.config.rules.images import check_images
 from rlmodel_studio.config.rules.names import check_names
 from rlmodel_studio.config.rules.review import Review
@@ -19,7 +20,16 @@ from rlmodel_studio.config.settings import Settings
 from rlmodel_studio.config.source import Edit, Source
 from rlmodel_studio.releases.tables import installed_release, release_names, releases_near
 
-_RULES = (check_names, check_sections, check_stack, check_values, check_switches, check_conflicts, check_images)
+_RULES = (
+    check_names,
+    check_duplicates,
+    check_sections,
+    check_stack,
+    check_values,
+    check_switches,
+    check_conflicts,
+    check_images,
+)
 _IGNORE = re.compile(r"#.*\brlmodel-studio: *ignore(-file)?(?:\[([^\]]*)\])?")
 _PINNED = re.compile(r"#.*\brlmodel-studio: *ray *=* *(\d+\.\d+(?:\.\d+)?)")
 

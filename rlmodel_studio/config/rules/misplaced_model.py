@@ -20,16 +20,16 @@ def report_misplaced_model(review: Review, given: Given) -> bool:
     is_custom = bool(loose) or bool(block and _is_custom(block.entry))
     inside = given.path.endswith(f"multiagent.{name}")
     if given.entry.by_setter or (review.release.strict and (not inside or review.release.number >= (1, 13))):
-        effect = f"{review.ray} raises here, and where it is accepted {_WRONG_NETWORK}"
+        reaction, link = f"{review.ray} raises here", "and where it is accepted"
     else:
-        effect = f"RLlib drops it without a word, so {_WRONG_NETWORK}"
+        reaction, link = "RLlib drops it without a word", "so"
     if name == "model":
         where = "a multi-agent setting" if inside else f"an argument of .{given.entry.way}()"
-        message = f"`model` is not {where}: {effect}."
+        message = f"`model` is not {where}: {reaction}, {link} {_WRONG_NETWORK}."
         fix = "Move `model` to the top level" if not given.entry.by_setter else f"Use {review.how_to_set('model')}"
         fix += f", with {' and '.join(entry.key for entry in loose)} inside it" if loose else ""
     else:
-        message = f"`{name}` is read only inside the top-level `model`: {effect.split(', so')[0].split(', and')[0]}"
+        message = f"`{name}` is read only inside the top-level `model`: {reaction}"
         message += f", so {_WRONG_NETWORK}." if name == "custom_model" else ", so the model never gets it."
         fix = f"Move it into the top-level `model`{', beside custom_model' if name != 'custom_model' else ''}"
     if settings.likely_stack == "new" and is_custom:

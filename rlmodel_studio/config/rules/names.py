@@ -1,8 +1,6 @@
 """Top-level names that reach no setting: misspelt, renamed, removed, or in the wrong place."""
 
-import itertools
-
-from rlmodel_studio.config.nodes import Entry, Place, Scalar, Table, plain, walk
+from rlmodel_studio.config.nodes import Entry, Place, Scalar, Table, plain
 from rlmodel_studio.config.rewrite import Edits, combined
 from rlmodel_studio.config.rules.misplaced_model import report_misplaced_model
 from rlmodel_studio.config.rules.review import Review, closest
@@ -12,16 +10,8 @@ from rlmodel_studio.releases.renames import REMOVED, family, model_family
 from rlmodel_studio.releases.tables import IGNORED, RAISES, key_history
 
 _TUNE_KEYS = {
-    *(
-        "run",
-        "stop",
-        "num_samples",
-        "checkpoint_freq",
-        "checkpoint_at_end",
-        "checkpoint_config",
-        "keep_checkpoints_num",
-    ),
-    *("local_dir", "storage_path", "resources_per_trial", "max_failures", "restore", "name", "verbose"),
+    *("run", "name", "stop", "num_samples", "restore", "max_failures", "resources_per_trial", "verbose"),
+    *("checkpoint_freq", "checkpoint_at_end", "checkpoint_config", "keep_checkpoints_num", "local_dir", "storage_path"),
 }
 # What other libraries, and the papers, call RLlib's settings.
 _ELSEWHERE = {
@@ -54,8 +44,6 @@ def check_names(review: Review) -> None:
             reported_calls.add((given.entry.way, _call(given)))
             _no_setter(review, given)
     if not settings.parent:
-        _duplicates(review)
-        _synonyms(review)
         _outside_config(review)
         _missing_algorithm(review)
 
@@ -64,7 +52,7 @@ def _call(given: Given) -> object:
     return given.entry.place.call if given.entry.place else None
 
 
-def consequence(review: Review, given: Given) -> str:
+def _consequence(review: Review, given: Given) -> str:
     """What RLlib does with a name that it has no use for."""
     entry = given.entry
     if entry.by_setter and given.key == NO_KEY and "**" not in (review.algorithm.setters.get(entry.way) or {}):
@@ -89,7 +77,7 @@ def _stray(review: Review, given: Given) -> None:
     settings, algorithm, name = review.settings, review.algorithm, given.name
     config = settings.config
     custom = settings.custom
-    outcome = consequence(review, given)
+    outcome = _consequence(review, given)
     if name in _FOR_LOGGERS or (custom and f"self.{name}" in config.names_read):
         return
     if given.key == IGNORED and (plain(given.entry.node) is None or settings.is_saved):
@@ -274,51 +262,6 @@ def _no_setter(review: Review, given: Given) -> None:
         key = Span(place.call.start + 1, place.call.start + 1 + len(method))
         place = Place(place.syntax, place.call, key, place.value)
     review.add("renamed", Given(Entry(method, given.entry.node, place), method, method, NO_SETTER), message, fix, edits)
-
-
-def _duplicates(review: Review) -> None:
-    config = review.settings.config
-    paths = {config.table: ""}
-    for table in walk(config.table):
-        if not isinstance(table, Table):
-            continue
-        written: dict[tuple[int, str], Entry] = {}
-        for entry in table.entries:
-            path = paths.get(table, "") + entry.key
-            if isinstance(entry.node, Table):
-                paths.setdefault(entry.node, f"{path}.")
-            if entry.place and entry.place.siblings and entry.place.key:
-                earlier = written.get((entry.place.siblings[0].start, entry.key))
-                written[entry.place.siblings[0].start, entry.key] = entry
-                if earlier and earlier.place and earlier.place.whole.start < entry.place.whole.start:
-                    _duplicate(review, earlier, Given(entry, entry.key, path, entry.key))
-
-
-def _synonyms(review: Review) -> None:
-    """Two names of one setting, in the same dict or call."""
-    for key in review.settings.given:
-        for earlier, later in itertools.pairwise(review.settings.all_given[key]):
-            one, other = earlier.entry.place, later.entry.place
-            if one and other and one.siblings and one.siblings is other.siblings and earlier.name != later.name:
-                message = f"`{earlier.name}` and `{later.name}` are one setting, so one of the two values is lost."
-                review.add("duplicate", later, message, f"Remove `{earlier.name}`.", review.edit.remove(earlier.entry))
-
-
-def _duplicate(review: Review, earlier: Entry, given: Given) -> None:
-    edit, later = review.edit, given.entry
-    line = edit.source.line(earlier.place.whole.start) if earlier.place else 0
-    same = plain(earlier.node) == plain(later.node) and isinstance(later.node, Scalar)
-    fix, edits = f"Remove the one on line {line}, or this one.", edit.remove(earlier)
-    if isinstance(earlier.node, Table) and isinstance(later.node, Table):
-        lost = {e.key: edit.piece(e) for e in earlier.node.live() if not later.node.find(e.key)}
-        pieces = {key: piece for key, piece in lost.items() if piece}
-        if lost:
-            complete = len(pieces) == len(lost) and not earlier.node.open
-            fix, edits = "Merge the two into one.", combined(edits, edit.into(later.node, pieces)) if complete else None
-    effect = "with the same value" if same else f"and only this later one is kept, so what line {line} gives is lost"
-    review.add(
-        "duplicate", given, f"`{given.name}` is given twice, {effect}.", fix, edits, "warning" if same else "error"
-    )
 
 
 def _outside_config(review: Review) -> None:

@@ -14,13 +14,8 @@ _UNDECLARED_MODULE_KEYS = {
 }
 # Algorithms read these from replay_buffer_config, whatever the type of buffer.
 _UNDECLARED_BUFFER_KEYS = {
-    *(
-        "type",
-        "_enable_replay_buffer_api",
-        "prioritized_replay",
-        "worker_side_prioritization",
-        "no_local_replay_buffer",
-    ),
+    *("type", "_enable_replay_buffer_api", "prioritized_replay"),
+    *("worker_side_prioritization", "no_local_replay_buffer"),
     *("replay_batch_size", "replay_sequence_length", "replay_mode", "storage_unit", "learning_starts"),
     *("replay_buffer_shards_colocated_with_driver", "metrics_num_episodes_for_smoothing"),
 }
@@ -122,11 +117,10 @@ def _typed(review: Review, name: str, classes: dict[str, list[str]], undeclared:
                 )
             continue
         known = {*classes[kind], *undeclared, *scope.defaults, *(["beta"] if "Episode" in kind else [])}
-        if review.algorithm.key("num_steps_sampled_before_learning_starts"):
-            known.discard("learning_starts")
         if "Multi" in kind and "Episode" not in kind:  # passes what it does not know to the buffers inside it
             known |= {argument for other, arguments in classes.items() for argument in arguments if "Epi" not in other}
-            known -= {"learning_starts"} if review.algorithm.key("num_steps_sampled_before_learning_starts") else set()
+        if review.algorithm.key("num_steps_sampled_before_learning_starts"):
+            known.discard("learning_starts")
         for given in scope.given.values():
             if given.name not in known:
                 _unknown_argument(review, scope, given, kind, known, name)
