@@ -288,3 +288,10 @@ def test_a_large_tree_gives_way_to_the_next_at_once_and_is_deleted_later(qtbot):
     qtbot.waitUntil(lambda: table.model().rowCount() == 2)
     assert [table.model().index(place, 0).data() for place in range(2)] == ["a", "b"]
     assert table.selected_rows() == rows[::-1]
+
+
+def test_no_number_is_cut_however_far_down_it_stands(studio):
+    table = Table("Test", ["Name", "N"], is_tree=True)
+    table.set_rows([*(Row(["a", n]) for n in range(300)), Row(["a longer name", 123_456_789], color="red")])
+    table.scrollToBottom()
+    assert all(table.columnWidth(column) >= table.sizeHintForColumn(column) > 60 for column in (0, 1))

@@ -62,6 +62,7 @@ class Curves(QWidget):
         self.plot = Plot("Learning curves", self.note)
         self.marks: Any = None
         controls = row(label("Metric"), self.metric_box, label("by"), self.axis, label("Smoothing"), self.smoothing)
+        controls.setSpacing(6)
         controls.setStretchFactor(self.metric_box, 1)
         layout = column(controls, self.flaws, self.plot, on=self)
         layout.setSpacing(2)

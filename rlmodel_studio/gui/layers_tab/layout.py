@@ -73,7 +73,9 @@ def _rows(inputs: Mapping[str, Sequence[str]]) -> dict[str, int]:
     for name in reversed(list(inputs)):
         if readers[name] and len(inputs[name]) <= 1 and not any(inputs[source] for source in inputs[name]):
             rows[name] = min(rows[reader] for reader in readers[name]) - 1
-    return rows
+    # Layers whose wiring is not known read better as a list than side by side.
+    loose = [name for name in inputs if not (inputs[name] or readers[name])]
+    return rows | {name: row for row, name in enumerate(loose)}
 
 
 def _spread(slots: list[_Slot], wanted: list[float]) -> None:

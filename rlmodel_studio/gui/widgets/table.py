@@ -5,6 +5,7 @@ is painted, and would stall whenever a background thread is busy. A row's childr
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any
@@ -21,6 +22,7 @@ _SORT_KEY, _ROW_ID = Qt.ItemDataRole.UserRole + 1, Qt.ItemDataRole.UserRole + 2
 _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 _DIM = QColor("#8a93a1")
 _WIDEST_COLUMN, _SHORT_COLUMN = 230, 125
+_CELL_MARGINS, _DOT_WIDTH = 17, 18
 _ROWS_A_TURN = 100
 
 
@@ -41,6 +43,7 @@ class Table(QTreeView):
         self._disposal.timeout.connect(self._dispose)
         self._query, self._is_quiet = "", False
         self._wide_column, self._widths = wide_column, list[int]()
+        self._widest: dict[int, int] = defaultdict(int)  # Text so far, by column. Qt would measure only some rows.
         self.rows: list[Row] = []
         self.setModel(self._model)
         self.set_headers(headers)
@@ -55,7 +58,6 @@ class Table(QTreeView):
         self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.setEditTriggers(QTreeView.EditTrigger.NoEditTriggers)
         self.header().setStretchLastSection(False)
-        self.header().setResizeContentsPrecision(30)
         self.header().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
         self.setSortingEnabled(True)
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
@@ -73,6 +75,7 @@ class Table(QTreeView):
         self._quietly(self.clearSelection)
         self._quietly(self._empty)
         self._items, self._by_id, self._unfilled, self._hidden, self.rows = {}, {}, set(), set(), []
+        self._widest.clear()
         for row in rows:
             self.add(row)
         self.tidy()
@@ -98,10 +101,10 @@ class Table(QTreeView):
         if first := self._items.get(row):
             parent = first.parent() or self._model.invisibleRootItem()
             first_was_dim = first.data(Qt.ItemDataRole.ForegroundRole) is not None
-            _write(first, row, 0)
+            self._write(first, row, 0, parent)
             for column in range(1, len(cells)):
                 if column >= len(old) or old[column] != cells[column] or row.is_dim or first_was_dim:
-                    parent.setChild(first.row(), column, _write(QStandardItem(), row, column))
+                    parent.setChild(first.row(), column, self._write(QStandardItem(), row, column, parent))
 
     def tidy(self) -> None:
         """Sorts, filters and sizes the columns again."""
@@ -117,7 +120,8 @@ class Table(QTreeView):
                 self._model.horizontalHeaderItem(column).setTextAlignment(_RIGHT)
             # Not the header's own hint, which leaves room for a sort arrow in every column.
             heading = self.fontMetrics().horizontalAdvance(self.headers[column]) + 18
-            width = max(self.sizeHintForColumn(column) + 4, heading)
+            arrow = self.indentation() * self.rootIsDecorated() * (column == 0)
+            width = max(self._widest[column] + arrow + _CELL_MARGINS, heading)
             self._widths.append(min(width, _WIDEST_COLUMN * (2 if column == self._wide_column else 1)))
         self._stretch()
 
@@ -232,7 +236,7 @@ class Table(QTreeView):
         return self._by_id[index.siblingAtColumn(0).data(_ROW_ID)]
 
     def _create(self, row: Row, parent: QStandardItem) -> None:
-        items = [_write(QStandardItem(), row, column) for column in range(len(row.cells))]
+        items = [self._write(QStandardItem(), row, column, parent) for column in range(len(row.cells))]
         items += [QStandardItem() for _ in self.headers[len(items) :]]
         items[0].setData(str(id(row)), _ROW_ID)
         self._items[row], self._by_id[str(id(row))] = items[0], row
@@ -241,6 +245,15 @@ class Table(QTreeView):
             items[0].setColumnCount(1)
             self._unfilled.add(row)
         parent.appendRow(items)
+
+    def _write(self, item: QStandardItem, row: Row, column: int, parent: QStandardItem) -> QStandardItem:
+        text = text_of(row.cells[column])
+        width = self.fontMetrics().horizontalAdvance(text[:100])
+        if column == 0:
+            depth = 0 if parent.row() < 0 else 2 if parent.parent() else 1
+            width += _DOT_WIDTH * bool(row.color) + depth * self.indentation()
+        self._widest[column] = max(self._widest[column], width)
+        return _with_cell(item, row, column, text)
 
     def _fill(self, row: Row) -> None:
         if row in self._unfilled:
@@ -276,9 +289,8 @@ def _descend(
             yield from _descend(row.children, (*parents, row), limit)
 
 
-def _write(item: QStandardItem, row: Row, column: int) -> QStandardItem:
-    cell = row.cells[column]
-    text, number = text_of(cell), number_of(cell)
+def _with_cell(item: QStandardItem, row: Row, column: int, text: str) -> QStandardItem:
+    number = number_of(row.cells[column])
     item.setText(text)
     if number is None:
         item.setData(text.casefold(), _SORT_KEY)
