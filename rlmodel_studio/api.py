@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 from rlmodel_studio.checkpoint.model import Checkpoint, StoredPolicy
 from rlmodel_studio.checkpoint.read import read_checkpoint
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.files.addresses import open_source
+from rlmodel_studio.files.addresses import open_file, open_source
 from rlmodel_studio.files.source import Source, descend
 from rlmodel_studio.policy.load import load_policy
 from rlmodel_studio.policy.policy import Policy
@@ -138,10 +138,11 @@ def weights(
     """Statistics of one policy's tensors, and what is wrong with them. Dead units show in `env`, or over `episode`."""
     from rlmodel_studio.analysis.reports import Observations, weights_report
 
-    opened = _opened(checkpoint)
-    if not (model := _model(opened, policy)).weights:
+    opened = checkpoint if isinstance(checkpoint, OpenCheckpoint) else checkpoint_or_weight_file(checkpoint)
+    model, source = (_model(opened, policy), opened.source) if isinstance(opened, OpenCheckpoint) else (opened, None)
+    if not model.weights:
         model.runnable()  # It says why there are none.
-    return weights_report(model, opened.source, Observations(env, episode))
+    return weights_report(model, source, Observations(env, episode))
 
 
 def evaluate(
@@ -185,6 +186,18 @@ def compare(
         Thresholds(min_agreement, max_kl, max_value_drift),
     )
     return comparison(_model(old, first), _model(new, second), observations, thresholds)
+
+
+def checkpoint_or_weight_file(path: AnyPath, best: str | None = None) -> "OpenCheckpoint | Model":
+    try:
+        return open(path, best=best)
+    except StudioError:
+        from rlmodel_studio.training.weight_file_model import weight_file_model
+        from rlmodel_studio.transfer.nets import is_loose_weight_file
+
+        if best is None and is_loose_weight_file(file := open_file(path)):
+            return weight_file_model(file)
+        raise
 
 
 def _opened(checkpoint: "AnyPath | OpenCheckpoint") -> OpenCheckpoint:

@@ -56,11 +56,11 @@ class Comparison:
 
 
 def weights_report(
-    model: Model, source: Source, observations: Observations, progress: Progress = no_progress
+    model: Model, source: Source | None, observations: Observations, progress: Progress = no_progress
 ) -> WeightsReport:
     """`source` is the checkpoint's, and leads to the earlier ones of its trial."""
     found = {weight.name: statistics(weight.tensor) for weight in model.weights}
-    trial = trial_checkpoints(source, model.checkpoint.path)
+    trial = trial_checkpoints(source, model.checkpoint.path) if source else []
     earlier = [(iteration, saved) for iteration, saved in trial if iteration <= (model.checkpoint.iteration or 0)]
     history = read_history(earlier, model.stored.id, _half(progress, 0))
     findings, skipped = weight_findings(model, found, history), []

@@ -15,7 +15,7 @@ from rlmodel_studio.policy.summary import layers_from_names, summary_data, summa
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_path(parser, "; or a config file")
+    options.add_path(parser, "; or a config or weight file")
     parser.add_argument("--env", metavar="ID", help="for a config: a well-known environment, in place of its own")
     options.add_release(parser)
     options.add_policy_options(parser)
@@ -25,9 +25,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if "://" not in args.path and is_config_file(Path(args.path)):
         tables = _from_config(args)
+    elif isinstance(opened := api.checkpoint_or_weight_file(args.path, args.best), api.OpenCheckpoint):
+        tables = {name: _layers(opened, name, args) for name in options.chosen_ids(opened, args)}
     else:
-        checkpoint = api.open(args.path, best=args.best)
-        tables = {name: _layers(checkpoint, name, args) for name in options.chosen_ids(checkpoint, args)}
+        say("Note: this is a weight file, not a policy.", sys.stderr)
+        tables = {opened.stored.id: opened.layers}
     if args.json:
         say_json({"policies": {name: summary_data(layers) for name, layers in tables.items()}})
     else:

@@ -23,18 +23,22 @@ _COLUMNS = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_path(parser)
+    options.add_path(parser, "; or a weight file")
     analysing.add_experience(parser)
     options.add_policy_options(parser)
     options.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    checkpoint = api.open(args.path, best=args.best)
-    models = [analysing.chosen_model(checkpoint, name, args) for name in options.chosen_ids(checkpoint, args)]
+    opened = api.checkpoint_or_weight_file(args.path, args.best)
+    if isinstance(opened, Model):
+        models, source = [opened], None
+    else:
+        models = [analysing.chosen_model(opened, name, args) for name in options.chosen_ids(opened, args)]
+        source = opened.source
     if not any(model.weights for model in models):
         models[0].runnable()  # It says why there are none.
-    reports = {model.stored.id: _report(model, checkpoint.source, args) for model in models}
+    reports = {model.stored.id: _report(model, source, args) for model in models}
     if args.json:
         say_json({"policies": reports})
     else:
@@ -42,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
     return int(any(report["findings"] for report in reports.values()))
 
 
-def _report(model: Model, source: Source, args: argparse.Namespace) -> dict[str, Any]:
+def _report(model: Model, source: Source | None, args: argparse.Namespace) -> dict[str, Any]:
     with analysing.progress_bar("Checking the weights") as progress:
         report = weights_report(model, source, Observations(args.env, args.episode), progress)
     tensors = {

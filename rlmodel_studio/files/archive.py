@@ -138,5 +138,10 @@ def _more_members_than(tar: tarfile.TarFile, most: int, room: int) -> bool:
 
 
 def _damaged(subject: str, error: Exception) -> StudioError:
-    cause = f"the archive is damaged or encrypted ({str(error).splitlines()[0] if str(error) else 'it ends early'})"
+    detail = str(error).partition("\n")[0] or "it ends early"
+    cause = (
+        "it is compressed, but damaged or not a tar"
+        if detail.endswith(":")
+        else f"the archive is damaged or encrypted ({detail})"
+    )
     return StudioError(subject, cause, "Copy it again, or unpack it yourself and open the folder.")

@@ -18,8 +18,8 @@ from rlmodel_studio.files.addresses import open_file, open_source
 from rlmodel_studio.files.source import Source, descend, is_within
 from rlmodel_studio.gui.background import Background
 from rlmodel_studio.gui.settings import Settings
-from rlmodel_studio.gui.transfer.weight_files import weight_file_model
 from rlmodel_studio.gui.worker import Worker
+from rlmodel_studio.training.weight_file_model import weight_file_model
 from rlmodel_studio.transfer.nets import is_loose_weight_file
 
 

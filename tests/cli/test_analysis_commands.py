@@ -93,3 +93,12 @@ def test_the_library_weighs_evaluates_and_compares():
     same = studio.compare(older, OLDER.checkpoint, episode=OLDER.episode_file, min_agreement=1)
     assert (same.config, same.failures, same.behaviour.measures()["kl"]) == ([], [], 0)
     assert len(studio.compare(older, SAMPLE, max_value_drift=0, episode=OLDER.episode_file).failures) == 1
+
+
+def test_a_weight_file_has_a_summary_and_statistics_too(run, tmp_path):
+    tensors = {"fc.weight": np.arange(6, dtype="f").reshape(2, 3), "fc.bias": np.array([1, np.inf], "f")}
+    np.savez(file := tmp_path / "model.npz", **tensors)
+    assert run("summary", file, "--json")[1]["policies"]["default_policy"]["parameters"] == 8
+    status, text = run("weights", file)
+    assert status == 1 and "fc.bias has 1 of 2 values that are NaN or infinite" in text
+    assert studio.weights(file).statistics["fc.weight"].mean == 2.5

@@ -1,4 +1,4 @@
-"""A weight file as something that the Layers and Weights tabs can show."""
+"""A pretrained weight file as a `Model`, so that its layers and tensors can be looked at like a checkpoint's."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -54,5 +54,5 @@ def weight_file_model(source: Source) -> WeightFileModel:
         path=path, kind="weights", release=None, algorithm=None, policies={stored.id: stored}, notes=net.notes
     )
     cause = f"this is a weight file ({file.format}), not a policy"
-    refusal = NotRecognised(path, cause, "Train › Import weights puts it into a checkpoint or a config.")
+    refusal = NotRecognised(path, cause, "Train › Import weights, or `import-weights`, starts a policy from it.")
     return WeightFileModel(checkpoint, stored, Answers(), refusal, net)
