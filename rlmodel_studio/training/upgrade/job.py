@@ -2,10 +2,7 @@
 
 import json
 import os
-import subprocess
-import sys
 import tempfile
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +11,7 @@ from typing import Any
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files import remote
 from rlmodel_studio.files.output import check_target, write_folder
-from rlmodel_studio.jobs.messages import receive, send, take_pipes
+from rlmodel_studio.jobs.child import ChildEnded, run_in_child
 from rlmodel_studio.jobs.runner import Job, name_of
 from rlmodel_studio.training.upgrade.plan import Plan
 from rlmodel_studio.training.upgrade.report import FORMAT, FORMAT_VERSION, UpgradeReport
@@ -39,23 +36,17 @@ class Upgraded:
 def run_upgrade(plan: Plan, progress: Callable[[float, str], None] = lambda *_: None) -> Upgraded:
     """In a new process, so that RLlib and the user's code stay out of the caller's."""
     progress(0.1, "Loading RLlib")
-    with tempfile.TemporaryDirectory(prefix="rlmodel-upgrade-") as scratch, tempfile.TemporaryFile() as log:
-        environment = os.environ | CHILD_ENVIRONMENT | {"TMPDIR": scratch}
-        # Not `-m`: each of RLlib's connectors inspects the stack, and a frame without a file costs it 0.2 s.
-        command, pipe = [sys.executable, "-P", __file__], subprocess.PIPE
-        with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log, env=environment) as child:
-            assert child.stdin and child.stdout
-            send(child.stdin, plan)
-            for message in receive(child.stdout):
-                if isinstance(message, StudioError):
-                    raise message
-                if isinstance(message, Upgraded):
-                    return message
-                progress(*message)
-        log.seek(0)
-        last_line = log.read().decode(errors="replace").strip().rpartition("\n")[2]
-    cause = f"RLlib's process ended with code {child.returncode} ({last_line[:300]})"
-    raise StudioError(plan.subject, cause, "Nothing was written.")
+    with tempfile.TemporaryDirectory(prefix="rlmodel-upgrade-") as scratch:
+        try:
+            return run_in_child(_build, (plan,), progress, CHILD_ENVIRONMENT | {"TMPDIR": scratch})
+        except ChildEnded as error:
+            raise StudioError(plan.subject, f"RLlib's process {error}", "Nothing was written.") from None
+
+
+def _build(plan: Plan, progress: Callable[[float, str], None]) -> Upgraded:
+    from rlmodel_studio.training.upgrade.build import build  # which imports RLlib
+
+    return build(plan, progress)
 
 
 def upgrade_job(plan: Plan, finish: Callable[[Upgraded], Any]) -> Job:
@@ -86,20 +77,3 @@ def _is_only_an_upgrade(folder: Path) -> bool:
         return False
     files = (path for path in folder.rglob("*") if not path.is_dir() and path.parent.name != "__pycache__")
     return all(path.relative_to(folder).as_posix() in listed for path in files)
-
-
-def _serve() -> None:
-    incoming, answers = take_pipes()
-    plan = next(receive(incoming))
-    # The pipe closes when the parent is done with this process, is cancelled or dies.
-    threading.Thread(target=lambda: (os.read(incoming.fileno(), 1), os._exit(0)), daemon=True).start()
-    from rlmodel_studio.training.upgrade.build import build
-
-    try:
-        send(answers, build(plan, lambda *step: send(answers, step)))
-    except StudioError as error:
-        send(answers, error)
-
-
-if __name__ == "__main__":
-    _serve()
