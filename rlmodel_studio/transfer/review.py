@@ -68,7 +68,7 @@ def warnings(mapping: Mapping) -> list[str]:
     unknown = {key for s, t in mapping.pairs if s.kind == t.kind for key in t.settings.keys() - s.settings.keys()}
     if keys := " and ".join(key for key in ("strides", "padding", "epsilon") if key in unknown):
         found.append(f"The source does not record its layers' {keys}. Check that the target has the same.")
-    if norms := [block.name for block in mapping.unused if block.kind == "norm" or "normalization" in block.name]:
+    if norms := [_called(b.name) for b in mapping.unused if b.kind == "norm" or "normalization" in b.name]:
         found.append(f"The source normalises with {', '.join(norms[:3])}, which is not carried over.")
     kernels = {block.bindings["kernel"].stored for _, block in mapping.pairs if "kernel" in block.bindings}
     for name, original in target.copies.items() if not target.recognised else ():
@@ -81,21 +81,26 @@ def warnings(mapping: Mapping) -> list[str]:
     return list(dict.fromkeys([*found, *source.notes]))
 
 
+def _called(name: str) -> str:
+    """torch's Sequential only numbers its layers, and a bare number reads badly in a sentence."""
+    return f"layer {name}" if name[:1].isdigit() else name
+
+
 def _of_pair(mapping: Mapping, source: Block, target: Block) -> Iterator[str]:
     for key, used in target.settings.items():
         trained, used = (_SPELLINGS.get(value, value) for value in (source.settings.get(key, used), used))
         is_logits = target.is_head and trained == "softmax"  # the action distribution applies it
         if trained != used and not is_logits:
-            yield f"{source.name} was trained with {key} {trained}, but {target.name} has {used}."
+            yield f"{_called(source.name)} was trained with {key} {trained}, but {target.name} has {used}."
     if source.after is not None and target.after is not None and source.kind != "other":
         if left := [name for name in target.after if mapping.rows[name].source is None]:
             yield f"{target.name} is loaded, but {left[0]}, which feeds it, is not."
         elif {mapping.rows[name].source for name in target.after} != set(source.after):
-            reads = [" and ".join(block.after or ["the observation"]) for block in (source, target)]
-            yield f"{source.name} was trained on {reads[0]}, but {target.name} reads {reads[1]}."
+            reads = [" and ".join(map(_called, block.after or ["the observation"])) for block in (source, target)]
+            yield f"{_called(source.name)} was trained on {reads[0]}, but {target.name} reads {reads[1]}."
     is_assumed = source.channels_first and not mapping.source.recognised
     if is_assumed and any(image.size > image.channels for image in source.images):
-        yield f"{source.name} is taken to read an image flattened channels first, as nn.Flatten does."
+        yield f"{_called(source.name)} is taken to read an image flattened channels first, as nn.Flatten does."
 
 
 def _of_heads(mapping: Mapping) -> Iterator[str]:
@@ -110,15 +115,15 @@ def _of_heads(mapping: Mapping) -> Iterator[str]:
             if other := next((block for block in alike if block.outputs != head.outputs), None):
                 is_half = isinstance(space, Box) and 2 * other.outputs == head.outputs
                 yield (
-                    f"{other.name} has {other.outputs} outputs, but {name} needs {head.outputs} for {needs}, so the "
-                    f"head keeps its own weights.{' With free_log_std it would fit.' * is_half}"
+                    f"{_called(other.name)} has {other.outputs} outputs, but {name} needs {head.outputs} for {needs}, "
+                    f"so the head keeps its own weights.{' With free_log_std it would fit.' * is_half}"
                 )
             elif alike and mapping.rows[name] == Row():
-                yield f"{alike[0].name} fits {name}, but seems to read another layer. If it does not, choose it."
+                yield f"{_called(alike[0].name)} fits {name}, but seems to read another layer. If not, choose it."
         elif space and trained_for and space != trained_for:
-            yield f"{chosen} was trained for the actions {trained_for}, but {name} serves {needs}."
+            yield f"{_called(chosen)} was trained for the actions {trained_for}, but {name} serves {needs}."
         elif isinstance(space, Box) and not trained_for and head.outputs == 2 * space.low.size:
-            yield f"For {needs}, the outputs of {chosen} will be read as means and then log deviations."
+            yield f"For {needs}, the outputs of {_called(chosen)} will be read as means and then log deviations."
 
 
 def report(mapping: Mapping, notes: list[str]) -> dict[str, Any]:

@@ -72,7 +72,6 @@ class MappingDialog(QDialog):
         self.warnings = notes_view("Warnings")
         self.outcome = code_view("Result")
         self.outcome.setLineWrapMode(QPlainTextEdit.LineWrapMode.WidgetWidth)
-        self.outcome.setMaximumHeight(120)
         self.backbone_button = button("Backbone only", lambda: self._change(Mapping.backbone_only))
         self.critic_button = button("Copy to critic", lambda: self._change(Mapping.copied_to_critic))
         self.reset_button = button("Propose again", lambda: self._change(lambda m: Mapping.propose(m.source, m.target)))
@@ -215,8 +214,7 @@ class MappingDialog(QDialog):
             self._written = written
             self._set_busy(False)
             self._session.settings.set("import/place", str(out.parent))
-            self.outcome.setPlainText(f"tune.run(..., restore={written!r})" if destination else written)
-            self.outcome.show()
+            self._show_outcome(f"tune.run(..., restore={written!r})" if destination else written)
             self.open_button.setVisible(destination is not None)
             self.status.say("The copy is written." if destination else "Add this line last to the config.", "good")
 
@@ -240,9 +238,14 @@ class MappingDialog(QDialog):
             self.status.say("Cancelled.")
         elif result:
             looks, _, verdict = result.proof_text().rpartition("\n")
-            self.outcome.setPlainText(looks)
-            self.outcome.show()
+            self._show_outcome(looks)
             self.status.say(verdict, "good" if result.is_proof else "bad")
+
+    def _show_outcome(self, text: str) -> None:
+        lines = min(text.count("\n") + 2, 7)  # One more than it has, for a long path that wraps.
+        self.outcome.setFixedHeight(lines * self.outcome.fontMetrics().lineSpacing() + 16)
+        self.outcome.setPlainText(text)
+        self.outcome.show()
 
     def _set_busy(self, is_busy: bool) -> None:
         for control in (self._form, self.content, self.prove_button, self.search_button):
