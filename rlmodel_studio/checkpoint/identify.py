@@ -26,7 +26,8 @@ def algorithm_from_names(names: Iterable[str]) -> str | None:
 
 def algorithm_from_config(config: dict[str, Any]) -> str | None:
     """From the keys that only one algorithm has. It needs the merged config, with every default in it."""
-    if not {"gamma", "model", "batch_mode", "observation_filter", "explore"} <= config.keys():
+    has_defaults = "explore" in config or "sample_async" in config  # the first came with Ray 0.8.2
+    if not (has_defaults and {"gamma", "model", "batch_mode", "observation_filter"} <= config.keys()):
         return None
     clues = {
         "ES": "noise_stdev" in config,

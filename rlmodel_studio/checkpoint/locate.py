@@ -91,7 +91,7 @@ def _algorithm_folder(folder: Source) -> Location | None:
 def _is_single_file(file: Source) -> bool:
     if not file.is_file() or file.name.endswith(("tune_metadata", "params.pkl")):
         return False
-    if re.fullmatch(r"checkpoint-\d+", file.name):
+    if re.fullmatch(r"checkpoint-\d+(\.extra_data|\.agent_state)?", file.name):
         return True
     head = file.read(0, 64)
     return is_pickle(head) and (b"worker" in head[:32] or b"evaluator" in head) and b"_worker" not in head
@@ -99,9 +99,9 @@ def _is_single_file(file: Source) -> bool:
 
 def _from_file(file: Source) -> Location:
     folder = file.parent or file
-    twin = folder / file.name.removesuffix(".tune_metadata")
-    if _is_single_file(twin):
-        return Location(twin, "single file")
+    for suffix in ("", ".extra_data", ".agent_state"):  # the last two are of 2018
+        if _is_single_file(twin := folder / (file.name.removesuffix(".tune_metadata") + suffix)):
+            return Location(twin, "single file")
     in_trial = file.name in TRIAL_FILES or file.name.startswith("events.out.tfevents")
     found = _enclosing(folder) or layout_of(folder) or (_below(folder, 1) if in_trial else None)
     if found is None and folder.name == "module_state_dir" and folder.parent:

@@ -13,6 +13,7 @@ from rlmodel_studio.checkpoint.model import NO_WEIGHTS, StoredPolicy
 from rlmodel_studio.checkpoint.plain import class_names, plain
 from rlmodel_studio.checkpoint.policy_state import has_names, named_tensors
 from rlmodel_studio.checkpoint.stored_spaces import stored_space
+from rlmodel_studio.checkpoint.tf_bundle import read_bundle
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.data import read_data, read_json, reading
 from rlmodel_studio.files.records import fields
@@ -56,7 +57,7 @@ def _is_number(value: Any) -> bool:
 def _module(
     module_id: str, names: list[str], settings: dict[Any, Any], release: Any, file: Source | None
 ) -> StoredPolicy:
-    state = read_data(file) if file else {}
+    state = (read_bundle if file.name.endswith(".index") else read_data)(file) if file else {}
     # RLlib saves a tensor with no axes as a Python number.
     numbers = {
         name: np.float32(x) if type(x) is float else np.int64(x) for name, x in fields(state).items() if _is_number(x)

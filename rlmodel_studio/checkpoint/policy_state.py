@@ -12,6 +12,7 @@ from rlmodel_studio.checkpoint.stored_spaces import original_space, stored_space
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.files.records import Record, fields
 
+FLAT_VECTOR = "flat/all_variables"  # our name for the one tensor that Ray 0.7.6 and earlier save
 _SPEC_FIELDS = ("policy_class", "observation_space", "action_space", "config")
 
 
@@ -24,7 +25,7 @@ def spec_fields(spec: Any) -> dict[str, Any]:
 def named_tensors(weights: Any) -> dict[str, Array]:
     """The arrays of a dict or, named by position, of a list."""
     if isinstance(weights, np.ndarray):
-        weights = [weights]
+        return {FLAT_VECTOR: weights.ravel()}
     entries = enumerate(weights) if isinstance(weights, list | tuple) else fields(weights).items()
     return {str(name): np.asarray(value) for name, value in entries if isinstance(value, np.ndarray | np.number)}
 
@@ -46,7 +47,7 @@ def read_policy(
     """`config` is the algorithm's, which the spec's own config overrides."""
     spec = spec_fields(spec)
     config = merged(config, plain_config(spec.get("config")))
-    tensors = named_tensors(fields(state).get("weights", state))
+    tensors = named_tensors(_weights(state))
     names = class_names(spec.get("policy_class"))
     connectors = _connectors(fields(state).get("connector_configs"))
     model_config = config.get("model")
@@ -67,6 +68,13 @@ def read_policy(
         sampler_connectors=tuple(name for name, _ in connectors),
         missing=None if tensors else NO_WEIGHTS,
     )
+
+
+def _weights(state: Any) -> Any:
+    """Up to Ray 0.8.2, DQN and DDPG save a list: the weights, then the numbers of their exploration."""
+    if isinstance(state, list) and len(state) > 1 and all(isinstance(x, int | float | np.number) for x in state[1:]):
+        return state[0]
+    return fields(state).get("weights", state)
 
 
 def uses_modules(config: dict[str, Any]) -> bool:

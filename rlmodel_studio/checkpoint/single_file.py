@@ -1,5 +1,6 @@
-"""Ray 0.8 to 2.0: one pickle, `checkpoint-N`, with the config in the trial's files around it."""
+"""Ray 0.5 to 2.0: one pickle, `checkpoint-N`, with the config in the trial's files around it."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -14,18 +15,23 @@ from rlmodel_studio.files.pickles import load_pickle
 from rlmodel_studio.files.records import fields
 from rlmodel_studio.files.source import Source
 
+_WORKER_KEYS = ("worker", "evaluator", "local_state")
+
 
 def read_single_file(file: Source) -> Checkpoint:
     notes: list[str] = []
-    outer = fields(read_data(file))
-    nested = outer.get("worker", outer.get("evaluator"))
+    data = read_data(file)
+    outer = fields(data)
+    # Ray 0.5 left the layout to each algorithm, and some saved a list that starts with the worker.
+    is_listed = isinstance(data, list) and data and isinstance(data[0], memoryview | bytes)
+    nested = data[0] if is_listed else next((outer[key] for key in _WORKER_KEYS if key in outer), None)
     if nested is None:
         cause = "this checkpoint holds no RLlib policy: another Tune trainable wrote it, or ES or ARS did"
         raise StudioError(str(file), cause, "Open a checkpoint of an algorithm that docs/support.md lists.")
     folder = file.parent or file
     metadata = tune_files.optional(folder / f"{file.name}.tune_metadata", notes)
     metadata = metadata or tune_files.optional(folder / ".tune_metadata", notes)
-    iteration = tune_files.whole_number(metadata.get("iteration"))
+    iteration = tune_files.whole_number(metadata.get("iteration"), _numbered(file.name))
     trial = tune_files.trial_folder(folder)
     result = fields(metadata.get("last_result")) or (tune_files.result_of(trial, iteration) if trial else {})
     params: dict[Any, Any] = {}
@@ -33,7 +39,7 @@ def read_single_file(file: Source) -> Checkpoint:
         params = tune_files.optional(trial / "params.pkl", notes) or tune_files.optional(trial / "params.json", notes)
 
     with reading(file):
-        worker = fields(load_pickle(nested) if isinstance(nested, memoryview) else nested)
+        worker = fields(load_pickle(nested) if isinstance(nested, memoryview | bytes) else nested)
         # A result has the merged config; the params have only the keys that the user set.
         config = merged(plain_config(params), plain_config(result.get("config")))
         assumptions = _doubts(result, params, metadata)
@@ -71,6 +77,10 @@ def read_single_file(file: Source) -> Checkpoint:
         policies=policies,
         notes=tuple(notes),
     )
+
+
+def _numbered(name: str) -> int | None:
+    return int(found[1]) if (found := re.match(r"checkpoint-(\d{1,18})\b", name)) else None
 
 
 def _doubts(result: dict[str, Any], params: dict[Any, Any], metadata: dict[Any, Any]) -> tuple[str, ...]:

@@ -59,6 +59,11 @@ def _call(function: str) -> Callable[..., str]:
     return lambda n, *inputs: f"{function}({', '.join(map(_bare, inputs))})"
 
 
+def _plain(name: str) -> str:
+    """A custom model's layer may be named after a key of the checkpoint's spaces, which must not become code."""
+    return re.sub(r"[^A-Za-z0-9_]+", "_", name).strip("_")
+
+
 def _bare(expression: str) -> str:
     """Without the brackets that an operator puts around itself."""
     depth = 0
@@ -109,7 +114,7 @@ class _Body:
         layer = self._layers.get(index)
         if layer is None and self._uses[index] == 1 and len(expression) < _LONGEST_INLINE:
             return expression
-        name = re.sub(r"\W+", "_", layer.name).strip("_") if layer else f"t{index}"
+        name = _plain(layer.name) if layer else f"t{index}"
         name = name if name.isidentifier() else f"t{index}"
         name += f"_{index}" * (name in self._taken)
         self._taken.add(name)
@@ -125,7 +130,7 @@ def write(network: Network, weights: Mapping[str, Array], folder: Path) -> None:
         if node.op == "constant" and value.ndim == 0 and np.isfinite(value):
             stored[index] = str(value)
         else:
-            name = node.settings.get("role") or f"{node.layer or 'constant'}/{index}"
+            name = node.settings.get("role") or f"{_plain(node.layer) or 'constant'}/{index}"
             arrays[name], stored[index] = value, f'W["{name}"]'
     body = _Body(network)
     table = {op: partial(body.emit, primitive) for op, primitive in TABLE.items()}

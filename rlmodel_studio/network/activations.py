@@ -6,6 +6,8 @@ from collections.abc import Callable
 from rlmodel_studio.network.tracing import Tensor
 
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+# LiteRT has no erf. Abramowitz and Stegun's formula 7.1.26 is within 1.5e-7 of it, as near as float32 gets.
+ERF_SCALE, ERF_SERIES = 0.3275911, (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592)
 
 
 def _magnitude(x: Tensor) -> Tensor:
@@ -21,11 +23,10 @@ def _softplus(x: Tensor) -> Tensor:
 
 
 def _gelu(x: Tensor) -> Tensor:
-    """LiteRT has no erf. Abramowitz and Stegun's formula 7.1.26 is within 1.5e-7 of it, as near as float32 gets."""
     size = _magnitude(x)
-    t = 1.0 / (size * (0.3275911 / math.sqrt(2)) + 1.0)
-    series = t * 1.061405429
-    for coefficient in (-1.453152027, 1.421413741, -0.284496736, 0.254829592):
+    t = 1.0 / (size * (ERF_SCALE / math.sqrt(2)) + 1.0)
+    series = t * ERF_SERIES[0]
+    for coefficient in ERF_SERIES[1:]:
         series = (series + coefficient) * t
     return x.apply("relu") - size * series * (x * x * -0.5).apply("exp") * 0.5
 

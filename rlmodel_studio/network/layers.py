@@ -61,9 +61,27 @@ def conv2d(x: Tensor, label: Label, spec: Filter, activation: str = "linear") ->
 
 def layer_norm(x: Tensor, label: Label, epsilon: float, activation: str = "linear") -> Tensor:
     with x.tracer.layer(label, "LayerNorm", activation):
-        centred = x - x.reduce("mean")
-        y = centred / ((centred * centred).reduce("mean") + epsilon).apply("sqrt")
+        y = _standardised(x, epsilon)
         return ACTIVATIONS[activation](y * x.tracer.weight("gamma", x.width) + x.tracer.weight("beta", x.width))
+
+
+def image_norm(x: Tensor, label: Label, epsilon: float, activation: str, channels_first: bool) -> Tensor:
+    """A layer norm over the whole image, with weights for each of its values."""
+    height, width, channels = x.shape[1:]
+    with x.tracer.layer(label, "LayerNorm", activation):
+        gamma, beta = (
+            x.tracer.weight(kind, channels, height, width).transpose(1, 2, 0)
+            if channels_first
+            else x.tracer.weight(kind, height, width, channels)
+            for kind in ("gamma", "beta")
+        )
+        y = _standardised(x.flatten(), epsilon).reshape(height, width, channels)
+        return ACTIVATIONS[activation](y * gamma + beta)
+
+
+def _standardised(x: Tensor, epsilon: float) -> Tensor:
+    centred = x - x.reduce("mean")
+    return centred / ((centred * centred).reduce("mean") + epsilon).apply("sqrt")
 
 
 def flatten(x: Tensor, channels_first: bool = False) -> Tensor:
@@ -85,21 +103,36 @@ def append_vector(x: Tensor, label: Label) -> Tensor:
 def lstm(x: Tensor, label: Label, cells: int, gate: str = "sigmoid", two_biases: bool = False) -> Tensor:
     """One step. The gates are in the order input, forget, candidate, output."""
     tracer = x.tracer
-    hidden = tracer.state(np.zeros(cells, FLOAT), f"hidden state h of {label.name}", leading=True)
-    cell = tracer.state(np.zeros(cells, FLOAT), f"cell state c of {label.name}", leading=True)
+    hidden, cell = _lstm_state(tracer, label, cells)
     with tracer.layer(label, "LSTM"):
-        total = x @ tracer.weight("kernel", x.width, 4 * cells) + hidden @ tracer.weight(
-            "recurrent_kernel", cells, 4 * cells
-        )
-        total = total + tracer.weight("bias", 4 * cells)
+        total = x @ tracer.weight("kernel", x.width, 4 * cells)
+        total = total + hidden @ tracer.weight("recurrent_kernel", cells, 4 * cells) + tracer.weight("bias", 4 * cells)
         if two_biases:
             total = total + tracer.weight("recurrent_bias", 4 * cells)
-        write, keep, candidate, show = total.split(4)
-        squash = ACTIVATIONS[gate]
-        next_cell = squash(keep) * cell + squash(write) * candidate.apply("tanh")
-        next_hidden = squash(show) * next_cell.apply("tanh")
-    tracer.remember(hidden, next_hidden)
-    tracer.remember(cell, next_cell)
+        return _lstm_step(hidden, cell, total.split(4), gate)
+
+
+def lstm_cell(x: Tensor, label: Label, cells: int) -> Tensor:
+    """TensorFlow 1's LSTMCell: one kernel, the candidate before the forget gate, and 1 added to the latter."""
+    tracer = x.tracer
+    hidden, cell = _lstm_state(tracer, label, cells)
+    with tracer.layer(label, "LSTMCell"):
+        total = concat([x, hidden]) @ tracer.weight("kernel", x.width + cells, 4 * cells)
+        write, candidate, keep, show = (total + tracer.weight("bias", 4 * cells)).split(4)
+        return _lstm_step(hidden, cell, [write, keep + 1.0, candidate, show], "sigmoid")
+
+
+def _lstm_state(tracer: Tracer, label: Label, cells: int) -> list[Tensor]:
+    parts = ("hidden state h", "cell state c")
+    return [tracer.state(np.zeros(cells, FLOAT), f"{part} of {label.name}", leading=True) for part in parts]
+
+
+def _lstm_step(hidden: Tensor, cell: Tensor, gates: Sequence[Tensor], gate: str) -> Tensor:
+    (write, keep, candidate, show), squash = gates, ACTIVATIONS[gate]
+    next_cell = squash(keep) * cell + squash(write) * candidate.apply("tanh")
+    next_hidden = squash(show) * next_cell.apply("tanh")
+    cell.tracer.remember(hidden, next_hidden)
+    cell.tracer.remember(cell, next_cell)
     return next_hidden
 
 

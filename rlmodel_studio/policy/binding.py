@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from rlmodel_studio.checkpoint.model import StoredPolicy
+from rlmodel_studio.checkpoint.policy_state import has_names
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.network.graph import Network
 from rlmodel_studio.policy.architectures.scope import Names
-from rlmodel_studio.policy.naming import Layout, Slot, match_keras, match_list, match_torch
+from rlmodel_studio.policy.naming import Layout, Slot, match_attributes, match_keras, match_list, match_torch
 from rlmodel_studio.policy.refusals import Misfit, Unsupported
 
 Use = Literal["live", "unused", "target", "optimizer", "constant"]
@@ -52,8 +53,9 @@ def bind(network: Network, names: Names, stored: StoredPolicy, idle_critics: boo
     """With `idle_critics`, tensors of critics that the network leaves out count as unused."""
     tensors, bindings = stored.tensors, dict[str, Binding]()
     live = {node.settings["role"] for node in network.nodes if node.op == "weight"}
-    slots = list(_slots(network, names, listed=stored.framework == "tf2"))
-    match = {"torch": match_torch, "tf": match_keras, "tf2": match_list}[stored.framework]
+    eager = match_attributes if has_names(tensors) else match_list
+    match = {"torch": match_torch, "tf": match_keras, "tf2": eager}[stored.framework]
+    slots = list(_slots(network, names, listed=match is match_list))
     candidates = [name for name in tensors if side_use(name) not in ("optimizer", "constant")]
     if match is match_list and len(candidates) < len(slots) and any(slot.layer_type == "GRUGate" for slot in slots):
         raise Unsupported(f"Ray {stored.release} never saved the gates of an eager TensorFlow GTrXL{_LOST}")
@@ -73,7 +75,7 @@ def bind(network: Network, names: Names, stored: StoredPolicy, idle_critics: boo
         }
         if len(copies) == len(slots):
             bindings |= {name: Binding(name, slot.role, "same", "target") for name, slot in copies.items()}
-    elif stored.framework == "tf2" and stored.stack == "new":  # APPO lists a copy of its head, then of its encoder
+    elif match is match_list and stored.stack == "new":  # APPO lists a copy of its head, then of its encoder
         copied = [slot for part in ("logits/", "actor/", "critic/") for slot in slots if slot.role.startswith(part)]
         if [tensors[name].shape for name in rest] == [slot.shape for slot in copied]:
             bindings |= {

@@ -1,15 +1,17 @@
 """From a stored policy to a `Policy`: resolve, build, bind."""
 
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from rlmodel_studio.checkpoint.model import StoredPolicy
+from rlmodel_studio.checkpoint.policy_state import FLAT_VECTOR
 from rlmodel_studio.errors import StudioError
+from rlmodel_studio.network.graph import Network
 from rlmodel_studio.network.tracing import ShapeError
 from rlmodel_studio.policy.binding import Binding, bind
 from rlmodel_studio.policy.build import build
-from rlmodel_studio.policy.naming import short_torch_name
+from rlmodel_studio.policy.flat_vector import split_vector
+from rlmodel_studio.policy.implied_spaces import implied_spaces
 from rlmodel_studio.policy.policy import Policy, subject
 from rlmodel_studio.policy.refusals import (
     BoundsNeeded,
@@ -85,14 +87,21 @@ def _first_that_binds(facts: Facts, source: str) -> Policy:
 
 def _bound(spec: ModelSpec, stored: StoredPolicy, source: str) -> Policy:
     network, names = build(spec, TraceOptions())
-    bindings: tuple[Binding, ...] = ()
-    if stored.tensors:
-        shape = spec.architecture
-        is_soft = isinstance(shape, SoftActorCritic) or (isinstance(shape, Module) and shape.family == "soft")
-        idle_critics = is_soft and isinstance(shape, SoftActorCritic | Module) and not shape.critics
-        bindings = bind(network, names, stored, idle_critics)
+    if FLAT_VECTOR in stored.tensors:
+        policy = assemble(stored, source, spec, network, [Binding(FLAT_VECTOR, None, "same", "live")])
+        return replace(policy, weights=split_vector(spec, network, stored))
+    shape = spec.architecture
+    is_soft = isinstance(shape, SoftActorCritic) or (isinstance(shape, Module) and shape.family == "soft")
+    idle_critics = is_soft and isinstance(shape, SoftActorCritic | Module) and not shape.critics
+    return assemble(stored, source, spec, network, bind(network, names, stored, idle_critics) if stored.tensors else ())
+
+
+def assemble(
+    stored: StoredPolicy, source: str, spec: ModelSpec, network: Network, bindings: Sequence[Binding]
+) -> Policy:
+    """Unused tensors that have no place in the network are listed after its layers."""
     own = [binding for binding in bindings if binding.use in ("live", "unused")]
-    idle = layers_from_names({b.stored: stored.tensors[b.stored] for b in own if b.role is None})
+    idle = layers_from_names({b.stored: stored.tensors[b.stored] for b in own if b.use == "unused" and not b.role})
     return Policy(
         id=stored.id,
         source=source,
@@ -102,14 +111,14 @@ def _bound(spec: ModelSpec, stored: StoredPolicy, source: str) -> Policy:
         network=network,
         layers=(*network.layers, *(replace(layer, unused=True) for layer in idle)),
         weights={b.role: b.to_ours(stored.tensors[b.stored]) for b in own if b.role},
-        bindings=bindings,
+        bindings=tuple(bindings),
     )
 
 
 def _spaces_needed(
     name: str, cause: str, stored: StoredPolicy, observations: Space | None, actions: Space | None
 ) -> StudioError:
-    implied = _implied_spaces(stored)
+    implied = implied_spaces(stored)
     texts = (str(observations or implied[0]), str(actions or implied[1]))
     hint = (
         f' The weights suggest "{texts[0]}" and "{texts[1]}".' if all(texts) and not (observations and actions) else ""
@@ -117,30 +126,3 @@ def _spaces_needed(
     error = SpacesNeeded(name, cause, _GIVE_SPACES + hint)
     error.observation_space, error.action_space = texts
     return error
-
-
-def _implied_spaces(stored: StoredPolicy) -> tuple[str, str]:
-    """A first guess for the user to correct. The weights give two widths, and neither bounds nor structure."""
-    tensors = {short_torch_name(name): tensor for name, tensor in stored.tensors.items()}
-
-    def width(pattern: str, axis: int) -> int:
-        found = [tensor for name, tensor in tensors.items() if re.search(pattern, name) and tensor.ndim]
-        return int(found[0].shape[axis if stored.framework != "torch" else -1 - axis]) if found else 0
-
-    inputs = width(r"/(fc_1|actor_hidden_0|action_1)/kernel$|(^_hidden_layers\.0|\.action_0)\.weight$", 0)
-    inputs = inputs or width(r"/fc_out/kernel$", 0)
-    images = [tensor for name, tensor in tensors.items() if re.search(r"/conv1/kernel$|^_convs\.0\.weight$", name)]
-    observations = str(stored.model_space or (f"Box(-inf, inf, ({inputs},), float32)" if inputs else ""))
-    if images and images[0].ndim == 4 and not stored.model_space:
-        observations = f"Box(0, 255, (84, 84, {images[0].shape[1 if stored.framework == 'torch' else 2]}), uint8)"
-    if size := width(r"log_std$|actor_out/bias$|policy_model\.action_out\.bias$", 0):
-        return observations, f"Box(-1.0, 1.0, ({size},), float32)"
-    if size := width(r"/action_out/bias$|action_model\.action_out\.bias$", 0) // 2:
-        return observations, f"Box(-1.0, 1.0, ({size},), float32)"
-    heads = (
-        r"/(action_value/)?dense/bias$|\.A\.bias$",
-        r"/logits/bias$|_logits_branch\.bias$",
-        r"(_out/|_logits\.)bias$",
-    )
-    size = next((found for head in heads if (found := width(f"^(?!.*value_out)(?:.*)(?:{head})", 0))), 0)
-    return observations, f"Discrete({size})" if size else ""

@@ -44,6 +44,7 @@ _KERAS_LOOSE = {
     "bias_mean": "{}_fc_b",
     "bias_sigma": "{}_sigma_b",
 }
+_SPELLED_OUT = {"w": "kernel", "b": "bias"}  # RLlib's own first linear layer
 _GATE_KINDS = ("w_r", "w_z", "w_h", "u_r", "u_z", "u_h", "bias_z")
 
 
@@ -72,7 +73,7 @@ def match_torch(slots: Sequence[Slot], names: Sequence[str]) -> Iterator[Match]:
     for slot in slots:
         endings = (_TORCH_LSTM[slot.kind],) if slot.layer_type == "LSTM" else _TORCH.get(slot.kind, (f"._{slot.kind}",))
         ending = next((ending for ending in endings if slot.layer + ending in stored), endings[0])
-        is_matrix = ending.startswith(".weight") and len(slot.shape) > 1
+        is_matrix = ending.startswith(".weight") and "kernel" in slot.kind
         layout: Layout = "same" if not is_matrix else "transposed" if len(slot.shape) == 2 else "channels_first"
         yield slot, stored.get(slot.layer + ending), layout
 
@@ -81,6 +82,23 @@ def match_list(slots: Sequence[Slot], names: Sequence[str]) -> Iterator[Match]:
     """Eager TensorFlow saves no names, so `slots` must come in the list's order."""
     for position, slot in enumerate(slots):
         yield slot, names[position] if position < len(names) else None, "same"
+
+
+def match_attributes(slots: Sequence[Slot], names: Sequence[str]) -> Iterator[Match]:
+    """A TensorFlow checkpoint has torch's paths down to a module's part, and then counts its layers with weights."""
+    stored = {
+        re.sub(r"/net/(network|layer_with_weights-0/cnn)/layer_with_weights-", "/#", name): name for name in names
+    }
+    counts: dict[str, dict[str, int]] = {}
+    for slot in slots:
+        part, is_stacked, layer = slot.layer.partition(".net.")
+        place = part.replace(".", "/")
+        if is_stacked:
+            layers = counts.setdefault(part, {})
+            place += f"/#{layers.setdefault(layer, len(layers))}"
+        elif slot.layer_type == "LSTM":
+            place += "s/0/cell"
+        yield slot, stored.get(place if slot.kind == "vector" else f"{place}/{slot.kind}"), "same"
 
 
 def match_keras(slots: Sequence[Slot], names: Sequence[str]) -> Iterator[Match]:
@@ -107,7 +125,7 @@ def _numbers(name: str, base: str, variable: str | None) -> tuple[int, ...] | No
     """What orders this tensor among those of one key, or None if it has another. Targets come last."""
     parts = [part for part in name.removesuffix(":0").split("/")[1:] if not part.startswith("lstm_cell")]
     if variable is not None:
-        if not parts or parts.pop() != variable:
+        if not parts or _SPELLED_OUT.get(last := parts.pop(), last) != variable:
             return None
     elif len(parts) > 1 and parts[-2].startswith("gru_gate"):
         return None

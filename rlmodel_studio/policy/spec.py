@@ -63,6 +63,7 @@ ObservationStep = Encode | Normalize | StackFrames | History
 class Lstm:
     cells: int
     gate: str = "sigmoid"
+    model_v1: bool = False  # the network of RLlib's first model API, with other layers and names
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,7 @@ class Attention:
     head_size: int
     memory: int
     mlp_width: int
+    reads_observation: bool = False  # and not the features of the network before it, which then feeds nothing
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,6 +90,7 @@ class CatalogModel:
     conv_activation: str = "linear"
     no_final_linear: bool = False
     share_value: bool = False
+    value_head: bool = True  # the first models built none unless the loss asked for it
     free_log_std: bool = False
     memory: Lstm | Attention | None = None
     history: History = field(default_factory=History)
@@ -168,7 +171,7 @@ class Module:
     log_std_limit: float | None
     encoder_norm: bool
     head_norm: bool
-    conv_norm: bool
+    conv_norm: Literal["image", "channels"] | None  # what a convolution's layer norm spans
     norm_epsilon: float
     share_encoder: bool
     critics: int  # none in a module that was saved for inference only

@@ -18,9 +18,9 @@ class NamedLeaf:
     space: Leaf
 
 
-def sorted_keys(space: Dict) -> list[Any]:
-    """The order in which RLlib's tree functions visit a Dict."""
-    return sorted(space.parts, key=lambda key: (isinstance(key, str), key if isinstance(key, int) else str(key)))
+def key_order(key: Any) -> tuple[bool, int | str]:
+    """Sorts keys as RLlib's tree functions visit a Dict."""
+    return not isinstance(key, int), key if isinstance(key, int) else str(key)
 
 
 def walk_space(space: Space, path: Path = (), sort: bool = True) -> Iterator[tuple[Path, Leaf | OtherSpace]]:
@@ -28,7 +28,7 @@ def walk_space(space: Space, path: Path = (), sort: bool = True) -> Iterator[tup
         for index, part in enumerate(space.parts):
             yield from walk_space(part, (*path, index), sort)
     elif isinstance(space, Dict):
-        for key in sorted_keys(space) if sort else space.parts:
+        for key in sorted(space.parts, key=key_order) if sort else space.parts:
             yield from walk_space(space.parts[key], (*path, key), sort)
     else:
         yield path, space

@@ -17,13 +17,12 @@ from rlmodel_studio.network.graph import FOREIGN
 from rlmodel_studio.network.numpy_run import NumpyRun
 from rlmodel_studio.policy.binding import Binding, side_use
 from rlmodel_studio.policy.build import build
-from rlmodel_studio.policy.load import load_policy
+from rlmodel_studio.policy.load import assemble, load_policy
 from rlmodel_studio.policy.policy import Policy, Reference, subject
 from rlmodel_studio.policy.refusals import CodeNeeded, NotRecognised, SpacesNeeded, Unsupported
 from rlmodel_studio.policy.resolve.facts import Facts
 from rlmodel_studio.policy.resolve.specs import specs_around
 from rlmodel_studio.policy.spec import Custom, Feed, ModelSpec, StackFrames, TraceOptions
-from rlmodel_studio.policy.summary import layers_from_names
 from rlmodel_studio.spaces.model import Space
 from rlmodel_studio.spaces.structure import named_leaves
 from rlmodel_studio.usercode.code import UserCode
@@ -171,18 +170,7 @@ def _traced(facts: Facts, source: str, spec: ModelSpec, answer: dict[str, Any], 
             bindings.append(Binding(name, roles[name], "same", "live" if roles[name] in live else "unused"))
         else:
             bindings.append(Binding(name, None, "same", side_use(name) or ("unused" if name in roles else "constant")))
-    idle = layers_from_names({b.stored: tensors[b.stored] for b in bindings if b.use == "unused" and not b.role})
-    return Policy(
-        id=stored.id,
-        source=source,
-        release=stored.release,
-        algorithm=stored.algorithm,
-        spec=spec,
-        network=network,
-        layers=(*network.layers, *(replace(layer, unused=True) for layer in idle)),
-        weights={binding.role: tensors[binding.stored] for binding in bindings if binding.role},
-        bindings=tuple(bindings),
-    )
+    return assemble(replace(stored, tensors=tensors), source, spec, network, bindings)
 
 
 def _episodes(request: dict[str, Any], answer: dict[str, Any], spec: ModelSpec) -> Iterator[Episode]:

@@ -15,7 +15,8 @@ from tests.cases import ALL, CORPUS, case
 def test_every_case_opens_with_the_facts_that_its_writer_recorded(case):
     checkpoint, facts = studio.open(case.checkpoint), case.facts
     stored = checkpoint.policies[case.policy_id]
-    assert (checkpoint.release, checkpoint.algorithm) == (facts["ray"], facts["algorithm"])
+    release = None if facts["ray"] < "0.7.7" else facts["ray"]  # the first to save it
+    assert (checkpoint.release, checkpoint.algorithm) == (release, facts["algorithm"])
     assert (stored.stack, stored.framework) == (facts["stack"], facts["framework"])
     assert set(checkpoint.policies) == set(facts["policies"])
     assert stored.tensors

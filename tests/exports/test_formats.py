@@ -15,7 +15,8 @@ from tensorflow.core.protobuf import saved_model_pb2
 from rlmodel_studio.exports import numpy_source, onnx_file, saved_model, torch_program
 from rlmodel_studio.exports.formats import FORMATS
 from rlmodel_studio.exports.job import build_export
-from rlmodel_studio.network.graph import PRIMITIVES
+from rlmodel_studio.network.graph import PRIMITIVES, Label
+from rlmodel_studio.network.tracing import Tracer
 from rlmodel_studio.policy.spec import TraceOptions
 from tests.cases import BUILT_IN, case
 from tests.conformance import first_mismatch
@@ -152,3 +153,13 @@ studio.export(studio.open({str(LSTM.checkpoint)!r}).policy("policy_agent"), {str
     environment = {key: value for key, value in os.environ.items() if key != "RLLIB_TEST_NO_TF_IMPORT"}
     subprocess.run([sys.executable, "-c", script], check=True, env=environment)
     assert first_mismatch(tmp_path / "out", "savedmodel", LSTM.episode) is None
+
+
+def test_a_layers_name_does_not_become_code(tmp_path):
+    """A custom model may name its layers after the keys of a stored space."""
+    tracer = Tracer()
+    x = tracer.input("obs", (2,), np.float32, "")
+    with tracer.layer(Label('a"] + exit() + W["b\n'), "Scale"):
+        y = x * np.array([2, 3], np.float32)
+    numpy_source.write(tracer.finish({"y": (y, "")}), {}, tmp_path)
+    assert numpy_source.load(tmp_path)({"obs": np.ones((1, 2))})["y"].tolist() == [[2, 3]]

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from rlmodel_studio.checkpoint.policy_state import FLAT_VECTOR
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.policy.summary import layers_from_names
 from rlmodel_studio.spaces.structure import named_leaves, pick
@@ -25,7 +26,7 @@ def test_binding_accounts_for_every_tensor_and_works_in_both_directions(case):
     policy, tensors = case.policy(), case.stored().tensors
     assert [binding.stored for binding in policy.bindings] == list(tensors)
     for binding in policy.bindings:
-        if binding.use == "live":
+        if binding.use == "live" and binding.stored != FLAT_VECTOR:
             np.testing.assert_array_equal(binding.to_stored(policy.weights[binding.role]), tensors[binding.stored])
 
 

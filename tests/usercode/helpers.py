@@ -9,6 +9,7 @@ import pytest
 
 import rlmodel_studio as studio
 from tests.cases import ALL, Case, cases_in
+from tests.conformance import model_code
 
 CASES = Path(__file__).parent / "cases"
 CUSTOM = [found for found in ALL + cases_in(CASES) if found.facts["needs_code"]]
@@ -22,7 +23,7 @@ def own_case(name):
 
 
 def code_of(found):
-    return next((found.folder / "code").glob("*.py"))
+    return model_code(found.folder, found.facts)
 
 
 def python_of(found):

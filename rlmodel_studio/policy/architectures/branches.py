@@ -8,7 +8,7 @@ from rlmodel_studio.policy.architectures.vision import vision_network
 from rlmodel_studio.policy.observations import Observed, encode_leaf
 from rlmodel_studio.policy.spec import CatalogModel, Encode
 from rlmodel_studio.spaces.model import Box, Discrete, Leaf, MultiDiscrete
-from rlmodel_studio.spaces.structure import leaves
+from rlmodel_studio.spaces.structure import key_order, leaves
 
 Parts = list[tuple[Leaf, Tensor]]
 
@@ -21,7 +21,7 @@ def observation_parts(seen: Observed) -> Parts:
     for path, leaf, width in seen.joined:
         parts[path] = (leaf, seen.values[()].slice(start, start + width))
         start += width
-    return [parts[path] for path in sorted(parts, key=lambda path: [(isinstance(key, str), key) for key in path])]
+    return [parts[path] for path in sorted(parts, key=lambda path: [key_order(key) for key in path])]
 
 
 def branched_network(scope: Scope, parts: Parts, model: CatalogModel, outputs: int | None) -> Heads:

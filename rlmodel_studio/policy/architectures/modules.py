@@ -6,7 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from rlmodel_studio.network.graph import Label
-from rlmodel_studio.network.layers import append_vector, conv2d, dense, flatten, join, layer_norm, lstm, noisy_dense
+from rlmodel_studio.network.layers import (
+    append_vector,
+    conv2d,
+    dense,
+    flatten,
+    image_norm,
+    join,
+    layer_norm,
+    lstm,
+    noisy_dense,
+)
 from rlmodel_studio.network.tracing import FLOAT, ShapeError, Tensor, concat
 from rlmodel_studio.policy.actions import distribution_width
 from rlmodel_studio.policy.architectures.q_network import q_values
@@ -126,10 +136,13 @@ def _convolutions(scope: Scope, x: Tensor, spec: Module) -> Tensor:
         place += layer.padding != "valid"
         label = _label(scope, str(i), f"net.0.cnn.{place}", "conv_filters")
         x = conv2d(x, label, layer, "linear" if spec.conv_norm else spec.conv_activation)
-        if spec.conv_norm:
+        if spec.conv_norm == "image":
+            label = _label(scope, f"{i}/norm", f"net.0.cnn.{place + 1}", "conv_use_layernorm")
+            x = image_norm(x, label, spec.norm_epsilon, spec.conv_activation, channels_first=scope.torch)
+        elif spec.conv_norm:
             label = _label(scope, f"{i}/norm", f"net.0.cnn.{place + 1}.layer_norm", "conv_use_layernorm")
             x = layer_norm(x, label, spec.norm_epsilon, spec.conv_activation)
-        place += 1 + spec.conv_norm + (spec.conv_activation != "linear")
+        place += 1 + bool(spec.conv_norm) + (spec.conv_activation != "linear")
     return flatten(x)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from rlmodel_studio.checkpoint.model import StoredPolicy
+from rlmodel_studio.checkpoint.policy_state import FLAT_VECTOR
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.policy.refusals import Choice
 from rlmodel_studio.spaces.model import Space
@@ -34,6 +35,10 @@ class Facts:
             self.note(
                 f"Ray {stored.release} is newer than {newest}, the newest that is known, and is taken to act like it."
             )
+
+    @property
+    def is_flat(self) -> bool:
+        return FLAT_VECTOR in self.stored.tensors
 
     def before(self, *version: int) -> bool:
         return self.version < version
@@ -72,6 +77,8 @@ class Facts:
                 if "post_fcnet_hiddens" in model
                 else (2, 40)
             )
+        if self.is_flat:
+            return (0, 7, 3)
         if stored.sampler_connectors or "enable_connectors" in self.config:
             return (2, 9)
         if stored.model_space is not None or "_disable_action_flattening" in model:

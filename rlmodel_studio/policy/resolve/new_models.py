@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 from rlmodel_studio.checkpoint.identify import algorithm_from_names
@@ -49,6 +50,7 @@ def _module(facts: Facts, family: Literal["actor_critic", "q", "soft", "cloning"
     stored, config = facts.stored, facts.stored.model_config
     is_torch = stored.framework == "torch"
     named = bool(stored.tensors) and is_torch
+    activation = partial(values.activation, facts, config)
     head = "post_fcnet" if facts.before(2, 38) else "head_fcnet"
     if config.get("use_attention") and head == "post_fcnet":
         raise Unsupported("the new API stack has no attention model (use_attention)")
@@ -60,9 +62,6 @@ def _module(facts: Facts, family: Literal["actor_critic", "q", "soft", "cloning"
     def shown(pattern: str, otherwise: Any) -> bool:
         """Stored options may have done nothing, so the tensor names decide where there are any."""
         return facts.has_tensor(pattern) if named else bool(otherwise)
-
-    def activation(key: str, default: str) -> str:
-        return values.activation(facts, config.get(key, default), key)
 
     def has_norm(owner: str, key: str) -> bool:
         if not named:
@@ -78,6 +77,8 @@ def _module(facts: Facts, family: Literal["actor_critic", "q", "soft", "cloning"
     noisy_encoder = shown(r"^encoder\..*weight_mu$", is_noisy and not config.get("use_lstm"))
     has_critic = shown(r"^(vf|qf)\.", family in ("actor_critic", "soft"))
     fused = shown(r"base_encoders", not facts.before(2, 53))
+    has_conv_norm = head == "post_fcnet" and config.get("conv_use_layernorm")
+    first_norms = facts.before(2, 21) or not is_torch  # Ray 2.21 changed torch's layer norms
     if config.get("use_lstm") and family == "actor_critic" and not facts.config and named:
         facts.note(
             "If this recurrent module was saved from an EnvRunner, its critic was never trained: ignore `value`."
@@ -99,8 +100,8 @@ def _module(facts: Facts, family: Literal["actor_critic", "q", "soft", "cloning"
         log_std_limit=_log_std_limit(facts, family, shown("log_std_clip_param_const$", not facts.before(2, 38))),
         encoder_norm=has_norm(r"(pi)?_?encoder(\.\w+)*", "fcnet_use_layernorm"),
         head_norm=family == "actor_critic" and has_norm("pi", "head_fcnet_use_layernorm"),
-        conv_norm=head == "post_fcnet" and bool(config.get("conv_use_layernorm")),
-        norm_epsilon=1e-5 if facts.before(2, 21) else 1e-3,
+        conv_norm=("image" if first_norms else "channels") if has_conv_norm else None,
+        norm_epsilon=1e-5 if first_norms else 1e-3,
         share_encoder=shown(r"^encoder\.encoder\.", config.get("vf_share_layers", algorithm not in ("PPO", "APPO"))),
         critics=has_critic * (1 + (family == "soft" and bool(own("twin_q", True)))),
         underscored=shown(r"^_pi_head\.", not facts.before(2, 41)),

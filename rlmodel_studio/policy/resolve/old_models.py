@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+from rlmodel_studio.checkpoint.identify import algorithm_from_config
 from rlmodel_studio.policy.refusals import CodeMissing, Unsupported
 from rlmodel_studio.policy.resolve import values
 from rlmodel_studio.policy.resolve.facts import Facts, setting
@@ -16,9 +18,9 @@ from rlmodel_studio.policy.spec import (
     History,
     Lstm,
     QNetwork,
+    Sizes,
     SoftActorCritic,
 )
-from rlmodel_studio.spaces.model import MultiDiscrete
 
 _ACTOR_CRITICS = ("PPO", "DDPPO", "APPO", "IMPALA", "A2C", "A3C", "PG", "MARWIL", "BC")
 _SOFT_DEFAULTS = {"fcnet_hiddens": [256, 256], "fcnet_activation": "relu", "post_fcnet_activation": None}
@@ -33,12 +35,9 @@ def old_architectures(facts: Facts) -> Iterator[Architecture]:
     algorithm = facts.stored.algorithm or _algorithm_from_tensors(facts)
     model = catalog_model(facts, facts.stored.model_config or _sizes_from_tensors(facts))
     if algorithm in _ACTOR_CRITICS:
-        is_ppo = algorithm in ("PPO", "DDPPO")
-        # PPO's own top-level key overrode the model's, until it was retired.
-        shared = setting(facts.stored.model_config, "vf_share_layers", not is_ppo)
-        shared = facts.setting("vf_share_layers", shared and not facts.before(1, 2)) if is_ppo else shared
-        for share in (bool(shared), not shared):
-            yield ActorCritic(replace(model, share_value=share), has_value=algorithm != "PG")
+        yield from _actor_critics(facts, model, algorithm)
+        if model.free_log_std and facts.before(0, 8, 6):  # from Ray 0.7.4 until then, only an LSTM heeded it
+            yield from _actor_critics(facts, replace(model, free_log_std=False), algorithm)
     elif algorithm in ("DQN", "APEX", "R2D2", "SimpleQ"):
         for share in (model.share_value, not model.share_value):
             yield _q_network(facts, replace(model, share_value=share), algorithm)
@@ -54,16 +53,26 @@ def old_architectures(facts: Facts) -> Iterator[Architecture]:
         raise Unsupported(f"the algorithm {algorithm} is not implemented")
 
 
+def _actor_critics(facts: Facts, model: CatalogModel, algorithm: str) -> Iterator[ActorCritic]:
+    is_ppo = algorithm in ("PPO", "DDPPO")
+    # PPO's own top-level key overrode the model's, until it was retired.
+    shared = setting(facts.stored.model_config, "vf_share_layers", not is_ppo)
+    shared = facts.setting("vf_share_layers", shared and not facts.before(1, 2)) if is_ppo else shared
+    for share in (bool(shared), not shared)[: 1 if facts.is_flat else 2]:  # one length proves less than names do
+        yield ActorCritic(replace(model, share_value=share), has_value=algorithm != "PG")
+    if facts.before(0, 8, 6) and (algorithm == "PG" or facts.setting("use_gae", True) is False):
+        yield ActorCritic(replace(model, share_value=True, value_head=False), has_value=False)
+
+
 def catalog_model(facts: Facts, config: dict[str, Any]) -> CatalogModel:
     for key, what in _CODE.items():
         if config.get(key):
             raise CodeMissing(f"it uses the custom {what} {config[key]!r} ({key}), whose code is not in the checkpoint")
     if config.get("_use_default_native_models") is True:
         raise Unsupported("the option _use_default_native_models is not implemented")
-
-    def activation(key: str, default: str) -> str:
-        return values.activation(facts, config.get(key, default), key)
-
+    if config.get("squash_to_range"):
+        raise Unsupported("the option squash_to_range is not implemented")
+    activation = partial(values.activation, facts, config)
     memory, history = _memory(facts, config)
     return CatalogModel(
         hiddens=values.sizes(config.get("fcnet_hiddens", [256, 256]), "fcnet_hiddens"),
@@ -96,16 +105,15 @@ def _memory(facts: Facts, config: dict[str, Any]) -> tuple[Lstm | Attention | No
         return values.size(config.get(key, default), key, least)
 
     if config.get("use_lstm"):
-        both = bool(setting(config, "lstm_use_prev_action_reward", False)) and not facts.before(0, 8, 7)
+        model_v1 = facts.is_flat or facts.has_tensor("/rnn/lstm_cell/kernel$")
+        # Ray 0.8.6 alone ignores this key.
+        both = bool(setting(config, "lstm_use_prev_action_reward", False)) and (model_v1 or not facts.before(0, 8, 7))
         action, reward = (int(both or bool(config.get(f"lstm_use_prev_{what}"))) for what in ("action", "reward"))
-        return Lstm(size("lstm_cell_size", 256), _gate(facts)), History(action, reward, not facts.before(1, 1))
+        memory = Lstm(size("lstm_cell_size", 256), "sigmoid" if model_v1 else _gate(facts), model_v1)
+        return memory, History(action, reward, not facts.before(1, 1))
     if not config.get("use_attention"):
         return None, History()
-    if facts.before(1, 3):
-        raise Unsupported("the first attention wrapper, of Ray 1.2, is not implemented")
     history = History(size("attention_use_n_prev_actions", 0, 0), size("attention_use_n_prev_rewards", 0, 0))
-    if history.actions and isinstance(facts.actions, MultiDiscrete) and not config.get("_disable_action_flattening"):
-        raise Unsupported("RLlib garbles attention_use_n_prev_actions for a MultiDiscrete action, which is not copied")
     attention = Attention(
         units=min(size("attention_num_transformer_units", 1), values.MAX_LAYERS),
         width=size("attention_dim", 64),
@@ -113,6 +121,7 @@ def _memory(facts: Facts, config: dict[str, Any]) -> tuple[Lstm | Attention | No
         head_size=size("attention_head_dim", 32),
         memory=size("attention_memory_inference", 50),
         mlp_width=size("attention_position_wise_mlp_dim", 32),
+        reads_observation=facts.before(1, 3),
     )
     if facts.stored.sampler_connectors and (history.actions or history.rewards):
         cause = "RLlib's sampler gave this model its past actions and rewards a step later than its loss did"
@@ -160,36 +169,39 @@ def _q_network(facts: Facts, model: CatalogModel, algorithm: str) -> QNetwork:
 
 
 def _soft_config(facts: Facts, name: str) -> dict[str, Any]:
-    """The actor's or critic's own model config. Ray 2.0 renamed both keys."""
-    given = (facts.config.get(key) for key in (name, f"{name.lower()}_config"))
-    return _SOFT_DEFAULTS | {key: value for part in given if isinstance(part, dict) for key, value in part.items()}
+    """The actor's or critic's own model config. Ray 2.0 renamed both keys.
+
+    From then on, a config given as a dict can replace SAC's defaults, so a whole saved config is taken as it stands.
+    What it lacks comes from any model's defaults (tanh, and not ReLU), and from Ray 2.4 from the `model` key.
+    """
+    given = [part for key in (name, f"{name.lower()}_config") if isinstance(part := facts.config.get(key), dict)]
+    is_whole = given and facts.stored.tensors and not facts.before(2, 0) and algorithm_from_config(facts.config)
+    base = {} if facts.before(2, 4) else facts.stored.model_config
+    return base | ({} if is_whole else _SOFT_DEFAULTS) | (given[0] if given else {})
 
 
 def _dense_actor_critic(facts: Facts, model: CatalogModel, algorithm: str) -> DenseActorCritic:
     soft, shares_model = algorithm in ("SAC", "CQL"), bool(facts.setting("use_state_preprocessor", False))
     if model.memory:
         raise Unsupported(f"{algorithm} with use_lstm or use_attention is not implemented")
-    layers = []
-    for side, name in (("actor", "policy_model"), ("critic", "Q_model")):
-        own, hiddens, activation = _soft_config(facts, name), f"{side}_hiddens", f"{side}_hidden_activation"
-        layers.append(
-            (
-                values.sizes(own["fcnet_hiddens"] if soft else facts.setting(hiddens, [400, 300]), hiddens),
-                values.activation(
-                    facts, own["fcnet_activation"] if soft else facts.setting(activation, "relu"), activation
-                ),
-            )
-        )
+
+    def layers(side: str, soft_name: str) -> tuple[Sizes, str]:
+        config = _soft_config(facts, soft_name) if soft else facts.config
+        keys = ("fcnet_hiddens", "fcnet_activation") if soft else (f"{side}_hiddens", f"{side}_hidden_activation")
+        sizes = values.sizes(setting(config, keys[0], [400, 300]), keys[0])
+        return sizes, values.activation(facts, config, keys[1], "relu")
+
+    actor, critic = layers("actor", "policy_model"), layers("critic", "Q_model")
     if soft:  # an empty model still has a value head among its weights
         shared = model if shares_model else replace(model, hiddens=(), post_hiddens=())
     return DenseActorCritic(
         model=shared if soft else replace(model, no_final_linear=True) if shares_model else None,
         features=256 if shares_model else None,
         soft=soft,
-        actor_hiddens=layers[0][0],
-        actor_activation=layers[0][1],
-        critic_hiddens=layers[1][0],
-        critic_activation=layers[1][1],
+        actor_hiddens=actor[0],
+        actor_activation=actor[1],
+        critic_hiddens=critic[0],
+        critic_activation=critic[1],
         critics=1 + bool(facts.setting("twin_q", soft or algorithm == "TD3")),
         layer_norm=not soft and _has_parameter_noise(facts),
         stores_bounds=facts.has_tensor(r"\.action_range$"),
@@ -209,6 +221,8 @@ def _sizes_from_tensors(facts: Facts) -> dict[str, Any]:
     """A dense model's config, where none was saved at all. The weights cannot show the activation."""
     if facts.config or not facts.stored.tensors:
         return {}
+    if facts.is_flat:
+        raise Unsupported("its weights are one vector without names, and the trial's params.json is not beside it")
     tensors = {name.partition("/")[2] or name: tensor for name, tensor in facts.stored.tensors.items()}
     hiddens: list[int] = []
     while (

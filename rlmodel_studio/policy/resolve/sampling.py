@@ -248,7 +248,12 @@ def finishing(facts: Facts, normalizes_by_default: bool) -> Finish:
     if not boxes:
         return ()
     is_early = facts.before(1, 5)
-    if not facts.config and stored.tensors and (stored.stack == "new" or not facts.release_known):
+    if facts.is_flat and "clip_actions" not in facts.config:  # Ray 0.5 has no such key, and does not clip
+        options = {"clip": "Ray 0.6 or later, which clips", "raw": "Ray 0.5, which does not"}
+        is_merged = {"sample_async", "compress_observations"} <= facts.config.keys()
+        cause = "neither the release nor its whole config was saved, so it is not known whether actions were clipped"
+        normalize, clip = False, not is_merged and facts.choose("actions", cause, options) == "clip"
+    elif not facts.config and stored.tensors and (stored.stack == "new" or not facts.release_known):
         options = {"unsquash": "normalize_actions, the default since Ray 1.5", "clip": "clip_actions", "raw": "neither"}
         choice = facts.choose("actions", "no config was saved, so it is not known how Box actions were scaled", options)
         normalize, clip = choice == "unsquash", choice == "clip"

@@ -1,11 +1,12 @@
 """Reads the values that both stacks' model configs share: sizes, activations and convolution filters."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from rlmodel_studio.network.activations import ACTIVATIONS
 from rlmodel_studio.network.layers import Filter
 from rlmodel_studio.policy.refusals import Unsupported
-from rlmodel_studio.policy.resolve.facts import Facts
+from rlmodel_studio.policy.resolve.facts import Facts, setting
 from rlmodel_studio.policy.spec import Atoms, Filters, Sizes
 
 MAX_LAYERS = 1000
@@ -41,9 +42,9 @@ def number(value: Any, key: str) -> float:
     return float(value)
 
 
-def activation(facts: Facts, value: Any, key: str) -> str:
+def activation(facts: Facts, config: Mapping[str, Any], key: str, default: str) -> str:
     """From a name, or from one of the framework's own classes or functions."""
-    text = str(value)
+    text = str(setting(config, key, default))
     name = (text.rpartition(".")[2] if text.startswith(("torch.", "tensorflow.", "keras.")) else text).lower()
     name = _SAME_FUNCTION.get(name, name)
     if name not in ACTIVATIONS:

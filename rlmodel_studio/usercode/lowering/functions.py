@@ -8,7 +8,7 @@ from functools import reduce as fold
 
 import numpy as np
 
-from rlmodel_studio.network.activations import ACTIVATIONS
+from rlmodel_studio.network.activations import ACTIVATIONS, ERF_SCALE, ERF_SERIES
 from rlmodel_studio.network.graph import BATCH
 from rlmodel_studio.usercode.lowering import arrays as a
 from rlmodel_studio.usercode.lowering.arrays import X, apply, shape_of
@@ -85,10 +85,9 @@ def power(x: X, y: X) -> X:
 
 
 def erf(x: X) -> X:
-    """Abramowitz and Stegun's formula 7.1.26, which is within 1.5e-7."""
-    t = div(1.0, add(mul(absolute(x), 0.3275911), 1.0))
+    t = div(1.0, add(mul(absolute(x), ERF_SCALE), 1.0))
     series = 0.0
-    for coefficient in (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592):
+    for coefficient in ERF_SERIES:
         series = mul(add(series, coefficient), t)
     return mul(sign(x), sub(1.0, mul(series, exp(negative(mul(x, x))))))
 

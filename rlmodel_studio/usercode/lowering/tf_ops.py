@@ -31,21 +31,8 @@ _BINARY: dict[str, Callable[[X, X], X]] = {
     "DivNoNan": lambda x, y: f.where(y, f.div(x, y), 0.0),
 }
 _UNARY = (
-    *(
-        "Tanh",
-        "Sigmoid",
-        "Relu",
-        "Relu6",
-        "Selu",
-        "Softsign",
-        "Exp",
-        "Expm1",
-        "Log",
-        "Log1p",
-        "Sqrt",
-        "Rsqrt",
-        "Square",
-    ),
+    *("Tanh", "Sigmoid", "Relu", "Relu6", "Selu", "Softsign"),
+    *("Exp", "Expm1", "Log", "Log1p", "Sqrt", "Rsqrt", "Square"),
     *("Floor", "Ceil", "Round", "Sin", "Cos", "Atanh", "Abs", "Neg", "Sign", "Erf", "Erfc", "Reciprocal"),
     *("Tan", "Sinh", "Cosh", "IsNan", "IsInf", "IsFinite"),
 )

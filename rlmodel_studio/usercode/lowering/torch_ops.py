@@ -163,6 +163,10 @@ def _index_put(x: X, indices: list[X], values: X, accumulate: bool) -> X:
 def _gather(x: X, axis: int, indices: X, *_: X) -> X:
     for other, size in enumerate(shape_of(indices)):
         x = x if other == axis % len(shape_of(x)) else a.part(x, other, 0, size)
+    return _take_along(x, indices, axis)
+
+
+def _take_along(x: X, indices: X, axis: int) -> X:
     return a.pick(a.expand_dims(a.move_axis(x, axis, -1), axis % len(shape_of(x))), indices)
 
 
@@ -317,9 +321,7 @@ OPERATORS: Table = {
     "index_put": _index_put,
     "index_select": lambda x, axis, indices: a.take(x, indices, axis),
     "gather": _gather,
-    "take_along_dim": lambda x, indices, axis: a.pick(
-        a.expand_dims(a.move_axis(x, axis, -1), axis % len(shape_of(x))), indices
-    ),
+    "take_along_dim": _take_along,
     "unfold": lambda x, axis, size, step: a.move_axis(
         f.windows(x, axis, size, step, 1), axis % len(shape_of(x)) + 1, -1
     ),

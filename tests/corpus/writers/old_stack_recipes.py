@@ -372,6 +372,29 @@ add(
     **NO_CONNECTORS,
 )
 add(
+    "PG attention-previous-multi-discrete",
+    "2.3/torch",
+    (VECTOR, MultiDiscrete([3, 2])),
+    "GTrXL that reads one MultiDiscrete action, which RLlib runs only with connectors and no bootstrapped value.",
+    model=attention(use_n_prev_actions=1, use_n_prev_rewards=2),
+)
+add(
+    "PPO attention-previous-unflattened",
+    "1.13/tf",
+    (VECTOR, MultiDiscrete([3, 2])),
+    "GTrXL that reads two MultiDiscrete actions, with _disable_action_flattening.",
+    model=attention(use_n_prev_actions=2),
+    _disable_action_flattening=True,
+)
+add(
+    "PG attention",
+    "1.2/tf 1.2/torch",
+    CHOICE,
+    "The first attention wrapper, whose GTrXL reads the observation itself: the dense layers feed nothing.",
+    model=attention(num_transformer_units=2),
+    num_envs_per_worker=2,  # torch's cannot run a batch of one
+)
+add(
     "PPO attention",
     "1.13/tf2",
     CHOICE,
@@ -496,6 +519,21 @@ add(
     "SAC with normalize_actions off.",
     normalize_actions=False,
     **sac(dense(activation="elu"), CRITIC),
+)
+add(
+    "SAC sizes-only",
+    "2.0/torch 2.3/torch 2.9/torch",
+    CONTROL,
+    "The actor's config gives only sizes. Where it replaces SAC's defaults, the activation is tanh and not ReLU.",
+    **sac({"fcnet_hiddens": [11, 7]}, {"fcnet_hiddens": [9, 5]}),
+)
+add(
+    "SAC vision-from-model",
+    "2.9/torch",
+    PIXELS,
+    "From Ray 2.4, the actor and the critics take what their own configs lack from `model`.",
+    model=conv(conv_activation="tanh"),
+    **sac(ACTOR, CRITIC),
 )
 add(
     "SAC equal-sizes",
@@ -734,6 +772,14 @@ add(
     model=dense(conv_filters=[[5, [3, 3], 2], [3, [3, 3], 2]], vf_share_layers=True),
     **MODULE,
 )
+add(
+    "PPO module-cnn-layer-norm",
+    "2.9/torch",
+    PIXELS,
+    "An early RLModule whose layer norm spans the whole image.",
+    model=dense(conv_filters=[[5, [3, 3], 2], [3, [3, 3], 2]], conv_use_layernorm=True),
+    **MODULE,
+)
 add("PPO module-lstm", "2.9/tf2 2.9/torch", CHOICE, "An early RLModule with separate LSTMs.", model=lstm(), **MODULE)
 add(
     "PPO module-dict",
@@ -745,4 +791,5 @@ add(
 )
 add("APPO module-dense", "2.9/tf2", CHOICE, "APPO as an early RLModule.", model=dense(), **MODULE)
 
-main(CASES)
+if __name__ == "__main__":
+    main(CASES)
