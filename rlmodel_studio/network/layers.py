@@ -68,7 +68,7 @@ def layer_norm(x: Tensor, label: Label, epsilon: float, activation: str = "linea
 def image_norm(x: Tensor, label: Label, epsilon: float, activation: str, channels_first: bool) -> Tensor:
     """A layer norm over the whole image, with weights for each of its values."""
     height, width, channels = x.shape[1:]
-    with x.tracer.layer(label, "LayerNorm", activation):
+    with x.tracer.layer(label, "LayerNorm2D", activation):
         gamma, beta = (
             x.tracer.weight(kind, channels, height, width).transpose(1, 2, 0)
             if channels_first

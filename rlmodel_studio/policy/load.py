@@ -90,9 +90,11 @@ def _bound(spec: ModelSpec, stored: StoredPolicy, source: str) -> Policy:
     if FLAT_VECTOR in stored.tensors:
         policy = assemble(stored, source, spec, network, [Binding(FLAT_VECTOR, None, "same", "live")])
         return replace(policy, weights=split_vector(spec, network, stored))
-    shape = spec.architecture
-    is_soft = isinstance(shape, SoftActorCritic) or (isinstance(shape, Module) and shape.family == "soft")
-    idle_critics = is_soft and isinstance(shape, SoftActorCritic | Module) and not shape.critics
+    match spec.architecture:
+        case SoftActorCritic(critics=0) | Module(family="soft", critics=0):
+            idle_critics = True
+        case _:
+            idle_critics = False
     return assemble(stored, source, spec, network, bind(network, names, stored, idle_critics) if stored.tensors else ())
 
 

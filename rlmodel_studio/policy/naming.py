@@ -75,7 +75,9 @@ def match_torch(slots: Sequence[Slot], names: Sequence[str]) -> Iterator[Match]:
         ending = next((ending for ending in endings if slot.layer + ending in stored), endings[0])
         is_matrix = ending.startswith(".weight") and "kernel" in slot.kind
         layout: Layout = "same" if not is_matrix else "transposed" if len(slot.shape) == 2 else "channels_first"
-        yield slot, stored.get(slot.layer + ending), layout
+        # Until Ray 1.4, DDPG's bounds belong to the model and not to their layer.
+        name = stored.get(slot.layer + ending) or (stored.get(ending[1:]) if slot.layer_type == "Scale" else None)
+        yield slot, name, layout
 
 
 def match_list(slots: Sequence[Slot], names: Sequence[str]) -> Iterator[Match]:

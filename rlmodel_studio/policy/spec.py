@@ -125,6 +125,10 @@ class QNetwork:
     noisy: bool = False
     layer_norm: bool = False
     atoms: Atoms = field(default_factory=Atoms)
+    # Without hidden layers or noise, a head may still end in a layer of its own.
+    advantage_layer: bool = False
+    state_layer: bool = False
+    plain_state: bool = False  # the state value's last layer has no noise, and one output for all atoms
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,6 +136,7 @@ class SoftActorCritic:
     actor: CatalogModel
     critic: CatalogModel
     critics: int
+    scalars: tuple[str, ...]  # the learned numbers that are saved beside the layers
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,6 +152,7 @@ class DenseActorCritic:
     critic_activation: str
     critics: int
     layer_norm: bool = False
+    scalars: tuple[str, ...] = ()
     stores_bounds: bool = False  # the action bounds are among the weights
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from rlmodel_studio.checkpoint.identify import algorithm_from_config
 from rlmodel_studio.checkpoint.model import StoredPolicy
 from rlmodel_studio.checkpoint.plain import Opaque
 from rlmodel_studio.errors import StudioError
@@ -33,6 +34,7 @@ def make_request(stored: StoredPolicy, spec: ModelSpec) -> dict[str, Any]:
         "class_name": stored.class_name,
         "catalog_name": stored.catalog_name,
         "config": _shaping(stored.config) | {"model": _described(stored.model_config)},
+        "config_is_whole": bool(stored.tensors and algorithm_from_config(stored.config)),
         "model_config": _described(stored.model_config),
         "observations": _space(spec.observation_space),
         "model_space": _space(stored.model_space or prepared),

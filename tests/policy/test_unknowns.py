@@ -47,6 +47,11 @@ def test_an_algorithm_that_is_not_implemented_is_named():
         load_policy(replace(case(OLD).stored(), algorithm="QMIX"), "here")
 
 
+def test_a_dqn_whose_softmax_ran_over_the_batch_is_refused():
+    with pytest.raises(NotRecognised, match="softmax over the batch"):
+        load_policy(replace(case("ray2.3-dqn-torch-rainbow").stored(), release="1.4.1"), "here")
+
+
 def test_a_lost_filter_stops_the_run_but_not_the_table(tmp_path):
     shutil.rmtree(copy_of(NEW, tmp_path) / "env_runner/env_to_module_connector/MeanStdFilter")
     policy = studio.open(tmp_path).policy()

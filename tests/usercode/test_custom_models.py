@@ -99,6 +99,7 @@ def test_python_is_the_way_out_for_what_is_not_recognised(tmp_path, monkeypatch)
         "ray1.13-dqn-tf-dueling",
         "ray1.13-sac-torch-pendulum",
         "ray2.9-ppo-torch-tuple-action",
+        "ray2.9-sac-torch-sizes-only",
         "ray2.20-ppo-torch-cartpole",
     ],
 )

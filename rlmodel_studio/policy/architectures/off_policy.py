@@ -30,7 +30,7 @@ def soft_actor_critic(scope: Scope, seen: Observed, spec: SoftActorCritic, actio
             catalog_network(inner, Observed.of(join([seen.values[()].cast(), action])), spec.critic, 1)
         else:
             branched_network(inner, [*parts, (actions, action)], spec.critic, 1)
-    for name in ("log_alpha", "target_entropy")[: 1 + scope.torch] if spec.critics else ():
+    for name in spec.scalars if spec.critics else ():
         _scalar(scope, output, name)
     return Heads(output)
 
@@ -64,8 +64,8 @@ def dense_actor_critic(scope: Scope, seen: Observed, spec: DenseActorCritic, act
             label = critic.label(str(i), f"{name}_hidden_{i}", f"{name}_hidden_{i}", "critic_hiddens")
             q = dense(q, label, units, spec.critic_activation)
         dense(q, critic.label("out", f"{name}_out", f"{name}_out"), actions.n if isinstance(actions, Discrete) else 1)
-    if spec.soft and not scope.torch:
-        _scalar(scope, x, "log_alpha")
+    for name in spec.scalars:
+        _scalar(scope, x, name)
     return Heads(x)
 
 

@@ -27,9 +27,8 @@ def q_values(advantages: Tensor, state: Tensor | None, actions: int, atoms: Atom
 def q_network(scope: Scope, seen: Observed, spec: QNetwork, actions: int) -> Heads:
     features = catalog_network(scope, seen, spec.model, spec.features or actions).output
     advantages = _head(scope.inside("advantage", "advantage_module"), features, spec, "A", actions * spec.atoms.count)
-    state = (
-        _head(scope.inside("state", "value_module"), features, spec, "V", spec.atoms.count) if spec.dueling else None
-    )
+    width = 1 if spec.plain_state else spec.atoms.count
+    state = _head(scope.inside("state", "value_module"), features, spec, "V", width) if spec.dueling else None
     return Heads(q_values(advantages, state, actions, spec.atoms))
 
 
@@ -42,8 +41,7 @@ def _head(scope: Scope, x: Tensor, spec: QNetwork, letter: str, outputs: int) ->
         if spec.layer_norm and not spec.noisy:
             label = scope.label(f"{i}/norm", "layer_normalization", f"LayerNorm_{letter}_{i}", "exploration_config")
             x = layer_norm(x, label, scope.norm_epsilon())
-    if spec.noisy:
+    if spec.noisy and not (letter == "V" and spec.plain_state):
         return noisy_dense(x, scope.label("out", f"{prefix}output", letter), outputs)
-    # Without hidden layers only TensorFlow's state value has a layer of its own.
-    has_layer = spec.hiddens or (letter == "V" and not scope.torch)
+    has_layer = spec.hiddens or (spec.state_layer if letter == "V" else spec.advantage_layer)
     return dense(x, scope.label("out", "dense", letter), outputs) if has_layer else x

@@ -46,7 +46,7 @@ def old_architectures(facts: Facts) -> Iterator[Architecture]:
         if actor.memory or model.memory:
             raise Unsupported("SAC with use_lstm or use_attention is not implemented")
         for critics in (1 + bool(facts.setting("twin_q", True)), 0):
-            yield SoftActorCritic(actor=actor, critic=critic, critics=critics)
+            yield SoftActorCritic(actor=actor, critic=critic, critics=critics, scalars=_soft_scalars(facts))
     elif algorithm in ("SAC", "CQL", "DDPG", "TD3", "APEX_DDPG"):
         yield _dense_actor_critic(facts, model, algorithm)
     else:
@@ -154,17 +154,27 @@ def _q_network(facts: Facts, model: CatalogModel, algorithm: str) -> QNetwork:
     if algorithm == "SimpleQ":
         return QNetwork(model=model, features=None)
     hiddens = values.sizes(facts.setting("hiddens", [256]), "hiddens")
-    noisy = bool(facts.setting("noisy", False)) and not (facts.stored.framework == "torch" and facts.before(0, 8, 7))
+    is_torch, atoms = facts.stored.framework == "torch", values.atoms(facts.config)
+    dueling = bool(facts.setting("dueling", algorithm != "R2D2"))
+    if is_torch and dueling and atoms.count > 1 and facts.before(1, 5) and facts.stored.tensors:
+        raise Unsupported(
+            "before Ray 1.5, torch's dueling, distributional DQN took its softmax over the batch and not the atoms, "
+            "so it gives every action of a lone observation the same value"
+        )
+    noisy = bool(facts.setting("noisy", False)) and not (is_torch and facts.before(0, 8, 7))
     if noisy:
         facts.note("RLlib draws this DQN's layer noise on every call, even with exploration off. It is held at zero.")
     return QNetwork(
         model=replace(model, no_final_linear=True) if hiddens else model,
         features=(256, *model.hiddens)[-1] if hiddens else None,
         hiddens=hiddens,
-        dueling=bool(facts.setting("dueling", algorithm != "R2D2")),
+        dueling=dueling,
         noisy=noisy,
         layer_norm=_has_parameter_noise(facts),
-        atoms=values.atoms(facts.config),
+        atoms=atoms,
+        advantage_layer=is_torch and dueling and facts.before(0, 8, 7),
+        state_layer=not is_torch or facts.before(1, 6),
+        plain_state=is_torch and facts.before(1, 6),
     )
 
 
@@ -178,6 +188,17 @@ def _soft_config(facts: Facts, name: str) -> dict[str, Any]:
     is_whole = given and facts.stored.tensors and not facts.before(2, 0) and algorithm_from_config(facts.config)
     base = {} if facts.before(2, 4) else facts.stored.model_config
     return base | ({} if is_whole else _SOFT_DEFAULTS) | (given[0] if given else {})
+
+
+def _soft_scalars(facts: Facts) -> tuple[str, ...]:
+    """torch saves the first from Ray 1.0, and the second from 1.6."""
+    if facts.stored.framework != "torch":
+        return ("log_alpha",)
+    return tuple(
+        name
+        for name, since in (("log_alpha", (1, 0)), ("target_entropy", (1, 6)))
+        if (name in facts.stored.tensors if facts.stored.tensors else not facts.before(*since))
+    )
 
 
 def _dense_actor_critic(facts: Facts, model: CatalogModel, algorithm: str) -> DenseActorCritic:
@@ -204,7 +225,8 @@ def _dense_actor_critic(facts: Facts, model: CatalogModel, algorithm: str) -> De
         critic_activation=critic[1],
         critics=1 + bool(facts.setting("twin_q", soft or algorithm == "TD3")),
         layer_norm=not soft and _has_parameter_noise(facts),
-        stores_bounds=facts.has_tensor(r"\.action_range$"),
+        scalars=_soft_scalars(facts) if soft else (),
+        stores_bounds=facts.has_tensor(r"(^|\.)action_range$"),
     )
 
 

@@ -91,12 +91,13 @@ def _sampler_steps(facts: Facts) -> tuple[ObservationStep, ...]:
     elif name not in ("NoFilter", None):
         _without_code(facts, f"the observation_filter {name}")
     # From Ray 1.2 to 1.6 a vision network could stack 2-D frames itself. `num_framestacks` may say "auto", or have
-    # been overruled, so the first kernel tells.
+    # been overruled, so the first kernel tells. Frames before the start were zeros until Ray 1.4.
     kernels = [
         tensor for name, tensor in stored.tensors.items() if re.search(r"/conv1/kernel$|^_convs\.0\..*weight$", name)
     ]
     if kernels and kernels[0].ndim == 4 and isinstance(facts.observations, Box) and len(facts.observations.shape) == 2:
-        steps.append(StackFrames(kernels[0].shape[1 if stored.framework == "torch" else 2], repeats_first=True))
+        count = kernels[0].shape[1 if stored.framework == "torch" else 2]
+        steps.append(StackFrames(count, repeats_first=not facts.before(1, 4)))
     return tuple(steps)
 
 

@@ -64,7 +64,9 @@ def policy_and_config(request: dict[str, Any], user: UserFile, framework: str) -
     config = copy.deepcopy(defaults if isinstance(defaults, dict) else defaults.to_dict())
     for key, value in request["config"].items():
         if "model" in key and isinstance(value, dict) and isinstance(config.get(key), dict):
-            config[key] = dict(config[key], **_with_classes(value, user))
+            # SAC's two, as Ray 2.x names them, may have replaced their defaults.
+            is_replaced = key.endswith("_model_config") and request["config_is_whole"]
+            config[key] = dict({} if is_replaced else config[key], **_with_classes(value, user))
         elif key in config:
             config[key] = value
     config.update(_PLAIN_POLICY, framework=framework, use_pytorch=framework == "torch")

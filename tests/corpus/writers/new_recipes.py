@@ -314,6 +314,13 @@ add(
     connectors=lambda *_, **__: [previous(1, 1, multi_agent=True), flatten(multi_agent=True)],
     prev=("scout", "pilot"),
 )
+add(
+    "PPO cnn-layer-norm",
+    "2.20",
+    PIXELS,
+    "conv_use_layernorm, which in this release spans the whole image.",
+    {"conv_filters": FILTERS, "conv_use_layernorm": True},
+)
 
 # Offline
 add("MARWIL dense", "2.61", CHOICE, "MARWIL from a Parquet file.", HEAD)

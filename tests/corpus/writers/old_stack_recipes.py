@@ -433,7 +433,7 @@ add(
 )
 add(
     "DQN no-hiddens-dueling",
-    "1.13/tf 2.9/torch",
+    "0.8/torch 1.4/torch 1.13/tf 2.9/torch",
     CHOICE,
     "No hiddens, with dueling left on.",
     model=dense(),
@@ -479,7 +479,7 @@ add(
     noisy=True,
     recoverable=False,
 )
-add("DQN noisy", "0.8/torch", CHOICE, "Noisy dueling heads.", model=dense(), hiddens=[9], noisy=True)
+add("DQN noisy", "0.8/torch 1.4/torch", CHOICE, "Noisy dueling heads.", model=dense(), hiddens=[9], noisy=True)
 add(
     "DQN vision",
     "0.8/tf 1.13/tf2 2.9/torch",
@@ -511,7 +511,13 @@ add(
 
 # SAC, CQL, DDPG and TD3
 ACTOR, CRITIC = dense(activation="relu"), dense(9, 5, activation="relu")
-add("SAC box", "0.8/tf 0.8/torch 1.13/tf 2.61/torch", CONTROL, "SAC with lopsided bounds.", **sac(ACTOR, CRITIC))
+add(
+    "SAC box",
+    "0.8/tf 0.8/torch 1.0/torch 1.13/tf 2.61/torch",
+    CONTROL,
+    "SAC with lopsided bounds.",
+    **sac(ACTOR, CRITIC),
+)
 add(
     "SAC not-normalized",
     "1.13/tf 2.9/torch",
@@ -522,7 +528,7 @@ add(
 )
 add(
     "SAC sizes-only",
-    "2.0/torch 2.3/torch 2.9/torch",
+    "2.3/torch 2.9/torch",
     CONTROL,
     "The actor's config gives only sizes. Where it replaces SAC's defaults, the activation is tanh and not ReLU.",
     **sac({"fcnet_hiddens": [11, 7]}, {"fcnet_hiddens": [9, 5]}),
@@ -569,7 +575,7 @@ add(
 HIDDENS = {"actor_hiddens": [11, 7], "critic_hiddens": [9, 5]}
 add(
     "DDPG box",
-    "0.8/tf 0.8/torch 2.3/torch",
+    "0.8/tf 0.8/torch 1.0/torch 2.3/torch",
     CONTROL,
     "DDPG with lopsided bounds and a tanh actor.",
     actor_hidden_activation="tanh",
@@ -583,30 +589,19 @@ add(
     actor_hiddens=[6, 6],
     critic_hiddens=[6, 6],
 )
-add(
-    "TD3 state-preprocessor",
-    "0.8/tf 1.13/torch",
-    CONTROL,
-    "use_state_preprocessor puts the dense network, 256 wide at its end, before the actor.",
-    use_state_preprocessor=True,
-    model=dense(5, 3),
-    actor_hiddens=[5],
-    critic_hiddens=[3],
-    normalize_actions=False,
-    noise=0.1,
-)
-add(
-    "DDPG state-preprocessor",
-    "1.13/tf2",
-    CONTROL,
-    "use_state_preprocessor puts the dense network, 256 wide at its end, before the actor.",
-    use_state_preprocessor=True,
-    model=dense(5, 3),
-    actor_hiddens=[5],
-    critic_hiddens=[3],
-    normalize_actions=False,
-    noise=0.1,
-)
+for name, where in (("TD3", "0.8/tf 1.13/torch"), ("DDPG", "1.13/tf2")):
+    add(
+        f"{name} state-preprocessor",
+        where,
+        CONTROL,
+        "use_state_preprocessor puts the dense network, 256 wide at its end, before the actor.",
+        use_state_preprocessor=True,
+        model=dense(5, 3),
+        actor_hiddens=[5],
+        critic_hiddens=[3],
+        normalize_actions=False,
+        noise=0.1,
+    )
 add(
     "DDPG parameter-noise",
     "1.13/tf 2.3/torch",
@@ -729,7 +724,7 @@ add(
 )
 add(
     "PG frame-stack",
-    "1.4/tf 1.4/torch",
+    "1.2/torch 1.4/tf 1.4/torch",
     (box(-1, 1, (9, 7)), Discrete(3)),
     "num_framestacks: the model itself joins the last three 2-D frames.",
     model=conv(num_framestacks=3, framestack=-1),
@@ -770,14 +765,6 @@ add(
     PIXELS,
     "An early RLModule with a shared CNN.",
     model=dense(conv_filters=[[5, [3, 3], 2], [3, [3, 3], 2]], vf_share_layers=True),
-    **MODULE,
-)
-add(
-    "PPO module-cnn-layer-norm",
-    "2.9/torch",
-    PIXELS,
-    "An early RLModule whose layer norm spans the whole image.",
-    model=dense(conv_filters=[[5, [3, 3], 2], [3, [3, 3], 2]], conv_use_layernorm=True),
     **MODULE,
 )
 add("PPO module-lstm", "2.9/tf2 2.9/torch", CHOICE, "An early RLModule with separate LSTMs.", model=lstm(), **MODULE)
