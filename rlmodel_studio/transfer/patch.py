@@ -4,8 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial, reduce
-from operator import truediv
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +27,7 @@ from rlmodel_studio.transfer import tf_learner
 from rlmodel_studio.transfer.mapping import FILE_NAME, Mapping, is_mapping_file
 
 _MAX_FOLDER_DEPTH = 12
+_MODULE = "(module_state_dir/)?module_state"
 _STATE = r"\.(pkl|pt|msgpa?ck)"
 # Their early Learners set the config's learning rate again after each update.
 _RATE_SETTERS = ("PPO", "APPO", "IMPALA", "DQN", "SAC")
@@ -100,9 +100,7 @@ def write_copy(destination: Destination, mapping: Mapping, out: Path, force: boo
         entry, files = "", _present(source.parent or source, "rllib_checkpoint.json")
         files[name] = patcher.edit(source, patcher.policy)
     else:
-        is_bare = destination.location.layout == "module" and not module_folders(source)
-        entry, files = "", {path: patcher.file(path, file, is_bare) for path, file in _files(source, "")}
-        files |= patcher.tensorflow_module(source)
+        entry, files = "", patcher.folder(source)
     if not patcher.written:
         cause = "its weights are not where its release keeps them"
         raise StudioError(str(source), cause, "Restore it in its own Ray, save it again, and import into that.")
@@ -144,12 +142,21 @@ class _Patcher:
         self.destination, self.policy_id, self.tensors = destination, destination.stored.id, tensors
         self.written = False
 
-    def file(self, path: str, file: Source, is_bare_module: bool) -> bytes:
+    def folder(self, source: Source) -> dict[str, bytes]:
+        is_bare_module = self.destination.location.layout == "module" and not module_folders(source)
         own = "" if is_bare_module else f"(.*/)?{re.escape(self.policy_id)}/"
+        files = {path: self.file(path, file, own) for path, file in _files(source, "")}
+        for path in files:
+            if re.fullmatch(rf"{own}{_MODULE}\.index", path):
+                self.tensorflow_module(path, files)
+        return files
+
+    def file(self, path: str, file: Source, own: str) -> bytes:
+        """`own` is a pattern for the folders of the policy that gets the weights."""
         edits: dict[str, Callable[[Editable], None]] = {
             f"policies/{own}policy_state": self.policy,
             "policies/.+/policy_state": partial(self.policy, is_own=False),
-            f"{own}(module_state_dir/)?module_state": lambda data: self.weights(data, data.root),
+            own + _MODULE: lambda data: self.weights(data, data.root),
             "(.*/)?learner/state": lambda data: data.replace(data.root, "optimizer", {}),
             "(.*/)?optimizer_state/.+": self.early_optimizer,
         }
@@ -165,16 +172,11 @@ class _Patcher:
         if self.destination.regains_its_rate:
             data.replace(data.root, "param_groups", [group | {"lr": 0.0} for group in data.root["param_groups"]])
 
-    def tensorflow_module(self, checkpoint: Source) -> dict[str, bytes]:
-        parts = ("learner", "module_state", self.policy_id, "module_state_dir")
-        folder = reduce(truediv, parts, checkpoint)
-        names = ("module_state.index", "module_state.data-00000-of-00001")
-        if not (folder / names[0]).is_file():
-            return {}
-        index, data = ((folder / name).read() for name in names)
-        with reading(folder):
-            contents = tf_learner.with_weights(index, data, self.destination.stored.tensors, self.tensors)
-        return {"/".join((*parts, name)): content for name, content in zip(names, contents, strict=True)}
+    def tensorflow_module(self, index: str, files: dict[str, bytes]) -> None:
+        data, old = index.removesuffix("index") + "data-00000-of-00001", self.destination.stored.tensors
+        with reading(self.destination.location.source):
+            files[index], files[data] = tf_learner.with_weights(files[index], files[data], old, self.tensors)
+        self.written = True
 
     def edit(self, file: Source, change: Callable[[Editable], None]) -> bytes:
         with reading(file):

@@ -115,6 +115,6 @@ def test_an_early_learner_never_steps_at_the_saved_rate(env, settings, tmp_path)
 
 def test_a_tensorflow_learner_starts_from_the_weights_and_keeps_the_saved_rate_as_the_import_warns(tmp_path):
     settings = {"_enable_new_api_stack": True, "framework": "tf2", "eager_tracing": False}
-    for start, first, _ in early_learner_search("r29", settings, tmp_path, "train at the saved one")["trials"].values():
+    for start, first, _ in early_learner_search("r29", settings, tmp_path, "the saved one")["trials"].values():
         assert start == 0
         assert 1e-4 < first < 1e-3  # eight steps at 1e-4

@@ -91,11 +91,13 @@ def test_target_networks_follow(name, twins, recognised):
         np.testing.assert_array_equal(tensors[key], stored.tensors[twins[0]] + 1)
 
 
-@pytest.mark.parametrize("name", ["ray2.9-ppo-tf2-module-equal-sizes", "ray2.9-appo-tf2-module-dense"])
+@pytest.mark.parametrize(
+    "name", ["ray2.9-ppo-tf2-module-equal-sizes", "ray2.9-appo-tf2-module-dense", "ray2.20-ppo-tf2-dense"]
+)
 def test_tensorflow_reads_the_weights_and_no_moments_from_a_learners_own_files(name, tmp_path):
     import tensorflow as tf
 
-    width = case(name).stored().tensors["0"].shape
+    width = case(name).policy().weights["actor/0/kernel"].shape
     first = torch_tensors(first=width)
     np.savez(tmp_path / "first.npz", **first)
     copy = studio.import_weights(tmp_path / "first.npz", case(name).checkpoint, tmp_path / "out")
