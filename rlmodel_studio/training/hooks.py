@@ -5,6 +5,7 @@ nothing of this package, not even in an annotation, and so their data is plain: 
 the network's tensors), `tensors` (the new values) and `frozen` (names).
 """
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -39,7 +40,12 @@ def _tools(policy_id: str, plans: list[dict[str, Any]]) -> tuple[Callable[..., A
         """The tensors in a Learner, an EnvRunner or the old stack's RolloutWorker."""
         if hasattr(holder, "policy_map"):
             weights = holder.get_policy(policy_id).get_weights()
-            return dict(weights) if isinstance(weights, dict) else {str(at): w for at, w in enumerate(weights)}
+            if not isinstance(weights, dict):
+                return {str(at): w for at, w in enumerate(weights)}
+            # A TensorFlow graph's scope holds the number of a remote worker.
+            return {
+                re.sub(rf"{re.escape(policy_id)}_wk\d+", lambda _: policy_id, name): w for name, w in weights.items()
+            }
         module = holder.module
         return (
             dict((module[policy_id] if hasattr(module, "keys") else module).get_state()) if module is not None else {}
@@ -78,10 +84,13 @@ def loading_hooks(policy_id: str, plans: list[dict[str, Any]]) -> Hooks:
     def put(holder: Any, tensors: dict[str, Any]) -> None:
         """RLlib ignores names that it does not know, so the values are read back."""
         state = state_of(holder)
+        if state and not state.keys() & tensors.keys():
+            raise RuntimeError(f"{policy_id} has other names for its tensors here, such as {next(iter(state))}")
         state = {name: tensors.get(name, value) for name, value in state.items()}
         if hasattr(holder, "policy_map"):
             policy = holder.get_policy(policy_id)
-            policy.set_weights(list(state.values()) if "0" in state else state)
+            own, values = policy.get_weights(), list(state.values())
+            policy.set_weights(dict(zip(own, values, strict=True)) if isinstance(own, dict) else values)
             if hasattr(policy, "update_target"):
                 policy.update_target(tau=1.0)
         elif state:

@@ -10,6 +10,7 @@ import numpy as np
 
 from rlmodel_studio.checkpoint.locate import NotACheckpoint
 from rlmodel_studio.checkpoint.model import Checkpoint, StoredPolicy
+from rlmodel_studio.checkpoint.policy_state import FLAT_VECTOR
 from rlmodel_studio.checkpoint.read import read_checkpoint
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.addresses import open_file
@@ -18,7 +19,7 @@ from rlmodel_studio.files.source import Source
 from rlmodel_studio.files.weights.model import WeightFile
 from rlmodel_studio.files.weights.read import is_weight_file, read_weights
 from rlmodel_studio.network.graph import Layer, Network, Node
-from rlmodel_studio.policy.binding import side_use
+from rlmodel_studio.policy.binding import Binding, side_use
 from rlmodel_studio.policy.load import load_policy
 from rlmodel_studio.policy.policy import Policy, subject
 from rlmodel_studio.policy.refusals import NotRecognised, SpacesNeeded
@@ -120,7 +121,11 @@ def stored_net(
 ) -> Net:
     """A policy that is not recognised goes by the names and shapes of its tensors."""
     try:
-        net = policy_net(load_policy(stored, path, observation_space, action_space), stored.tensors)
+        policy, tensors = load_policy(stored, path, observation_space, action_space), stored.tensors
+        if FLAT_VECTOR in tensors:  # which the policy has cut into its layers
+            tensors = dict(policy.weights)
+            policy = replace(policy, bindings=tuple(Binding(role, role, "same", "live") for role in tensors))
+        net = policy_net(policy, tensors)
     except (NotRecognised, SpacesNeeded):
         copies = _repeats(stored)
         rest = {name: tensor for name, tensor in stored.tensors.items() if name not in copies}

@@ -13,7 +13,7 @@ import numpy as np
 from rlmodel_studio.checkpoint import tune_files
 from rlmodel_studio.checkpoint.locate import Location, locate, module_folders
 from rlmodel_studio.checkpoint.model import Checkpoint, StoredPolicy
-from rlmodel_studio.checkpoint.policy_state import named_tensors
+from rlmodel_studio.checkpoint.policy_state import FLAT_VECTOR, named_tensors
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.addresses import open_source
 from rlmodel_studio.files.arrays import Array
@@ -51,6 +51,9 @@ class Destination:
 
     @classmethod
     def of(cls, checkpoint: Checkpoint, stored: StoredPolicy) -> "Destination":
+        if FLAT_VECTOR in stored.tensors:
+            cause = "Ray before 0.8 saves all weights as one vector, which is not written"
+            raise StudioError(checkpoint.path, cause, "Import into a checkpoint of a later release, or into a config.")
         return cls(checkpoint, stored, locate(source_at(checkpoint.path)))
 
     @property
@@ -194,7 +197,9 @@ class _Patcher:
 
     def policy(self, data: Editable, is_own: bool = True, state: Any = None) -> None:
         state = data.root if state is None else state
-        weights = fields(state).get("weights", state)
+        # Up to Ray 0.8.2, DQN and DDPG save a list: the weights, then the numbers of their exploration.
+        is_listed = isinstance(state, list) and state and isinstance(state[0], dict)
+        weights = state[0] if is_listed else fields(state).get("weights", state)
         if is_own:
             self.weights(data, weights)
         if "_optimizer_variables" in fields(state):

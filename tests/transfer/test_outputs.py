@@ -11,8 +11,11 @@ import rlmodel_studio as studio
 from rlmodel_studio.network.graph import next_state
 from rlmodel_studio.network.numpy_run import NumpyRun
 from rlmodel_studio.policy.spec import TraceOptions
+from rlmodel_studio.transfer.blocks import converted
+from rlmodel_studio.transfer.mapping import Mapping
+from rlmodel_studio.transfer.nets import stored_net
 from tests.cases import case
-from tests.transfer.helpers import CURRENT, OLD
+from tests.transfer.helpers import CURRENT, OLD, module_net
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -189,3 +192,14 @@ def test_a_checkpoints_policy_crosses_stacks_with_its_value(source, target, tmp_
     outputs = NumpyRun(policy.network, policy.weights)({"obs": episode["obs"]})
     for name in ("action_dist_inputs", "value"):
         np.testing.assert_allclose(outputs[name], episode[name], rtol=1e-4, atol=1e-4)
+
+
+def test_a_policy_that_was_saved_as_one_vector_gives_its_layers():
+    old = case("ray0.6.6-ppo-tf-shared")
+    source = stored_net(old.stored(), "checkpoint", old.policy().observation_space, old.policy().action_space)
+    target = module_net("Box(-1, 1, (5,))", "Discrete(3)", fcnet_hiddens=[6, 6], vf_share_layers=True)
+    layers = {new.role: converted(source, own, new) for own, new in Mapping.propose(source, target).pairs}
+    x = old.episode["obs"]
+    for role, activation in (("actor/0", np.tanh), ("actor/1", np.tanh), ("logits", np.asarray)):
+        x = activation(x @ layers[role]["kernel"] + layers[role]["bias"])
+    np.testing.assert_allclose(x, old.episode["action_dist_inputs"], atol=1e-5)

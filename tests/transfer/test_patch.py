@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import rlmodel_studio as studio
+from rlmodel_studio.checkpoint.policy_state import FLAT_VECTOR
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.data import read_data
 from rlmodel_studio.files.output import TargetExists
@@ -48,6 +49,10 @@ def test_every_corpus_policy_takes_new_weights_and_loses_its_optimizer(found, tm
     stored = checkpoint.stored(found.policy_id)
     if stored.missing:
         pytest.skip(stored.missing)
+    if FLAT_VECTOR in stored.tensors:
+        with pytest.raises(StudioError, match="one vector"):
+            Destination.of(checkpoint, stored)
+        return
     target = stored_net(stored, checkpoint.path)
     source = replace(target, tensors={name: tensor * 0.5 + 1 for name, tensor in stored.tensors.items()})
     mapping = Mapping.propose(source, target)
