@@ -189,11 +189,12 @@ class Settings:
         if key in self._accounted:  # under its other name
             return
         self._accounted.add(key)
-        if isinstance(value, dict):
+        is_unused = isinstance(value, dict) and not any(value.values())  # the first callbacks were a dict of functions
+        if isinstance(value, dict) and key not in _CODE:
             self.values[key] = {name: item for name, item in value.items() if not _holds_code(item)}
             lost = ", ".join(name for name in value if name not in self.values[key])
             self.supply(key, f"Its entries {lost} held code or objects, and are left out.")
-        elif str(value).startswith(_RAYS_OWN):
+        elif is_unused or str(value).startswith(_RAYS_OWN):
             self._report.change("defaulted", self.public(key), "RLlib's own")
         elif key in self.values:
             self._report.change("converted", self.public(key), "written again, with only its frame stacking")

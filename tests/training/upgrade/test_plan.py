@@ -207,3 +207,10 @@ def test_a_setting_that_would_do_nothing_or_break_the_policy_is_refused(key):
 def test_values_on_the_command_line():
     texts = ("2", "1e-4", "true", "None", "CartPole-v1", "/data/x", "[[0, 1], [9, 2]]")
     assert list(map(setting_value, texts)) == [2, 1e-4, True, None, "CartPole-v1", "/data/x", [[0, 1], [9, 2]]]
+
+
+@pytest.mark.parametrize(("function", "is_asked_for"), [(None, False), ("<function on_episode_end at 0x1>", True)])
+def test_callbacks_that_were_a_dict_are_not_carried_as_data(function, is_asked_for):
+    plan = planned("ray0.8.0-ppo-tf-dense", config={"callbacks": {"on_episode_end": function, "on_sample_end": None}})
+    assert "on_sample_end" not in plan.config
+    assert any(need.key == "callbacks_class" for need in plan.report.needs) == is_asked_for
