@@ -113,6 +113,8 @@ def file_net(file: WeightFile, name: str) -> Net:
 
 
 def _is_buffer(name: str) -> bool:
+    if name in ("low_action", "action_range", "log_alpha"):  # DDPG's bounds and SAC's temperature are no layers
+        return True
     return side_use(name) == "constant" and not re.search(r"(cnns|one_hot|flatten)\.\d+\.", name)
 
 
@@ -207,8 +209,8 @@ def _settings(network: Network, layer: Layer, product: Node | None, gate: str) -
     if layer.type == "LSTM":
         return {"gate function": gate, "cell activation": "tanh", "activation": "linear"}
     settings = {"activation": layer.activation or "linear"}
-    if layer.type == "LayerNorm":
-        epsilon = next(node for node in network.nodes if node.layer == layer.name and node.op == "constant")
+    constants = (node for node in network.nodes if node.layer == layer.name and node.op == "constant")
+    if layer.type == "LayerNorm" and (epsilon := next(constants, None)):  # a layer that feeds nothing has no nodes
         settings["epsilon"] = f"{float(epsilon.settings['value']):g}"
     if product and layer.type == "Conv2D" and (layer.output_shape or ())[:2] != (1, 1):
         strides, window = product.settings["strides"], network.nodes[product.inputs[1]].shape[:2]
