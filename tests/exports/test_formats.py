@@ -163,3 +163,15 @@ def test_a_layers_name_does_not_become_code(tmp_path):
         y = x * np.array([2, 3], np.float32)
     numpy_source.write(tracer.finish({"y": (y, "")}), {}, tmp_path)
     assert numpy_source.load(tmp_path)({"obs": np.ones((1, 2))})["y"].tolist() == [[2, 3]]
+
+
+def test_the_manuals_bound_onnx_step_gives_rllibs_actions(tmp_path):
+    import onnxruntime
+
+    found = case("ray2.61-ppo-torch-cartpole-trained")
+    folder = export(found.policy(), tmp_path / "out", "onnx")
+    manual = (Path(__file__).parents[2] / "docs" / "export.md").read_text(encoding="utf-8")
+    names = {"np": np, "onnxruntime": onnxruntime, "session": onnxruntime.InferenceSession(folder / "model.onnx")}
+    exec(manual.partition("## The fastest step")[2].split("```")[1].removeprefix("python"), names)
+    assert [names["act"](observation) for observation in found.episode["obs"]] == found.episode["action"].tolist()
+    assert len(set(found.episode["action"].tolist())) > 1

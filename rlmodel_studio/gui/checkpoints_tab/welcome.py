@@ -21,7 +21,7 @@ class Welcome(QWidget):
                 "muted",
                 True,
             ),
-            label("Any Ray release from 0.8 on. Files are read as data, and nothing in them runs.", "muted", True),
+            label("Any Ray release from 0.5 on. Files are read as data, and nothing in them runs.", "muted", True),
         ]
         for text in texts:
             text.setAlignment(Qt.AlignmentFlag.AlignCenter)
