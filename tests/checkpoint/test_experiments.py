@@ -76,7 +76,7 @@ def test_a_results_folder_and_an_archive_of_it_hold_every_experiment(tmp_path):
 
 
 def test_the_quick_look_gives_the_iteration_that_a_full_read_gives():
-    cases = sorted((EXPERIMENTS.parent / "corpus").glob("ray*/checkpoint"))[::4]
+    cases = sorted((EXPERIMENTS.parent / "corpus").glob("ray*/checkpoint"))
     folders = [LocalSource(next(case.glob("checkpoint_*"), case)) for case in cases]
     assert len(folders) > 30
     for folder in folders:

@@ -156,10 +156,11 @@ with private_ray(num_cpus=1):
 """
 
 
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="RLlib runs the checkpoint's Python 3.11 bytecode")
 def test_the_manuals_recorder_gives_an_episode_that_verifies(tmp_path):
     found = case("ray2.61-ppo-torch-continuous-meanstd")
     manual = (Path(__file__).parents[2] / "docs/export.md").read_text(encoding="utf-8")
-    snippet = manual.split("```python\n")[1].split("```")[0]
+    snippet = manual.partition("## Checking against")[2].split("```python\n")[1].split("```")[0]
     script = f"CHECKPOINT, SNIPPET = {str(found.checkpoint)!r}, {snippet!r}{RECORDING}"
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     checked = studio.verify(export(found.policy(), tmp_path, "onnx"), tmp_path / "episode.npz").verification

@@ -17,7 +17,7 @@ _MARKER = re.compile(
     r"rllib_checkpoint\.json|(algorithm|policy|module)_state\.\w+|\.is_checkpoint|.*\.tune_metadata|checkpoint-\d+"
 )
 _WEIGHTS = re.compile(r"(policy|module)_state\.\w+|checkpoint(-\d+.*(?<!\.tune_metadata))?")
-_WEIGHT_FOLDERS = frozenset(("policies", "learner", "learner_group"))
+_WEIGHT_FOLDERS = frozenset(("policies", "learner", "learner_group", "module_state_dir"))
 _NUMBERED_STATE = re.compile(r"checkpoint-(\d{1,15})(\..*)?")
 _MAX_DEPTH = 12
 
