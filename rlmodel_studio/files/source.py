@@ -34,6 +34,9 @@ class Source(ABC):
     def children(self) -> list["Source"]:
         """Sorted by name; empty for anything but a folder."""
 
+    def names(self) -> list[str]:
+        return [child.name for child in self.children()]
+
     @abstractmethod
     def size(self) -> int: ...
 
@@ -104,15 +107,21 @@ class LocalSource(Source):
         return os.path.isdir(self._text)
 
     def children(self) -> list[Source]:
+        return [self / name for name in self.names()]
+
+    def names(self) -> list[str]:
         try:
-            return [self / name for name in sorted(os.listdir(self._text))] if self.is_dir() else []
+            return sorted(os.listdir(self._text))
         except OSError as error:
-            raise unreadable(self, error) from error
+            if self.is_dir():
+                raise unreadable(self, error) from error
+            return []
 
     def size(self) -> int:
         return os.stat(self._text).st_size
 
     def _read(self, start: int, length: int) -> bytes:
-        with open(self._text, "rb") as file:
+        # Without a buffer it takes half the system calls, but one read of gigabytes may then give only a part.
+        with open(self._text, "rb", buffering=0 if length < 2**12 else -1) as file:
             file.seek(start)
             return file.read(length)

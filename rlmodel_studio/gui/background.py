@@ -2,7 +2,9 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -12,7 +14,7 @@ from PySide6.QtCore import QObject, Qt, QTimer, Signal
 from rlmodel_studio.errors import StudioError
 
 T = TypeVar("T")
-_PULSE_MS = 8
+_PULSE_MS, _BREATHER_MS = 8, 25
 _LATE_SECONDS, _LONGEST_WAIT_SECONDS = 0.016, 0.1
 
 
@@ -63,6 +65,9 @@ class Background(QObject):
         self.delivery.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
         self._pulse, self._last_beat = QTimer(self, interval=_PULSE_MS), 0.0
         self._pulse.timeout.connect(self._beat)
+        self._arrived: deque[tuple[Task, Callable[[], object]]] = deque()
+        self._breather = QTimer(self, singleShot=True)
+        self._breather.timeout.connect(self._hand_over)
 
     def run(
         self,
@@ -109,14 +114,36 @@ class Background(QObject):
         while self._last_beat + _LATE_SECONDS < time.monotonic() < started + _LONGEST_WAIT_SECONDS:
             time.sleep(0.002)
 
+    @contextmanager
+    def held_back(self) -> Iterator[None]:
+        """For work of the GUI thread that is known to be long: tasks give way from its start."""
+        self._last_beat = 0.0
+        try:
+            yield
+        finally:
+            self._last_beat = time.monotonic()
+
     def _beat(self) -> None:
         self._last_beat = time.monotonic()
         if not self.tasks:
             self._pulse.stop()
 
     def _deliver(self, task: Task, call: Callable[[], object]) -> None:
+        self._arrived.append((task, call))
+        if not self._breather.isActive():
+            self._hand_over()
+
+    def _hand_over(self) -> None:
+        """After a result that took long to show, the window is painted and takes input before the next."""
+        if not self._arrived:
+            return
+        (task, call), started = self._arrived.popleft(), time.monotonic()
+        self._breather.start(0)  # Now, since the call may raise, or open a dialog and not return for long.
         if self.tasks.get(task.key) is task:
-            call()
+            with self.held_back():
+                call()
+        if time.monotonic() > started + _LATE_SECONDS:
+            self._breather.start(_BREATHER_MS)
 
 
 def _raise(error: Exception) -> None:

@@ -1,10 +1,11 @@
 """What the window remembers between runs."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from PySide6.QtCore import QByteArray, QSettings
+from PySide6.QtCore import QByteArray, QCoreApplication, QSettings
 from PySide6.QtWidgets import QMainWindow, QSplitter
 
 FORMAT_VERSION = 1
@@ -15,26 +16,37 @@ class Settings:
     """An INI file in the user's config folder, or at `path`. Each format version has a section of its own."""
 
     def __init__(self, path: Path | None = None) -> None:
-        ini = QSettings.Format.IniFormat
-        if path:
-            self._store = QSettings(str(path), ini)
-        else:
-            self._store = QSettings(ini, QSettings.Scope.UserScope, "rlmodel-studio", "window")
-        self._store.beginGroup(f"v{FORMAT_VERSION}")
+        self._path = path
+        store = self._open()
+        self._values: dict[str, Any] = {key: store.value(key) for key in store.allKeys()}
+        self._writer = ThreadPoolExecutor(1, "settings")  # A write waits for the disk, which training may keep busy.
+
+    def _open(self) -> QSettings:
+        ini, user = QSettings.Format.IniFormat, QSettings.Scope.UserScope
+        store = QSettings(str(self._path), ini) if self._path else QSettings(ini, user, "rlmodel-studio", "window")
+        store.beginGroup(f"v{FORMAT_VERSION}")
+        return store
+
+    def _write(self, changes: dict[str, Any]) -> None:
+        store = self._open()
+        for key, value in changes.items():
+            store.setValue(key, value)
+        QCoreApplication.sendPostedEvents(store, 0)  # It saves as sync() does, but lets go of the interpreter.
 
     def text(self, key: str, default: str = "") -> str:
-        value = self._store.value(key)
+        value = self._values.get(key)
         return value if isinstance(value, str) else default
 
     def set(self, key: str, value: Any) -> None:
-        self._store.setValue(key, value)
+        self._values[key] = value
+        self._writer.submit(self._write, {key: value})
 
     @property
     def theme(self) -> str:
         return self.text("theme", "System")
 
     def recent(self) -> list[str]:
-        paths = self._store.value("recent")
+        paths = self._values.get("recent")
         return [paths] if isinstance(paths, str) else [str(path) for path in paths] if isinstance(paths, list) else []
 
     def add_recent(self, path: str) -> None:
@@ -43,11 +55,11 @@ class Settings:
         self.set("recent", [path, *(other for other in self.recent() if other != path)][:_MOST_RECENT])
 
     def save_layout(self, window: QMainWindow) -> None:
-        self.set("layout/geometry", window.saveGeometry())
-        self.set("layout/docks", window.saveState())
-        for splitter in _named_splitters(window):
-            self.set(f"layout/{splitter.objectName()}", splitter.saveState())
-        self._store.sync()
+        """It returns when this and all earlier changes are on disk."""
+        layout = {"layout/geometry": window.saveGeometry(), "layout/docks": window.saveState()}
+        layout |= {f"layout/{splitter.objectName()}": splitter.saveState() for splitter in _named_splitters(window)}
+        self._values |= layout
+        self._writer.submit(self._write, layout).result()
 
     def restore_layout(self, window: QMainWindow) -> None:
         window.restoreGeometry(self._bytes("layout/geometry"))
@@ -56,7 +68,7 @@ class Settings:
             splitter.restoreState(self._bytes(f"layout/{splitter.objectName()}"))
 
     def _bytes(self, key: str) -> QByteArray:
-        value = self._store.value(key)
+        value = self._values.get(key)
         return value if isinstance(value, QByteArray) else QByteArray()
 
 

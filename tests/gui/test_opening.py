@@ -200,3 +200,14 @@ print(len(window.checkpoints.curves.marks.points()))
 def test_the_window_shows_with_no_heavy_library_and_gets_its_plots_afterwards(tmp_path):
     command = [sys.executable, "-c", LAUNCH, tmp_path / "settings.ini", EXPERIMENT]
     assert subprocess.check_output(command, text=True).split() == ["set()", "True", "6"]
+
+
+def test_settings_of_format_1_are_read_and_kept_beside_new_ones(qtbot, tmp_path):
+    file = tmp_path / "settings.ini"
+    file.write_text("[v1]\ntheme=Dark\nrecent=/runs/a, /runs/b\nexport\\format=onnx\n")
+    with main_window(tmp_path) as window:
+        settings = window.session.settings
+        assert (settings.theme, settings.text("export/format")) == ("Dark", "onnx")
+        settings.add_recent("/runs/c")
+        qtbot.waitUntil(lambda: "recent=/runs/c, /runs/a, /runs/b\n" in file.read_text())
+    assert "theme=Dark\n" in file.read_text()

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -11,7 +12,7 @@ from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.source import Source
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
-_NUMBERS = (int, float)
+_NUMBERS, _AS_THEY_ARE = (int, float), (type(None), bool, int)
 
 Value = str | int | float | bool | None
 
@@ -20,7 +21,11 @@ def read_hyperparameters(trial: Source) -> dict[str, Value]:
     """params.json, flat. It is empty where that file is missing, or is still being written."""
     with suppress(StudioError, ValueError, RecursionError):
         if isinstance(params := json.loads((trial / "params.json").read()), dict):
-            return {key: comparable(value) for key, value in flatten(params).items()}
+            # A thousand trials have the same few hundred keys, and keep one copy of each.
+            return {
+                sys.intern(key): value if type(value) in _AS_THEY_ARE else comparable(value)
+                for key, value in flatten(params).items()
+            }
     return {}
 
 

@@ -57,35 +57,37 @@ def holds_checkpoint(entries: list[Source]) -> bool:
 
 def describe(folder: Source, is_newest: bool) -> SavedCheckpoint:
     """Only the newest of a trial can be in the middle of being written, so only there are the weights looked for."""
-    top = dict(_entries(folder, 0))
-    below = _entries(folder, _MAX_DEPTH) if is_newest else top.items()
-    has_weights = any(size and _WEIGHTS.fullmatch(name) for name, size in below)
-    is_complete = has_weights or not (is_newest or _WEIGHT_FOLDERS.isdisjoint(top))
     try:
-        return SavedCheckpoint(folder, _iteration(folder, {name: size or 0 for name, size in top.items()}), is_complete)
-    except StudioError:
+        names = folder.names()
+        is_complete = (not is_newest and not _WEIGHT_FOLDERS.isdisjoint(names)) or any(
+            size and _WEIGHTS.fullmatch(name) for name, size in _entries(folder, _MAX_DEPTH if is_newest else 0)
+        )
+        return SavedCheckpoint(folder, _iteration(folder, names), is_complete)
+    except (StudioError, OSError):  # Tune deletes old checkpoints at any time.
         return SavedCheckpoint(folder, None, False)
 
 
-def _iteration(folder: Source, sizes: dict[str, int]) -> int | None:
+def _iteration(folder: Source, names: list[str]) -> int | None:
     """Up to Ray 2.6 a checkpoint is named after its iteration. Later ones are numbered by count, and store it."""
-    for name, size in sizes.items():
-        if numbered := _NUMBERED_STATE.fullmatch(name):
-            if size and not name.endswith(".tune_metadata") and (folder / name).read(size - 1, 1) != b".":
-                raise StudioError(str(folder / name), "it ends early", "Wait for Ray to finish writing it.")
-            if not name.endswith(".tune_metadata"):
-                return int(numbered[1])
-    if ".tune_metadata" in sizes:
+    for numbered in filter(None, map(_NUMBERED_STATE.fullmatch, names)):
+        if not numbered[0].endswith(".tune_metadata"):
+            if _tail(folder / numbered[0])[-1:] not in b".":
+                raise StudioError(str(folder / numbered[0]), "it ends early", "Wait for Ray to finish writing it.")
+            return int(numbered[1])
+    if ".tune_metadata" in names:
         named = TUNE_NAME.fullmatch(folder.name)
         return int(named[1]) if named else _stored(folder / ".tune_metadata", "iteration")
-    state = next((name for name in sizes if name.startswith("algorithm_state.")), None)
+    state = next((folder / name for name in names if name.startswith("algorithm_state.")), None)
     if state is None:
         return None
-    start = max(sizes[state] - _TAIL_BYTES, 0)
-    tail = (folder / state).read(start, sizes[state] - start)
-    if tail.endswith(b".") and (found := _ITERATION_AT_END.search(tail)):
+    if (tail := _tail(state)).endswith(b".") and (found := _ITERATION_AT_END.search(tail)):
         return int.from_bytes((found[1] or found[2])[1:], "little")
-    return _stored(folder / state, "training_iteration")
+    return _stored(state, "training_iteration")
+
+
+def _tail(file: Source) -> bytes:
+    size = file.size()
+    return file.read(max(size - _TAIL_BYTES, 0), min(size, _TAIL_BYTES))
 
 
 def _stored(file: Source, key: str) -> int | None:

@@ -100,7 +100,7 @@ class CheckpointsTab(Page):
             self.session.background.run(
                 "best",
                 "Looking for the best checkpoint",
-                lambda task: best_checkpoint(trials, RETURN, ""),
+                lambda task: best_checkpoint(trials, RETURN, "", task.progress),
                 lambda best: None if self.session.model else self._open_best(best),
                 failed=lambda _: None,  # Nobody asked: with no return logged, the user picks one.
             )

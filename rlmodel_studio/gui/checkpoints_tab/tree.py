@@ -1,13 +1,13 @@
 """The tree of experiments, trials and checkpoints. It fills as folders are scanned, and follows them as they change."""
 
 import math
-import threading
 import time
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import partial
 
 from PySide6.QtCore import QTimer, Signal
 
@@ -81,7 +81,8 @@ class ExperimentTree(Table):
         self.set_rows([])
         self.set_headers(_HEADERS)
         # Freeing a large experiment in one go would stall the window.
-        threading.Thread(target=_release, args=(former,), daemon=True).start()
+        if former:
+            self._background.run(f"release {id(former)}", "", partial(_release, former), lambda _: None)
         if scanners:
             self._scan(_Phase.LIST)
 
@@ -137,7 +138,13 @@ class ExperimentTree(Table):
             self._drain_timer.start(_BATCH_MS if self.trial_rows else 0)
 
     def _drain(self) -> None:
-        """Does one short step: adds some rows, tidies up after them, or ends a scan."""
+        with self._background.held_back():
+            self._step()
+        if self._pending or self._finished or self._is_dirty:
+            self._drain_timer.start(1 if self._pending or self._finished or not self._drawn_at else _BATCH_MS)
+
+    def _step(self) -> None:
+        """Adds some rows, tidies up after them, or ends a scan."""
         is_due = time.monotonic() > self._drawn_at + _REDRAW_SECONDS or (self._finished and not self._pending)
         if self._is_dirty and is_due:
             self._is_dirty, self._drawn_at = False, time.monotonic()
@@ -149,8 +156,6 @@ class ExperimentTree(Table):
                 self._place(self._pending.popleft())
         elif self._finished and not self._drop_vanished():
             self._end_scan(*self._finished)
-        if self._pending or self._finished or self._is_dirty:
-            self._drain_timer.start(1 if self._pending or self._finished or not self._drawn_at else _BATCH_MS)
 
     def _end_scan(self, phase: _Phase, seconds: float) -> None:
         self._finished = None
@@ -176,7 +181,8 @@ class ExperimentTree(Table):
         if old is new and not self.holds(new):
             new.cells, new.color = cells, series_color(len(self.trial_rows) - 1)
             self.add(new, experiment.row)
-            self.expand_row(experiment.row)
+            if len(experiment.row.children) == 1:
+                self.expand_row(experiment.row)
             return
         old.value, old.tip = new.value, new.tip
         self.rewrite(old, cells)
@@ -212,8 +218,9 @@ class ExperimentTree(Table):
         return self._is_dirty
 
 
-def _release(rows: dict[str, Row]) -> None:
+def _release(rows: dict[str, Row], task: Task) -> None:
     while rows:
+        task.progress(None)
         rows.popitem()
 
 

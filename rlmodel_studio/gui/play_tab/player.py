@@ -14,6 +14,7 @@ from rlmodel_studio.gui.widgets.basics import add_shortcut, column, label, panel
 from rlmodel_studio.gui.widgets.plot import Plot
 
 _STEPS_IN_VIEW = 80  # Of the actions, which can swing at every step.
+_REDRAW_MS = 300
 _MOST_FPS = 30  # A faster environment skips frames.
 
 
@@ -56,7 +57,7 @@ class Player(QWidget):
         self._page = -1
         self.timer = QTimer(self, timerType=Qt.TimerType.PreciseTimer)
         self.timer.timeout.connect(self._advance)
-        self._redraw = QTimer(self, singleShot=True, interval=300)
+        self._redraw = QTimer(self, singleShot=True)
         self._redraw.timeout.connect(self._draw)
         self.slider.valueChanged.connect(lambda: self._show_step())
         self.slider.sliderPressed.connect(lambda: self.set_playing(False))
@@ -78,17 +79,16 @@ class Player(QWidget):
         self.fps, self._kind, self._stride = clip.fps, clip.trace_kind, math.ceil(clip.fps / _MOST_FPS)
         self.slider.setMaximum(len(self.scenes) - 1)
         if is_first:
-            self._draw()
-        elif len(self.scenes) > 1.3 * self._drawn and not self._redraw.isActive():
-            self._redraw.start()  # Once, for all the clips that arrive together.
-        if is_first:
+            self._redraw.start(0)
             self.set_playing(True)
+        elif len(self.scenes) > 1.3 * self._drawn and not self._redraw.isActive():
+            self._redraw.start(_REDRAW_MS)  # Once, for all the clips that arrive together.
 
     def finish(self) -> None:
         self._is_complete = True
         if self.scenes:
             self.save.setEnabled(self.scenes[0].frame is not None)
-            self._redraw.start()
+            self._redraw.start(_REDRAW_MS if self._drawn else 0)
 
     def set_playing(self, is_playing: bool) -> None:
         self.pause.setIcon(icon("pause" if is_playing else "play"))
@@ -115,7 +115,9 @@ class Player(QWidget):
             self.set_playing(False)
 
     def _draw(self) -> None:
-        self._drawn, self._page, steps = len(self.scenes), -1, range(1, len(self.scenes) + 1)
+        if self._drawn < (self._page + 1) * _STEPS_IN_VIEW or not self._drawn:  # The page has gained steps.
+            self._page = -1
+        self._drawn, steps = len(self.scenes), range(1, len(self.scenes) + 1)
         has_value = self.scenes[0].value is not None
         self.value_plot.start("Step", "Value" if has_value else "Reward (this policy has no value)")
         self.value_plot.add_line(

@@ -23,6 +23,7 @@ _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 _DIM = QColor("#8a93a1")
 _WIDEST_COLUMN, _SHORT_COLUMN = 230, 125
 _CELL_MARGINS, _DOT_WIDTH = 17, 18
+_AS_ZEROS = str.maketrans("123456789", "0" * 9)
 _ROWS_A_TURN = 100
 
 
@@ -44,6 +45,7 @@ class Table(QTreeView):
         self._query, self._is_quiet = "", False
         self._wide_column, self._widths = wide_column, list[int]()
         self._widest: dict[int, int] = defaultdict(int)  # Text so far, by column. Qt would measure only some rows.
+        self._measured: set[tuple[int, str]] = set()
         self.rows: list[Row] = []
         self.setModel(self._model)
         self.set_headers(headers)
@@ -76,6 +78,7 @@ class Table(QTreeView):
         self._quietly(self._empty)
         self._items, self._by_id, self._unfilled, self._hidden, self.rows = {}, {}, set(), set(), []
         self._widest.clear()
+        self._measured.clear()
         for row in rows:
             self.add(row)
         self.tidy()
@@ -248,11 +251,14 @@ class Table(QTreeView):
 
     def _write(self, item: QStandardItem, row: Row, column: int, parent: QStandardItem) -> QStandardItem:
         text = text_of(row.cells[column])
-        width = self.fontMetrics().horizontalAdvance(text[:100])
-        if column == 0:
-            depth = 0 if parent.row() < 0 else 2 if parent.parent() else 1
-            width += _DOT_WIDTH * bool(row.color) + depth * self.indentation()
-        self._widest[column] = max(self._widest[column], width)
+        # Digits are all as wide, so most texts of a long column need not be measured.
+        if (pattern := (column, text[:100].translate(_AS_ZEROS))) not in self._measured:
+            self._measured.add(pattern)
+            width = self.fontMetrics().horizontalAdvance(pattern[1])
+            if column == 0:
+                depth = 0 if parent.row() < 0 else 2 if parent.parent() else 1
+                width += _DOT_WIDTH * bool(row.color) + depth * self.indentation()
+            self._widest[column] = max(self._widest[column], width)
         return _with_cell(item, row, column, text)
 
     def _fill(self, row: Row) -> None:
