@@ -2,6 +2,7 @@ import collections
 import io
 import os
 import pickle
+import pickletools
 import random
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 import torch
 
+from rlmodel_studio.files.pickle_count import has_more_than
 from rlmodel_studio.files.pickles import load_pickle, load_torch_zip
 from rlmodel_studio.files.records import DamagedData, Record
 
@@ -164,3 +166,12 @@ def test_mutations_are_read_or_refused():
         except DamagedData:
             outcomes["refused"] += 1
     assert min(outcomes["read"], outcomes["refused"]) > 100
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_instructions_are_counted_as_pickletools_counts_them(protocol):
+    rng = random.Random(protocol)
+    values = [*(random_value(rng) for _ in range(200)), "é" * 300, b"\n." * 200, 2**3000, *map(str, range(3000))]
+    data = pickle.dumps(values, protocol)
+    count, padded = len(list(pickletools.genops(data))) - 1, memoryview(data + bytes(10))
+    assert [has_more_than(most, padded, 0) for most in (0, count - 1, count, 10 * count)] == [True, True, False, False]

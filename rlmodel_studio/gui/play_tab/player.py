@@ -14,7 +14,7 @@ from rlmodel_studio.gui.widgets.basics import add_shortcut, column, label, panel
 from rlmodel_studio.gui.widgets.plot import Plot
 
 _STEPS_IN_VIEW = 80  # Of the actions, which can swing at every step.
-_REDRAW_MS = 300
+_REDRAW_MS, _PAINT_MS = 300, 20
 _MOST_FPS = 30  # A faster environment skips frames.
 
 
@@ -124,7 +124,7 @@ class Player(QWidget):
             steps, [scene.value if has_value else scene.reward for scene in self.scenes], SERIES[2]
         )
         self._cursors["value"] = self.value_plot.item.addLine(x=1, pen=colors().muted)
-        self._show_step()
+        QTimer.singleShot(_PAINT_MS, self, self._show_step)  # One plot at a time.
 
     def _draw_actions(self, page: int) -> None:
         """Only the steps around the cursor: a line that swings across the plot at every step is slow to paint."""
