@@ -1,1 +1,1 @@
-"""The Ray runner: runs a function by name, with progress and cancel."""
+"""Runs a function elsewhere, on Ray or in a child process, with progress and cancel."""

@@ -3,12 +3,15 @@
 import csv
 import json
 import math
+import os
 import random
 import shutil
+import time
 from pathlib import Path
 
 import pytest
 
+from rlmodel_studio.checkpoint.experiments import scan
 from rlmodel_studio.checkpoint.experiments.best import best_checkpoint
 from rlmodel_studio.checkpoint.experiments.hyperparameters import DifferingKeys, read_hyperparameters
 from rlmodel_studio.checkpoint.experiments.report import trials_report
@@ -113,6 +116,23 @@ def test_a_running_trial_is_followed_and_half_written_parts_do_no_harm(trial, tm
     assert [saved.iteration for found in scanner.scan() for saved in found.complete_checkpoints] == [2, 4, 6]
     shutil.rmtree(trial)
     assert (list(scanner.scan()), scanner.trials) == ([], {})
+
+
+def test_trials_that_a_child_reads_ahead_are_the_same_unless_they_changed_since(trial, monkeypatch):
+    for number in range(44):
+        shutil.copytree(trial, trial.with_name(f"copy{number:02}"), copy_function=os.link)
+    expected = trials_report(find_trials(LocalSource(trial.parent)))
+    monkeypatch.setattr(scan, "MANY_TRIALS", 2)
+    ahead, read_here, read_trial = scan._ReadAhead(), [], scan._read_trial
+    monkeypatch.setattr(scan, "_ReadAhead", lambda: ahead)
+    monkeypatch.setattr(scan, "_read_trial", lambda *given: read_here.append(given[0].name) or read_trial(*given))
+    scanning, deadline = Scanner(LocalSource(trial.parent)).scan(), time.monotonic() + 120
+    found = [next(scanning), next(scanning)]
+    while len(ahead._read) < 40 and time.monotonic() < deadline:
+        time.sleep(0.05)
+    (trial / "progress.csv").unlink()
+    assert trials_report([*found, *scanning]) == expected
+    assert read_here == [*(f"copy{number:02}" for number in range(5)), "trial"]
 
 
 def test_a_link_loop_finds_each_trial_once(trial):

@@ -26,15 +26,16 @@ def json_records(text: str, only: frozenset[str] | None = None) -> Records:
     for number, line in enumerate(lines, 1):
         if not line or line.isspace():
             continue
-        record = _picker(only)(line) if only else None
+        record = None
         with suppress(ValueError, RecursionError):
-            if record is None:
-                # Most of each line is the same config again, which need not be parsed.
-                if (start := line.find(_CONFIG + "{") + len(_CONFIG)) >= len(_CONFIG):
-                    if not (config and line.startswith(config, start)):
-                        config = line[start : json.JSONDecoder().raw_decode(line, start)[1]]
-                    line = f"{line[:start]}0{line[start + len(config) :]}"
-                record = flatten(tree, skip=_NOT_METRICS) if isinstance(tree := json.loads(line), dict) else None
+            # Most of each line is the same config again, which need not be parsed.
+            if (start := line.find(_CONFIG + "{") + len(_CONFIG)) >= len(_CONFIG):
+                if not (config and line.startswith(config, start)):
+                    config = line[start : json.JSONDecoder().raw_decode(line, start)[1]]
+                line = f"{line[:start]}0{line[start + len(config) :]}"
+            record = _picker(only)(line) if only else None
+            if record is None and isinstance(tree := json.loads(line), dict):
+                record = flatten(tree, skip=_NOT_METRICS)
         if record is not None or number < len(lines):
             yield record
 

@@ -2,10 +2,12 @@
 
 import math
 import os
-from collections.abc import Iterator
-from contextlib import suppress
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from rlmodel_studio.checkpoint.experiments.hyperparameters import Value, read_hyperparameters
 from rlmodel_studio.checkpoint.experiments.results import LOG_FILES, RETURN, STEPS, Results, read_results
@@ -15,6 +17,7 @@ from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.source import LocalSource, Source
 
 MAX_DEPTH = 6  # Folders between the one that was opened and a trial.
+MANY_TRIALS, _BATCH = 200, 20
 _DEEPEST_PART = 8  # Of a checkpoint.
 _NEVER_TRIALS = ("checkpoint_tmp", ".", "__pycache__", "node_modules", "site-packages")
 
@@ -70,21 +73,72 @@ class Scanner:
 
     def scan(self) -> Iterator[Trial]:
         """Yields each new or changed trial as it is found. At the end, `trials` has lost those that are gone."""
-        found = set()
-        for folder, logs, checkpoints in _trial_folders(self.root, _entries(self.root), self._depth, set()):
+        with _ReadAhead() as ahead:
+            yield from self._scan(ahead)
+
+    def _scan(self, ahead: "_ReadAhead") -> Iterator[Trial]:
+        entries, found = _entries(self.root), set()
+        is_first = isinstance(self.root, LocalSource) and not self.trials
+        for folder, logs, checkpoints in _trial_folders(self.root, entries, self._depth, set()):
             address = str(folder)
             found.add(address)
+            if is_first and len(found) == (2 if len(entries) > MANY_TRIALS else MANY_TRIALS):
+                ahead.start(self.root, self._depth)
             # A trial that cannot be read now, perhaps because it is being moved, is tried again in the next scan.
             with suppress(StudioError, OSError):
-                signature = [(log.name, log.size()) for log in logs], [saved.name for saved in checkpoints]
+                signature = _signature(logs, checkpoints)
                 known = self.trials.get(address)
                 if known and signature == self._signatures[address] and not _has_finished_a_checkpoint(known):
                     continue
-                trial = _read_trial(folder, checkpoints, known)
+                trial = ahead.take(address, signature) or _read_trial(folder, checkpoints, known)
                 self.trials[address], self._signatures[address] = trial, signature
                 yield trial
         for address in self.trials.keys() - found:
             del self.trials[address], self._signatures[address]
+
+
+class _ReadAhead(AbstractContextManager["_ReadAhead"]):
+    """A child process reads a large experiment from its end, until the scan from the start meets it."""
+
+    def __init__(self) -> None:
+        self._read: dict[str, tuple[object, Trial]] = {}
+        self._is_wanted = True
+
+    def start(self, root: Source, depth: int) -> None:
+        def receive(_: float, batch: Any) -> None:
+            self._read.update(batch)
+            if not self._is_wanted:
+                raise InterruptedError
+
+        def listen() -> None:
+            from rlmodel_studio.jobs.child import ChildEnded, run_in_child
+
+            with suppress(ChildEnded, StudioError, OSError):  # The scan reads for itself what does not arrive.
+                run_in_child(_read_from_end, (root, depth), receive)
+
+        threading.Thread(target=listen, daemon=True).start()
+
+    def take(self, address: str, signature: object) -> Trial | None:
+        seen, trial = self._read.pop(address, (None, None))
+        self._is_wanted &= trial is None
+        return trial if seen == signature else None
+
+    def __exit__(self, *_: object) -> None:
+        self._is_wanted = False
+
+
+def _read_from_end(root: Source, depth: int, send: Callable[[float, Any], None]) -> None:
+    batch = {}
+    for folder, logs, checkpoints in reversed(list(_trial_folders(root, _entries(root), depth, set()))):
+        with suppress(StudioError, OSError):
+            batch[str(folder)] = _signature(logs, checkpoints), _read_trial(folder, checkpoints, None)
+        if len(batch) == _BATCH:
+            send(0, batch)
+            batch = {}
+
+
+def _signature(logs: list[Source], checkpoints: list[Source]) -> object:
+    return [(log.name, log.size()) for log in logs], [saved.name for saved in checkpoints]
 
 
 def find_trials(root: Source) -> list[Trial]:
