@@ -100,6 +100,16 @@ def test_a_running_experiment_updates_by_itself(studio, qtbot, tmp_path):
     assert [row.cells[0] for row in tab.tree.selected_rows()] == ["checkpoint_000006"]
 
 
+def test_many_curves_are_all_drawn(studio, qtbot, tmp_path):
+    for number in range(9):
+        shutil.copytree(OLD_TRIAL, tmp_path / "run" / str(number))
+    studio.drop(tmp_path / "run")
+    curves = studio.window.checkpoints.curves
+    qtbot.waitUntil(lambda: curves.marks is not None and curves.plot.view.updatesEnabled())
+    assert lines_of(curves.plot) == [logged(OLD_TRIAL, "episode_reward_mean")] * 9
+    assert len(curves.marks.points()) == 27
+
+
 def test_two_selected_checkpoints_are_compared(studio):
     studio.drop(OLD_TRIAL.parent)
     tab = studio.window.checkpoints

@@ -17,7 +17,7 @@ from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.source import LocalSource, Source
 
 MAX_DEPTH = 6  # Folders between the one that was opened and a trial.
-MANY_TRIALS, _BATCH = 200, 20
+MANY_TRIALS, _BATCH = 200, 10
 _DEEPEST_PART = 8  # Of a checkpoint.
 _NEVER_TRIALS = ("checkpoint_tmp", ".", "__pycache__", "node_modules", "site-packages")
 
@@ -128,6 +128,8 @@ class _ReadAhead(AbstractContextManager["_ReadAhead"]):
 
 
 def _read_from_end(root: Source, depth: int, send: Callable[[float, Any], None]) -> None:
+    if hasattr(os, "nice"):
+        os.nice(5)  # The window comes first.
     batch = {}
     for folder, logs, checkpoints in reversed(list(_trial_folders(root, _entries(root), depth, set()))):
         with suppress(StudioError, OSError):

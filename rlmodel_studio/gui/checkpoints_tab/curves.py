@@ -1,12 +1,12 @@
 """Learning curves: any metric, with trials overlaid and their checkpoints marked."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtWidgets import QComboBox, QCompleter, QSlider, QWidget
 
 from rlmodel_studio.checkpoint.experiments.log_files import ITERATION
@@ -22,7 +22,7 @@ from rlmodel_studio.gui.widgets.plot_library import PLOTS, pyqtgraph
 from rlmodel_studio.gui.widgets.rows import text_of
 
 MOST_CURVES = 12
-_MOST_IN_LEGEND, _MOST_FLAWS = 6, 3
+_MOST_IN_LEGEND, _MOST_FLAWS, _CURVES_A_TURN = 6, 3, 4
 _AXES = {"Iteration": ITERATION, "Steps": STEPS, "Seconds": TIME}
 
 
@@ -61,6 +61,9 @@ class Curves(QWidget):
         self.flaws.hide()
         self.plot = Plot("Learning curves", self.note)
         self.marks: Any = None
+        self._drawing: Iterator[bool] = iter(())
+        self._next_turn = QTimer(self, singleShot=True, interval=5)
+        self._next_turn.timeout.connect(self._draw_on)
         controls = row(label("Metric"), self.metric_box, label("by"), self.axis, label("Smoothing"), self.smoothing)
         controls.setSpacing(6)
         controls.setStretchFactor(self.metric_box, 1)
@@ -110,11 +113,24 @@ class Curves(QWidget):
             self._draw_marks()
 
     def _draw(self, keep_view: bool = False) -> None:
+        self._drawing, self.marks = self._drawing_steps(keep_view), None
+        self._draw_on()
+
+    def _draw_on(self) -> None:
+        """Many curves are drawn a few in each turn of the event loop. The old picture stays until all are there."""
+        is_unfinished = next(self._drawing, False)
+        self.plot.view.setUpdatesEnabled(not is_unfinished)
+        if is_unfinished:
+            self._next_turn.start()
+
+    def _drawing_steps(self, keep_view: bool) -> Iterator[bool]:
         metric, against = self.chosen_metric, _AXES[self.axis.currentText()]
         name = "Mean episode return" if metric == RETURN else metric.rpartition("/")[2]
         self.plot.start(self.axis.currentText(), name, keep_view=keep_view)
         points = []
-        for each in self._series:
+        for index, each in enumerate(self._series):
+            if index and index % _CURVES_A_TURN == 0:
+                yield True
             xs, ys = self._results_of(each).curve(metric, against)
             if weight := self.smoothing.value() / 100:
                 self.plot.add_line(xs, ys, each.color, alpha=50)
@@ -128,6 +144,8 @@ class Curves(QWidget):
         self.plot.describe = lambda x, y: self._nearest([curve for curve in points if len(curve[1])], x, y)
         if self._series and not any(len(xs) for _, xs, _ in points):
             self.plot.readout.setText("These trials have not logged this metric.")
+        if len(self._series) > _CURVES_A_TURN:
+            yield True  # The painting gets a turn of its own.
 
     def _draw_marks(self) -> None:
         pg, metric, against = pyqtgraph(), self.chosen_metric, _AXES[self.axis.currentText()]
