@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, TypeVar
 
 from rlmodel_studio.checkpoint.model import Checkpoint, StoredPolicy
 from rlmodel_studio.checkpoint.read import read_checkpoint
-from rlmodel_studio.errors import StudioError
+from rlmodel_studio.errors import StudioError, reporting_lack_of_memory
 from rlmodel_studio.files.addresses import open_file, open_source
 from rlmodel_studio.files.source import Source, descend
+from rlmodel_studio.jobs.stopping import tidy_on_sigterm
 from rlmodel_studio.policy.load import load_policy
 from rlmodel_studio.policy.policy import Policy
 from rlmodel_studio.policy.spec import TraceOptions
@@ -104,11 +105,11 @@ def export(
 ) -> "ExportReport":
     """Writes the policy to the folder `out`, once the files have been loaded in their own runtime and checked."""
     from rlmodel_studio.exports.isolation import in_fit_process
-    from rlmodel_studio.exports.job import build_export, check_out, write_exports
+    from rlmodel_studio.exports.job import build_export, export_output, write_exports
 
-    folder, options = Path(out).expanduser(), TraceOptions(sample, feed_prev_action, actor_only, bare)
-    check_out(folder, force)
-    return write_exports({None: in_fit_process(format, build_export, policy, format, options)}, folder, force)[0]
+    output, options = export_output(out, force, policy.source), TraceOptions(sample, feed_prev_action, actor_only, bare)
+    with tidy_on_sigterm(), reporting_lack_of_memory(policy.subject):
+        return write_exports({None: in_fit_process(format, build_export, policy, format, options)}, output)[0]
 
 
 def verify(folder: AnyPath, against: AnyPath | None = None) -> "ExportReport":
@@ -236,7 +237,8 @@ def import_weights(
     stored = nets.stored_policy(checkpoint, policy)
     chosen = _choices(mapping, backbone, copy_to_critic).apply(source, nets.stored_net(stored, checkpoint.path))
     destination = patch.Destination.of(checkpoint, stored)
-    written = patch.write_copy(destination, chosen, Path(out).expanduser().absolute(), force)
+    with tidy_on_sigterm(), reporting_lack_of_memory(checkpoint.path):
+        written = patch.write_copy(destination, chosen, patch.import_output(out, force, chosen, checkpoint.path))
     for text in [*review.warnings(chosen), *destination.notes(chosen)]:
         warnings.warn(text, stacklevel=2)
     return written
@@ -288,8 +290,9 @@ def upgrade(
     planned = plan.plan_upgrade(source, chosen, options.Options(settings or {}, local, agents or {}, file))
     if out is None:
         return planned.report
-    job.check_out(folder := Path(out).expanduser(), source.path, force)
-    return job.write_upgrade(job.run_upgrade(planned), folder, force)
+    output = job.check_out(out, source.path, force)
+    with tidy_on_sigterm(), reporting_lack_of_memory(source.path):
+        return job.write_upgrade(job.run_upgrade(planned), output)
 
 
 def _choices(mapping: LayerMapping, backbone: bool, copy_to_critic: bool) -> "Choices":

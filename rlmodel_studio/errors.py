@@ -1,6 +1,17 @@
 """The errors that users see."""
 
+import errno
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from os import PathLike
+
+# Native libraries report these in exceptions of their own, so only the text tells.
+_NO_SPACE = tuple(os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))
+_NO_MEMORY = (
+    *(os.strerror(errno.ENOMEM), "failed to map segment", "cannot map zero-fill pages", "can't start new thread"),
+    *("bad_alloc", "OOM when allocating", "can't allocate memory", "Failed to allocate memory"),
+)
 
 
 class StudioError(Exception):
@@ -17,6 +28,36 @@ class StudioError(Exception):
 
 class VerificationError(StudioError):
     """An export does not give the numbers that it should."""
+
+
+class OutOfMemory(StudioError, MemoryError):
+    """The work needs more memory than the process may have."""
+
+
+def lack_of_space(error: BaseException) -> str | None:
+    """The system's words for it, if a full disk or quota is what caused this error."""
+    return next((words for words in _NO_SPACE if words in str(error)), None)
+
+
+def is_lack_of_memory(error: BaseException) -> bool:
+    if isinstance(error, StudioError):
+        return isinstance(error, OutOfMemory)
+    return isinstance(error, MemoryError) or any(words in str(error) for words in _NO_MEMORY)
+
+
+def out_of_memory(subject: str | PathLike[str]) -> OutOfMemory:
+    next_step = "Close other programs, or raise the memory limit; nothing was changed."
+    return OutOfMemory(subject, "there is not enough memory for this", next_step)
+
+
+@contextmanager
+def reporting_lack_of_memory(subject: str | PathLike[str]) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if is_lack_of_memory(error) and not isinstance(error, StudioError):
+            raise out_of_memory(subject) from error
+        raise
 
 
 def not_installed(module: str) -> StudioError:

@@ -11,6 +11,7 @@ from rlmodel_studio.jobs.embedded import prepare_environment
 prepare_environment()
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 # At Ray's own niceness of 15, any other busy process starves its workers for minutes.
 os.environ.setdefault("RAY_worker_niceness", "0")

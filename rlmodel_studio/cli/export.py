@@ -4,7 +4,6 @@ import argparse
 import sys
 from dataclasses import asdict
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from rlmodel_studio import api
@@ -12,7 +11,7 @@ from rlmodel_studio.cli import options
 from rlmodel_studio.cli.printing import say, say_json
 from rlmodel_studio.exports.formats import FORMATS
 from rlmodel_studio.exports.isolation import in_fit_process
-from rlmodel_studio.exports.job import Bundle, ExportReport, build_export, check_out, write_exports
+from rlmodel_studio.exports.job import Bundle, ExportReport, build_export, export_output, write_exports
 from rlmodel_studio.policy.policy import Policy
 from rlmodel_studio.policy.spec import TraceOptions
 
@@ -27,7 +26,7 @@ _SWITCHES = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_path(parser)
-    parser.add_argument("--out", metavar="DIR", required=True, type=Path, help="several policies go to DIR/<id>")
+    parser.add_argument("--out", metavar="DIR", required=True, help="several policies go to DIR/<id>")
     parser.add_argument("--format", choices=FORMATS, default="savedmodel", help="default: savedmodel")
     for name, about in _SWITCHES.items():
         parser.add_argument(f"--{name}", action="store_true", help=about)
@@ -49,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
     trace = TraceOptions(args.sample, args.feed_prev_action, args.actor_only, args.bare)
     for policy in policies:
         policy.trace(trace)  # every refusal comes before any slow work
-    check_out(args.out, args.force)
+    output = export_output(args.out, args.force, checkpoint.path)
 
     if args.address:
         bundles = _on_cluster(policies, args.format, trace, args.address)
@@ -58,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
             in_fit_process(args.format, build_export, p, args.format, trace, partial(_progress, p.id)) for p in policies
         ]
     keys = [policy.id if len(ids) > 1 else None for policy in policies]
-    reports = write_exports(dict(zip(keys, bundles, strict=True)), args.out, args.force)
+    reports = write_exports(dict(zip(keys, bundles, strict=True)), output)
     if args.json:
         say_json(
             {"policies": {policy.id: report_data(report) for policy, report in zip(policies, reports, strict=True)}}

@@ -21,7 +21,7 @@ from rlmodel_studio.transfer.blocks import Net
 from rlmodel_studio.transfer.for_config import config_net, write_start
 from rlmodel_studio.transfer.mapping import Mapping
 from rlmodel_studio.transfer.nets import read_net, stored_net, stored_policy
-from rlmodel_studio.transfer.patch import Destination, write_copy
+from rlmodel_studio.transfer.patch import Destination, import_output, write_copy
 from rlmodel_studio.usercode.code import UserCode
 from rlmodel_studio.usercode.configs import custom_config_net
 
@@ -72,9 +72,12 @@ def _into_checkpoint(source: Net, args: argparse.Namespace) -> dict[str, Any]:
     mapping = pretrained.choices(args).apply(source, stored_net(stored, checkpoint.path, *spaces))
     destination = Destination.of(checkpoint, stored)
     data = _shown(mapping, destination.notes(mapping), args)
-    data["checkpoint"] = str(write_copy(destination, mapping, args.out.expanduser(), args.force)) if args.out else None
+    data["checkpoint"] = None
+    if args.out:
+        output = import_output(args.out, args.force, mapping, checkpoint.path)
+        data["checkpoint"] = str(write_copy(destination, mapping, output))
     if not args.json:
-        say(f"Restore from {Path(data['checkpoint']).absolute()}" if args.out else _ONLY_SHOWN)
+        say(f"Restore from {data['checkpoint']}" if args.out else _ONLY_SHOWN)
     return data
 
 
@@ -105,8 +108,8 @@ def _into_config(source: Net, args: argparse.Namespace) -> dict[str, Any]:
         data = _shown(mapping, [], args)
         mapping.frozen(args.freeze)
         if args.out:
-            out = args.out.expanduser()
-            data["line"] = write_start(mapping, out, args.force, args.file, args.freeze, args.policy, args.from_policy)
+            output = import_output(args.out, args.force, mapping)
+            data["line"] = write_start(mapping, output, args.file, args.freeze, args.policy, args.from_policy)
         if not args.json and (args.out or not args.prove):
             say(f"Add this as the last change to the config:\n  {data['line']}" if args.out else _ONLY_SHOWN)
     if args.prove:

@@ -6,9 +6,18 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
+from itertools import takewhile
+from typing import NoReturn
 
-from rlmodel_studio.cli.printing import say
-from rlmodel_studio.errors import StudioError, VerificationError, not_installed
+from rlmodel_studio.cli.printing import say, say_json
+from rlmodel_studio.errors import (
+    StudioError,
+    VerificationError,
+    lack_of_space,
+    not_installed,
+    reporting_lack_of_memory,
+)
+from rlmodel_studio.jobs.stopping import Terminated, sigterm_as_exception
 
 PROGRAM = "rlmodel-studio"
 COMMANDS = {
@@ -26,36 +35,86 @@ COMMANDS = {
 }
 
 
+class _Parser(argparse.ArgumentParser):
+    """With --json among the arguments, its complaint about them is printed as JSON too."""
+
+    wants_json = False
+
+    def error(self, message: str) -> NoReturn:
+        if self.wants_json:
+            _say_failure("arguments", StudioError(self.prog, message, f"Run `{self.prog} --help`."))
+        super().error(message)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
-    """Exit 0: done. 1: findings, or a failed verification. 2: input that cannot be used."""
+    """Exit 0: done. 1: findings, or a failed verification. 2: input that cannot be used. 130, 143: stopped."""
     arguments = list(sys.argv[1:] if argv is None else argv)
     # TensorFlow otherwise fills the terminal with notes about the processor.
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+    command = arguments[0] if arguments and arguments[0] in COMMANDS else None
     try:
-        status = (
-            _command(arguments[0], arguments[1:]) if arguments[:1] and arguments[0] in COMMANDS else _window(arguments)
-        )
+        status = _command(command, arguments[1:]) if command else _window(arguments)
         sys.stdout.flush()
         return status
-    except StudioError as error:
-        say(f"{PROGRAM}: {error}", sys.stderr)
-        return 1 if isinstance(error, VerificationError) else 2
-    except ModuleNotFoundError as error:
-        say(f"{PROGRAM}: {not_installed(error.name or 'a package')}", sys.stderr)
-        return 2
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _drop_standard_output()
         return 0
-    except KeyboardInterrupt:
-        return 130
+    except (Exception, KeyboardInterrupt) as error:
+        kind, failure, status = _explained(error, command or PROGRAM)
+        if kind != "internal":
+            say(f"{PROGRAM}: {failure}", sys.stderr)
+        try:
+            if _wants_json(arguments):
+                _say_failure(kind, failure)
+            sys.stdout.flush()
+        except OSError:
+            _drop_standard_output()
+        if kind == "internal":
+            raise
+        return status
+
+
+def _explained(error: BaseException, command: str) -> tuple[str, StudioError, int]:
+    """The kind of failure, its message and the exit status."""
+    if isinstance(error, VerificationError):
+        return "verification", error, 1
+    if isinstance(error, StudioError):
+        return "refused", error, 2
+    if isinstance(error, ModuleNotFoundError):
+        return "refused", not_installed(error.name or "a package"), 2
+    if isinstance(error, KeyboardInterrupt):
+        cause, status = ("it was told to stop", 143) if isinstance(error, Terminated) else ("it was interrupted", 130)
+        return "stopped", StudioError(command, cause, "Nothing is left half-written."), status
+    if reason := lack_of_space(error):
+        cause = f"its printed output or a temporary file cannot be written ({reason})"
+        return "refused", StudioError(command, cause, "Free some space, or set TMPDIR."), 2
+    next_step = "This is a fault of RLModel Studio; please report the traceback."
+    return "internal", StudioError(command, f"{type(error).__name__}: {error}", next_step), 1
+
+
+def _wants_json(arguments: list[str]) -> bool:
+    """Told without the parser, which may be what fails."""
+    return "--json" in takewhile(lambda argument: argument != "--", arguments)
+
+
+def _say_failure(kind: str, error: StudioError) -> None:
+    parts = {"subject": error.subject, "cause": error.cause, "next_step": error.next_step}
+    say_json({"error": {"kind": kind, "message": str(error), **parts}})
+
+
+def _drop_standard_output() -> None:
+    """Python would otherwise try again at exit, and complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _command(name: str, arguments: list[str]) -> int:
-    module = importlib.import_module(f"rlmodel_studio.cli.{name.replace('-', '_')}")
-    parser = argparse.ArgumentParser(f"{PROGRAM} {name}", description=module.__doc__, allow_abbrev=False)
-    module.add_arguments(parser)
-    status: int = module.run(parser.parse_args(arguments))
+    with sigterm_as_exception(), reporting_lack_of_memory(name):
+        module = importlib.import_module(f"rlmodel_studio.cli.{name.replace('-', '_')}")
+        parser = _Parser(f"{PROGRAM} {name}", description=module.__doc__, allow_abbrev=False)
+        parser.wants_json = _wants_json(arguments)
+        module.add_arguments(parser)
+        status: int = module.run(parser.parse_args(arguments))
     return status
 
 
@@ -63,7 +122,7 @@ def _window(arguments: list[str]) -> int:
     from rlmodel_studio.cli.desktop import install_desktop_entry, require_desktop
 
     listing = "\n".join(f"  {name:<14} {about}" for name, about in COMMANDS.items())
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         PROGRAM,
         usage=f"{PROGRAM} [PATH ...]\n       {PROGRAM} COMMAND ...",
         description="Open, inspect and export Ray RLlib checkpoints of any release.",
@@ -71,6 +130,7 @@ def _window(arguments: list[str]) -> int:
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
+    parser.wants_json = _wants_json(arguments)
     parser.add_argument("paths", nargs="*", metavar="PATH", help="what to open in the window")
     parser.add_argument("--version", action="store_true", help="show the version and exit")
     parser.add_argument("--install-desktop-entry", action="store_true", help="add the app to the Linux desktop's menu")

@@ -41,7 +41,7 @@ def weights(file: str, args: argparse.Namespace) -> Weights:
 
 
 def follow(request: Request) -> Result:
-    """Ctrl+C cancels the search, which keeps what it has; a second one ends it at once."""
+    """Ctrl+C or SIGTERM cancels the search, which keeps what it has; Ctrl+C after that ends it at once."""
     search, shown = Search(request), dict[str, TrialState]()
 
     def cancel(*_: object) -> None:
@@ -58,11 +58,12 @@ def follow(request: Request) -> Result:
 
     if request.config.suffix.lower() == ".py":
         say(f"Running {request.config} up to where it starts training.", sys.stderr)
-    before = signal.signal(signal.SIGINT, cancel)
+    before = {number: signal.signal(number, cancel) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         return search.run(report)
     finally:
-        signal.signal(signal.SIGINT, before)
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 def trial_line(trial: TrialState) -> str:

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.exports.formats import format_named
+from rlmodel_studio.files.scratch import scratch_folder
 
 Result = TypeVar("Result")
 
@@ -18,7 +19,8 @@ def in_fit_process(format_name: str, function: Callable[..., Result], *args: Any
     from rlmodel_studio.jobs.child import ChildEnded, run_in_child  # most exports are spared its imports
 
     try:
-        return run_in_child(function, args)
+        with scratch_folder("export") as scratch:  # a child that is stopped cannot remove its own
+            return run_in_child(function, args, environment={"TMPDIR": str(scratch)})
     except ChildEnded as error:
         title, next_step = format_named(format_name).title, "Try `rlmodel-studio export` in a terminal."
         raise StudioError(title, f"TensorFlow's process {error}", next_step) from None

@@ -1,7 +1,7 @@
 """An export in two halves: a job that gives verified bytes, wherever it runs, and the client's safe write."""
 
 import json
-import re
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -12,10 +12,12 @@ import numpy as np
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.exports.episodes import make_episode
 from rlmodel_studio.exports.example import example_source
+from rlmodel_studio.exports.folders import EXPORT, subfolder_names
 from rlmodel_studio.exports.formats import format_named
-from rlmodel_studio.exports.manifest import MANIFEST, holds_only_exports, make_manifest, read_manifest
+from rlmodel_studio.exports.manifest import MANIFEST, make_manifest, read_manifest
 from rlmodel_studio.exports.verification import OWN_RUN, Verification, verify_folder
-from rlmodel_studio.files.output import check_target, write_folder
+from rlmodel_studio.files.listing import hashes_of
+from rlmodel_studio.files.output import Output
 from rlmodel_studio.files.scratch import scratch_folder
 from rlmodel_studio.network.graph import Network
 from rlmodel_studio.policy.policy import Policy
@@ -76,7 +78,7 @@ def build_export(
         verification = verify_folder(folder, manifest, None, policy.subject)
         paths = sorted(path for path in folder.rglob("*") if path.is_file())
         files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
-    manifest |= {"verification": asdict(verification), "files": list(files)}
+    manifest |= {"verification": asdict(verification), "files": list(files), "sha256": hashes_of(files)}
     return Bundle(files | {MANIFEST: json.dumps(manifest, indent=2).encode() + b"\n"}, manifest, verification)
 
 
@@ -90,27 +92,23 @@ def _test_vectors(policy: Policy, network: Network, options: TraceOptions) -> tu
     return reference.source, {name: array for name, array in reference.episode.items() if name in ports}
 
 
-def check_out(out: Path, force: bool) -> None:
-    """Raises now, before any work, what `write_exports` would raise about the folder."""
-    check_target(out, force, holds_only_exports)
+def export_output(out: str | os.PathLike[str], force: bool, source: str) -> Output:
+    """The folder for the exports of the checkpoint at `source`. Raises now, before any work, if it will not do."""
+    return Output(out, EXPORT, force, [source])
 
 
-def write_exports(bundles: Mapping[str | None, Bundle], out: Path, force: bool) -> list[ExportReport]:
-    """All or nothing. The bundle under None goes into `out` itself, and any other into a folder named after its key."""
-    places: dict[str | None, str] = {}
-    for key in bundles:
-        name = "" if key is None else re.sub(r'[\x00-\x1f/\\:*?"<>|]|^\.|[. ]$|^$', "_", key)[:200]
-        while name.lower() in map(str.lower, places.values()):
-            name += "_"
-        places[key] = name
-    files = {Path(places[key], name).as_posix(): data for key, b in bundles.items() for name, data in b.files.items()}
-    write_folder(out, files, force, holds_only_exports)
-    return [
-        ExportReport(
-            out.absolute() / places[key], b.manifest["format"], b.verification, tuple(b.manifest["assumptions"])
-        )
-        for key, b in bundles.items()
-    ]
+def write_exports(bundles: Mapping[str | None, Bundle], output: Output) -> list[ExportReport]:
+    """All or nothing. The bundle under None goes into the folder itself, and any other into one named after its key."""
+    names = subfolder_names(key for key in bundles if key is not None)
+    files: dict[str, bytes] = {}
+    reports = []
+    for key, bundle in bundles.items():
+        place, manifest = "" if key is None else f"{names[key]}/", bundle.manifest
+        files |= {place + name: data for name, data in bundle.files.items()}
+        assumptions = tuple(manifest["assumptions"])
+        reports.append(ExportReport(output.folder / place, manifest["format"], bundle.verification, assumptions))
+    output.write(files)
+    return reports
 
 
 def verify_export(folder: Path, against: Path | None) -> ExportReport:

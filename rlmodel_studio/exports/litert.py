@@ -1,6 +1,5 @@
 """LiteRT (TensorFlow Lite), with built-in operators only."""
 
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -8,6 +7,7 @@ from ai_edge_litert.interpreter import Interpreter
 
 from rlmodel_studio.exports.formats import Step
 from rlmodel_studio.files.arrays import Array
+from rlmodel_studio.files.scratch import scratch_folder
 from rlmodel_studio.network.graph import Network
 
 EXAMPLE = """\
@@ -28,9 +28,9 @@ def write(network: Network, weights: Mapping[str, Array], folder: Path) -> None:
 
     # LiteRT takes float64 inputs, but cannot compute with them.
     table = saved_model.TABLE | {"sub": lambda n, a, b: tf.cast(a, tf.float32) - tf.cast(b, tf.float32)}
-    with tempfile.TemporaryDirectory() as scratch:
-        saved_model.write(network, weights, Path(scratch), table)
-        converter = tf.lite.TFLiteConverter.from_saved_model(scratch)
+    with scratch_folder("export") as scratch:
+        saved_model.write(network, weights, scratch, table)
+        converter = tf.lite.TFLiteConverter.from_saved_model(str(scratch))
         converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
         (folder / "model.tflite").write_bytes(converter.convert())
 

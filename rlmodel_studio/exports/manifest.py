@@ -10,6 +10,7 @@ import numpy as np
 
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.exports.formats import FORMATS
+from rlmodel_studio.files.listing import are_hashes
 from rlmodel_studio.network.graph import Network, Port
 from rlmodel_studio.policy.build import input_space
 from rlmodel_studio.policy.policy import Policy
@@ -19,7 +20,6 @@ from rlmodel_studio.spaces.structure import named_leaves
 MANIFEST = "manifest.json"
 FORMAT_VERSION = 1
 _WRITER = "rlmodel-studio"
-_LITTER = ("__pycache__", ".DS_Store", "Thumbs.db")
 
 
 def describe_ports(ports: dict[str, Port]) -> dict[str, dict[str, Any]]:
@@ -70,7 +70,8 @@ def read_manifest(folder: Path) -> dict[str, Any]:
             raise StudioError(path, f"a later release wrote it, in format version {version}", "Update RLModel Studio.")
         for port in (*manifest["inputs"].values(), *manifest["outputs"].values()):
             np.empty((0, *port["shape"][1:]), str(port["dtype"]))
-        if is_ours and manifest["format"] in FORMATS:
+        lists_its_files = isinstance(manifest.get("files", []), list) and are_hashes(manifest.get("sha256", {}))
+        if is_ours and manifest["format"] in FORMATS and lists_its_files:
             return manifest
     except OSError as error:
         cause = f"this is not an export: it has no readable {MANIFEST}"
@@ -78,16 +79,3 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         pass
     raise StudioError(path, "it is damaged, or not the manifest of an export", "Export the policy again.")
-
-
-def holds_only_exports(folder: Path) -> bool:
-    """Whether replacing this folder would lose nothing but earlier exports."""
-    entries = [entry for entry in folder.iterdir() if entry.name not in _LITTER]
-    if not (folder / MANIFEST).exists():
-        return all((entry / MANIFEST).is_file() and holds_only_exports(entry) for entry in entries)
-    try:
-        written = read_manifest(folder).get("files", ())
-    except StudioError:
-        return False
-    found = (path.relative_to(folder) for path in folder.rglob("*") if not path.is_dir())
-    return all(path.as_posix() in (MANIFEST, *written) or set(path.parts) & set(_LITTER) for path in found)

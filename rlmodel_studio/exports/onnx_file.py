@@ -1,5 +1,6 @@
 """ONNX: one file with a dynamic batch. The field numbers are those of onnx.proto."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -33,6 +34,9 @@ _TYPES = {
 _INT, _INTS = 2, 7  # attribute types
 
 EXAMPLE = """\
+import os
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # by default, ONNX Runtime reports its use to Microsoft
 import onnxruntime
 
 options = onnxruntime.SessionOptions()
@@ -192,6 +196,7 @@ def _value_info(name: str, port: Port) -> bytes:
 
 
 def load(folder: Path) -> Step:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # By default it reports to Microsoft, and leaves files for it.
     import onnxruntime
 
     options = onnxruntime.SessionOptions()

@@ -1,5 +1,6 @@
 """A torch.export program with a dynamic batch."""
 
+import io
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -113,7 +114,9 @@ def write(network: Network, weights: Mapping[str, Array], folder: Path) -> None:
     )
     for node in program.graph.nodes:
         node.meta.pop("stack_trace", None)  # it names folders of this machine
-    torch.export.save(program, folder / "model.pt2")
+    file = io.BytesIO()  # on a full disk, torch's own writer aborts the process
+    torch.export.save(program, file)
+    (folder / "model.pt2").write_bytes(file.getbuffer())
 
 
 def load(folder: Path) -> Step:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rlmodel_studio.errors import StudioError, VerificationError
+from rlmodel_studio.errors import StudioError, VerificationError, is_lack_of_memory
 from rlmodel_studio.exports.episodes import DRAW_BATCH, DRAWS, MASKED, unmasked_size
 from rlmodel_studio.exports.formats import Step, format_named
 from rlmodel_studio.files.arrays import Array
@@ -66,6 +66,8 @@ def verify_folder(folder: Path, manifest: dict[str, Any], against: Path | None, 
         drawn = [name for name in sorted(random) if DRAWS + name in episode]
         _test_distributions(step, manifest, episode, drawn)
     except Exception as error:  # each runtime has errors of its own for a damaged file
+        if is_lack_of_memory(error):  # which says nothing about the export
+            raise
         detail = str(error).strip().partition("\n")[0][:300]
         cause = detail if isinstance(error, Mismatch) else f"it cannot be loaded and run ({detail})"
         advice = "Check that the episode is of this checkpoint, from its first step, with exploration off."

@@ -1,59 +1,174 @@
-"""Writes output so that a crash, a cancel or a full disk leaves the old content or the new."""
+"""The one way to write a folder of results. It decides what may be written and removed, and `staging` does it.
+
+Replacing an output removes only the files that its list names, and only if all of them are unchanged. Anything else
+in the folder stays, or the write is refused and names it.
+"""
 
 import os
-import secrets
-import shutil
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from glob import escape
 from pathlib import Path
 
 from rlmodel_studio.errors import StudioError
+from rlmodel_studio.files.listing import LIST_FILE, Listing, hashes_of, is_inside, is_unchanged, read_listing
+from rlmodel_studio.files.staging import WORK_FOLDER, obstacle, overtaken, recover, staged
+
+# What systems put into a folder by themselves. A folder with no more than these counts as empty.
+_SYSTEM_ENTRIES = (".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", "__pycache__")
+# A lone policy file gives as its checkpoint the folder that it happens to lie in. That folder has none of these.
+_CHECKPOINT_MARKS = ("rllib_checkpoint.json", "class_and_ctor_args.pkl", "rl_module_metadata.json", "policies")
+_MOST_NAMES_SHOWN = 3
 
 
 class TargetExists(StudioError):
     """The target holds an earlier output of ours, which is replaced only on request."""
 
 
-def check_target(target: Path, force: bool, is_ours: Callable[[Path], bool]) -> None:
-    """Raises unless the folder may be written: absent, empty, or ours with `force`."""
-    try:
-        if not target.exists() or (target.is_dir() and not any(target.iterdir())):
-            return
-        ours = target.is_dir() and is_ours(target)
-    except OSError as error:
-        raise _unwritable(target, error) from error
-    if not ours:
-        cause = "it exists and holds files that RLModel Studio did not write, so it is never replaced"
-        raise StudioError(target, cause, "Choose a new or empty folder.")
-    if not force:
-        raise TargetExists(target, "it holds an earlier output", "Replace it with --force, or choose another folder.")
+@dataclass(frozen=True)
+class OutputKind:
+    """A kind of output. One kind never replaces another."""
+
+    name: str
+    # The hashes of such an output in a folder that has no list file, as release 0.1.0 wrote them; empty if it is none.
+    find_unlisted: Callable[[Path], dict[str, str]]
 
 
-def write_folder(target: Path, files: Mapping[str, bytes], force: bool, is_ours: Callable[[Path], bool]) -> None:
-    """Builds the folder beside its target, then renames it into place. `files` is keyed by relative path."""
-    target = Path(os.path.realpath(target))
-    check_target(target, force, is_ours)
-    token = secrets.token_hex(4)
-    new, old = (target.parent / f".{target.name[:100]}.{token}.{stage}" for stage in ("new", "old"))
-    try:
-        for name, data in files.items():
-            path = new / name
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with path.open("wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-        if target.exists():
-            target.rename(old)
-        new.rename(target)
-    except OSError as error:
-        raise _unwritable(target, error) from error
-    finally:
-        if old.exists() and not target.exists():
-            old.rename(target)
-        shutil.rmtree(new, ignore_errors=True)
-        shutil.rmtree(old, ignore_errors=True)
+class Output:
+    """A folder to write. Make it before the slow work: it raises at once what `write` would raise about the folder."""
+
+    def __init__(
+        self, address: str | os.PathLike[str], kind: OutputKind, force: bool, sources: Iterable[str] = ()
+    ) -> None:
+        """`sources` are the addresses of what the output is made from, which is never written to."""
+        self.folder = local_folder(address)
+        self._target, self._kind, self._force = Path(os.path.realpath(self.folder)), kind, force
+        self._sources = [Path(os.path.realpath(source)) for source in sources if source and "://" not in source]
+        with self._reporting_faults():
+            self._check_place()
+            recover(self._target)
+            self._list_seen = self._list_identity()
+            self._old_files()
+
+    def write(self, files: Mapping[str, bytes]) -> None:
+        """All or nothing. `files` is keyed by relative path."""
+        files = {name: data for name, data in files.items() if name != LIST_FILE}  # a copied output has its own
+        for name in files:
+            if not is_inside(name) or name.startswith(WORK_FOLDER):
+                cause = f"it would get a file named {name!r}, which is no path inside it"
+                raise StudioError(self.folder, cause, "Rename that in the source; nothing was written.")
+        listing = Listing(self._kind.name, hashes_of(files))
+        with self._reporting_faults(), staged(self._target) as stage:
+            stage.fill({**files, LIST_FILE: listing.to_json()})
+            if self._list_identity() not in (None, self._list_seen):
+                raise overtaken(self.folder)
+            old_files = self._old_files()
+            stage.swap([*old_files, *self._twins(listing, old_files)])
+
+    def _check_place(self) -> None:
+        for source in self._sources:
+            if self._target == source or (self._target.is_relative_to(source) and _is_checkpoint_folder(source)):
+                raise self._overlap(source)
+        nearest = next(path for path in (self._target, *self._target.parents) if os.path.lexists(path))
+        if not nearest.is_dir():
+            cause = f"{'it' if nearest == self._target else nearest} is a file, which is never replaced"
+            raise StudioError(self.folder, cause, "Choose a new or empty folder.")
+        if not os.access(nearest, os.W_OK | os.X_OK):
+            raise StudioError(self.folder, f"you may not write in {nearest}", "Choose another folder.")
+
+    def _list_identity(self) -> tuple[int, int] | None:
+        """Differs once any other writer has finished here, even one that wrote the same bytes."""
+        try:
+            status = (self._target / LIST_FILE).lstat()
+        except FileNotFoundError:
+            return None
+        return status.st_ino, status.st_mtime_ns
+
+    def _old_files(self) -> set[str]:
+        """The files that a write removes. Raises if the folder is not ours to write."""
+        entries = os.listdir(self._target) if self._target.exists() else []
+        entries = [name for name in entries if name not in _SYSTEM_ENTRIES and not name.startswith(WORK_FOLDER)]
+        if not entries:
+            return set()
+        listing = read_listing(self._target) or Listing(self._kind.name, self._kind.find_unlisted(self._target))
+        present = {name for name in listing.hashes if os.path.lexists(self._target / name)}
+        if LIST_FILE in entries and not present:  # emptied with `rm -r DIR/*`
+            return {LIST_FILE}
+        is_ours = bool(present) and listing.kind == self._kind.name
+        for source in self._sources:
+            holds_old_file = any((self._target / name).is_relative_to(source) for name in present)
+            if source.is_relative_to(self._target) and (holds_old_file or not is_ours):
+                raise self._overlap(source)
+        if not present:
+            cause = f"it holds {_some(entries)}, which an {self._kind.name} did not write here, so it is never replaced"
+            raise StudioError(self.folder, cause, "Choose a new or empty folder.")
+        if not is_ours:
+            cause = f"it holds an {listing.kind}, which is never replaced by an {self._kind.name}"
+            raise StudioError(self.folder, cause, "Choose a new or empty folder.")
+        if changed := [name for name in present if not is_unchanged(self._target, name, listing.hashes[name])]:
+            cause = f"{_some(changed)} changed after the {listing.kind} there was written, so it is never replaced"
+            raise StudioError(self.folder, cause, "Move away what was changed, or choose another folder.")
+        if not self._force:
+            next_step = "Replace it with --force, or choose another folder."
+            raise TargetExists(self.folder, f"it holds an earlier {listing.kind}", next_step)
+        return present | self._bytecode_of(present) | ({LIST_FILE} & set(entries))
+
+    def _bytecode_of(self, names: Collection[str]) -> set[str]:
+        """Python would take an old module's bytecode for a new one of the same size and second."""
+        found = set()
+        for module in (self._target / name for name in names if name.endswith(".py")):
+            cache = module.parent / "__pycache__"
+            if not cache.is_symlink():
+                found |= {path for path in cache.glob(f"{escape(module.stem)}.*.pyc") if path.is_file()}
+        return {path.relative_to(self._target).as_posix() for path in found}
+
+    def _twins(self, listing: Listing, old_files: Collection[str]) -> list[str]:
+        """Unlisted files that are already what would be written there. Raises for anything else that is in the way."""
+        twins, in_the_way = [], set()
+        for name, new_hash in listing.hashes.items():
+            found = obstacle(self._target, name)
+            if found is None or found in old_files:
+                continue
+            if is_unchanged(self._target, name, new_hash):
+                twins.append(name)
+            else:
+                in_the_way.add(found)
+        if in_the_way:
+            cause = f"{_some(in_the_way)} would be written over, and the earlier {listing.kind} did not write that"
+            raise StudioError(self.folder, cause, "Move it away, or choose another folder; nothing was changed.")
+        return twins
+
+    def _overlap(self, source: Path) -> StudioError:
+        cause = f"it overlaps the source {source}, which is never written to"
+        return StudioError(self.folder, cause, "Choose a folder beside it.")
+
+    @contextmanager
+    def _reporting_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            cause = f"it cannot be written ({error.strerror or error})"
+            next_step = "Free some space or choose another folder; nothing was changed."
+            raise StudioError(self.folder, cause, next_step) from error
 
 
-def _unwritable(target: Path, error: OSError) -> StudioError:
-    cause = f"it cannot be written ({error.strerror or error})"
-    return StudioError(target, cause, "Free some space or choose another folder; nothing was changed.")
+def local_folder(address: str | os.PathLike[str]) -> Path:
+    """The absolute path that the user means. Raises for an address such as `s3://bucket/policy`."""
+    folder = Path(os.path.expanduser(address)).absolute()
+    # By now the address may have been through `Path`, which makes it `/current/folder/s3:/bucket/policy`.
+    for path in (folder, *folder.parents):
+        if re.fullmatch(r"[A-Za-z][A-Za-z0-9+]+:", path.name) and ("://" in os.fspath(address) or not path.is_dir()):
+            next_step = "Write to a folder here, and upload that with your cloud's own tool."
+            raise StudioError(f"{path.name}//...", "results are written only to a local folder", next_step)
+    return folder
+
+
+def _is_checkpoint_folder(folder: Path) -> bool:
+    return any((folder / name).exists() for name in _CHECKPOINT_MARKS) or any(folder.glob("algorithm_state.*"))
+
+
+def _some(names: Collection[str]) -> str:
+    more = len(names) - _MOST_NAMES_SHOWN
+    return ", ".join(sorted(names)[:_MOST_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")

@@ -1,20 +1,47 @@
 """A temporary folder in which a result is built and checked before it is written anywhere."""
 
+import os
+import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from rlmodel_studio.errors import StudioError
+from rlmodel_studio.errors import StudioError, lack_of_space
+from rlmodel_studio.files.locks import try_lock
+
+_PREFIX = "rlmodel-scratch-"
 
 
 @contextmanager
 def scratch_folder(what: str) -> Iterator[Path]:
+    """A fault of the disk inside the block becomes a StudioError that names the temporary folder."""
     try:
-        with tempfile.TemporaryDirectory(prefix=f"rlmodel-{what}-") as scratch:
-            yield Path(scratch)
-    except OSError as error:
-        cause = f"the {what} cannot be built there ({error.strerror or error})"
-        raise StudioError(
-            tempfile.gettempdir(), cause, "Free some space, or set TMPDIR; nothing was changed."
-        ) from error
+        _remove_abandoned()
+        with (
+            tempfile.TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True) as root,
+            Path(root, "lock").open("xb") as lock,
+        ):
+            try_lock(lock, where_unsupported=True)
+            Path(root, "files").mkdir()
+            yield Path(root, "files")
+    except Exception as error:
+        reason = lack_of_space(error)
+        if reason is None and isinstance(error, OSError):
+            reason = error.strerror or str(error)
+        if reason is None:
+            raise
+        place = tempfile.tempdir or os.environ.get("TMPDIR", "The temporary folder")
+        cause = f"the {what} cannot be built there ({reason})"
+        raise StudioError(place, cause, "Free some space, or set TMPDIR; nothing was changed.") from error
+
+
+def _remove_abandoned() -> None:
+    """A process that crashed or was killed has left its folder, with the lock free."""
+    for root in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+        with suppress(OSError):  # it is another user's, or has just gone
+            if (root / "files").is_dir() and (root / "lock").is_file():  # `files` comes once the lock is taken
+                with (root / "lock").open("r+b") as lock:
+                    is_abandoned = try_lock(lock, where_unsupported=False)
+                if is_abandoned:
+                    shutil.rmtree(root)

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import time
+from functools import partial
 
 from PySide6.QtCore import QObject, QTimer
 from PySide6.QtWidgets import QApplication
@@ -24,11 +25,24 @@ def run(paths: list[str]) -> int:
     QApplication.setDesktopFileName("rlmodel-studio")
     window = launch(Settings())
     sys.excepthook = CrashReporter(window, default_log_file()).handle
-    # Ctrl+C in the terminal ends the app at once. The Ray driver then sees its pipe close, and ends Ray.
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, partial(_stop, window))
     if paths:
         window.open([path if "://" in path else os.path.abspath(path) for path in paths])
     return app.exec()
+
+
+def _stop(window: MainWindow, number: int, _frame: object) -> None:
+    """Ends the app without a question. A write that has begun is finished, unless Ctrl+C comes again."""
+
+    def end() -> None:
+        window.session.close()
+        print("rlmodel-studio: stopped by a signal; nothing is left half-written.", file=sys.stderr)
+        QApplication.exit(128 + number)
+
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    QTimer.singleShot(0, window, end)  # A signal's handler runs in the middle of whatever slot is running.
 
 
 def launch(settings: Settings) -> MainWindow:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from PySide6.QtCore import QObject, Qt, QTimer, Signal
 
-from rlmodel_studio.errors import StudioError
+from rlmodel_studio.errors import StudioError, reporting_lack_of_memory
 
 T = TypeVar("T")
 _PULSE_MS, _BREATHER_MS = 8, 25
@@ -76,8 +76,12 @@ class Background(QObject):
         work: Callable[[Task], T],
         done: Callable[[T], object],
         failed: Callable[[StudioError], object] | None = None,
+        must_finish: bool = False,
     ) -> None:
-        """`work` runs on a new thread and must not touch a widget; `done` and `failed` run on the GUI thread."""
+        """`work` runs on a new thread and must not touch a widget; `done` and `failed` run on the GUI thread.
+
+        With `must_finish`, which is for writing, the process waits for the work before it ends.
+        """
         task = self.tasks[key] = Task(self, key, message)
 
         def finish(callback: Callable[[Any], object], value: object) -> None:
@@ -87,7 +91,8 @@ class Background(QObject):
         def attempt() -> None:
             try:
                 try:
-                    task.send(finish, done, work(task))
+                    with reporting_lack_of_memory(message or "RLModel Studio"):
+                        task.send(finish, done, work(task))
                 except StudioError as error:
                     task.send(finish, failed or self.failed.emit, error)
                 except Exception as error:
@@ -98,7 +103,7 @@ class Background(QObject):
         if not self._pulse.isActive():
             self._last_beat = time.monotonic()
             self._pulse.start()
-        threading.Thread(target=attempt, name=key, daemon=True).start()
+        threading.Thread(target=attempt, name=key, daemon=not must_finish).start()
         self.changed.emit()
 
     def cancel(self, key: str) -> None:

@@ -9,10 +9,11 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from rlmodel_studio.errors import StudioError
+from rlmodel_studio.errors import StudioError, reporting_lack_of_memory
 from rlmodel_studio.jobs.messages import Done, Progress, receive, send, take_pipes
 
 Result = TypeVar("Result")
+_KILLED = -9  # the return code after SIGKILL
 
 
 class ChildEnded(Exception):
@@ -44,6 +45,8 @@ def run_in_child(
             child.wait()  # before its input is closed, which would end it with code 0
         log.seek(0)
         last_line = log.read().decode(errors="replace").strip().rpartition("\n")[2]
+    if child.wait() == _KILLED:
+        raise ChildEnded("was killed, which the system does when memory runs out")
     raise ChildEnded(f"ended with code {child.wait()} ({last_line[:300]})")
 
 
@@ -54,7 +57,8 @@ def _serve() -> None:
     threading.Thread(target=lambda: (os.read(incoming.fileno(), 1), os._exit(0)), daemon=True).start()
     relay = [lambda fraction, message: send(answers, Progress(0, fraction, message))] * reports
     try:
-        send(answers, Done(0, function(*arguments, *relay)))
+        with reporting_lack_of_memory("The job"):
+            send(answers, Done(0, function(*arguments, *relay)))
     except StudioError as error:
         send(answers, error)
 

@@ -131,21 +131,22 @@ class Driver:
             self._send(outcome)
 
 
-def _end_everything(temp_folder: Path) -> NoReturn:
-    shutil.rmtree(temp_folder, ignore_errors=True)
+def _end_everything(*folders: Path) -> NoReturn:
+    for folder in folders:
+        shutil.rmtree(folder, ignore_errors=True)
     if sys.platform != "win32":  # On Windows, Ray ties its processes to this one with a job object.
         os.killpg(os.getpid(), signal.SIGKILL)
     os._exit(0)
 
 
-def main(temp_folder: Path, address: str | None) -> None:
+def main(temp_folder: Path, scratch: Path, address: str | None) -> None:
     incoming, answers = messages.take_pipes()
     requests: queue.SimpleQueue[Run | Cancel | Lane] = queue.SimpleQueue()
 
     def listen() -> None:
         for request in messages.receive(incoming):
             requests.put(request)
-        _end_everything(temp_folder)
+        _end_everything(temp_folder, scratch)
 
     threading.Thread(target=listen, daemon=True).start()
     try:
@@ -163,10 +164,10 @@ def main(temp_folder: Path, address: str | None) -> None:
             os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
             with embedded.private_ray(temp_folder=temp_folder):
                 Driver(answers, embedded.has_lost_a_process).serve(requests)
-                _end_everything(temp_folder)
+                _end_everything(temp_folder, scratch)
     except StudioError as error:
         messages.send(answers, Stopped(error))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2] if len(sys.argv) > 2 else None)
+    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3] if len(sys.argv) > 3 else None)

@@ -7,7 +7,7 @@ import threading
 import traceback
 from collections.abc import Iterator
 
-from rlmodel_studio.errors import StudioError
+from rlmodel_studio.errors import StudioError, is_lack_of_memory, out_of_memory
 from rlmodel_studio.jobs.messages import Done, Event, Failed, Progress, Run, Started
 
 
@@ -15,6 +15,8 @@ def failure(job_id: int, subject: str, error: BaseException) -> Failed:
     """The event for an exception: a StudioError as it is, and anything else with its traceback."""
     if isinstance(error, StudioError):
         return Failed(job_id, error)
+    if is_lack_of_memory(error):
+        return Failed(job_id, out_of_memory(subject))
     unforeseen = StudioError(subject, f"{type(error).__name__}: {error}", "The job's log has the details.")
     return Failed(job_id, unforeseen, "".join(traceback.format_exception(error)))
 

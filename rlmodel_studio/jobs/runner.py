@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -61,6 +62,8 @@ def name_of(function: Callable[..., Any]) -> str:
 class _DriverProcess:
     def __init__(self, address: str | None, deliver: "Callable[[_DriverProcess, Event | None], None]") -> None:
         self._folder = embedded.make_temp_folder()
+        # A job that is cancelled is killed, and cannot remove its temporary files. So they all go under this folder.
+        self._scratch = tempfile.mkdtemp(prefix="rlmodel-jobs-")
         self._log = self._folder / "driver.log"
         # Ray's workers put their working folder on the import path, so it must not be one that holds users' files.
         import_path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path if entry)
@@ -71,13 +74,14 @@ class _DriverProcess:
                     "-m",
                     "rlmodel_studio.jobs.driver",
                     str(self._folder),
+                    self._scratch,
                     *([address] if address else []),
                 ],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
                 cwd=self._folder,
-                env={**os.environ, "PYTHONPATH": import_path},
+                env={**os.environ, "PYTHONPATH": import_path, "TMPDIR": self._scratch},
                 start_new_session=True,
             )
         self._requests = cast(IO[bytes], self._process.stdin)
@@ -107,7 +111,8 @@ class _DriverProcess:
         self._process.wait()
         with suppress(OSError):
             self._requests.close()
-        shutil.rmtree(self._folder, ignore_errors=True)
+        for folder in (self._folder, self._scratch):
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 class Runner:

@@ -13,7 +13,7 @@ from rlmodel_studio.checkpoint.read import read_checkpoint
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.exports.formats import format_named
 from rlmodel_studio.exports.isolation import in_fit_process
-from rlmodel_studio.exports.job import build_export, write_exports
+from rlmodel_studio.exports.job import build_export, export_output, write_exports
 from rlmodel_studio.network.graph import Layer
 from rlmodel_studio.policy.load import load_policy
 from rlmodel_studio.policy.spec import TraceOptions
@@ -78,6 +78,7 @@ class ExportCallback(tune.Callback):  # type: ignore[misc]
             _log.exception("RLModel Studio could not export this checkpoint; training goes on.")
 
     def _export(self, path: str, out: Path) -> None:
+        output = export_output(out, force=True, source=path)
         policies = {name: stored for name, stored in read_checkpoint(path).policies.items() if not stored.is_fixed}
         bundles = {
             name if len(policies) > 1 else None: in_fit_process(
@@ -85,4 +86,4 @@ class ExportCallback(tune.Callback):  # type: ignore[misc]
             )
             for name, stored in policies.items()
         }
-        write_exports(bundles, out, force=True)
+        write_exports(bundles, output)

@@ -79,6 +79,7 @@ class Net:
     action_space: Space | None = None
     filtered: bool = False  # it reads observations through a MeanStdFilter
     notes: tuple[str, ...] = ()
+    path: str = ""  # of the weight file or checkpoint that a source was read from
 
     def feeders(self, block: Block) -> set[str]:
         """What feeds it, looking through normalisation layers."""

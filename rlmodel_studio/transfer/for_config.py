@@ -6,13 +6,13 @@ from pathlib import Path
 
 from rlmodel_studio.checkpoint.model import DEFAULT_POLICY
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.files.output import write_folder
+from rlmodel_studio.files.output import Output
 from rlmodel_studio.policy.config_reports import config_report
 from rlmodel_studio.policy.from_config import Environment, config_policy, policy_ids
 from rlmodel_studio.transfer.blocks import Net
+from rlmodel_studio.transfer.earlier_imports import LINE_FILE
 from rlmodel_studio.transfer.mapping import FILE_NAME, Mapping
 from rlmodel_studio.transfer.nets import chosen_id, policy_net
-from rlmodel_studio.transfer.patch import is_import
 
 
 def config_net(path: Path, policy_id: str | None, environment: Environment) -> Net:
@@ -26,18 +26,17 @@ def config_net(path: Path, policy_id: str | None, environment: Environment) -> N
 
 def write_start(
     mapping: Mapping,
-    out: Path,
-    force: bool,
+    output: Output,
     file: str,
     freeze: Sequence[str],
     policy: str | None,
     from_policy: str | None,
 ) -> str:
-    """Saves the mapping in the folder `out`, and returns the line that uses it."""
+    """Saves the mapping in the output's folder, and returns the line that uses it."""
     mapping.check()
     mapping.frozen(freeze)
     arguments = {
-        "mapping": os.path.abspath(out / FILE_NAME),
+        "mapping": os.path.abspath(output.folder / FILE_NAME),
         "freeze": list(freeze),
         "policy": None if policy == DEFAULT_POLICY else policy,
         "from_policy": from_policy,
@@ -46,5 +45,5 @@ def write_start(
     address = file if "://" in file else os.path.abspath(os.path.expanduser(file))
     line = f"rlmodel_studio.warm_start(config, {address!r}{given})"
     text = f"# After `import rlmodel_studio`, and after every other change to `config`:\n{line}\n"
-    write_folder(out, {FILE_NAME: mapping.to_json(), "line.txt": text.encode()}, force, is_import)
+    output.write({FILE_NAME: mapping.to_json(), LINE_FILE: text.encode()})
     return line

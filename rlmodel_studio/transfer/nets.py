@@ -69,13 +69,13 @@ def read_net(path: str | os.PathLike[str], policy_id: str | None = None) -> Net:
     if not is_loose_weight_file(file):
         try:
             checkpoint = read_checkpoint(path)
-            return stored_net(stored_policy(checkpoint, policy_id), checkpoint.path)
+            return replace(stored_net(stored_policy(checkpoint, policy_id), checkpoint.path), path=checkpoint.path)
         except ChoosePolicy as error:
             error.is_of_source = True
             raise
         except NotACheckpoint:  # it may be a plain pickle of weights
             pass
-    return file_net(read_weights(file), str(file))
+    return replace(file_net(read_weights(file), str(file)), path=str(file))
 
 
 def stored_policy(checkpoint: Checkpoint, policy_id: str | None) -> StoredPolicy:

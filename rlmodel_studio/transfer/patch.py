@@ -1,6 +1,7 @@
 """A copy of a checkpoint in its own release's format, with some tensors replaced and no optimizer state."""
 
 import json
+import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -19,12 +20,13 @@ from rlmodel_studio.files.addresses import open_source
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.files.data import is_pickle, reading
 from rlmodel_studio.files.editing import Editable, EditablePickle, editable
-from rlmodel_studio.files.output import write_folder
+from rlmodel_studio.files.output import Output
 from rlmodel_studio.files.records import fields
-from rlmodel_studio.files.source import LocalSource, Source
+from rlmodel_studio.files.source import Source
 from rlmodel_studio.policy.binding import side_use
 from rlmodel_studio.transfer import tf_learner
-from rlmodel_studio.transfer.mapping import FILE_NAME, Mapping, is_mapping_file
+from rlmodel_studio.transfer.earlier_imports import IMPORT
+from rlmodel_studio.transfer.mapping import FILE_NAME, Mapping
 
 _MAX_FOLDER_DEPTH = 12
 _MODULE = "(module_state_dir/)?module_state"
@@ -84,17 +86,14 @@ def source_at(address: str) -> Source:
     return source
 
 
-def is_import(folder: Path) -> bool:
-    return is_mapping_file(folder / FILE_NAME)
+def import_output(out: str | os.PathLike[str], force: bool, mapping: Mapping, into: str = "") -> Output:
+    """The folder for an import, into the checkpoint at `into` or into a config. Raises if it will not do."""
+    return Output(out, IMPORT, force, [mapping.source.path, into])
 
 
-def write_copy(destination: Destination, mapping: Mapping, out: Path, force: bool) -> Path:
+def write_copy(destination: Destination, mapping: Mapping, output: Output) -> Path:
     """Returns the path to give to `restore`."""
-    source, real = destination.location.source, out.resolve()
-    if isinstance(source, LocalSource) and source.path.resolve().is_relative_to(real):
-        raise StudioError(out, "the checkpoint itself lies there, and is never written to", "Choose another folder.")
-    if isinstance(source, LocalSource) and real.is_relative_to(source.path.resolve()):
-        raise StudioError(out, "it lies inside the checkpoint, which is never written to", "Choose another folder.")
+    source = destination.location.source
     patcher = _Patcher(destination, mapping.tensors())
     if destination.location.layout == "single file":
         entry, files = _single_file(source, destination.checkpoint, patcher)
@@ -107,8 +106,8 @@ def write_copy(destination: Destination, mapping: Mapping, out: Path, force: boo
     if not patcher.written:
         cause = "its weights are not where its release keeps them"
         raise StudioError(str(source), cause, "Restore it in its own Ray, save it again, and import into that.")
-    write_folder(out, files | {FILE_NAME: mapping.to_json()}, force, is_import)
-    return out / entry
+    output.write(files | {FILE_NAME: mapping.to_json()})
+    return output.folder / entry
 
 
 def _files(folder: Source, prefix: str) -> Iterator[tuple[str, Source]]:

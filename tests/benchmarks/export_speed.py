@@ -72,6 +72,8 @@ def rllib_step(checkpoint):
 
 def onnx_step(export, is_bound=False):
     import numpy as np
+
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
     options = onnxruntime.SessionOptions()

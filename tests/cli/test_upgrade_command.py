@@ -34,7 +34,7 @@ def test_it_reports_writes_and_replaces_only_its_own(tmp_path, capsys):
 
     assert main(command) == 2
     assert "--force" in capsys.readouterr().err
-    (out / "notes.txt").write_text("mine")
+    (out / "config.py").write_text("mine")
     assert main([*command, "--force"]) == 2
     assert "never replaced" in capsys.readouterr().err
 

@@ -1,8 +1,9 @@
-from rlmodel_studio.exports.job import build_export, write_exports
+from rlmodel_studio.exports.job import build_export, export_output, write_exports
 from rlmodel_studio.policy.spec import TraceOptions
 
 
 def export(policy, folder, form, **options):
     """As `studio.export`, but never in a child process, which an earlier test's import of RLlib would cause."""
-    write_exports({None: build_export(policy, form, TraceOptions(**options))}, folder / "out", False)
+    output = export_output(folder / "out", False, policy.source)
+    write_exports({None: build_export(policy, form, TraceOptions(**options))}, output)
     return folder / "out"

@@ -111,12 +111,12 @@ def test_diverged_weights_are_refused_by_name(tmp_path):
         export(replace(policy, weights=policy.weights | {"actor/1/bias": np.full(17, np.nan)}), tmp_path, "numpy")
 
 
-def test_an_export_with_a_file_of_the_users_in_it_is_not_replaced(tmp_path):
+def test_an_export_with_a_changed_file_is_not_replaced(tmp_path):
     folder = export(FILTERED.policy(), tmp_path, "numpy")
     studio.export(FILTERED.policy(), folder, "onnx", force=True)
     assert not (folder / "policy.py").exists()
-    (folder / "notes.txt").write_text("mine")
-    with pytest.raises(StudioError, match="never replaced"):
+    (folder / "example.py").write_text("mine")
+    with pytest.raises(StudioError, match=r"example\.py changed"):
         studio.export(FILTERED.policy(), folder, "numpy", force=True)
 
 

@@ -89,13 +89,13 @@ def test_all_policies_go_to_folders_with_the_previewed_inputs_and_outputs(studio
     click(dialog.form.options["actor_only"])
     previewed = [row.cells[1] for row in dialog.form.ports.rows]
     finish(studio, dialog)
-    assert {folder.name for folder in (tmp_path / "out").iterdir()} == set(lstm.facts["policies"])
+    assert {folder.name for folder in (tmp_path / "out").glob("*/")} == set(lstm.facts["policies"])
     manifest = json.loads((tmp_path / "out/policy_agent/manifest.json").read_text())
     assert previewed == [*manifest["inputs"], *manifest["outputs"]]
     assert "prev_action" in previewed and "value" not in previewed
 
 
-def test_an_earlier_export_is_replaced_only_on_request_and_other_files_never(studio, tmp_path, monkeypatch):
+def test_an_earlier_export_is_replaced_only_on_request_and_a_changed_one_never(studio, tmp_path, monkeypatch):
     studio.drop(SAMPLE)
     finish(studio, export(studio, tmp_path / "out"))
     for answer, file in ((QMessageBox.StandardButton.No, "policy.py"), (QMessageBox.StandardButton.Yes, "model.onnx")):
@@ -103,10 +103,10 @@ def test_an_earlier_export_is_replaced_only_on_request_and_other_files_never(stu
         click(export(studio, tmp_path / "out", "onnx").ok)
         studio.settle()
         assert (tmp_path / "out" / file).exists()
-    (tmp_path / "out" / "notes.txt").write_text("mine")
+    (tmp_path / "out" / "example.py").write_text("mine")
     dialog = export(studio, tmp_path / "out")
     click(dialog.ok)
-    assert "never replaced" in dialog.status.text() and dialog.run is None
+    assert "example.py changed" in dialog.status.text() and dialog.run is None
 
 
 def test_a_cancelled_export_writes_nothing_and_can_be_tried_again(studio, tmp_path):

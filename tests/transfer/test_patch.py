@@ -15,7 +15,7 @@ from rlmodel_studio.files.pickles import load_pickle
 from rlmodel_studio.files.source import LocalSource
 from rlmodel_studio.transfer.mapping import Mapping
 from rlmodel_studio.transfer.nets import stored_net
-from rlmodel_studio.transfer.patch import Destination, write_copy
+from rlmodel_studio.transfer.patch import Destination, import_output, write_copy
 from tests.cases import ALL, case
 from tests.transfer.helpers import MLP, torch_tensors
 
@@ -58,7 +58,9 @@ def test_every_corpus_policy_takes_new_weights_and_loses_its_optimizer(found, tm
     mapping = Mapping.propose(source, target)
     assert {name: row.source for name, row in mapping.rows.items()} == {name: name for name in target.blocks}
 
-    copy = studio.open(write_copy(Destination.of(checkpoint, stored), mapping, tmp_path / "out", False))
+    copy = studio.open(
+        write_copy(Destination.of(checkpoint, stored), mapping, import_output(tmp_path / "out", False, mapping))
+    )
     assert (copy.release, copy.iteration, copy.config) == (checkpoint.release, checkpoint.iteration, checkpoint.config)
     assert not any(optimizer_states(tmp_path / "out"))
     if len(checkpoint.policies) == 1:  # wherever Ray keeps a second copy, that must have changed too
@@ -139,6 +141,7 @@ def test_all_else_is_copied_as_it_is_and_from_an_archive_too(tmp_path):
         "learner_group/learner/state.pkl",
         "learner_group/learner/rl_module/default_policy/module_state.pkl",
         "weights-mapping.json",
+        ".rlmodel-studio.json",
     }
     assert after.keys() > before.keys()
     assert contents(studio.import_weights(MLP, archive, tmp_path / "unpacked")) == after

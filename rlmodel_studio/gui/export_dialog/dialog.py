@@ -1,21 +1,20 @@
 """The export dialog. Its defaults are such that the whole job is: drop, Export, OK."""
 
-import os
 from collections.abc import Sequence
-from pathlib import Path
 
-from PySide6.QtWidgets import QDialog, QDialogButtonBox, QMessageBox, QProgressBar, QStackedWidget, QWidget
+from PySide6.QtWidgets import QDialog, QDialogButtonBox, QProgressBar, QStackedWidget, QWidget
 
 from rlmodel_studio.analysis.model import Answers, Model
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.exports.job import check_out
-from rlmodel_studio.files.output import TargetExists
+from rlmodel_studio.exports.job import export_output
+from rlmodel_studio.files.output import Output, local_folder
 from rlmodel_studio.files.source import Source
 from rlmodel_studio.gui.export_dialog.form import ExportForm
 from rlmodel_studio.gui.export_dialog.result import ResultPage
 from rlmodel_studio.gui.export_dialog.run import ExportRun, Order, Target
 from rlmodel_studio.gui.session import Session
-from rlmodel_studio.gui.widgets.basics import column, label, say, tooltip
+from rlmodel_studio.gui.widgets.basics import column, label, say
+from rlmodel_studio.gui.widgets.saving import confirmed_outputs
 
 _Button = QDialogButtonBox.StandardButton
 
@@ -84,40 +83,35 @@ class ExportDialog(QDialog):
 
         self._session.background.run(self._key, "Reading the policy", lambda _: asked.answered(answers), show)
 
-    def _targets(self) -> list[Target]:
+    def _outputs(self, force: bool) -> list[Output]:
         text = self.form.folder.text().strip()
         if not text:
             raise StudioError("Folder", "none is given", "Choose where the export goes.")
-        out = Path(os.path.abspath(os.path.expanduser(text)))
         if not self._batch:
-            return [Target(self._source, out, self._models)]
-        targets: dict[str, Target] = {}
+            return [export_output(text, force, self._model.checkpoint.path)]
+        outputs: dict[str, Output] = {}
         for source in self._batch:
             name = f"{source.parent.name}-{source.name}" if source.parent else source.name
-            while name in targets:
+            while name in outputs:
                 name += "_"
-            targets[name] = Target(source, out / name)
-        return list(targets.values())
+            outputs[name] = export_output(local_folder(text) / name, force, str(source))
+        return list(outputs.values())
 
     def _start(self) -> None:
-        force = False
         try:
-            targets = self._targets()
-            for target in targets:
-                try:
-                    check_out(target.folder, force)
-                except TargetExists:
-                    question = tooltip(
-                        f"{target.folder} holds an earlier export. Replace {'them all' if self._batch else 'it'}?"
-                    )
-                    if not (force := QMessageBox.question(self, "Replace", question) == QMessageBox.StandardButton.Yes):
-                        return
+            outputs = confirmed_outputs(self, self._outputs)
         except StudioError as error:
             self._say(str(error), is_error=True)
             return
+        if not outputs:
+            return
+        if self._batch:
+            targets = [Target(source, output) for source, output in zip(self._batch, outputs, strict=True)]
+        else:
+            targets = [Target(self._source, outputs[0], self._models)]
         self.form.remember()
         ids = self.form.policy_ids
-        order = Order(ids, len(ids) > 1, self.form.format.currentData(), self.form.trace_options, force)
+        order = Order(ids, len(ids) > 1, self.form.format.currentData(), self.form.trace_options)
         self.run = ExportRun(self, self._session, targets, order)
         self.run.advanced.connect(self._advance)
         self.run.ended.connect(self._end)

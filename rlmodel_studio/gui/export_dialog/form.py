@@ -12,6 +12,7 @@ from PySide6.QtWidgets import QCheckBox, QFileDialog, QFormLayout, QGridLayout, 
 from rlmodel_studio.analysis.model import Answers, Model
 from rlmodel_studio.exports.formats import FORMATS
 from rlmodel_studio.exports.manifest import describe_ports
+from rlmodel_studio.files.output import local_folder
 from rlmodel_studio.gui.export_dialog.questions import Questions
 from rlmodel_studio.gui.settings import Settings
 from rlmodel_studio.gui.widgets.basics import button, column, combo, label, line_edit, row
@@ -96,7 +97,7 @@ class ExportForm(QWidget):
 
     def remember(self) -> None:
         self._settings.set("export/format", self.format.currentData())
-        self._settings.set("export/place", str(Path(self.folder.text()).expanduser().absolute().parent))
+        self._settings.set("export/place", str(local_folder(self.folder.text().strip()).parent))
 
     def _forget(self) -> None:
         self.questions.answered.emit(next(model for model in self._models if model.answers != Answers()), Answers())

@@ -13,6 +13,7 @@ from rlmodel_studio.errors import StudioError
 from rlmodel_studio.exports.formats import FORMATS
 from rlmodel_studio.exports.job import Bundle, ExportReport, build_export, write_exports
 from rlmodel_studio.exports.lane import EXPORT_LANE
+from rlmodel_studio.files.output import Output
 from rlmodel_studio.files.source import Source
 from rlmodel_studio.gui.session import Session
 from rlmodel_studio.jobs.messages import Cancelled, Done, Failed, Outcome, Progress
@@ -25,11 +26,15 @@ class Target:
     """One checkpoint and the folder that it goes to."""
 
     source: Source
-    folder: Path
+    output: Output
     models: dict[str, Model] = field(default_factory=dict)  # Those that are already read, by policy id.
     reports: list[ExportReport] = field(default_factory=list)
     example: str = ""
     error: StudioError | None = None
+
+    @property
+    def folder(self) -> Path:
+        return self.output.folder
 
 
 @dataclass(frozen=True)
@@ -38,7 +43,6 @@ class Order:
     in_subfolders: bool
     format: str
     options: TraceOptions
-    force: bool
 
 
 class ExportRun(QObject):
@@ -92,7 +96,7 @@ class ExportRun(QObject):
         ordered = dict(sorted(bundles.items(), key=lambda entry: str(entry[0])))
         bundles.clear()  # A long batch must not keep every export in memory.
         example = next(iter(ordered.values())).files["example.py"].decode()
-        return write_exports(ordered, target.folder, self._order.force), example
+        return write_exports(ordered, target.output), example
 
     def _listen(self, event: Progress | Outcome) -> None:
         if isinstance(event, Progress):

@@ -7,18 +7,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QComboBox, QDialog, QFileDialog, QFormLayout, QMessageBox, QPlainTextEdit, QWidget
+from PySide6.QtWidgets import QComboBox, QDialog, QFileDialog, QFormLayout, QPlainTextEdit, QWidget
 
 from rlmodel_studio.checkpoint.read import read_checkpoint
 from rlmodel_studio.config.kinds import is_config_file
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.files.output import TargetExists, check_target
 from rlmodel_studio.gui.session import Session
 from rlmodel_studio.gui.transfer.mapping_table import MappingTable
 from rlmodel_studio.gui.transfer.parts import CONFIGS, WEIGHTS, PathField, SearchStatus, notes_view
-from rlmodel_studio.gui.widgets.basics import button, code_view, column, combo, label, panel, row, tooltip
+from rlmodel_studio.gui.widgets.basics import button, code_view, column, combo, label, panel, row
 from rlmodel_studio.gui.widgets.notices import OrEmpty
-from rlmodel_studio.gui.widgets.saving import save_as
+from rlmodel_studio.gui.widgets.saving import confirmed_outputs, save_as
 from rlmodel_studio.policy.from_config import Environment
 from rlmodel_studio.policy.refusals import NotRecognised, SpacesNeeded
 from rlmodel_studio.training.sweep.messages import Request, Result, Weights
@@ -26,7 +25,7 @@ from rlmodel_studio.transfer import review
 from rlmodel_studio.transfer.for_config import config_net, write_start
 from rlmodel_studio.transfer.mapping import Choices, Mapping
 from rlmodel_studio.transfer.nets import ChoosePolicy, read_net, stored_net, stored_policy
-from rlmodel_studio.transfer.patch import Destination, is_import, source_at, write_copy
+from rlmodel_studio.transfer.patch import Destination, import_output, source_at, write_copy
 
 _NOTHING = ("Choose the weights and where they go", "The layers of both are then shown side by side.")
 _ONLY_LIVE = "The mapping is then proposed when the config runs: use Prove it, or Search."
@@ -193,27 +192,26 @@ class MappingDialog(QDialog):
     def _write(self) -> None:
         assert self.mapping and self._read
         mapping, destination, weights = self.mapping, self._read.destination, self._weights()
-        out, force = Path(self.out.text).expanduser().absolute(), False
+        into = destination.checkpoint.path if destination else ""
         try:
             if not self.out.text:
                 raise StudioError("Folder", "none is given", "Choose where the result goes.")
-            check_target(out, False, is_import)
-        except TargetExists:
-            question = tooltip(f"{out} holds an earlier import. Replace it?")
-            if not (force := QMessageBox.question(self, "Replace", question) == QMessageBox.StandardButton.Yes):
-                return
+            outputs = confirmed_outputs(self, lambda force: [import_output(self.out.text, force, mapping, into)])
         except StudioError as error:
             return self.status.say(str(error), "bad")
+        if not outputs:
+            return
+        output = outputs[0]
 
         def write(_: object) -> str:
             if destination:
-                return str(write_copy(destination, mapping, out, force))
-            return write_start(mapping, out, force, weights.file, weights.freeze, weights.policy, weights.from_policy)
+                return str(write_copy(destination, mapping, output))
+            return write_start(mapping, output, weights.file, weights.freeze, weights.policy, weights.from_policy)
 
         def show(written: str) -> None:
             self._written = written
             self._set_busy(False)
-            self._session.settings.set("import/place", str(out.parent))
+            self._session.settings.set("import/place", str(output.folder.parent))
             self._show_outcome(f"tune.run(..., restore={written!r})" if destination else written)
             self.open_button.setVisible(destination is not None)
             self.status.say("The copy is written." if destination else "Add this line last to the config.", "good")
@@ -223,7 +221,7 @@ class MappingDialog(QDialog):
             self.status.say(str(error), "bad")
 
         self._set_busy(True)
-        self._session.background.run(self._key, "Writing", write, show, fail)
+        self._session.background.run(self._key, "Writing", write, show, fail, must_finish=True)
 
     def _prove(self) -> None:
         self.outcome.hide()

@@ -1,4 +1,4 @@
-"""Saves pictures and tables to a file that the user chooses."""
+"""Saves pictures and tables to a file that the user chooses, and asks before an output is replaced."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -8,6 +8,7 @@ from PySide6.QtGui import QColor, QImage, QPainter
 from PySide6.QtWidgets import QFileDialog, QGraphicsScene, QMessageBox, QWidget
 
 from rlmodel_studio.errors import StudioError
+from rlmodel_studio.files.output import Output, TargetExists
 from rlmodel_studio.gui.theme import colors
 from rlmodel_studio.gui.widgets.basics import tooltip
 
@@ -23,6 +24,17 @@ def ask_path(parent: QWidget, name: str, kinds: dict[str, str]) -> Path | None:
     dialog.filterSelected.connect(lambda chosen: dialog.setDefaultSuffix(filters[chosen]))
     dialog.selectFile("".join(letter if letter.isalnum() else "-" for letter in name.lower()))
     return Path(dialog.selectedFiles()[0]) if dialog.exec() else None
+
+
+def confirmed_outputs(parent: QWidget, make: Callable[[bool], list[Output]]) -> list[Output]:
+    """What `make(force)` gives, with force only if the user agrees to replace an earlier output; else nothing."""
+    try:
+        return make(False)
+    except TargetExists as exists:
+        outputs = make(True)  # Before the question, so that a yes holds only for what is there now.
+        what = "it" if len(outputs) == 1 else "it, and any other of this batch"
+        answer = QMessageBox.question(parent, "Replace", tooltip(f"{exists.subject}: {exists.cause}. Replace {what}?"))
+        return outputs if answer == QMessageBox.StandardButton.Yes else []
 
 
 def write_file(path: Path, data: bytes) -> None:

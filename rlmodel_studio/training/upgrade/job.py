@@ -2,19 +2,19 @@
 
 import json
 import os
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.files import remote
-from rlmodel_studio.files.output import check_target, write_folder
+from rlmodel_studio.files.listing import hashes_by_date
+from rlmodel_studio.files.output import Output, OutputKind
+from rlmodel_studio.files.scratch import scratch_folder
 from rlmodel_studio.jobs.child import ChildEnded, run_in_child
 from rlmodel_studio.jobs.runner import Job, name_of
 from rlmodel_studio.training.upgrade.plan import Plan
-from rlmodel_studio.training.upgrade.report import FORMAT, FORMAT_VERSION, UpgradeReport
+from rlmodel_studio.training.upgrade.report import FORMAT, UpgradeReport
 
 REPORT_DATA, REPORT_TEXT = "upgrade_report.json", "upgrade_report.txt"
 CHILD_ENVIRONMENT = {
@@ -36,9 +36,9 @@ class Upgraded:
 def run_upgrade(plan: Plan, progress: Callable[[float, str], None] = lambda *_: None) -> Upgraded:
     """In a new process, so that RLlib and the user's code stay out of the caller's."""
     progress(0.1, "Loading RLlib")
-    with tempfile.TemporaryDirectory(prefix="rlmodel-upgrade-") as scratch:
+    with scratch_folder("upgrade") as scratch:
         try:
-            return run_in_child(_build, (plan,), progress, CHILD_ENVIRONMENT | {"TMPDIR": scratch})
+            return run_in_child(_build, (plan,), progress, CHILD_ENVIRONMENT | {"TMPDIR": str(scratch)})
         except ChildEnded as error:
             raise StudioError(plan.subject, f"RLlib's process {error}", "Nothing was written.") from None
 
@@ -53,27 +53,26 @@ def upgrade_job(plan: Plan, finish: Callable[[Upgraded], Any]) -> Job:
     return Job(f"Upgrade {plan.report.title}", name_of(run_upgrade), lambda: (plan,), finish)
 
 
-def check_out(out: Path, source: str, force: bool) -> None:
-    """Raises now, before any work, what `write_upgrade` would raise about the folder."""
-    if not remote.is_remote(source):
-        target, origin = Path(os.path.realpath(out)), Path(os.path.realpath(source))
-        if target.is_relative_to(origin) or origin.is_relative_to(target):
-            raise StudioError(out, "it overlaps the source, which is never changed", "Choose a folder beside it.")
-    check_target(out, force, _is_only_an_upgrade)
+def check_out(out: str | os.PathLike[str], source: str, force: bool) -> Output:
+    """The folder for the upgrade of the checkpoint at `source`. Raises now, before any work, if it will not do."""
+    return Output(out, UPGRADE, force, [source])
 
 
-def write_upgrade(upgraded: Upgraded, out: Path, force: bool) -> UpgradeReport:
-    write_folder(out, upgraded.files, force, _is_only_an_upgrade)
+def write_upgrade(upgraded: Upgraded, out: Output | Path, force: bool = False) -> UpgradeReport:
+    """Given what `check_out` returned, it also refuses a folder that another run has written since."""
+    output = out if isinstance(out, Output) else Output(out, UPGRADE, force)
+    output.write(upgraded.files)
     return upgraded.report
 
 
-def _is_only_an_upgrade(folder: Path) -> bool:
+def _listed_by_report(folder: Path) -> dict[str, str]:
+    """For an upgrade of release 0.1.0."""
     try:
         report = json.loads((folder / REPORT_DATA).read_bytes())
-        listed = (
-            set(report["files"]) if (report["format"], report["format_version"]) == (FORMAT, FORMAT_VERSION) else ()
-        )
+        names = list(report["files"]) if report["format"] == FORMAT else []
     except (OSError, ValueError, LookupError, TypeError, RecursionError):
-        return False
-    files = (path for path in folder.rglob("*") if not path.is_dir() and path.parent.name != "__pycache__")
-    return all(path.relative_to(folder).as_posix() in listed for path in files)
+        return {}
+    return hashes_by_date(folder, names, REPORT_DATA) if names else {}
+
+
+UPGRADE = OutputKind("upgrade", _listed_by_report)

@@ -1,0 +1,65 @@
+"""How exports lie in a folder: one policy at its top, or a subfolder for each of several."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from rlmodel_studio.errors import StudioError
+from rlmodel_studio.exports.manifest import MANIFEST, read_manifest
+from rlmodel_studio.files.listing import LIST_FILE, file_hash, hashes_by_date, read_listing
+from rlmodel_studio.files.output import OutputKind
+
+
+def subfolder_names(policy_ids: Iterable[str]) -> dict[str, str]:
+    """A name for each policy's folder, which every file system takes and tells from the others."""
+    names: dict[str, str] = {}
+    for policy_id in policy_ids:
+        name = re.sub(r'[\x00-\x1f/\\:*?"<>|]|^\.|[. ]$|^$', "_", policy_id)[:200]
+        while name.lower() in map(str.lower, names.values()):
+            name += "_"
+        names[policy_id] = name
+    return names
+
+
+def policy_folders(folder: Path) -> list[Path]:
+    """The subfolders that one export of several policies wrote. Exports that were made one by one do not count."""
+    if (folder / MANIFEST).exists() or not folder.is_dir():
+        return []
+    if listing := read_listing(folder):
+        manifests = [folder / name for name in listing.hashes if name.endswith(f"/{MANIFEST}")]
+        return [manifest.parent for manifest in manifests] if listing.kind == EXPORT.name else []
+    found = sorted(manifest.parent for manifest in folder.glob(f"*/{MANIFEST}"))
+    return found if all(map(_is_named_after_its_policy, found)) else []
+
+
+def _is_named_after_its_policy(folder: Path) -> bool:
+    if folder.is_symlink() or (folder / LIST_FILE).exists():
+        return False
+    try:
+        policy_id = str(read_manifest(folder)["source"]["policy"])
+    except (StudioError, LookupError, TypeError):
+        return False
+    return folder.name.rstrip("_") == subfolder_names([policy_id])[policy_id].rstrip("_")
+
+
+def _listed_by_manifests(folder: Path) -> dict[str, str]:
+    """For an export of release 0.1.0, and for one policy's subfolder taken by itself."""
+    hashes: dict[str, str] = {}
+    for part in policy_folders(folder) or [folder]:
+        try:
+            manifest = read_manifest(part)
+        except StudioError:
+            return {}
+        prefix = "" if part == folder else f"{part.name}/"
+        hashes |= {prefix + name: digest for name, digest in _hashes_in(part, manifest).items()}
+    return hashes
+
+
+def _hashes_in(folder: Path, manifest: dict[str, Any]) -> dict[str, str]:
+    if "sha256" in manifest:
+        return {**manifest["sha256"], MANIFEST: file_hash(folder / MANIFEST)}
+    return hashes_by_date(folder, manifest.get("files", ()), MANIFEST)
+
+
+EXPORT = OutputKind("export", _listed_by_manifests)
