@@ -10,9 +10,9 @@ from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.policy.actions import distribution_parts, is_bounded
 from rlmodel_studio.policy.policy import Policy
-from rlmodel_studio.policy.rollout import Arrays, Environment, Recording, open_env, record, replay, structure
+from rlmodel_studio.policy.rollout import Arrays, Environment, Recording, open_env, record, replay
 from rlmodel_studio.spaces.model import Box
-from rlmodel_studio.spaces.structure import named_leaves
+from rlmodel_studio.spaces.structure import named_leaves, structure
 
 STEPS_EACH = 1000
 ACTION_TOLERANCE = 0.01  # Of a continuous action's range, or of 1 where it has no bounds.

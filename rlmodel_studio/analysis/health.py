@@ -50,6 +50,12 @@ def weight_findings(model: Model, statistics: Mapping[str, Statistics], history:
             findings.append(Finding("not-finite", weight.layer.name if weight.layer else weight.name, message))
         if weight.use == "live" and weight.layer:
             by_layer[weight.layer.name].append(weight)
+    if not all(state.is_finite for state in model.stored.filters.values()):
+        message = (
+            "The statistics of the observation filter hold NaN or infinity, and so does all that passes through it. "
+            "The environment gave such an observation: go back to an earlier checkpoint."
+        )
+        findings.append(Finding("not-finite", "filter", message))
     for layer, weights in by_layer.items():
         findings += _unchanged(layer, weights, history)
         for weight in weights:

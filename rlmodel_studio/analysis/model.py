@@ -11,7 +11,7 @@ from rlmodel_studio.checkpoint.model import Checkpoint, StoredPolicy
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.network.graph import Layer
-from rlmodel_studio.policy.binding import Use, side_use
+from rlmodel_studio.policy.binding import Use, side_uses
 from rlmodel_studio.policy.load import load_policy
 from rlmodel_studio.policy.policy import Policy
 from rlmodel_studio.policy.refusals import ChoiceNeeded
@@ -117,9 +117,10 @@ class Model:
         bindings = {binding.stored: binding for binding in self.policy.bindings} if self.policy else {}
         slots = [(key, layer) for layer in self.layers for key in layer.weights]  # Keys are roles, or else names.
         owners, places = dict(slots), {key: place for place, (key, _) in enumerate(slots)}
+        not_its_own = side_uses(self.stored.tensors)
         weights = []
         for name, tensor in self.stored.tensors.items():
-            role, use = (bindings[name].role, bindings[name].use) if bindings else (None, side_use(name) or "live")
+            role, use = (bindings[name].role, bindings[name].use) if bindings else (None, not_its_own.get(name, "live"))
             weights.append(
                 Weight(name, tensor, owners.get(role or name) if use in ("live", "unused") else None, role, use)
             )

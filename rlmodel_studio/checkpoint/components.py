@@ -1,24 +1,20 @@
 """Ray 2.3x and later on the new API stack: a tree of component folders."""
 
 from dataclasses import replace
-from typing import Any
 
 from rlmodel_studio.checkpoint import tune_files
-from rlmodel_studio.checkpoint.connectors import FILTER, PLUMBING, UNSQUASH, connector_name, connectors_in_function
-from rlmodel_studio.checkpoint.filters import filter_state
+from rlmodel_studio.checkpoint.connectors import acting_on_actions, acting_on_observations
 from rlmodel_studio.checkpoint.identify import algorithm_from_config, algorithm_from_names
 from rlmodel_studio.checkpoint.locate import CONSTRUCTOR, EARLY_METADATA, module_folders, state_file
-from rlmodel_studio.checkpoint.model import DEFAULT_POLICY, Checkpoint, Connector, FilterState
+from rlmodel_studio.checkpoint.model import DEFAULT_POLICY, Checkpoint, StoredPolicy
 from rlmodel_studio.checkpoint.modules import constructor, read_early_module, read_module, with_env_spaces
-from rlmodel_studio.checkpoint.plain import class_names, plain, plain_config
+from rlmodel_studio.checkpoint.pipelines import read_pipeline
+from rlmodel_studio.checkpoint.plain import class_names, plain_config
 from rlmodel_studio.checkpoint.policy_state import read_policy
-from rlmodel_studio.checkpoint.stored_spaces import stored_space
-from rlmodel_studio.files.data import read_data, reading
+from rlmodel_studio.checkpoint.saved_code import SavedCode, saved_code
+from rlmodel_studio.files.data import reading
 from rlmodel_studio.files.records import fields
 from rlmodel_studio.files.source import Source
-from rlmodel_studio.spaces.model import Space
-
-_SIMPLE = (bool, int, float, str, list, tuple)
 
 
 def read_component_tree(folder: Source) -> Checkpoint:
@@ -37,25 +33,37 @@ def read_component_tree(folder: Source) -> Checkpoint:
         # Without a local EnvRunner the pipelines lie at the top; offline algorithms only have one that evaluates.
         homes = (folder / "env_runner", folder, folder / "eval_env_runner")
         home = next((place for place in homes if (place / "env_to_module_connector").is_dir()), folder)
-        functions = fields(stored)
-        spaces, inward = _pipeline(home / "env_to_module_connector", functions.get("_env_to_module_connector"))
-        _, outward = _pipeline(home / "module_to_env_connector", functions.get("_module_to_env_connector"))
+        inward = read_pipeline(home / "env_to_module_connector", fields(stored).get("_env_to_module_connector"))
+        outward = read_pipeline(home / "module_to_env_connector", fields(stored).get("_module_to_env_connector"))
 
+        container = folder / "learner_group" / "learner" / "rl_module"
+        classes = _saved_class("container module", container)
+        classes |= _saved_class("env runner", home) if home is not folder else {}
+        listed = _listed_modules(container)
         policies = {}
-        for part in module_folders(folder / "learner_group" / "learner" / "rl_module"):
+        for part in module_folders(container):
+            if listed and part.name not in listed:
+                notes.append(f"The module {part.name} is passed over: an earlier save into this folder left it.")
+                continue
             module = read_module(part, part.name)
-            module = replace(
+            policies[part.name] = replace(
                 module,
                 release=release or module.release,
                 algorithm=algorithm or module.algorithm,
                 config=config,
-                observation_connectors=inward,
-                action_connectors=outward,
+                has_config=bool(config),
+                classes=classes,
+                observation_connectors=acting_on_observations(inward.connectors),
+                action_connectors=acting_on_actions(outward.connectors),
             )
-            policies[part.name] = with_env_spaces(module, *spaces)
-        for name in fields(config.get("policies")) if not policies else ():
-            absent = read_policy(name, {}, spec=None, config=config, release=release, algorithm=algorithm)
-            policies[name] = replace(absent, missing="its weights are missing: learner_group/ holds no module")
+        policies = with_env_spaces(policies, inward.observation_space, inward.action_space)
+        for name in listed or _configured_modules(config):
+            if name not in policies:
+                absent = read_policy(name, {}, spec=None, config=config, release=release, algorithm=algorithm)
+                cause = f"its weights are missing: there is no learner_group/learner/rl_module/{name}"
+                policies[name] = replace(absent, missing=cause)
+    if (folder / "policies").is_dir():
+        notes.append("This folder was saved into twice. policies/ is the earlier save's, and opens on its own.")
     runner = state_file(home, "state")
     steps = tune_files.optional(runner, notes).get("num_env_steps_sampled_lifetime") if runner else None
     return Checkpoint(
@@ -73,53 +81,32 @@ def read_component_tree(folder: Source) -> Checkpoint:
 
 def read_module_folder(folder: Source) -> Checkpoint:
     """A module, or a folder of modules, saved on its own: there is no config and there are no connectors."""
-    parts = {part.name: part for part in module_folders(folder)} or {DEFAULT_POLICY: folder}
-    policies = {
-        name: (read_early_module if (part / EARLY_METADATA).is_file() else read_module)(part, name)
-        for name, part in parts.items()
-    }
+    parts = {part.name: part for part in module_folders(folder)}
+    classes = _saved_class("container module", folder) if parts else {}
+    policies: dict[str, StoredPolicy] = {}
+    for name, part in (parts or {DEFAULT_POLICY: folder}).items():
+        read = read_early_module if (part / EARLY_METADATA).is_file() else read_module
+        policies[name] = replace(read(part, name), classes=classes)
     first = next(iter(policies.values()))
     return Checkpoint(
         path=str(folder), kind="module", release=first.release, algorithm=first.algorithm, policies=policies
     )
 
 
-def _pipeline(folder: Source, function: Any) -> tuple[tuple[Space | None, Space | None], tuple[Connector, ...]]:
-    """The environment's two spaces, and the connectors that change numbers, in order."""
-    if not (folder / CONSTRUCTOR).is_file():
-        return (None, None), connectors_in_function(function)
-    _, args, keywords = constructor(folder)
-    with reading(folder / CONSTRUCTOR):
-        spaces = [*args, keywords.get("input_observation_space"), keywords.get("input_action_space")]
-        if "connectors" in keywords:
-            found = [
-                Connector(connector_name(kind), plain({k: v for k, v in options.items() if isinstance(v, _SIMPLE)}))
-                for kind, _, options in keywords["connectors"]
-            ]
-        else:
-            found = _from_folders(folder, connectors_in_function(function))
-        connectors = [connector for connector in found if connector.name not in PLUMBING]
-        filters = _filters(folder) if [connector.name for connector in connectors].count(FILTER) == 1 else {}
-        with_state = (replace(c, filters=filters) if c.name == FILTER else c for c in connectors)
-        return (stored_space(spaces[0]), stored_space(spaces[1])), tuple(with_state)
+def _saved_class(role: str, folder: Source) -> dict[str, SavedCode]:
+    code = saved_code(constructor(folder)[0]) if (folder / CONSTRUCTOR).is_file() else None
+    return {role: code} if code else {}
 
 
-def _from_folders(folder: Source, mentioned: tuple[Connector, ...]) -> list[Connector]:
-    """Up to Ray 2.35 the folders say which connectors ran, and only the user's function says in what order."""
-    names = {connector_name(constructor(part)[0]) for part in folder.children() if part.is_dir()} - PLUMBING
-    ordered = [connector for connector in mentioned if connector.name in names]
-    rest = sorted(names - {connector.name for connector in ordered})
-    if len(names - {UNSQUASH}) > 1 and set(rest) - {UNSQUASH}:
-        return [Connector(f"{' and '.join(sorted(names))} in an order that was not saved")]
-    return ordered + [Connector(name) for name in rest]
+def _listed_modules(container: Source) -> list[str]:
+    """The ids of the modules that the container held when it was saved."""
+    if not (container / CONSTRUCTOR).is_file():
+        return []
+    _, args, keywords = constructor(container)
+    settings = keywords | fields(args[0] if args else keywords.get("config"))
+    return [str(name) for name in fields(settings.get("rl_module_specs") or settings.get("modules"))]
 
 
-def _filters(pipeline: Source) -> dict[str | None, FilterState]:
-    """The statistics by agent: in the filter's own folder, or inside the pipeline's state."""
-    own, shared = state_file(pipeline / FILTER, "state"), state_file(pipeline, "state")
-    if not (file := own or shared):
-        return {}
-    state = read_data(file)
-    with reading(file):
-        states = {agent: filter_state(data) for agent, data in fields(state if own else state.get(FILTER)).items()}
-        return {None if agent is None else str(agent): found for agent, found in states.items() if found}
+def _configured_modules(config: dict[str, object]) -> list[str]:
+    policies = config.get("policies")
+    return [str(name) for name in policies] if isinstance(policies, dict | list) else []

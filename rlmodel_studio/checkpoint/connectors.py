@@ -1,12 +1,10 @@
-"""Finds the connectors that an EnvRunner put around a module."""
+"""The connectors that an EnvRunner may put around a module: their names, and the parameters that are understood."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from rlmodel_studio.checkpoint.model import Connector
-from rlmodel_studio.checkpoint.plain import class_names
-from rlmodel_studio.files.pickles import FUNCTION
-from rlmodel_studio.files.records import Record, fields
+from rlmodel_studio.checkpoint.plain import class_names, plain
 from rlmodel_studio.spaces.model import Discrete, Space, encoded_size
 from rlmodel_studio.spaces.structure import leaves
 
@@ -15,18 +13,35 @@ FLATTEN = "FlattenObservations"
 FRAMES = "FrameStacking"
 HISTORY = "PrevActionsPrevRewards"
 UNSQUASH = "NormalizeAndClipActions"
+TO_BATCH = "AddObservationsFromEpisodesToBatch"
 # They batch, convert and route, and change no number.
 PLUMBING = {
-    *("AddObservationsFromEpisodesToBatch", "AddStatesFromEpisodesToBatch", "AddTimeDimToBatchAndZeroPad"),
+    *(TO_BATCH, "AddStatesFromEpisodesToBatch", "AddTimeDimToBatchAndZeroPad"),
     *("AgentToModuleMapping", "BatchIndividualItems", "NumpyToTensor", "WriteObservationsToEpisodes", "GetActions"),
     *("TensorToNumpy", "UnBatchToIndividualItems", "ModuleToAgentUnmapping", "RemoveSingleTsTimeRankFromBatch"),
     "ListifyDataForVectorEnv",
 }
-_RAYS_OWN = "ray.rllib.connectors."
+RAYS_PACKAGE = "ray.rllib.connectors."
 _OTHER_NAMES = {
     "_FrameStacking": FRAMES,
     "FrameStackingEnvToModule": FRAMES,
     "PrevActionsPrevRewardsConnector": HISTORY,
+}
+RAYS_CONNECTORS = {FILTER, FLATTEN, FRAMES, HISTORY, UNSQUASH, *PLUMBING, *_OTHER_NAMES}
+# Those of a Policy's sampler that are saved with parameters.
+REWARD_CLIPPER = "ClipRewardAgentConnector"
+SAMPLER_FILTERS = ("MeanStdObservationFilterAgentConnector", "ConcurrentMeanStdObservationFilterAgentConnector")
+
+_MODELLED_PARAMETERS = {
+    FILTER: {"de_mean_to_zero", "de_std_to_one", "clip_by_value", "update_stats"},
+    FLATTEN: {"agent_ids", "keys_to_remove"},
+    FRAMES: {"num_frames"},
+    HISTORY: {"n_prev_actions", "n_prev_rewards"},
+    UNSQUASH: {"normalize_actions", "clip_actions"},
+}
+_HARMLESS_PARAMETERS = {
+    *("input_observation_space", "input_action_space", "multi_agent", "device", "pin_memory", "pin_mempory"),
+    *("rl_module_specs", "module_specs", "modules", "agent_to_module_mapping_fn", "max_seq_len"),
 }
 
 
@@ -34,38 +49,38 @@ def connector_name(stored_class: Any) -> str:
     """Ray's own connectors go by their class name. A user's keeps its module, so that it cannot pass for one."""
     name = next(iter(class_names(stored_class)), "unknown")
     short = name.rpartition(".")[2]
-    return _OTHER_NAMES.get(short, short) if name.startswith(_RAYS_OWN) else name
+    return _OTHER_NAMES.get(short, short) if name.startswith(RAYS_PACKAGE) else name
 
 
-def connectors_in_function(function: Any) -> tuple[Connector, ...]:
-    """What a pickled function refers to, in the order of its code. Up to Ray 2.38 it is the only record.
+def saved_connector(stored_class: Any, arguments: Sequence[Any], parameters: dict[str, Any]) -> Connector:
+    """One of Ray's own with a parameter that we have not heard of gets another name, so that it counts as unknown."""
+    name = connector_name(stored_class)
+    if name not in RAYS_CONNECTORS:
+        return Connector(name)
+    options = plain({key: value for key, value in parameters.items() if key not in _HARMLESS_PARAMETERS})
+    modelled = _MODELLED_PARAMETERS.get(name, set())
+    unknown = [f"{key}={value!r:.40}" for key, value in options.items() if key not in modelled and value]
+    unknown += [f"{value!r:.40}" for value in plain(list(arguments))]
+    return Connector(f"{name}({', '.join(unknown)})" if unknown else name, options)
 
-    Arguments are not saved, so each connector gets the whole numbers in the code as `candidates`.
+
+def acting_on_observations(pipeline: Sequence[Connector]) -> tuple[Connector, ...]:
+    """The connectors of an env-to-module pipeline that the module's input has passed through, or may have.
+
+    A filter changes the episode. Once the observation has been copied from there into the batch, it comes too late.
     """
-    names: list[str] = []
-    numbers: set[int] = set()
-    pending, seen = [function], set()
-    while pending:
-        item = pending.pop()
-        if not isinstance(item, Record) or id(item) in seen:
-            continue
-        seen.add(id(item))
-        has_state = isinstance(item.state, tuple) and len(item.state) > 1
-        if item.name == "functools.partial" and has_state:
-            numbers |= {value for value in fields(item.state[2]).values() if type(value) is int}
-            pending.append(item.state[0])
-        elif item.name == FUNCTION and has_state and (used := fields(item.state[1]).get("__globals__")):
-            code = item.args[0].args if item.args else ()
-            tables = [value for part in code if isinstance(part, tuple) for value in part]  # constants, then names
-            numbers |= {value for value in tables if type(value) is int}
-            # A connector is a global of its own, or an attribute of one of Ray's modules.
-            attributes = {
-                name: Record(f"{_RAYS_OWN}{name}") for name in (FILTER, FLATTEN, FRAMES, HISTORY, *_OTHER_NAMES)
-            }
-            pending += [(attributes | used).get(name) for name in reversed(tables) if isinstance(name, str)]
-        elif not (item.short_name == "subimport" and item.args and class_names(item.args[0])[0].startswith("ray")):
-            names.append(connector_name(item))
-    return tuple(Connector(name, {"candidates": sorted(numbers)}) for name in names if name not in PLUMBING)
+    acting: list[Connector] = []
+    is_in_batch = False
+    for connector in pipeline:
+        is_in_batch |= connector.name == TO_BATCH and not any(earlier.name == FRAMES for earlier in acting)
+        comes_too_late = is_in_batch and connector.name == FILTER
+        if connector.name not in PLUMBING and not comes_too_late:
+            acting.append(connector)
+    return tuple(acting)
+
+
+def acting_on_actions(pipeline: Sequence[Connector]) -> tuple[Connector, ...]:
+    return tuple(connector for connector in pipeline if connector.name not in PLUMBING)
 
 
 def reshapes_observations(connectors: Sequence[Connector]) -> bool:

@@ -1,6 +1,7 @@
 """Finds the checkpoint that a path means, and tells its layout. Paths stored inside the files are never followed."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -16,6 +17,9 @@ _COMPONENTS = {
     *("policies", "learner", "learner_group", "env_runner", "eval_env_runner"),
     *("env_to_module_connector", "module_to_env_connector"),
 }
+_LEFT_BY_ANOTHER_SAVE = {"component tree": ("policies", "learner"), "policy folders": ("learner_group", "env_runner")}
+MAX_DEPTH = 6  # Folders between the one that was opened and a trial.
+NEVER_TRIALS = ("checkpoint_tmp", ".", "__pycache__", "node_modules", "site-packages")
 _DEEPEST_COMPONENT = 5
 _MOST_ENTRIES_PROBED = 300
 _NEXT_STEP = "Give a checkpoint folder (such as checkpoint_000010), any file in it, or its trial folder."
@@ -40,7 +44,11 @@ class Location:
 
 
 def state_file(folder: Source, stem: str) -> Source | None:
-    return next((file for suffix in _STATE_SUFFIXES if (file := folder / f"{stem}{suffix}").is_file()), None)
+    return next(state_files(folder, stem), None)
+
+
+def state_files(folder: Source, stem: str) -> Iterator[Source]:
+    return (file for suffix in _STATE_SUFFIXES if (file := folder / f"{stem}{suffix}").is_file())
 
 
 def module_folders(folder: Source) -> list[Source]:
@@ -52,7 +60,7 @@ def locate(source: Source) -> Location:
         return _from_file(source)
     if not source.is_dir():
         raise StudioError(str(source), "there is no such file or folder", "Check the path.")
-    found = _enclosing(source) or layout_of(source) or _below(source, 3)
+    found = _enclosing(source) or layout_of(source) or _below(source, MAX_DEPTH + 1)
     if found is None:
         cause = "no RLlib checkpoint was found in this folder" if source.children() else "this folder is empty"
         raise StudioError(str(source), cause, _NEXT_STEP)
@@ -127,6 +135,8 @@ def _enclosing(folder: Source) -> Location | None:
     trail = [folder]
     while (above := trail[-1].parent) and len(trail) <= _DEEPEST_COMPONENT:
         if trail[-1].name in _COMPONENTS and (found := _algorithm_folder(above)):
+            if trail[-1].name in _LEFT_BY_ANOTHER_SAVE[found.layout]:
+                return None
             names = [part.name for part in reversed(trail)]
             holders = [at for at, name in enumerate(names[:-1]) if name in ("policies", "rl_module", "module_state")]
             return replace(found, policy=names[holders[0] + 1] if holders else None)
@@ -134,9 +144,13 @@ def _enclosing(folder: Source) -> Location | None:
     return None
 
 
-def _below(folder: Source, depth: int) -> Location | None:
+def _below(folder: Source, depth: int, visited: set[str] | None = None) -> Location | None:
     """A trial's latest checkpoint, or the only checkpoint under a wrapping folder."""
-    folders = [part for part in folder.children() if part.is_dir() and not part.name.startswith(".")]
+    visited = set() if visited is None else visited
+    if folder.identity in visited:  # Links may form a loop.
+        return None
+    visited.add(folder.identity)
+    folders = [part for part in folder.children() if part.is_dir() and not part.name.startswith(NEVER_TRIALS)]
     numbered = sorted((part for part in folders if re.fullmatch(r"checkpoint[_-]\d+", part.name)), key=_number)
     for part in reversed(numbered):
         if found := layout_of(part):
@@ -147,7 +161,7 @@ def _below(folder: Source, depth: int) -> Location | None:
             )
     candidates = []
     for part in folders[:_MOST_ENTRIES_PROBED] if depth > 1 else ():
-        if found := layout_of(part) or _below(part, depth - 1):
+        if found := layout_of(part) or _below(part, depth - 1, visited):
             candidates.append(found)
         if len(candidates) > 1:
             next_step = "Give one trial or checkpoint folder, or pick the best one with --best METRIC."

@@ -5,11 +5,14 @@ from typing import Any, Literal
 
 import numpy as np
 
+from rlmodel_studio.checkpoint.saved_code import SavedCode
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.spaces.model import Space
 
 DEFAULT_POLICY = "default_policy"
 NO_WEIGHTS = "it has no weights, so it is a fixed policy whose actions are in its code"
+UNSET = ...  # in `overridden`: the algorithm's config lacks the key
+Version = tuple[int, ...]
 Stack = Literal["old", "new"]
 Framework = Literal["tf", "tf2", "torch"]
 
@@ -37,6 +40,10 @@ class FilterState:
     divide_by_std: bool = True
     clip: float | None = None
 
+    @property
+    def is_finite(self) -> bool:
+        return all(np.isfinite(part.mean).all() and np.isfinite(part.deviation).all() for part in self.stats)
+
 
 @dataclass(frozen=True)
 class Connector:
@@ -54,7 +61,10 @@ class StoredPolicy:
     algorithm: str | None
     stack: Stack
     framework: Framework
-    config: dict[str, Any]  # the algorithm's, with this policy's overrides; empty if none was saved
+    config: dict[str, Any]  # the algorithm's, with this policy's overrides
+    # Whether the algorithm's config was found. Only then does a key that it lacks have its default value.
+    has_config: bool = True
+    overridden: dict[str, Any] = field(default_factory=dict)  # the algorithm's own value of each key that differs here
     model_config: dict[str, Any]
     observation_space: Space | None  # the environment's own; None where unknown
     action_space: Space | None
@@ -62,12 +72,16 @@ class StoredPolicy:
     tensors: dict[str, Array] = field(default_factory=dict)  # named "0", "1", ... where a bare list was saved
     class_name: str = ""  # of the Policy or RLModule
     catalog_name: str = ""
+    classes: dict[str, SavedCode] = field(default_factory=dict)  # that were saved around the network, by their role
     filter: FilterState | None = None  # of a Policy's sampler
     # An EnvRunner's two pipelines. None where a Policy's sampler ran instead, with preprocessors.
     observation_connectors: tuple[Connector, ...] | None = None
     action_connectors: tuple[Connector, ...] = ()
-    sampler_connectors: tuple[str, ...] = ()  # the names of those in a Policy's sampler, which has them from Ray 2.3
-    agents: dict[str, Space] = field(default_factory=dict)  # observation spaces of agents that it may have served
+    sampler_connectors: tuple[Connector, ...] = ()  # both pipelines of a Policy's sampler, which has them from Ray 2.3
+    # The agents that it may have served, with their observation spaces and their action spaces.
+    agents: dict[str, Space] = field(default_factory=dict)
+    agent_actions: dict[str, Space] = field(default_factory=dict)
+    era: tuple[Version, Version] = ((0,), (99,))  # the first and last release that write files of this layout
     assumptions: tuple[str, ...] = ()  # what the reader had to take on trust
     missing: str | None = None  # why there are no weights
 
@@ -75,6 +89,12 @@ class StoredPolicy:
     def is_fixed(self) -> bool:
         """Whether it was saved whole and has no weights, as a random or rule-based opponent is."""
         return self.missing == NO_WEIGHTS
+
+    @property
+    def algorithm_config(self) -> dict[str, Any]:
+        """The config without this policy's overrides, which a sampler without connectors goes by."""
+        own = {key: value for key, value in self.config.items() if key not in self.overridden}
+        return own | {key: value for key, value in self.overridden.items() if value is not UNSET}
 
     @property
     def filters(self) -> dict[str | None, FilterState]:

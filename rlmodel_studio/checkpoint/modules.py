@@ -8,7 +8,7 @@ import numpy as np
 from rlmodel_studio.checkpoint import tune_files
 from rlmodel_studio.checkpoint.connectors import reshapes_observations, width_after
 from rlmodel_studio.checkpoint.identify import algorithm_from_names
-from rlmodel_studio.checkpoint.locate import CONSTRUCTOR, EARLY_METADATA, state_file
+from rlmodel_studio.checkpoint.locate import CONSTRUCTOR, EARLY_METADATA, state_file, state_files
 from rlmodel_studio.checkpoint.model import NO_WEIGHTS, StoredPolicy
 from rlmodel_studio.checkpoint.plain import class_names, plain
 from rlmodel_studio.checkpoint.policy_state import has_names, named_tensors
@@ -19,6 +19,7 @@ from rlmodel_studio.files.data import read_data, read_json, reading
 from rlmodel_studio.files.records import fields
 from rlmodel_studio.files.source import Source
 from rlmodel_studio.spaces.model import Dict, Space
+from rlmodel_studio.spaces.structure import structure
 
 
 def constructor(folder: Source) -> tuple[Any, list[Any], dict[str, Any]]:
@@ -38,7 +39,21 @@ def read_module(folder: Source, module_id: str) -> StoredPolicy:
     with reading(folder / CONSTRUCTOR):
         settings = keywords | fields(args[0] if args else keywords.get("config"))
         release = tune_files.optional(folder / "metadata.json", []).get("ray_version")
-        return _module(module_id, class_names(kind), settings, release, state_file(folder, "module_state"))
+        found = [_module(module_id, class_names(kind), settings, release, file) for file in _weight_files(folder)]
+    if not all(_have_same_weights(found[0], other) for other in found[1:]):
+        cause = "it was saved into twice, in two formats, and holds two different sets of weights"
+        raise StudioError(str(folder), cause, "Move the module_state file that you do not mean out of it.")
+    return found[0]
+
+
+def _weight_files(folder: Source) -> list[Source | None]:
+    return [*state_files(folder, "module_state")] or [None]
+
+
+def _have_same_weights(one: StoredPolicy, other: StoredPolicy) -> bool:
+    return one.tensors.keys() == other.tensors.keys() and all(
+        np.array_equal(tensor, other.tensors[name], equal_nan=True) for name, tensor in one.tensors.items()
+    )
 
 
 def read_early_module(folder: Source, module_id: str, weights: bool = True) -> StoredPolicy:
@@ -73,6 +88,7 @@ def _module(
         stack="new",
         framework="tf2" if is_tf else "torch",
         config={},
+        has_config=False,
         model_config=plain(fields(settings.get("model_config") or settings.get("model_config_dict"))),
         observation_space=space,
         action_space=stored_space(settings.get("action_space")),
@@ -85,23 +101,46 @@ def _module(
     )
 
 
-def with_env_spaces(module: StoredPolicy, observations: Space | None, actions: Space | None) -> StoredPolicy:
-    """Puts the environment's observation space in place of the module's, which is the one after the connectors."""
-    connectors = module.observation_connectors or ()
-    if not connectors:
-        return module
-    if observations is None:
-        return replace(module, observation_space=None) if reshapes_observations(connectors) else module
-    by_agent = isinstance(actions, Dict) and isinstance(observations, Dict) and actions != module.action_space
-    if not (by_agent and isinstance(actions, Dict) and isinstance(observations, Dict)):
-        return replace(module, observation_space=observations)
+def with_env_spaces(
+    modules: dict[str, StoredPolicy], observations: Space | None, actions: Space | None
+) -> dict[str, StoredPolicy]:
+    """Gives each module the environment's observation space; its own is the one after the connectors."""
+    is_by_agent = isinstance(actions, Dict) and all(module.action_space != actions for module in modules.values())
+    if is_by_agent and isinstance(observations, Dict) and isinstance(actions, Dict):
+        return _with_agents(modules, observations, actions)
+    return {name: _with_observations(module, observations) for name, module in modules.items()}
 
-    # The mapping from agents to modules is a pickled function, so the spaces have to tell.
-    agents = {
-        agent: space for agent, space in observations.parts.items() if actions.parts.get(agent) == module.action_space
-    }
+
+def _with_observations(module: StoredPolicy, observations: Space | None) -> StoredPolicy:
+    connectors = module.observation_connectors or ()
+    if connectors and (observations is not None or reshapes_observations(connectors)):
+        return replace(module, observation_space=observations)
+    return module
+
+
+def _with_agents(modules: dict[str, StoredPolicy], observations: Dict, actions: Dict) -> dict[str, StoredPolicy]:
+    """The mapping from agents to modules is a pickled function, so the spaces have to tell whom a module served."""
+    fitting = {name: _fitting_agents(module, observations, actions) for name, module in modules.items()}
+    # An agent whose very bounds are those of one module was not served by a module with other bounds.
+    owned = {a for name, agents in fitting.items() for a in agents if actions.parts[a] == modules[name].action_space}
+    result = {}
+    for name, module in modules.items():
+        agents = [a for a in fitting[name] if actions.parts[a] == module.action_space or a not in owned]
+        if module.observation_connectors:
+            module = replace(module, observation_space=observations.parts[agents[0]] if agents else None)
+        seen = {str(a): observations.parts[a] if module.observation_connectors else module.model_space for a in agents}
+        result[name] = replace(
+            module,
+            agents={agent: space for agent, space in seen.items() if space},
+            agent_actions={str(agent): actions.parts[agent] for agent in agents},
+        )
+    return result
+
+
+def _fitting_agents(module: StoredPolicy, observations: Dict, actions: Dict) -> list[Any]:
+    if module.action_space is None:
+        return []
+    shapes, connectors = structure(module.action_space), module.observation_connectors or ()
+    agents = [a for a in observations.parts if a in actions.parts and structure(actions.parts[a]) == shapes]
     width = width_after((), module.model_space, module.action_space)
-    fitting = {a: space for a, space in agents.items() if width_after(connectors, space, module.action_space) == width}
-    agents = fitting or agents
-    first = next(iter(agents.values()), None)
-    return replace(module, observation_space=first, agents={str(agent): space for agent, space in agents.items()})
+    return [a for a in agents if width_after(connectors, observations.parts[a], module.action_space) == width] or agents

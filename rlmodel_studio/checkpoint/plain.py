@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from rlmodel_studio.checkpoint.saved_code import SavedCode, saved_code
 from rlmodel_studio.checkpoint.stored_spaces import is_space, original_space
 from rlmodel_studio.files.pickles import FUNCTION
 from rlmodel_studio.files.records import PastLimit, Record, fields
@@ -16,6 +17,14 @@ _SCALARS, _SEQUENCES = (type(None), bool, int, float, str), (list, tuple)
 
 class Opaque(str):
     """Stands for a value that is not data, such as a class or a function. Its text is for display."""
+
+    code: SavedCode | None = None
+
+    @classmethod
+    def for_code(cls, text: str, code: SavedCode | None) -> "Opaque":
+        opaque = cls(text)
+        opaque.code = code
+        return opaque
 
 
 _CUT = Opaque("...")
@@ -74,9 +83,9 @@ class _Converter:
 
     def record(self, record: Record, above: tuple[int, ...]) -> Any:
         if record.name == FUNCTION:
-            return Opaque("<function>")
+            return Opaque.for_code("<function>", saved_code(record))
         if record.args is None:
-            return Opaque(record.name)
+            return Opaque.for_code(record.name, saved_code(record))
         if is_space(record):
             return Opaque(original_space(record))
         if record.entries or (record.name.startswith("ray.") and record.attributes):
@@ -86,4 +95,4 @@ class _Converter:
         is_enum_or_device = record.name.startswith(("ray.", "gymnasium.", "torch.device"))
         if is_enum_or_device and len(record.args) == 1 and isinstance(record.args[0], str):
             return record.args[0]
-        return Opaque(f"<{record.name}>")
+        return Opaque.for_code(f"<{record.name}>", saved_code(record))

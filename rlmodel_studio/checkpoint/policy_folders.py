@@ -4,7 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from rlmodel_studio.checkpoint import tune_files
-from rlmodel_studio.checkpoint.connectors import connectors_in_function
+from rlmodel_studio.checkpoint.connector_function import connectors_in_function
+from rlmodel_studio.checkpoint.connectors import acting_on_actions, acting_on_observations
 from rlmodel_studio.checkpoint.identify import algorithm_from_config, algorithm_from_names
 from rlmodel_studio.checkpoint.locate import EARLY_METADATA, state_file
 from rlmodel_studio.checkpoint.model import DEFAULT_POLICY, Checkpoint, StoredPolicy
@@ -88,9 +89,10 @@ def _policy(
     state = read_data(file)
     with reading(file):
         spec = state.get("policy_spec")
-        return read_policy(
+        policy = read_policy(
             name, state, spec=spec, config=config, release=release, algorithm=algorithm, worker_filter=stats
         )
+    return replace(policy, era=((2, 1), (99,)))
 
 
 def _with_module(policy: StoredPolicy, folder: Source, stored_config: dict[Any, Any]) -> StoredPolicy:
@@ -99,11 +101,14 @@ def _with_module(policy: StoredPolicy, folder: Source, stored_config: dict[Any, 
         module = read_early_module(folder, policy.id, weights=False)
         described = {key: getattr(module, key) for key in ("class_name", "catalog_name", "model_config")}
         return replace(policy, stack="new", **described)
+    inward = connectors_in_function(stored_config.get("_env_to_module_connector"))
+    outward = connectors_in_function(stored_config.get("_module_to_env_connector"))
     module = replace(
         read_early_module(folder, policy.id),
         algorithm=policy.algorithm,
         config=policy.config,
-        observation_connectors=connectors_in_function(stored_config.get("_env_to_module_connector")),
-        action_connectors=connectors_in_function(stored_config.get("_module_to_env_connector")),
+        has_config=policy.has_config,
+        observation_connectors=acting_on_observations(inward),
+        action_connectors=acting_on_actions(outward),
     )
-    return with_env_spaces(module, None, None)
+    return with_env_spaces({policy.id: module}, None, None)[policy.id]

@@ -4,16 +4,20 @@ from typing import Any
 
 import numpy as np
 
+from rlmodel_studio.checkpoint.connectors import REWARD_CLIPPER, SAMPLER_FILTERS
 from rlmodel_studio.checkpoint.filters import filter_state
 from rlmodel_studio.checkpoint.identify import algorithm_from_config, algorithm_from_names
-from rlmodel_studio.checkpoint.model import NO_WEIGHTS, FilterState, Framework, StoredPolicy
-from rlmodel_studio.checkpoint.plain import class_names, merged, plain_config
+from rlmodel_studio.checkpoint.model import NO_WEIGHTS, UNSET, Connector, Framework, StoredPolicy
+from rlmodel_studio.checkpoint.plain import class_names, merged, plain, plain_config
+from rlmodel_studio.checkpoint.saved_code import saved_code
 from rlmodel_studio.checkpoint.stored_spaces import original_space, stored_space
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.files.records import Record, fields
 
 FLAT_VECTOR = "flat/all_variables"  # our name for the one tensor that Ray 0.7.6 and earlier save
 _SPEC_FIELDS = ("policy_class", "observation_space", "action_space", "config")
+_WHOLE_CONFIG_KEYS = {"env", "gamma", "model", "batch_mode"}  # a few overrides do not have them all
+_SAMPLER_KEYS = ("normalize_actions", "clip_actions", "preprocessor_pref", "_disable_preprocessor_api")
 
 
 def spec_fields(spec: Any) -> dict[str, Any]:
@@ -26,6 +30,8 @@ def named_tensors(weights: Any) -> dict[str, Array]:
     """The arrays of a dict or, named by position, of a list."""
     if isinstance(weights, np.ndarray):
         return {FLAT_VECTOR: weights.ravel()}
+    if list(fields(weights)) == ["_state"]:  # MADDPG wraps its list
+        weights = weights["_state"]
     entries = enumerate(weights) if isinstance(weights, list | tuple) else fields(weights).items()
     return {str(name): np.asarray(value) for name, value in entries if isinstance(value, np.ndarray | np.number)}
 
@@ -46,11 +52,15 @@ def read_policy(
 ) -> StoredPolicy:
     """`config` is the algorithm's, which the spec's own config overrides."""
     spec = spec_fields(spec)
-    config = merged(config, plain_config(spec.get("config")))
+    own_config = plain_config(spec.get("config"))
+    algorithm_config, config = config, merged(config, own_config)
     tensors = named_tensors(_weights(state))
     names = class_names(spec.get("policy_class"))
     connectors = _connectors(fields(state).get("connector_configs"))
     model_config = config.get("model")
+    classes = {"policy": saved_code(spec.get("policy_class")), "filter": saved_code(worker_filter)}
+    # A sampler with connectors uses no filter but theirs.
+    filters = [c.filters[None] for c in connectors if c.filters] if connectors else [filter_state(worker_filter)]
     return StoredPolicy(
         id=policy_id,
         release=release,
@@ -58,14 +68,21 @@ def read_policy(
         stack="new" if uses_modules(config) else "old",
         framework=_framework(tensors, config),
         config=config,
+        has_config=bool(algorithm_config) or own_config.keys() >= _WHOLE_CONFIG_KEYS,
+        overridden={
+            key: algorithm_config.get(key, UNSET)
+            for key in _SAMPLER_KEYS
+            if key in own_config and (algorithm_config or not own_config.keys() >= _WHOLE_CONFIG_KEYS)
+        },
         model_config=model_config if isinstance(model_config, dict) else {},
         observation_space=original_space(spec.get("observation_space")),
         action_space=stored_space(spec.get("action_space")),
         model_space=stored_space(spec.get("observation_space")),
         tensors=tensors,
         class_name=names[0] if names else "",
-        filter=_connector_filter(connectors) or filter_state(worker_filter),
-        sampler_connectors=tuple(name for name, _ in connectors),
+        classes={role: code for role, code in classes.items() if code},
+        filter=next(iter(filters), None),
+        sampler_connectors=connectors,
         missing=None if tensors else NO_WEIGHTS,
     )
 
@@ -90,10 +107,12 @@ def _framework(tensors: dict[str, Array], config: dict[str, Any]) -> Framework:
     return "tf" if any("/" in name for name in tensors) else "torch"
 
 
-def _connectors(configs: Any) -> list[tuple[str, Any]]:
+def _connectors(configs: Any) -> tuple[Connector, ...]:
     pipelines = (fields(configs).get(side) for side in ("agent", "action"))
-    return [(str(name), params) for pipeline in pipelines if pipeline for name, params in pipeline[1]]
+    return tuple(_connector(str(name), params) for pipeline in pipelines if pipeline for name, params in pipeline[1])
 
 
-def _connector_filter(connectors: list[tuple[str, Any]]) -> FilterState | None:
-    return next((filter_state(params) for name, params in connectors if "MeanStd" in name), None)
+def _connector(name: str, params: Any) -> Connector:
+    if name in SAMPLER_FILTERS and (state := filter_state(params)):
+        return Connector(name, filters={None: state})
+    return Connector(name, plain(fields(params)) if name == REWARD_CLIPPER else {})

@@ -32,11 +32,12 @@ def read_checkpoint(path: str | os.PathLike[str] | Source) -> Checkpoint:
     if location.policy in policies and len(policies) > 1:
         notes.append(f"Only {location.policy} is shown; the checkpoint around it holds {len(policies)} policies.")
         policies = {location.policy: policies[location.policy]}
-    policies = {name: _with_known_spaces(policy, checkpoint.env) for name, policy in policies.items()}
+    policies = {name: with_known_spaces(policy, checkpoint.env) for name, policy in policies.items()}
     return replace(checkpoint, policies=policies, notes=tuple(notes))
 
 
-def _with_known_spaces(policy: StoredPolicy, env: str | None) -> StoredPolicy:
+def with_known_spaces(policy: StoredPolicy, env: object) -> StoredPolicy:
+    """Fills in the spaces of a well-known environment, where none are stored."""
     spaces = None if policy.observation_space and policy.action_space else known_spaces(env)
     if spaces is None:
         return policy

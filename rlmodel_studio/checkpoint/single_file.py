@@ -6,9 +6,10 @@ from typing import Any
 
 from rlmodel_studio.checkpoint import tune_files
 from rlmodel_studio.checkpoint.identify import algorithm_from_config, algorithm_from_names
-from rlmodel_studio.checkpoint.model import Checkpoint
+from rlmodel_studio.checkpoint.model import Checkpoint, StoredPolicy, Version
 from rlmodel_studio.checkpoint.plain import merged, plain_config
 from rlmodel_studio.checkpoint.policy_state import read_policy, spec_fields
+from rlmodel_studio.checkpoint.printed_spaces import printed_space
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.data import read_data, reading
 from rlmodel_studio.files.pickles import load_pickle
@@ -42,7 +43,10 @@ def read_single_file(file: Source) -> Checkpoint:
         worker = fields(load_pickle(nested) if isinstance(nested, memoryview | bytes) else nested)
         # A result has the merged config; the params have only the keys that the user set.
         config = merged(plain_config(params), plain_config(result.get("config")))
-        assumptions = _doubts(result, params, metadata)
+        # Ray 2.0 saves it with the weights, where no other run's can be taken for it.
+        own_config = plain_config(worker.get("policy_config"))
+        config = merged(config, own_config)
+        assumptions = () if own_config else _doubts(result, params, metadata)
         release = metadata.get("ray_version") if isinstance(metadata.get("ray_version"), str) else None
         algorithm = algorithm_from_config(config) or algorithm_from_names([(trial or folder).name])
         if algorithm is None and "config" in result and "policy_specs" not in worker:
@@ -53,7 +57,7 @@ def read_single_file(file: Source) -> Checkpoint:
             str(policy_id): read_policy(
                 str(policy_id),
                 state,
-                spec=_with_readable_spaces(specs.get(policy_id)),
+                spec=specs.get(policy_id),
                 config=config,
                 release=release,
                 algorithm=algorithm,
@@ -64,7 +68,8 @@ def read_single_file(file: Source) -> Checkpoint:
         for name, policy in policies.items():
             # Spaces from the config are the environment's, not the network's.
             model_space = policy.model_space if "policy_specs" in worker else None
-            policies[name] = replace(policy, model_space=model_space, assumptions=assumptions)
+            policy = replace(policy, model_space=model_space, assumptions=assumptions, era=_era(worker))
+            policies[name] = _with_printed_spaces(policy, spec_fields(specs.get(name)))
         counters = fields(fields(outer.get("train_exec_impl")).get("counters"))
     return Checkpoint(
         path=str(file),
@@ -83,22 +88,33 @@ def _numbered(name: str) -> int | None:
     return int(found[1]) if (found := re.match(r"checkpoint-(\d{1,18})\b", name)) else None
 
 
+def _era(worker: dict[Any, Any]) -> tuple[Version, Version]:
+    if "policy_config" in worker:
+        return (2, 0), (2, 0)
+    if "policy_specs" in worker:
+        return (1, 6), (1, 13)
+    if any("weights" in fields(state) for state in worker["state"].values()):
+        return (1, 5), (1, 5)
+    return (0,), (1, 4)
+
+
 def _doubts(result: dict[str, Any], params: dict[Any, Any], metadata: dict[Any, Any]) -> tuple[str, ...]:
-    if "config" not in result:
-        known = (
-            "RLlib's defaults are used for keys that params.pkl or params.json lacks"
-            if params
-            else "there is no config"
-        )
-        return (f"The trial folder's result.json is missing or damaged, so {known}.",)
+    if "config" not in result and params:
+        used = "RLlib's defaults are used for keys that params.pkl or params.json lacks"
+        return (f"The trial folder's result.json is missing or damaged, so {used}.",)
     runs = [str(part["experiment_id"]) for part in (result, metadata) if "experiment_id" in part]
     return ("The config is from a result.json that another run wrote.",) if len(set(runs)) > 1 else ()
 
 
 def _configured_policies(config: Any) -> dict[Any, Any]:
-    return fields(fields(fields(config).get("multiagent")).get("policies"))
+    multiagent = fields(fields(config).get("multiagent"))
+    return fields(multiagent.get("policies")) or fields(multiagent.get("policy_graphs"))  # the name up to Ray 0.7.0
 
 
-def _with_readable_spaces(spec: Any) -> dict[str, Any]:
-    """JSON keeps a spec's overrides, but its class and spaces only as text, which lacks the bounds."""
-    return {key: value for key, value in spec_fields(spec).items() if not isinstance(value, str) or "class" in key}
+def _with_printed_spaces(policy: StoredPolicy, spec: dict[str, Any]) -> StoredPolicy:
+    """JSON keeps a spec's spaces only as text."""
+    return replace(
+        policy,
+        observation_space=policy.observation_space or printed_space(spec.get("observation_space"), False),
+        action_space=policy.action_space or printed_space(spec.get("action_space"), bounds_matter=True),
+    )

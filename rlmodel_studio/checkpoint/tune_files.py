@@ -42,6 +42,14 @@ def result_of(trial: Source, iteration: int | None) -> dict[str, Any]:
     return {}
 
 
+def first_result(file: Source) -> dict[str, Any]:
+    """The first line of a result.json; empty for any other file."""
+    try:
+        return fields(json.loads(file.read(0, _RESULT_BYTES).partition(b"\n")[0]))
+    except (ValueError, RecursionError):
+        return {}
+
+
 def whole_number(*candidates: Any) -> int | None:
     """The first of these that is a count."""
     return next((int(value) for value in candidates if hasattr(value, "__index__") and not _is_array(value)), None)

@@ -185,6 +185,12 @@ def _give_state(target: Any, state: Any) -> Any:
     return target
 
 
+def _filled_function(_skeleton: Any, state: Any = None, *_: Any) -> Record:
+    """A function as the cloudpickle of Python 3.7 and earlier saved it, with its origin where later ones have it."""
+    origin = state if isinstance(state, dict) else {}
+    return Record(FUNCTION, state=({}, {"__module__": origin.get("module"), "__name__": origin.get("name")}))
+
+
 def _builtin_type(name: str) -> Record:
     return Record(FUNCTION if name in ("LambdaType", "FunctionType") else "types." + name)
 
@@ -206,6 +212,7 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "_reconstructor": lambda kind, *_: Record(kind.name, ()),
     "numpy._reconstruct": lambda *_: Record(_UNFILLED_ARRAY, ()),
     "numpy._frombuffer": _array,
+    "_numpy_frombuffer": _array,  # Ray's own, up to 1.x
     "numpy.scalar": _scalar,
     "torch.storage._load_from_bytes": _embedded_storage,
     "torch._utils._rebuild_tensor": _tensor,
@@ -216,4 +223,6 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "_function_setstate": _give_state,
     "_make_skeleton_class": _class_by_value,
     "_class_setstate": _give_state,
+    "_fill_function": _filled_function,
+    "_rehydrate_skeleton_class": _give_state,
 }

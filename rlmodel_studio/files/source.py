@@ -21,6 +21,11 @@ class Source(ABC):
     def parent(self) -> "Source | None":
         """The folder above, or None at the top."""
 
+    @property
+    def identity(self) -> str:
+        """Text that is the same for every way to reach this place."""
+        return str(self)
+
     @abstractmethod
     def __truediv__(self, name: str) -> "Source": ...
 
@@ -88,6 +93,10 @@ class LocalSource(Source):
     @property
     def name(self) -> str:
         return self._name
+
+    @property
+    def identity(self) -> str:
+        return os.path.realpath(self._text)
 
     @property
     def parent(self) -> Source | None:

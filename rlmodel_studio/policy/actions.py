@@ -115,8 +115,8 @@ def _finished(action: Tensor, name: str, box: Box, spec: Actions) -> Tensor:
         with action.tracer.layer(Label(f"{step}_{name}", config_key=key), step.title()):
             if step == "clip":
                 action = action.cast().clip(low, high)
-            elif whole and spec.shifts_integers:
-                action = action + box.low
+            elif box.dtype.kind in "iu" and spec.shifts_integers:
+                action = action + (box.low if action.dtype.kind == "i" else low)
             elif is_bounded(box) and box.dtype in (np.float32, np.float64):
                 action = ((action + 1.0) * _half_range(box) + low).clip(low, high)
     return action.cast(box.dtype) if whole else action
@@ -127,7 +127,7 @@ def policy_side(action: Tensor, leaf: Leaf, spec: Actions) -> Tensor:
     if not (isinstance(leaf, Box) and "unsquash" in spec.finish and is_bounded(leaf)):
         return action
     offset, half = action.cast() - leaf.low.astype(FLOAT), _half_range(leaf)
-    if leaf.dtype.kind == "i":
+    if leaf.dtype.kind in "iu":
         return offset if spec.shifts_integers else action
     return offset / np.where(half > 0, half, 1) - 1.0
 

@@ -1,7 +1,7 @@
 """Binds stored tensors to a network, strictly: every slot is filled and every tensor is accounted for."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,7 +11,7 @@ from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.network.graph import Network
 from rlmodel_studio.policy.architectures.scope import Names
 from rlmodel_studio.policy.naming import Layout, Slot, match_attributes, match_keras, match_list, match_torch
-from rlmodel_studio.policy.refusals import Misfit, Unsupported
+from rlmodel_studio.policy.refusals import Misfit, Unplaced, Unsupported
 
 Use = Literal["live", "unused", "target", "optimizer", "constant"]
 
@@ -21,10 +21,11 @@ _SIDE_USES: dict[Use, re.Pattern[str]] = {
     # Buffers, schedules, an exploration's own networks, and the second name of a ComplexInputNetwork's branch.
     "constant": re.compile(
         r"\.(log_std_clip_param_const|inverse_freq|weight_epsilon|bias_epsilon)$|(^|\.)(cnns|one_hot|flatten)\.\d+\."
-        r"|(^|/)(_curiosity_|(global_step|timestep|kl_coeff|lr|entropy_coeff|ou_state|stddev|moving_average_of_\w+)(_\d+)?$)"
+        r"|(^|/)(_curiosity_|(inverse|forward)_net_\d|(global_step|timestep|kl_coeff|lr|entropy_coeff|ou_state|stddev|moving_average_of_\w+)(_\d+)?$)"
     ),
 }
 _CRITIC = re.compile(r"^((twin_)?q_net\.|qf|vf|log_alpha$|target_entropy$)")
+_BOUNDS = re.compile("action_range|low_action")  # Ray 1.3 and earlier save them for an unbounded DDPG too
 _LOST = ", so this policy cannot be recovered, by Ray either"
 _TO_OURS = {"transposed": (1, 0), "channels_first": (2, 3, 1, 0)}
 _TO_STORED = {"transposed": (1, 0), "channels_first": (3, 2, 0, 1)}
@@ -49,6 +50,20 @@ def side_use(name: str) -> Use | None:
     return next((use for use, pattern in _SIDE_USES.items() if pattern.search(name)), None)
 
 
+def side_uses(tensors: Mapping[str, Array]) -> dict[str, Use]:
+    """The tensors that are not the policy's own weights, as far as that shows without the network.
+
+    Keras names a target network's layers as the policy's, with later numbers, so they show as a whole second copy.
+    """
+    uses = {name: use for name in tensors if (use := side_use(name))}
+    networks = [name for name in tensors if "/" in name and uses.get(name) in (None, "target")]
+    halves = networks[: len(networks) // 2], networks[len(networks) // 2 :]
+    forms = [[(re.sub(r"target_|_\d+", "", name), tensors[name].shape) for name in half] for half in halves]
+    if forms[0] == forms[1] and any(name.endswith(("_out/bias", "value_out/kernel")) for name in halves[0]):
+        uses |= dict.fromkeys(halves[1], "target")
+    return uses
+
+
 def bind(network: Network, names: Names, stored: StoredPolicy, idle_critics: bool) -> tuple[Binding, ...]:
     """With `idle_critics`, tensors of critics that the network leaves out count as unused."""
     tensors, bindings = stored.tensors, dict[str, Binding]()
@@ -58,10 +73,10 @@ def bind(network: Network, names: Names, stored: StoredPolicy, idle_critics: boo
     slots = list(_slots(network, names, listed=match is match_list))
     candidates = [name for name in tensors if side_use(name) not in ("optimizer", "constant")]
     if match is match_list and len(candidates) < len(slots) and any(slot.layer_type == "GRUGate" for slot in slots):
-        raise Unsupported(f"Ray {stored.release} never saved the gates of an eager TensorFlow GTrXL{_LOST}")
+        raise Unsupported(f"{_writer(stored)} never saved the gates of an eager TensorFlow GTrXL{_LOST}")
     for slot, name, layout in match(slots, candidates):
         if name is None:
-            raise Unsupported(_missing(slot, stored))
+            raise _missing(slot, stored)
         bindings[name] = binding = Binding(name, slot.role, layout, "live" if slot.role in live else "unused")
         if not _fits(binding, tensors[name], slot):
             due = tuple(slot.shape[axis] for axis in _TO_STORED.get(layout, range(len(slot.shape))))
@@ -81,14 +96,26 @@ def bind(network: Network, names: Names, stored: StoredPolicy, idle_critics: boo
             bindings |= {
                 name: Binding(name, slot.role, "same", "target") for name, slot in zip(rest, copied, strict=True)
             }
+    if stored.framework == "tf" and _has_own_networks(stored):
+        # They are made after the policy's, by the same code, so they have its names with later numbers.
+        last_own = max(position for position, name in enumerate(candidates) if name in bindings)
+        bindings |= {name: Binding(name, None, "same", "constant") for name in candidates[last_own + 1 :]}
     for name in tensors.keys() - bindings.keys():
-        use = side_use(name) or ("unused" if idle_critics and _CRITIC.match(name) else None)
+        is_idle = _BOUNDS.fullmatch(name) or (idle_critics and _CRITIC.match(name))
+        use = side_use(name) or ("unused" if is_idle else None)
         if use is None:
             first = next(name for name in rest if name not in bindings and not side_use(name))
-            raise Unsupported(f"its tensor {first} has no place in the network of its config")
+            raise Unplaced(f"its tensor {first} has no place in the network of its config")
         online = bindings.get(re.sub(r"^_?(target|old)_", "", name)) if use == "target" else None
         bindings[name] = Binding(name, online.role if online else None, online.layout if online else "same", use)
     return tuple(bindings[name] for name in tensors)
+
+
+def _has_own_networks(stored: StoredPolicy) -> bool:
+    """Whether the policy's exploration has networks of its own."""
+    exploration = stored.config.get("exploration_config")
+    is_configured = isinstance(exploration, dict) and str(exploration.get("type")).endswith(("Curiosity", "RE3"))
+    return is_configured or any("/inverse_net_" in name for name in stored.tensors)
 
 
 def _slots(network: Network, names: Names, listed: bool) -> Iterator[Slot]:
@@ -102,12 +129,26 @@ def _fits(binding: Binding, tensor: Array, slot: Slot) -> bool:
     return tensor.ndim == len(slot.shape) and tensor.dtype.kind == "f" and binding.to_ours(tensor).shape == slot.shape
 
 
-def _missing(slot: Slot, stored: StoredPolicy) -> str:
-    if stored.framework == "torch" and re.search(r"(^|\.)(flatten|one_hot)_\d+\.", slot.layer):
-        return (
-            f"Ray {stored.release} never saved or trained the dense branches of a torch ComplexInputNetwork "
+def _missing(slot: Slot, stored: StoredPolicy) -> Unsupported:
+    if (
+        stored.framework == "torch"
+        and re.search(r"(^|\.)(flatten|one_hot)_\d+\.", slot.layer)
+        and _lacks_dense_branches(stored)
+    ):
+        return Unsupported(
+            f"{_writer(stored)} never saved or trained the dense branches of a torch ComplexInputNetwork "
             f"({slot.layer} is one){_LOST}"
         )
     if slot.layer_type == "NoisyDense" and not any("sigma" in name for name in stored.tensors):
-        return f"Ray {stored.release} never saved the noisy layers{_LOST}"
-    return f"the {slot.kind} of {slot.layer}, which its config calls for, is not among its tensors"
+        return Unsupported(f"{_writer(stored)} never saved the noisy layers{_LOST}")
+    return Unplaced(f"the {slot.kind} of {slot.layer}, which its config calls for, is not among its tensors")
+
+
+def _lacks_dense_branches(stored: StoredPolicy) -> bool:
+    """Whether it has no dense branch among its tensors, and is no plain network under the wrong spaces either."""
+    signs = r"(^|\.)(flatten|one_hot)[._]\d+\.|^(action_model\.)?(_hidden_layers|_convs)\."
+    return not any(re.search(signs, name) for name in stored.tensors)
+
+
+def _writer(stored: StoredPolicy) -> str:
+    return f"Ray {stored.release}" if stored.release else "this Ray"

@@ -12,8 +12,8 @@ from rlmodel_studio.network.layers import MAX_STATE_VALUES, has_started, one_hot
 from rlmodel_studio.network.tracing import FLOAT, ShapeError, Tensor, Tracer, concat
 from rlmodel_studio.policy.actions import policy_side
 from rlmodel_studio.policy.spec import History, ModelSpec
-from rlmodel_studio.spaces.model import Box, Discrete, Leaf, MultiDiscrete
-from rlmodel_studio.spaces.structure import Path, named_leaves
+from rlmodel_studio.spaces.model import Box, Discrete, Leaf, MultiDiscrete, Space, encoded_size
+from rlmodel_studio.spaces.structure import Path, leaves, named_leaves
 
 
 class Past:
@@ -83,6 +83,11 @@ class Past:
         if starts_at_zero and sizes:
             start[np.cumsum([0, *sizes[:-1]])] = 1
         return start
+
+
+def encoded_action_width(space: Space, one_hot: bool) -> int:
+    """How many inputs one past action takes."""
+    return sum(encoded_size(leaf) if one_hot else math.prod(leaf.shape) for _, leaf in leaves(space))
 
 
 def _as_sampled(last: Callable[[int], Tensor], count: int, late_buffer: int | None) -> Tensor:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from rlmodel_studio.checkpoint.model import StoredPolicy
 from rlmodel_studio.checkpoint.policy_state import FLAT_VECTOR
@@ -11,27 +12,32 @@ from rlmodel_studio.network.tracing import ShapeError
 from rlmodel_studio.policy.binding import Binding, bind
 from rlmodel_studio.policy.build import build
 from rlmodel_studio.policy.flat_vector import split_vector
-from rlmodel_studio.policy.implied_spaces import implied_spaces
+from rlmodel_studio.policy.implied_spaces import action_readings, observation_readings
 from rlmodel_studio.policy.policy import Policy, subject
 from rlmodel_studio.policy.refusals import (
     BoundsNeeded,
     CodeMissing,
     CodeNeeded,
+    ConfigMissing,
+    ConfigNeeded,
     Misfit,
     NotRecognised,
     SpacesNeeded,
+    Unplaced,
     Unsupported,
 )
 from rlmodel_studio.policy.resolve.facts import Facts
 from rlmodel_studio.policy.resolve.specs import candidate_specs
-from rlmodel_studio.policy.spec import ModelSpec, Module, SoftActorCritic, TraceOptions
+from rlmodel_studio.policy.spec import ActorCritic, ModelSpec, Module, SoftActorCritic, TraceOptions
 from rlmodel_studio.policy.summary import layers_from_names
+from rlmodel_studio.policy.unknown_release import in_any_release
 from rlmodel_studio.spaces.model import Space
 
 _GIVE_SPACES = (
     "Give --observation-space and --action-space as print(env.observation_space) shows them, "
-    "and a Box action as Box(low, high, shape)."
+    "and a Box action as Box(low, high, shape); or name a gymnasium environment with --env."
 )
+_GIVE_CONFIG = "Give the run's params.json, or the YAML file or script that it was trained from, with --config FILE."
 _STILL_OPENS = (
     "Its config and tensors can still be inspected, and with --python EXE your own Ray builds it "
     "(docs/custom-models.md)."
@@ -59,16 +65,26 @@ def load_policy(
         cause = "this checkpoint does not store the environment's spaces, and its environment is not a well-known one"
         raise _spaces_needed(name, cause, stored, observations, actions)
     try:
-        return (builder or _first_that_binds)(Facts(stored, observations, actions, assume or {}), source)
+        facts = partial(Facts, stored, observations, actions, assume or {})
+        if builder:
+            return builder(facts(None), source)
+        return in_any_release(stored, assume or {}, lambda version: _first_that_binds(facts(version), source))
     except CodeMissing as error:
         raise CodeNeeded(name, str(error), GIVE_CODE) from None
     except BoundsNeeded:
         cause = f"the bounds of the action space {actions} are not known, and actions are scaled or clipped to them"
         raise _spaces_needed(name, cause, stored, observations, actions) from None
     except (Unsupported, ShapeError) as error:
+        lacks_config = not stored.has_config and stored.stack == "old"
         if isinstance(error, Misfit) and (observation_space or action_space or stored.model_space is None):
             cause = f"the spaces {observations} and {actions} do not fit the weights: {error}"
-            raise _spaces_needed(name, cause, stored, None, None) from error
+            needed = _spaces_needed(name, cause, stored, None, None, _GIVE_CONFIG if lacks_config else "")
+            raise needed from error
+        if isinstance(error, ConfigMissing):
+            raise ConfigNeeded(name, str(error), _GIVE_CONFIG) from None
+        if lacks_config and isinstance(error, Misfit | Unplaced | ShapeError):
+            cause = f"no config was found, and the weights alone do not give the network: {error}"
+            raise ConfigNeeded(name, cause, _GIVE_CONFIG) from error
         next_step = _STILL_OPENS if stored.tensors else "Correct the config or the spaces."
         raise NotRecognised(name, f"the network cannot be rebuilt: {error}", next_step) from error
 
@@ -88,14 +104,24 @@ def _first_that_binds(facts: Facts, source: str) -> Policy:
 def _bound(spec: ModelSpec, stored: StoredPolicy, source: str) -> Policy:
     network, names = build(spec, TraceOptions())
     if FLAT_VECTOR in stored.tensors:
-        policy = assemble(stored, source, spec, network, [Binding(FLAT_VECTOR, None, "same", "live")])
-        return replace(policy, weights=split_vector(spec, network, stored))
+        return _cut_out(spec, network, stored, source)
     match spec.architecture:
         case SoftActorCritic(critics=0) | Module(family="soft", critics=0):
             idle_critics = True
         case _:
             idle_critics = False
     return assemble(stored, source, spec, network, bind(network, names, stored, idle_critics) if stored.tensors else ())
+
+
+def _cut_out(spec: ModelSpec, network: Network, stored: StoredPolicy, source: str) -> Policy:
+    weights, is_critic_placed = split_vector(spec, network, stored)
+    if not is_critic_placed and isinstance(spec.architecture, ActorCritic):
+        note = "The critic's place in the one vector of weights cannot be told, so the policy has no value output."
+        architecture = replace(spec.architecture, has_value=False)
+        spec = replace(spec, architecture=architecture, assumptions=(*spec.assumptions, note))
+        network, _ = build(spec, TraceOptions())
+    policy = assemble(stored, source, spec, network, [Binding(FLAT_VECTOR, None, "same", "live")])
+    return replace(policy, weights=weights)
 
 
 def assemble(
@@ -118,13 +144,16 @@ def assemble(
 
 
 def _spaces_needed(
-    name: str, cause: str, stored: StoredPolicy, observations: Space | None, actions: Space | None
+    name: str, cause: str, stored: StoredPolicy, observations: Space | None, actions: Space | None, or_else: str = ""
 ) -> StudioError:
-    implied = implied_spaces(stored)
-    texts = (str(observations or implied[0]), str(actions or implied[1]))
-    hint = (
-        f' The weights suggest "{texts[0]}" and "{texts[1]}".' if all(texts) and not (observations and actions) else ""
-    )
-    error = SpacesNeeded(name, cause, _GIVE_SPACES + hint)
-    error.observation_space, error.action_space = texts
+    readings = {
+        "observations": () if observations else tuple(observation_readings(stored)),
+        "actions": () if actions else tuple(action_readings(stored)),
+    }
+    hints = [f"The weights fit these {side}: {'; '.join(found)}." for side, found in readings.items() if found]
+    if or_else:
+        hints.append(f"If the spaces are right, a setting is not: {or_else[0].lower()}{or_else[1:]}")
+    error = SpacesNeeded(name, cause, " ".join([_GIVE_SPACES, *hints]))
+    error.observation_space, error.action_space = str(observations or ""), str(actions or "")
+    error.observation_readings, error.action_readings = readings.values()
     return error

@@ -10,7 +10,7 @@ from rlmodel_studio.network.layers import has_started, join, one_hot, window
 from rlmodel_studio.network.tracing import FLOAT, ShapeError, Tensor, Tracer, concat
 from rlmodel_studio.policy.history import Past
 from rlmodel_studio.policy.spec import Encode, History, Normalize, ObservationStep, StackFrames
-from rlmodel_studio.spaces.model import Box, Dict, Discrete, Leaf, MultiDiscrete, Space, Tuple
+from rlmodel_studio.spaces.model import Box, Dict, Discrete, Leaf, MultiDiscrete, Space, Tuple, encoded_size
 from rlmodel_studio.spaces.structure import Path, leaves, named_leaves
 
 RAM_SHAPE = (128,)
@@ -104,12 +104,14 @@ def _encode(seen: Observed, step: Encode) -> Observed:
     )
     if is_array and not step.lone_box and not (step.scale_ram and seen.values[()].shape[1:] == RAM_SHAPE):
         return seen
-    kept = [(path, leaf) for path, leaf in leaves(space, step.sorted_keys) if not (path and path[0] in step.without)]
+    by_path = dict(leaves(space))
+    kept = [(path, by_path[path]) for path in step.order or by_path if not (path and path[0] in step.without)]
+    kept = [(path, leaf) for path, leaf in kept if encoded_size(leaf)]
     if not kept:
         raise ShapeError("the observation holds no values")
     parts = [encode_leaf(seen.values[path], leaf, step) for path, leaf in kept]
     # A preprocessor's vector is cut up again by the space's own order, whatever order it was written in.
-    slots = kept if step.lone_box else leaves(space, sort=False)
+    slots = kept if step.lone_box else [slot for slot in leaves(space, sort=False) if encoded_size(slot[1])]
     joined = tuple((path, leaf, part.width) for (path, leaf), part in zip(slots, parts, strict=True))
     return Observed.of(join(parts, "flatten_obs"), joined)
 

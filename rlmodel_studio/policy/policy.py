@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.network.graph import Layer, Network
@@ -10,7 +12,7 @@ from rlmodel_studio.policy.agent import Agent
 from rlmodel_studio.policy.binding import Binding
 from rlmodel_studio.policy.build import build
 from rlmodel_studio.policy.refusals import ChoiceNeeded
-from rlmodel_studio.policy.spec import Custom, ModelSpec, TraceOptions
+from rlmodel_studio.policy.spec import Custom, ModelSpec, Normalize, TraceOptions
 from rlmodel_studio.policy.summary import summary_text
 from rlmodel_studio.spaces.model import Space
 
@@ -56,7 +58,7 @@ class Policy:
         return sum(layer.parameters for layer in self.layers)
 
     def summary(self) -> str:
-        return summary_text(f"Policy: {self.id}", self.layers)
+        return summary_text(f"Policy: {self.id}", self.layers, self.spec.choices)
 
     def agent(self, *, sample: bool = False, seed: int | None = None) -> Agent:
         """Acts deterministically, unless told to `sample` from the policy's distribution."""
@@ -73,6 +75,18 @@ class Policy:
                 cause = "the model chooses its action in its own way, and only the deterministic action is traced"
             raise StudioError(self.subject, cause, "Leave sampling off.")
         return self.network if options == TraceOptions() else build(self.spec, options)[0]
+
+    def require_finite(self, network: Network) -> None:
+        """Raises StudioError if this network of the policy's reads a weight or a statistic that is NaN or infinite."""
+        for role in (node.settings["role"] for node in network.nodes if node.op == "weight"):
+            if not np.isfinite(self.weights[role]).all():
+                stored = (binding.stored for binding in self.bindings if (binding.role, binding.use) == (role, "live"))
+                cause = f"tensor {next(stored, role)} holds NaN or infinity, so training had diverged"
+                raise StudioError(self.subject, cause, "Export an earlier checkpoint.")
+        has_filter = any(layer.type == "MeanStdFilter" for layer in network.layers)
+        if has_filter and not all(step.state.is_finite for step in self.spec.steps if isinstance(step, Normalize)):
+            cause = "the statistics of its observation filter hold NaN or infinity, so the environment had given those"
+            raise StudioError(self.subject, cause, "Export an earlier checkpoint.")
 
     @property
     def subject(self) -> str:

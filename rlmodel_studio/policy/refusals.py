@@ -1,6 +1,6 @@
 """The reasons why a stored policy cannot be run yet, or at all. A checkpoint that raises one still opens."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from rlmodel_studio.errors import StudioError
@@ -14,11 +14,19 @@ class CodeNeeded(NotRecognised):
     """The network is the user's own, and a checkpoint holds no code."""
 
 
-class SpacesNeeded(StudioError):
-    """The checkpoint stores no spaces. The two texts are what is known, or else what the weights imply."""
+class ConfigNeeded(NotRecognised):
+    """No config was found, and the weights alone do not give the network."""
 
+
+class SpacesNeeded(StudioError):
+    """The checkpoint stores no spaces, or not all that is needed of them."""
+
+    # The text of each space that is known, and else empty.
     observation_space = ""
     action_space = ""
+    # Every kind of space that fits the weights, in words. None of them is likelier than another.
+    observation_readings: tuple[str, ...] = ()
+    action_readings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -29,12 +37,20 @@ class Choice:
     cause: str
     options: dict[str, str]  # what each value means
     taken: str | None = None  # None while the user has to choose
+    free_form: str = ""  # the pattern of answers other than the options, if there are any
+    config_keys: tuple[str, ...] = ()  # the keys of a config that would settle it
+
+    def answered(self, value: str, meaning: str) -> "Choice":
+        return replace(self, taken=value, options=self.options | {value: meaning})
 
 
 class ChoiceNeeded(StudioError):
     def __init__(self, subject: str, choice: Choice) -> None:
         listed = "; ".join(f"{choice.key}={value} ({meaning})" for value, meaning in choice.options.items())
-        super().__init__(subject, choice.cause, f"Choose with --assume: {listed}.")
+        next_step = f"Choose with --assume: {listed}."
+        if choice.config_keys:
+            next_step += f" Or give --config FILE: the run's config, or a file with {', '.join(choice.config_keys)}."
+        super().__init__(subject, choice.cause, next_step)
         self.choice = choice
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -49,8 +65,16 @@ class CodeMissing(Unsupported):
     """It reaches the user as `CodeNeeded`."""
 
 
+class ConfigMissing(Unsupported):
+    """It reaches the user as `ConfigNeeded`."""
+
+
 class Misfit(Unsupported):
     """A tensor has another shape than its slot, which wrong spaces would explain."""
+
+
+class Unplaced(Unsupported):
+    """A slot has no tensor, or a tensor has no slot, which wrong settings would explain."""
 
 
 class BoundsNeeded(Exception):

@@ -22,7 +22,7 @@ from rlmodel_studio.policy.agent import Agent, checked_leaf
 from rlmodel_studio.policy.policy import Policy
 from rlmodel_studio.policy.spec import TraceOptions
 from rlmodel_studio.spaces.model import Box, Space
-from rlmodel_studio.spaces.structure import named_leaves, walk_space
+from rlmodel_studio.spaces.structure import named_leaves, structure
 from rlmodel_studio.spaces.text import parse_space
 
 MAX_EPISODE_STEPS = 30_000  # Some environments never end an episode.
@@ -81,14 +81,6 @@ def open_env(environment: Environment, policy: Policy, render: bool = False) -> 
         yield env
     finally:
         env.close()
-
-
-def structure(space: Space) -> str:
-    """A space without its bounds and dtypes. Two spaces fit each other if this text is the same."""
-    return ", ".join(
-        "".join(f"[{key}] " for key in path) + (f"shape {leaf.shape}" if isinstance(leaf, Box) else str(leaf))
-        for path, leaf in walk_space(space)
-    )
 
 
 def _check_fit(env_id: str, kind: str, given: Space, taken: Space) -> None:

@@ -9,6 +9,7 @@ from rlmodel_studio.network.graph import Fragment
 from rlmodel_studio.network.layers import Filter
 from rlmodel_studio.policy.refusals import Choice
 from rlmodel_studio.spaces.model import Space
+from rlmodel_studio.spaces.structure import Path
 
 Sizes = tuple[int, ...]
 Filters = tuple[Filter, ...]
@@ -21,13 +22,17 @@ Filters = tuple[Filter, ...]
 class Encode:
     """One-hot encodes discrete parts, and joins the parts of a Tuple or Dict into a vector."""
 
-    sorted_keys: bool = True
+    order: tuple[Path, ...] | None = None  # of the leaves, unless it is that of the sorted keys
     multi_discrete: bool = True  # else it stays as numbers
     from_start: bool = False  # a one-hot counts from the space's `start`, not from 0
     scale_ram: bool = False  # any 128 values are taken for Atari's RAM
     ram_wraps: bool = False  # and 128 is subtracted from bytes as bytes
     lone_box: bool = True  # a Box on its own is flattened too
     without: tuple[str, ...] = ()  # top-level keys that are dropped
+
+    @property
+    def sorted_keys(self) -> bool:
+        return self.order is None
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,9 @@ from typing import Any
 
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.network.graph import Layer
-from rlmodel_studio.policy.binding import side_use
+from rlmodel_studio.policy.binding import side_uses
 from rlmodel_studio.policy.naming import short_torch_name
+from rlmodel_studio.policy.refusals import Choice
 
 _HEADER = ("Layer (type)", "Output shape", "Parameters", "Connected to")
 
@@ -15,8 +16,9 @@ _HEADER = ("Layer (type)", "Output shape", "Parameters", "Connected to")
 def layers_from_names(tensors: Mapping[str, Array]) -> tuple[Layer, ...]:
     """Tensors grouped by the layer in their names, for a network that cannot be rebuilt. Weights go by stored name."""
     groups: dict[str, dict[str, tuple[int, ...]]] = {}
+    not_its_own = side_uses(tensors)
     for name, tensor in tensors.items():
-        if side_use(name) is None:
+        if name not in not_its_own:
             short = short_torch_name(name.partition("/")[2] or name)
             groups.setdefault(re.sub(r"[./][^./]*$", "", short), {})[name] = tensor.shape
     return tuple(Layer(name, _likely_type(weights), None, weights=weights) for name, weights in groups.items())
@@ -32,10 +34,31 @@ def shape_text(layer: Layer) -> str:
     return "?" if layer.output_shape is None else str((None, *layer.output_shape))
 
 
-def summary_text(title: str, layers: Sequence[Layer]) -> str:
+def unsettled(choices: Sequence[Choice]) -> list[str]:
+    """A sentence for each open question that the layers depend on, with the answer that they are shown with."""
+    return [
+        f"Not known: {choice.cause}. The table assumes {choice.key}={next(iter(choice.options))}."
+        for choice in choices
+        if choice.taken is None
+    ]
+
+
+def activation_text(layer: Layer, choices: Sequence[Choice]) -> str | None:
+    """The layer's activation, with a question mark if it is only assumed."""
+    if layer.activation in (None, layer.type.lower()):
+        return None
+    open_keys = [key for choice in choices if choice.taken is None for key in choice.config_keys]
+    is_convolution = layer.type == "Conv2D"
+    is_assumed = any(
+        key.endswith("activation") and key.endswith("conv_activation") == is_convolution for key in open_keys
+    )
+    return f"{layer.activation}?" if is_assumed else layer.activation
+
+
+def summary_text(title: str, layers: Sequence[Layer], choices: Sequence[Choice] = ()) -> str:
     rows = [_HEADER]
     for layer in layers:
-        activation = None if layer.activation == layer.type.lower() else layer.activation
+        activation = activation_text(layer, choices)
         kind = ", ".join(filter(None, (layer.type, activation, "unused" if layer.unused else None)))
         rows.append((f"{layer.name} ({kind})", shape_text(layer), f"{layer.parameters:,}", ", ".join(layer.inputs)))
     widths = [max(len(row[column]) for row in rows) for column in range(len(_HEADER))]
@@ -43,10 +66,10 @@ def summary_text(title: str, layers: Sequence[Layer]) -> str:
     rule = "=" * (sum(widths) + 6)
     total, unused = (sum(layer.parameters for layer in layers if layer.unused or every) for every in (True, False))
     footer = f"Total parameters: {total:,}" + (f" ({unused:,} in layers that feed no output)" if unused else "")
-    return "\n".join([title, rule, lines[0], "-" * len(rule), *lines[1:], rule, footer])
+    return "\n".join([title, rule, lines[0], "-" * len(rule), *lines[1:], rule, footer, *unsettled(choices)])
 
 
-def summary_data(layers: Sequence[Layer]) -> dict[str, Any]:
+def summary_data(layers: Sequence[Layer], choices: Sequence[Choice] = ()) -> dict[str, Any]:
     """One policy's entry in `summary --json`."""
     rows = [
         {
@@ -59,4 +82,4 @@ def summary_data(layers: Sequence[Layer]) -> dict[str, Any]:
         }
         for layer in layers
     ]
-    return {"parameters": sum(layer.parameters for layer in layers), "layers": rows}
+    return {"parameters": sum(layer.parameters for layer in layers), "layers": rows, "assumed": unsettled(choices)}

@@ -129,13 +129,16 @@ def encoded_size(leaf: Leaf) -> int:
 
 def checked(leaf: Leaf) -> Leaf:
     """Raises ValueError for a size that no environment has."""
-    if not 0 < encoded_size(leaf) <= MAX_VALUES or (isinstance(leaf, MultiDiscrete) and min(leaf.sizes) < 1):
-        raise ValueError(f"a space must hold between 1 and {MAX_VALUES:,} values")
+    if encoded_size(leaf) > MAX_VALUES:
+        raise ValueError(f"a space must not hold more than {MAX_VALUES:,} values")
+    sizes = (leaf.n,) if isinstance(leaf, Discrete) else leaf.sizes if isinstance(leaf, MultiDiscrete) else (1,)
+    if min(sizes, default=0) < 1:
+        raise ValueError("a discrete space must offer at least one value")
     return leaf
 
 
 def _bound_text(bound: NDArray[Any]) -> str:
-    return str(bound.flat[0]) if (bound == bound.flat[0]).all() else _array_text(bound)
+    return str(bound.flat[0]) if bound.size and (bound == bound.flat[0]).all() else _array_text(bound)
 
 
 def _array_text(array: NDArray[Any]) -> str:

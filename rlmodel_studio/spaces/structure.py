@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rlmodel_studio.spaces.model import Dict, Leaf, OtherSpace, Space, Tuple
+from rlmodel_studio.spaces.model import Box, Dict, Leaf, OtherSpace, Space, Tuple
 
 Path = tuple[Any, ...]
 _RESERVED = ("action_dist_inputs",)
@@ -37,6 +37,14 @@ def walk_space(space: Space, path: Path = (), sort: bool = True) -> Iterator[tup
 def leaves(space: Space, sort: bool = True) -> list[tuple[Path, Leaf]]:
     """Every part that holds numbers, Dict keys sorted unless `sort` is off."""
     return [(path, leaf) for path, leaf in walk_space(space, sort=sort) if not isinstance(leaf, OtherSpace)]
+
+
+def structure(space: Space) -> str:
+    """A space without its bounds and dtypes. Two spaces fit each other if this text is the same."""
+    return ", ".join(
+        "".join(f"[{key}] " for key in path) + (f"shape {leaf.shape}" if isinstance(leaf, Box) else str(leaf))
+        for path, leaf in walk_space(space)
+    )
 
 
 def named_leaves(prefix: str, space: Space) -> list[NamedLeaf]:

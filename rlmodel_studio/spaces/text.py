@@ -117,8 +117,8 @@ def _whole(value: Any) -> int:
 
 def _shape(value: Any) -> tuple[int, ...]:
     shape = tuple(map(_whole, value if isinstance(value, tuple | list) else [value]))
-    if not 0 < math.prod(shape) <= model.MAX_VALUES:
-        raise ValueError(f"a space must hold between 1 and {model.MAX_VALUES:,} values")
+    if min(shape, default=0) < 0 or math.prod(size or 1 for size in shape) > model.MAX_VALUES:
+        raise ValueError(f"a space must hold between 0 and {model.MAX_VALUES:,} values")
     return shape
 
 

@@ -108,8 +108,8 @@ def test_a_lone_renamed_file_asks_for_what_it_lacks_and_then_acts_right(tmp_path
     file = shutil.copy(case(name).checkpoint / "checkpoint_1/checkpoint-1", tmp_path / "checkpoint")
     with pytest.raises(SpacesNeeded) as needed:
         studio.open(file).policy()
-    spaces = {"observation_space": needed.value.observation_space, "action_space": needed.value.action_space}
-    assert spaces == {"observation_space": "Box(-inf, inf, (4,), float32)", "action_space": "Discrete(2)"}
+    assert needed.value.action_readings == ("Box(low, high, (1,))", "Discrete(2)")
+    spaces = {"observation_space": "Box(4,)", "action_space": "Discrete(2)"}
     with pytest.raises(ChoiceNeeded, match="activation"):
         studio.open(file).policy(**spaces).agent()
     assert_acts_as(name, file, **spaces, assume={"activation": "tanh"})

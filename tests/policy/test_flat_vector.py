@@ -8,6 +8,7 @@ import pytest
 
 import rlmodel_studio as studio
 from rlmodel_studio import StudioError
+from rlmodel_studio.network.numpy_run import NumpyRun
 from rlmodel_studio.policy.load import load_policy
 from rlmodel_studio.policy.refusals import ChoiceNeeded, NotRecognised, SpacesNeeded
 from rlmodel_studio.spaces.text import parse_space
@@ -58,18 +59,29 @@ def test_spaces_that_leave_a_value_over_are_refused():
         )
 
 
-def test_two_orders_of_one_length_are_told_apart_by_the_kl_coefficient_or_refused():
+def test_two_orders_of_one_length_are_told_apart_by_the_kl_coefficient():
     assert_acts_right(loaded(lambda vector: vector.put(KL_PLACE, 0.2 * 1.5**300 * 0.5**180)))
-    for places, value in ((KL_PLACE, 0.123), ([KL_PLACE, -1], 0.1)):
-        with pytest.raises(NotRecognised, match="several releases"):
-            loaded(lambda vector, places=places, value=value: vector.put(places, value))
 
 
-@pytest.mark.parametrize(
-    "fields", [{"algorithm": "DQN"}, {"model_config": {"use_lstm": True, "fcnet_hiddens": [6, 6]}}], ids=str
-)
-def test_another_network_is_not_cut_out_of_a_vector(fields):
-    stored = replace(case("ray0.6.6-ppo-tf-shared").stored(), **fields)
+@pytest.mark.parametrize("coefficient", [0.2, 0.0])
+def test_a_last_value_of_zero_is_a_bias_that_never_moved(coefficient):
+    policy = loaded(lambda vector: vector.put([KL_PLACE, -1], [coefficient, 0.0]))
+    assert_acts_right(policy)
+    [last_bias] = FOUND.stored().tensors["flat/all_variables"][-1:]
+    outputs = NumpyRun(policy.network, policy.weights)({"obs": FOUND.episode["obs"]})
+    np.testing.assert_allclose(outputs["value"], FOUND.episode["value"] - last_bias, TOLERANCE, TOLERANCE)
+
+
+@pytest.mark.parametrize(("places", "value"), [(KL_PLACE, 0.123), ([KL_PLACE, -1], 0.1)])
+def test_where_the_critics_place_cannot_be_told_the_actor_still_acts(places, value):
+    policy = loaded(lambda vector: vector.put(places, value))
+    assert_acts_right(policy)
+    assert "value" not in policy.network.outputs
+    assert "no value output" in policy.assumptions[-1]
+
+
+def test_another_network_is_not_cut_out_of_a_vector():
+    stored = replace(case("ray0.6.6-ppo-tf-shared").stored(), model_config={"use_lstm": True, "fcnet_hiddens": [6, 6]})
     with pytest.raises(NotRecognised, match="only a fully connected"):
         load_policy(stored, "here", parse_space("Box(5,)"), parse_space("Discrete(3)"))
 

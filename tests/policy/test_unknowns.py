@@ -88,12 +88,14 @@ def test_a_module_alone_asks_how_box_actions_were_scaled(tmp_path):
         studio.open(folder).policy(assume={"actions": "scale"})
 
 
-def test_missing_spaces_are_asked_for_with_what_the_weights_imply():
+def test_missing_spaces_are_asked_for_with_every_reading_and_none_preselected():
     checkpoint = studio.open(case("ray0.8-ppo-tf-lstm").checkpoint)
     with pytest.raises(SpacesNeeded) as needed:
         checkpoint.policy()
     error = pickle.loads(pickle.dumps(needed.value))
-    assert (error.observation_space, error.action_space) == ("Box(-inf, inf, (5,), float32)", "Discrete(3)")
+    assert (error.observation_space, error.action_space) == ("", "")
+    assert error.action_readings == ("Discrete(3)",)
+    assert [reading.partition("(")[0] for reading in error.observation_readings[:2]] == ["Box", "Discrete"]
     with pytest.raises(SpacesNeeded, match="do not fit the weights"):
         checkpoint.policy(observation_space="Box(6,)", action_space="Discrete(3)")
 

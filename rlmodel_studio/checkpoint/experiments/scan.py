@@ -12,14 +12,13 @@ from typing import Any
 from rlmodel_studio.checkpoint.experiments.hyperparameters import Value, read_hyperparameters
 from rlmodel_studio.checkpoint.experiments.results import LOG_FILES, RETURN, STEPS, Results, read_results
 from rlmodel_studio.checkpoint.experiments.saved import TUNE_NAME, SavedCheckpoint, describe, holds_checkpoint
+from rlmodel_studio.checkpoint.locate import MAX_DEPTH, NEVER_TRIALS
 from rlmodel_studio.checkpoint.tune_files import TRIAL_FILES
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.source import LocalSource, Source
 
-MAX_DEPTH = 6  # Folders between the one that was opened and a trial.
 MANY_TRIALS, _BATCH = 200, 10
 _DEEPEST_PART = 8  # Of a checkpoint.
-_NEVER_TRIALS = ("checkpoint_tmp", ".", "__pycache__", "node_modules", "site-packages")
 
 
 @dataclass(frozen=True)
@@ -182,7 +181,7 @@ def _trial_folders(
     folder: Source, entries: list[Source], depth: int, visited: set[str]
 ) -> Iterator[tuple[Source, list[Source], list[Source]]]:
     """Each trial's folder, log files and checkpoint folders."""
-    identity = os.path.realpath(folder.path) if isinstance(folder, LocalSource) else str(folder)
+    identity = folder.identity
     if depth < 0 or identity in visited or holds_checkpoint(entries):  # Links may form a loop.
         return
     visited.add(identity)
@@ -190,7 +189,7 @@ def _trial_folders(
     for entry in entries:
         if (name := entry.name) in TRIAL_FILES:
             logs.append(entry)
-        elif name.startswith(_NEVER_TRIALS) or not entry.is_dir():
+        elif name.startswith(NEVER_TRIALS) or not entry.is_dir():
             continue
         elif TUNE_NAME.fullmatch(name) or holds_checkpoint(inside := _entries(entry)):
             checkpoints.append(entry)

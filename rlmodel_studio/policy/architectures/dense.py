@@ -37,6 +37,7 @@ def dense_network(scope: Scope, x: Tensor, model: CatalogModel, outputs: int | N
         actor.append(None)
 
     critic = trunk
+    actor_features = features
     if not model.share_value and sizes:
         features, critic = x, []
         for i, size in enumerate(sizes):
@@ -44,6 +45,8 @@ def dense_network(scope: Scope, x: Tensor, model: CatalogModel, outputs: int | N
                 label := scope.label(f"critic/{i}", f"fc_value_{i + 1}", f"_value_branch_separate.{i}", keys[i])
             )
             features = dense(features, label, size, activation)
+    if scope.torch and features.width != actor_features.width:
+        features = actor_features  # torch sizes the head by these, so only a head that is never used can differ
     if not value_head:
         return Heads(output)
     head = scope.label("value", "value_out", "_value_branch")

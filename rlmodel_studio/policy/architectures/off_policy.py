@@ -1,6 +1,7 @@
 """The old stack's SAC, CQL, DDPG and TD3. Their critics only train, so they are listed but feed nothing."""
 
 import math
+from itertools import accumulate
 
 import numpy as np
 
@@ -14,13 +15,14 @@ from rlmodel_studio.policy.architectures.scope import Heads, Scope
 from rlmodel_studio.policy.observations import Observed
 from rlmodel_studio.policy.spec import DenseActorCritic, SoftActorCritic
 from rlmodel_studio.spaces.model import Box, Discrete, Space
+from rlmodel_studio.spaces.structure import key_order
 
 _CRITICS = ("q", "twin_q")
 
 
 def soft_actor_critic(scope: Scope, seen: Observed, spec: SoftActorCritic, actions: Space) -> Heads:
     width = distribution_width(actions)
-    output = catalog_network(scope.inside("policy", "action_model"), seen, spec.actor, width).output
+    output = catalog_network(scope.inside("policy", "action_model"), _rejoined(seen), spec.actor, width).output
     for name in _CRITICS[: spec.critics]:
         inner, parts = scope.inside(name, f"{name}_net"), observation_parts(seen)
         action = output.slice(0, max(width // 2, 1))
@@ -33,6 +35,18 @@ def soft_actor_critic(scope: Scope, seen: Observed, spec: SoftActorCritic, actio
     for name in spec.scalars if spec.critics else ():
         _scalar(scope, output, name)
     return Heads(output)
+
+
+def _rejoined(seen: Observed) -> Observed:
+    """SAC cuts a preprocessor's vector up and joins it again: outer keys in the space's order, inner ones sorted."""
+    outer_keys = list(dict.fromkeys(path[:1] for path, _, _ in seen.joined))
+    starts = accumulate((width for _, _, width in seen.joined), initial=0)
+    slots = [(path, start, start + width) for (path, _, width), start in zip(seen.joined, starts, strict=False)]
+    rejoined = sorted(slots, key=lambda slot: (outer_keys.index(slot[0][:1]), [key_order(key) for key in slot[0]]))
+    if rejoined == slots:
+        return seen
+    vector = seen.values[()]
+    return Observed.of(join([vector.slice(start, stop) for _, start, stop in rejoined], "sort_keys"), seen.joined)
 
 
 def dense_actor_critic(scope: Scope, seen: Observed, spec: DenseActorCritic, actions: Space) -> Heads:

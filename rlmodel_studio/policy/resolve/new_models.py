@@ -39,6 +39,16 @@ def new_architectures(facts: Facts) -> Iterator[Module]:
     if algorithm not in _FAMILIES:
         raise Unsupported(f"the algorithm {algorithm} is not implemented on the new API stack")
     module = replace(_module(facts, _FAMILIES[algorithm], algorithm), masked=is_masked)
+    if (
+        module.lstm_cells
+        and module.head_hiddens
+        and module.head_activation == "softmax"
+        and stored.framework == "torch"
+    ):
+        raise Unsupported(
+            "behind an LSTM, torch's softmax in a head runs over the batch and not over the units, "
+            "so the action depended on how many environments were stepped together"
+        )
     yield module
     if module.family == "actor_critic":
         yield replace(module, share_encoder=not module.share_encoder)
@@ -79,7 +89,7 @@ def _module(facts: Facts, family: Literal["actor_critic", "q", "soft", "cloning"
     fused = shown(r"base_encoders", not facts.before(2, 53))
     has_conv_norm = head == "post_fcnet" and config.get("conv_use_layernorm")
     first_norms = facts.before(2, 21) or not is_torch  # Ray 2.21 changed torch's layer norms
-    if config.get("use_lstm") and family == "actor_critic" and not facts.config and named:
+    if config.get("use_lstm") and family == "actor_critic" and not stored.has_config and named:
         facts.note(
             "If this recurrent module was saved from an EnvRunner, its critic was never trained: ignore `value`."
         )

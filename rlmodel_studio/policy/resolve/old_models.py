@@ -9,6 +9,7 @@ from rlmodel_studio.checkpoint.identify import algorithm_from_config
 from rlmodel_studio.policy.refusals import CodeMissing, Unsupported
 from rlmodel_studio.policy.resolve import values
 from rlmodel_studio.policy.resolve.facts import Facts, setting
+from rlmodel_studio.policy.resolve.from_weights import algorithm_from_weights, complete_config
 from rlmodel_studio.policy.spec import (
     ActorCritic,
     Architecture,
@@ -23,7 +24,13 @@ from rlmodel_studio.policy.spec import (
 )
 
 _ACTOR_CRITICS = ("PPO", "DDPPO", "APPO", "IMPALA", "A2C", "A3C", "PG", "MARWIL", "BC")
+_Q_LEARNERS = ("DQN", "APEX", "R2D2", "SimpleQ")
+_IMPLEMENTED = (*_ACTOR_CRITICS, *_Q_LEARNERS, "SAC", "CQL", "DDPG", "TD3", "APEX_DDPG")
 _SOFT_DEFAULTS = {"fcnet_hiddens": [256, 256], "fcnet_activation": "relu", "post_fcnet_activation": None}
+_IN_TF_NN = (
+    *("tanh", "relu", "relu6", "leaky_relu", "elu", "selu", "gelu", "swish", "silu"),
+    *("sigmoid", "softmax", "softplus", "softsign"),
+)
 _CODE = {
     "custom_model": "model",
     "custom_action_dist": "action distribution",
@@ -32,13 +39,19 @@ _CODE = {
 
 def old_architectures(facts: Facts) -> Iterator[Architecture]:
     """What the config says, then what else it may have meant. Strict binding lets only the true one through."""
-    algorithm = facts.stored.algorithm or _algorithm_from_tensors(facts)
-    model = catalog_model(facts, facts.stored.model_config or _sizes_from_tensors(facts))
+    algorithm = facts.stored.algorithm or algorithm_from_weights(facts)
+    if algorithm not in _IMPLEMENTED:
+        raise Unsupported(f"the algorithm {algorithm} is not implemented")
+    if not facts.stored.has_config:
+        complete_config(facts, algorithm)
+    model = catalog_model(facts, facts.model_config)
     if algorithm in _ACTOR_CRITICS:
         yield from _actor_critics(facts, model, algorithm)
         if model.free_log_std and facts.before(0, 8, 6):  # from Ray 0.7.4 until then, only an LSTM heeded it
             yield from _actor_critics(facts, replace(model, free_log_std=False), algorithm)
-    elif algorithm in ("DQN", "APEX", "R2D2", "SimpleQ"):
+    elif algorithm in _Q_LEARNERS and facts.is_flat:  # the vector holds only what the loss reads
+        yield _q_network(facts, replace(model, share_value=True, value_head=False), algorithm)
+    elif algorithm in _Q_LEARNERS:
         for share in (model.share_value, not model.share_value):
             yield _q_network(facts, replace(model, share_value=share), algorithm)
     elif algorithm in ("SAC", "CQL") and not facts.before(1, 3):
@@ -47,16 +60,16 @@ def old_architectures(facts: Facts) -> Iterator[Architecture]:
             raise Unsupported("SAC with use_lstm or use_attention is not implemented")
         for critics in (1 + bool(facts.setting("twin_q", True)), 0):
             yield SoftActorCritic(actor=actor, critic=critic, critics=critics, scalars=_soft_scalars(facts))
-    elif algorithm in ("SAC", "CQL", "DDPG", "TD3", "APEX_DDPG"):
-        yield _dense_actor_critic(facts, model, algorithm)
     else:
-        raise Unsupported(f"the algorithm {algorithm} is not implemented")
+        configured = _dense_actor_critic(facts, model, algorithm)
+        yield configured
+        yield replace(configured, critics=3 - configured.critics)  # TD3 and DDPG have the same policy class
 
 
 def _actor_critics(facts: Facts, model: CatalogModel, algorithm: str) -> Iterator[ActorCritic]:
     is_ppo = algorithm in ("PPO", "DDPPO")
     # PPO's own top-level key overrode the model's, until it was retired.
-    shared = setting(facts.stored.model_config, "vf_share_layers", not is_ppo)
+    shared = setting(facts.model_config, "vf_share_layers", not is_ppo)
     shared = facts.setting("vf_share_layers", shared and not facts.before(1, 2)) if is_ppo else shared
     for share in (bool(shared), not shared)[: 1 if facts.is_flat else 2]:  # one length proves less than names do
         yield ActorCritic(replace(model, share_value=share), has_value=algorithm != "PG")
@@ -186,7 +199,7 @@ def _soft_config(facts: Facts, name: str) -> dict[str, Any]:
     """
     given = [part for key in (name, f"{name.lower()}_config") if isinstance(part := facts.config.get(key), dict)]
     is_whole = given and facts.stored.tensors and not facts.before(2, 0) and algorithm_from_config(facts.config)
-    base = {} if facts.before(2, 4) else facts.stored.model_config
+    base = {} if facts.before(2, 4) else facts.model_config
     return base | ({} if is_whole else _SOFT_DEFAULTS) | (given[0] if given else {})
 
 
@@ -210,7 +223,11 @@ def _dense_actor_critic(facts: Facts, model: CatalogModel, algorithm: str) -> De
         config = _soft_config(facts, soft_name) if soft else facts.config
         keys = ("fcnet_hiddens", "fcnet_activation") if soft else (f"{side}_hiddens", f"{side}_hidden_activation")
         sizes = values.sizes(setting(config, keys[0], [400, 300]), keys[0])
-        return sizes, values.activation(facts, config, keys[1], "relu")
+        activation = values.activation(facts, config, keys[1], "relu")
+        # These TensorFlow models look the name up in `tf.nn` themselves, and fall back without a word.
+        if facts.stored.framework != "torch" and setting(config, keys[1], "relu") not in _IN_TF_NN:
+            activation = "linear" if soft else "relu"
+        return sizes, activation
 
     actor, critic = layers("actor", "policy_model"), layers("critic", "Q_model")
     if soft:  # an empty model still has a value head among its weights
@@ -228,33 +245,3 @@ def _dense_actor_critic(facts: Facts, model: CatalogModel, algorithm: str) -> De
         scalars=_soft_scalars(facts) if soft else (),
         stores_bounds=facts.has_tensor(r"(^|\.)action_range$"),
     )
-
-
-def _algorithm_from_tensors(facts: Facts) -> str:
-    """With no merged config, only a lone actor and critic can be told, and they act alike in every algorithm."""
-    if facts.has_tensor(
-        r"hidden_0|dueling_|action_model|policy_model|log_alpha|fc_out_1|conv_out_1"
-    ) and not facts.has_tensor("_curiosity"):
-        raise Unsupported("its algorithm is unknown, because the trial folder's result.json is not beside it")
-    return "PPO"
-
-
-def _sizes_from_tensors(facts: Facts) -> dict[str, Any]:
-    """A dense model's config, where none was saved at all. The weights cannot show the activation."""
-    if facts.config or not facts.stored.tensors:
-        return {}
-    if facts.is_flat:
-        raise Unsupported("its weights are one vector without names, and the trial's params.json is not beside it")
-    tensors = {name.partition("/")[2] or name: tensor for name, tensor in facts.stored.tensors.items()}
-    hiddens: list[int] = []
-    while (
-        bias := tensors.get(f"fc_{len(hiddens) + 1}/bias", tensors.get(f"_hidden_layers.{len(hiddens)}._model.0.bias"))
-    ) is not None:
-        hiddens.append(bias.size)
-    options = {"tanh": "RLlib's default", "relu": "ReLU", "elu": "ELU", "swish": "swish", "linear": "none"}
-    cause = "no config was found, and the weights do not show the activation of the hidden layers"
-    return {
-        "fcnet_hiddens": hiddens,
-        "fcnet_activation": facts.choose("activation", cause, options),
-        "free_log_std": facts.has_tensor(r"log_std$"),
-    }

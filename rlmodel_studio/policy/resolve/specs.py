@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from rlmodel_studio.checkpoint.identify import algorithm_from_names
 from rlmodel_studio.policy.refusals import Unsupported
+from rlmodel_studio.policy.resolve.action_scaling import acting_space, finishing
+from rlmodel_studio.policy.resolve.connector_steps import connector_steps
 from rlmodel_studio.policy.resolve.facts import Facts
 from rlmodel_studio.policy.resolve.new_models import new_architectures
 from rlmodel_studio.policy.resolve.old_models import old_architectures
-from rlmodel_studio.policy.resolve.sampling import finishing, observation_steps, reward_limit
+from rlmodel_studio.policy.resolve.own_code import account_for_own_code
+from rlmodel_studio.policy.resolve.sampler_steps import reward_limit, sampler_steps
 from rlmodel_studio.policy.spec import (
     Actions,
     Architecture,
@@ -19,11 +21,8 @@ from rlmodel_studio.policy.spec import (
     QNetwork,
     SoftActorCritic,
 )
-from rlmodel_studio.spaces.model import Box, Discrete, MultiDiscrete, OtherSpace
+from rlmodel_studio.spaces.model import Box, Discrete, MultiDiscrete, OtherSpace, Space
 from rlmodel_studio.spaces.structure import leaves, walk_space
-
-# Exploration classes that choose the action in a way of their own even when exploration is off.
-_OWN_ACTION_CHOICE = ("SlateEpsilonGreedy", "SlateSoftQ", "ThompsonSampling", "UpperConfidenceBound")
 
 
 def candidate_specs(facts: Facts) -> Iterator[ModelSpec]:
@@ -34,18 +33,22 @@ def candidate_specs(facts: Facts) -> Iterator[ModelSpec]:
 def specs_around(facts: Facts, architectures: Sequence[Architecture]) -> Iterator[ModelSpec]:
     """Each architecture, with what lay between it and the environment."""
     stored = facts.stored
-    space, steps = observation_steps(facts)
+    pipeline = stored.observation_connectors
+    space, steps = sampler_steps(facts) if pipeline is None else connector_steps(facts, pipeline)
     for part in (space, facts.actions):
         for _, leaf in walk_space(part):
             if isinstance(leaf, OtherSpace):
                 raise Unsupported(f"{leaf.name} spaces are not implemented")
-    actions = _actions(facts, architectures[0])
-    _note_surroundings(facts)
+    action_space = acting_space(facts)
+    actions = _actions(facts, action_space, architectures[0])
+    if stored.tensors:
+        account_for_own_code(facts)
+        _note_surroundings(facts)
     for architecture in architectures:
         yield ModelSpec(
             framework=stored.framework,
             observation_space=space,
-            action_space=facts.actions,
+            action_space=action_space,
             steps=steps,
             architecture=architecture,
             actions=actions,
@@ -56,7 +59,7 @@ def specs_around(facts: Facts, architectures: Sequence[Architecture]) -> Iterato
         )
 
 
-def _actions(facts: Facts, architecture: Architecture) -> Actions:
+def _actions(facts: Facts, space: Space, architecture: Architecture) -> Actions:
     family = architecture.family if isinstance(architecture, Module | Custom) else None
     if isinstance(architecture, QNetwork) or family == "q":
         if not isinstance(facts.actions, Discrete):
@@ -67,10 +70,11 @@ def _actions(facts: Facts, architecture: Architecture) -> Actions:
         isinstance(architecture, DenseActorCritic) and architecture.soft
     )
     is_soft |= family == "soft" and facts.stored.stack == "old"
-    finish = finishing(facts, normalizes_by_default=is_soft)
+    finish = finishing(facts, space, normalizes_by_default=is_soft)
     if family == "soft" and not is_soft:  # its deterministic action is the bare mean, though its samples are squashed
         return Actions(squash_sample=True, log_std_range=(-5, 2), finish=finish)
-    if is_soft and isinstance(facts.actions, Box) and facts.setting("normalize_actions", True):
+    is_squashed = facts.config.get("normalize_actions", facts.stored.has_config or "unsquash" in finish)
+    if is_soft and isinstance(facts.actions, Box) and is_squashed:
         if facts.setting("_use_beta_distribution", False):
             raise Unsupported("the option _use_beta_distribution is not implemented")
         lowest = -20 if facts.before(1, 4) else -5
@@ -82,18 +86,14 @@ def _actions(facts: Facts, architecture: Architecture) -> Actions:
 
 def _note_surroundings(facts: Facts) -> None:
     """What may have changed the action from outside the network."""
-    stored, exploration = facts.stored, facts.config.get("exploration_config")
-    if isinstance(exploration, dict) and str(exploration.get("type")).endswith(_OWN_ACTION_CHOICE):
-        raise Unsupported(f"the exploration type {exploration['type']} is not implemented")
-    if not stored.tensors:
-        return
-    is_built_in = "." not in stored.class_name or stored.class_name.startswith(("ray.", "types.", "abc."))
-    if stored.stack == "old" and stored.class_name and not (is_built_in and algorithm_from_names([stored.class_name])):
-        facts.note(
-            f"The policy class {stored.class_name} is not RLlib's own; it is taken to choose actions as its base does."
-        )
     if re.search(r"^ALE/|NoFrameskip|Deterministic-v\d", str(facts.config.get("env"))):
         facts.note("Observations are those after RLlib's Atari wrappers, which belong to the environment.")
+    is_in_faulty_release = facts.stored.stack == "new" and (2, 42) <= facts.version < (2, 53)
     for _, leaf in leaves(facts.actions):
+        if isinstance(leaf, MultiDiscrete) and is_in_faulty_release:
+            facts.note(
+                "With exploration off, Ray 2.42 to 2.48 garble a MultiDiscrete action by a fault of their own. "
+                "The export takes the likeliest value of each entry, as other releases do."
+            )
         if (isinstance(leaf, Discrete) and leaf.start) or (isinstance(leaf, MultiDiscrete) and any(leaf.starts)):
             facts.note("RLlib ignores the `start` of a discrete action space, so actions count from 0, as in training.")

@@ -109,7 +109,7 @@ class Preparation:
                 boxes = {key: spaces.Box(-np.inf, np.inf, np.shape(value)) for key, value in past.items()}
                 space, obs = spaces.Dict({"_orig_obs": space, **boxes}), {"_orig_obs": obs, **past}
             elif self.preprocessor:
-                obs = self.preprocessor.transform(obs if step["sorted_keys"] else _in_order(obs, space))
+                obs = self.preprocessor.transform(_in_order(obs, step["order"]) if step["order"] else obs)
             else:
                 obs = _flattened(obs, space, step["without"])
         return flatten(obs)
@@ -127,10 +127,13 @@ def _last(values: list[Any], count: int, padding: Any) -> list[Any]:
     return ([padding] * count + values)[-count:]
 
 
-def _in_order(obs: Any, space: Any) -> Any:
-    if isinstance(space, spaces.Dict):
-        return OrderedDict((key, _in_order(obs[key], part)) for key, part in space.spaces.items())
-    return tuple(map(_in_order, obs, space.spaces)) if isinstance(space, spaces.Tuple) else obs
+def _in_order(obs: Any, paths: Any) -> Any:
+    """The observation with OrderedDicts, whose leaves come in the order of these paths."""
+    if not isinstance(obs, (dict, tuple)):
+        return obs
+    keys = OrderedDict.fromkeys(path[0] for path in paths)
+    parts = OrderedDict((key, _in_order(obs[key], [path[1:] for path in paths if path[0] == key])) for key in keys)
+    return parts if isinstance(obs, dict) else tuple(parts.values())
 
 
 def _flattened(obs: Any, space: Any, without: list[str]) -> Any:

@@ -111,7 +111,8 @@ def write(case, target, scratch):
     variables = own_variables(policy)
     for variable in variables.values():
         value = policy._sess.run(variable)
-        variable.load(value + rng.normal(0, 0.3, value.shape), policy._sess)
+        is_noise = "sigma" in variable.name  # noise cannot be switched off, so its scale is set to zero
+        variable.load(0 * value if is_noise else value + rng.normal(0, 0.3, value.shape), policy._sess)
     saved, before = os.path.relpath(trainer.save(), trainer.logdir), record(case, trainer)
     trainer._result_logger.close()
     folder = os.path.join(scratch, "case")
@@ -190,6 +191,10 @@ add(
     vf_share_layers=True,
 )
 add("DQN dueling", "0.8.0", CHOICE, "DQN, whose state is a list of the weights and epsilon.", hiddens=[5])
+add("DQN dueling", "0.6.6 0.7.2 0.7.4", CHOICE, "A dueling DQN and its target in one vector.", hiddens=[5, 4])
+add("DQN plain", "0.7.2", CHOICE, "A DQN without dueling, in one vector.", hiddens=[5], dueling=False)
+add("DQN atoms", "0.7.4", CHOICE, "A dueling, distributional DQN in one vector.", hiddens=[5], num_atoms=4, v_min=-2)
+add("DQN noisy", "0.7.4", CHOICE, "A noisy DQN in one vector, with its noise at zero.", hiddens=[5], noisy=True)
 
 if __name__ == "__main__":
     main()
