@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from rlmodel_studio.analysis.play import Evaluation
     from rlmodel_studio.analysis.reports import Comparison, WeightsReport
     from rlmodel_studio.config.findings import Finding
-    from rlmodel_studio.exports.job import ExportReport
+    from rlmodel_studio.exports.job import ExportReport, SeveralReports
     from rlmodel_studio.training.upgrade.report import UpgradeReport
     from rlmodel_studio.transfer.mapping import Choices
 
@@ -109,17 +109,18 @@ def export(
 
     output, options = export_output(out, force, policy.source), TraceOptions(sample, feed_prev_action, actor_only, bare)
     with tidy_on_sigterm(), reporting_lack_of_memory(policy.subject):
-        return write_exports({None: in_fit_process(format, build_export, policy, format, options)}, output)[0]
+        report = write_exports({None: in_fit_process(format, build_export, policy, format, options)}, output)[0]
+    for text in report.warnings:
+        warnings.warn(text, stacklevel=2)
+    return report
 
 
-def verify(folder: AnyPath, against: AnyPath | None = None) -> "ExportReport":
-    """Runs an export on its own episode, or on a recorded one. Raises VerificationError if the numbers differ."""
-    from rlmodel_studio.exports.isolation import in_fit_process
-    from rlmodel_studio.exports.job import verify_export
-    from rlmodel_studio.exports.manifest import read_manifest
+def verify(folder: AnyPath, against: AnyPath | None = None) -> "ExportReport | SeveralReports":
+    """Runs an export on its own episode, or on a recorded one. Raises VerificationError if a file or number differs."""
+    from rlmodel_studio.exports.job import verify_output
 
-    path, episode = Path(folder).expanduser(), None if against is None else Path(against).expanduser()
-    return in_fit_process(read_manifest(path)["format"], verify_export, path, episode)
+    episode = None if against is None else Path(os.path.expanduser(against))
+    return verify_output(Path(os.path.expanduser(folder)), episode)
 
 
 def check(config: object, *, ray: str | None = None) -> "list[Finding]":

@@ -68,7 +68,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def report_data(report: ExportReport) -> dict[str, Any]:
-    return asdict(report) | {"folder": str(report.folder)}
+    return asdict(report) | {"folder": str(report.folder), "warnings": report.warnings}
 
 
 def _progress(policy_id: str, fraction: float, message: str) -> None:

@@ -33,12 +33,16 @@ def policy_folders(folder: Path) -> list[Path]:
     return found if all(map(_is_named_after_its_policy, found)) else []
 
 
-def _is_named_after_its_policy(folder: Path) -> bool:
-    if folder.is_symlink() or (folder / LIST_FILE).exists():
-        return False
+def exported_policy(folder: Path) -> str | None:
+    """The id of the policy whose export this folder is."""
     try:
-        policy_id = str(read_manifest(folder)["source"]["policy"])
+        return str(read_manifest(folder)["source"]["policy"])
     except (StudioError, LookupError, TypeError):
+        return None
+
+
+def _is_named_after_its_policy(folder: Path) -> bool:
+    if folder.is_symlink() or (folder / LIST_FILE).exists() or (policy_id := exported_policy(folder)) is None:
         return False
     return folder.name.rstrip("_") == subfolder_names([policy_id])[policy_id].rstrip("_")
 

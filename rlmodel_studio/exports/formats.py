@@ -1,6 +1,7 @@
 """The export formats. Each is a module with `write`, `load` and `EXAMPLE`, imported with its runtime on first use."""
 
 import importlib
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -46,6 +47,11 @@ FORMATS = {
     "torch": Format("torch.export", "torch_program", {"torch": "torch"}, "torch"),
     "numpy": Format("NumPy", "numpy_source", {}, "numpy"),
 }
+
+
+def is_read_as_pattern(folder: Path) -> bool:
+    """TensorFlow looks for a SavedModel's variables by pattern, and a path with brackets does not match itself."""
+    return re.search(r"\[.*\]|\\", folder.as_posix()) is not None
 
 
 def format_named(name: object) -> Format:

@@ -9,21 +9,28 @@ from typing import Any
 
 import numpy as np
 
-from rlmodel_studio.errors import StudioError
+from rlmodel_studio.errors import StudioError, VerificationError
 from rlmodel_studio.exports.episodes import make_episode
 from rlmodel_studio.exports.example import example_source
-from rlmodel_studio.exports.folders import EXPORT, subfolder_names
-from rlmodel_studio.exports.formats import format_named
+from rlmodel_studio.exports.folders import EXPORT, exported_policy, policy_folders, subfolder_names
+from rlmodel_studio.exports.formats import format_named, is_read_as_pattern
+from rlmodel_studio.exports.isolation import in_fit_process
 from rlmodel_studio.exports.manifest import MANIFEST, make_manifest, read_manifest
 from rlmodel_studio.exports.verification import OWN_RUN, Verification, verify_folder
-from rlmodel_studio.files.listing import hashes_of
+from rlmodel_studio.files.listing import file_hash, hashes_of
 from rlmodel_studio.files.output import Output
 from rlmodel_studio.files.scratch import scratch_folder
+from rlmodel_studio.files.source import LocalSource, unreadable
 from rlmodel_studio.network.graph import Network
 from rlmodel_studio.policy.policy import Policy
 from rlmodel_studio.policy.spec import TraceOptions
 
 Progress = Callable[[float, str], None]
+_EXPORT_AGAIN = "Do not use this export; copy or export it again."
+_PATTERN_WARNING = (
+    "TensorFlow cannot load a SavedModel by a path with brackets or a backslash in it. "
+    "Move the folder, or load it from inside, as example.py does."
+)
 
 
 @dataclass(frozen=True)
@@ -46,9 +53,40 @@ class ExportReport:
     def largest_error(self) -> float:
         return self.verification.largest_error
 
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """What the user must know about the place where the export lies."""
+        return (_PATTERN_WARNING,) if self.format == "savedmodel" and is_read_as_pattern(self.folder) else ()
+
     def __str__(self) -> str:
-        assumed = (f"Note: {assumption}" for assumption in self.assumptions)
-        return "\n".join([f"{format_named(self.format).title} in {self.folder}", str(self.verification), *assumed])
+        lines = [f"{format_named(self.format).title} in {self.folder}", str(self.verification)]
+        lines += [f"Note: {assumption}" for assumption in self.assumptions]
+        lines += [f"Warning: {warning}" for warning in self.warnings]
+        return "\n".join(lines)
+
+
+@dataclass(frozen=True)
+class SeveralReports:
+    """The report on a folder that holds several policies. It has a single report's members too."""
+
+    folder: Path
+    format: str
+    policies: dict[str, ExportReport]  # by id
+
+    @property
+    def largest_error(self) -> float:
+        return max(report.largest_error for report in self.policies.values())
+
+    @property
+    def assumptions(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(text for report in self.policies.values() for text in report.assumptions))
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(text for report in self.policies.values() for text in report.warnings))
+
+    def __str__(self) -> str:
+        return "\n\n".join(map(str, self.policies.values()))
 
 
 def build_export(
@@ -111,10 +149,46 @@ def write_exports(bundles: Mapping[str | None, Bundle], output: Output) -> list[
     return reports
 
 
+def verify_output(folder: Path, against: Path | None) -> ExportReport | SeveralReports:
+    """Verifies whatever one export wrote there: one policy, or several."""
+    parts = policy_folders(folder)
+    if not parts:
+        return in_fit_process(read_manifest(folder)["format"], verify_export, folder, against)
+    if against and len(parts) > 1:
+        cause = "it holds several policies, and an episode is of one"
+        raise StudioError(folder, cause, f"Give one of its folders: {', '.join(part.name for part in parts)}.")
+    for part in parts:
+        if not (part / MANIFEST).is_file():
+            raise VerificationError(folder, f"verification failed: {part.name}/{MANIFEST} is missing", _EXPORT_AGAIN)
+    form = read_manifest(parts[0])["format"]
+    return SeveralReports(folder.absolute(), form, in_fit_process(form, _verify_each, parts, against))
+
+
+def _verify_each(folders: list[Path], against: Path | None) -> dict[str, ExportReport]:
+    return {exported_policy(folder) or folder.name: verify_export(folder, against) for folder in folders}
+
+
 def verify_export(folder: Path, against: Path | None) -> ExportReport:
+    """One policy's folder."""
     manifest = read_manifest(folder)
+    # A short episode does not reach every weight. The example is there to be edited, and is not run.
+    unused = ("example.py", "episode.npz") if against else ("example.py",)
+    for name, written_hash in manifest.get("sha256", {}).items():
+        if name not in unused:
+            _require_unchanged(folder, name, written_hash)
     verification = verify_folder(folder, manifest, against, str(folder))
     return ExportReport(folder.absolute(), manifest["format"], verification, tuple(manifest.get("assumptions", ())))
+
+
+def _require_unchanged(folder: Path, name: str, written_hash: str) -> None:
+    path = folder / name
+    try:
+        if path.is_file() and file_hash(path) == written_hash:
+            return
+    except OSError as error:
+        raise unreadable(LocalSource(path), error) from error
+    fault = "has changed since it was exported" if path.exists() else "is missing"
+    raise VerificationError(folder, f"verification failed: {name} {fault}", _EXPORT_AGAIN)
 
 
 def warm_up() -> None:

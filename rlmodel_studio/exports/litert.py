@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
 from rlmodel_studio.exports.formats import Step
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.files.scratch import scratch_folder
-from rlmodel_studio.network.graph import Network
+from rlmodel_studio.network.graph import Network, Node
 
 EXAMPLE = """\
 from ai_edge_litert.interpreter import Interpreter
@@ -26,13 +28,55 @@ def write(network: Network, weights: Mapping[str, Array], folder: Path) -> None:
 
     from rlmodel_studio.exports import saved_model
 
-    # LiteRT takes float64 inputs, but cannot compute with them.
-    table = saved_model.TABLE | {"sub": lambda n, a, b: tf.cast(a, tf.float32) - tf.cast(b, tf.float32)}
+    def subtract(node: Node, a: Any, b: Any) -> Any:
+        return _float64_difference(a, b) if node.dtype == np.float64 else saved_model.TABLE["sub"](node, a, b)
+
     with scratch_folder("export") as scratch:
-        saved_model.write(network, weights, scratch, table)
-        converter = tf.lite.TFLiteConverter.from_saved_model(str(scratch))
-        converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
-        (folder / "model.tflite").write_bytes(converter.convert())
+        saved_model.write(network, weights, scratch, saved_model.TABLE | {"sub": subtract})
+        with saved_model.loadable_path(scratch) as path:
+            converter = tf.lite.TFLiteConverter.from_saved_model(path)
+            converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
+            model = converter.convert()
+        (folder / "model.tflite").write_bytes(_with_step_as_main_graph(model) if network.initial_state else model)
+
+
+def _float64_difference(a: Any, b: Any) -> Any:
+    """As float32. LiteRT takes float64 inputs but cannot compute with them, and a cast first would lose the digits."""
+    (a_coarse, a_fine), (b_coarse, b_fine) = _float32_parts(a), _float32_parts(b)
+    return (a_coarse - b_coarse) + (a_fine - b_fine)
+
+
+def _float32_parts(x: Any) -> tuple[Any, Any]:
+    """Two float32 tensors whose sum is `x` to 44 bits: the worth of its high 32 bits, and that of its low ones."""
+    import tensorflow as tf
+
+    if (known := tf.get_static_value(x)) is not None:
+        coarse = (known.view(np.int64) >> 32 << 32).view(np.float64)
+        return tf.constant(coarse, tf.float32), tf.constant(known - coarse, tf.float32)
+    words = tf.bitcast(x, tf.int32)  # a last axis holds the low word, then the high one
+
+    def number(kept_bits: int) -> Any:
+        """The high word with only so many bits of the fraction, read as a number."""
+        step = tf.constant([1, 2 ** (20 - kept_bits)])
+        return tf.cast(tf.bitcast(words // step * (step * tf.constant([0, 1])), tf.float64), tf.float32)
+
+    low = tf.cast(words[..., 0], tf.float32)
+    unsigned = tf.where(low < 0, low + 2.0**32, low)
+    power_of_two = tf.clip_by_value(number(kept_bits=0), tf.float32.min, tf.float32.max)  # infinity times 0 is NaN
+    return number(kept_bits=20), power_of_two * (unsigned * 2.0**-52)
+
+
+def _with_step_as_main_graph(content: bytes) -> bytes:
+    """The converter puts `initial_state` first, and the first graph is all that `invoke()` and TFLite Micro run."""
+    from tensorflow.lite.tools import flatbuffer_utils
+
+    model = flatbuffer_utils.convert_bytearray_to_object(content)
+    model.signatureDefs.sort(key=lambda signature: signature.signatureKey != b"serving_default")
+    assert len(model.subgraphs) == len(model.signatureDefs), "no primitive has control flow, which would add graphs"
+    model.subgraphs = [model.subgraphs[signature.subgraphIndex] for signature in model.signatureDefs]
+    for index, signature in enumerate(model.signatureDefs):
+        signature.subgraphIndex = index
+    return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
 
 
 def load(folder: Path) -> Step:

@@ -1,7 +1,8 @@
 """TensorFlow SavedModel: variables, standard operators, and a graph that TensorFlow 2.2 and later load."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +10,20 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
 
-from rlmodel_studio.exports.formats import Step
+from rlmodel_studio.exports.formats import Step, is_read_as_pattern
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.network.graph import FOREIGN, Network, Node, foreign_arguments
 
 EXAMPLE = """\
+import os
+
 import tensorflow as tf
 
-model = tf.saved_model.load(str(HERE))
+# TensorFlow reads a path as a pattern, so one with brackets in it would not load.
+before = os.getcwd()
+os.chdir(HERE)
+model = tf.saved_model.load(".")
+os.chdir(before)
 
 
 def step(inputs):
@@ -24,6 +31,16 @@ def step(inputs):
     outputs = model.signatures["serving_default"](**tensors)
     return {name: value.numpy() for name, value in outputs.items()}
 """
+
+
+def _subtract(node: Node, a: Any, b: Any) -> Any:
+    """A filter takes its mean off in two parts, to keep the digits that float32 lacks.
+
+    TensorFlow would turn `(x - c) - d` into `x - (c + d)` and lose them again. It does not look through a maximum.
+    """
+    if a.op.type == "Sub" and a.dtype == tf.float32 and b.op.type == a.op.inputs[1].op.type == "Const":
+        a = tf.maximum(a, tf.float32.min)
+    return tf.subtract(a, b)
 
 
 def _matmul(node: Node, x: Any, matrix: Any) -> Any:
@@ -69,7 +86,7 @@ def _foreign(node: Node, *inputs: Any) -> Any:
 
 TABLE: dict[str, Callable[..., Any]] = {
     "add": lambda n, a, b: tf.add(a, b),
-    "sub": lambda n, a, b: tf.subtract(a, b),
+    "sub": _subtract,
     "mul": lambda n, a, b: tf.multiply(a, b),
     "div": lambda n, a, b: tf.realdiv(a, b),
     "maximum": lambda n, a, b: tf.maximum(a, b),
@@ -155,10 +172,20 @@ def _drop_new_operators(folder: Path) -> None:
     (folder / "fingerprint.pb").unlink(missing_ok=True)  # it describes the file as it was
 
 
+@contextmanager
+def loadable_path(folder: Path) -> Iterator[str]:
+    """A path by which TensorFlow finds the variables of this SavedModel, for the length of the block."""
+    if is_read_as_pattern(folder):
+        with chdir(folder):
+            yield "."
+    else:
+        yield str(folder)
+
+
 def load(folder: Path) -> Step:
     # A GPU would multiply in TensorFloat-32, whose rounding is far above the tolerance.
-    with tf.device("CPU"):
-        model = tf.saved_model.load(str(folder))
+    with tf.device("CPU"), loadable_path(folder) as path:
+        model = tf.saved_model.load(path)
 
     def step(inputs: Mapping[str, Array]) -> dict[str, Array]:
         with tf.device("CPU"):

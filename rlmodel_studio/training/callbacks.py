@@ -86,4 +86,5 @@ class ExportCallback(tune.Callback):  # type: ignore[misc]
             )
             for name, stored in policies.items()
         }
-        write_exports(bundles, output)
+        for warning in write_exports(bundles, output)[0].warnings:
+            _log.warning("%s: %s", out, warning)

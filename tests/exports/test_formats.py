@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from tensorflow.core.protobuf import saved_model_pb2
 
 from rlmodel_studio.exports import numpy_source, onnx_file, saved_model, torch_program
 from rlmodel_studio.exports.formats import FORMATS
-from rlmodel_studio.exports.job import build_export
+from rlmodel_studio.exports.job import build_export, verify_export
 from rlmodel_studio.network.graph import PRIMITIVES, Label
 from rlmodel_studio.network.tracing import Tracer
 from rlmodel_studio.policy.spec import TraceOptions
@@ -75,7 +76,7 @@ def test_the_example_plays_rllibs_episode_with_its_runtime_alone(tmp_path, form)
 @pytest.mark.parametrize("form", FORMATS)
 def test_no_path_of_this_machine_is_in_an_export(form):
     files = build_export(LSTM.policy(), form, TraceOptions()).files
-    places = [str(path).encode() for path in (Path(__file__).parents[2], Path(sys.prefix), "rlmodel-export-")]
+    places = [str(path).encode() for path in (Path(__file__).parents[2], Path(sys.prefix), "rlmodel-scratch-")]
     assert [name for name, data in files.items() if any(place in data for place in places)] == []
 
 
@@ -87,6 +88,38 @@ def test_a_saved_model_has_variables_and_only_operators_that_tensorflow_2_8_know
     model = saved_model_pb2.SavedModel.FromString((folder / "saved_model.pb").read_bytes())
     functions = model.meta_graphs[0].graph_def.library.function
     assert not {node.op for function in functions for node in function.node_def} & {"DisableCopyOnRead", "PyFunc"}
+
+
+def test_a_litert_export_with_state_steps_as_its_main_graph_and_keeps_initial_state(tmp_path):
+    from ai_edge_litert.interpreter import Interpreter
+
+    found = case("ray2.9-ppo-tf2-lstm")
+    folder = export(found.policy(), tmp_path, "litert")
+    initial_state = Interpreter(str(folder / "model.tflite")).get_signature_runner("initial_state")
+    state = initial_state(batch_size=np.array(1, np.int32))
+    given = {"obs": found.episode["obs"][:1], "prev_reward": np.zeros(1), **state}
+    interpreter = Interpreter(str(folder / "model.tflite"))
+    interpreter.allocate_tensors()
+    for tensor in interpreter.get_input_details():
+        name = tensor["name"].removeprefix("serving_default_").removesuffix(":0")
+        interpreter.set_tensor(tensor["index"], given[name].astype(tensor["dtype"]))
+    interpreter.invoke()
+    outputs = [interpreter.get_tensor(tensor["index"])[0] for tensor in interpreter.get_output_details()]
+    due = found.episode["action_dist_inputs"][0]
+    assert any(output.shape == due.shape and np.allclose(output, due, 1e-4, 1e-4) for output in outputs)
+
+
+def test_under_a_path_with_brackets_a_saved_model_warns_and_its_example_runs(tmp_path, monkeypatch):
+    folder = tmp_path / "PPO_fcnet_hiddens=[32, 32]"
+    (folder / "temp").mkdir(parents=True)
+    monkeypatch.setattr(tempfile, "tempdir", str(folder / "temp"))
+    out = export(LSTM.policy(), folder, "savedmodel")
+    with pytest.raises(Exception, match="variables"):  # which is why the warning is due
+        tf.saved_model.load(str(out))
+    assert "brackets" in str(verify_export(out, LSTM.episode_file))
+    assert run_without(["ray"], out / "example.py").count("step") == 12
+    assert not verify_export(export(LSTM.policy(), folder / "lite", "litert"), None).warnings
+    assert not verify_export(out.rename(tmp_path / "plain"), None).warnings
 
 
 def test_saved_model_cli_runs_an_export(tmp_path):

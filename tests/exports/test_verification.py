@@ -10,6 +10,7 @@ import pytest
 
 import rlmodel_studio as studio
 from rlmodel_studio import StudioError, VerificationError
+from rlmodel_studio.cli.main import main
 from rlmodel_studio.exports import onnx_file
 from rlmodel_studio.exports.formats import FORMATS
 from rlmodel_studio.exports.job import verify_export
@@ -38,6 +39,11 @@ def test_a_corrupted_export_fails_both_checks(tmp_path, form, damage):
             replace(policy, weights=policy.weights | {role: policy.weights[role] * 1.1}), tmp_path / "other", form
         )
         shutil.copytree(other, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns(*kept))
+    with pytest.raises(VerificationError, match="has changed since it was exported"):
+        verify_export(folder, None)
+    manifest = json.loads((folder / "manifest.json").read_text())
+    del manifest["sha256"]  # as release 0.1.0 wrote it, so that only the numbers tell
+    (folder / "manifest.json").write_text(json.dumps(manifest))
     for against in (None, LSTM.episode_file):
         with pytest.raises(VerificationError, match="cannot be loaded" if damage == "truncated" else "value is"):
             verify_export(folder, against)
@@ -118,6 +124,45 @@ def test_an_export_with_a_changed_file_is_not_replaced(tmp_path):
     (folder / "example.py").write_text("mine")
     with pytest.raises(StudioError, match=r"example\.py changed"):
         studio.export(FILTERED.policy(), folder, "numpy", force=True)
+
+
+def test_a_change_that_the_episode_does_not_show_fails_by_name(tmp_path, capsys):
+    folder = export(LSTM.policy(), tmp_path, "numpy")
+    (folder / "example.py").write_text("# edited, as it invites")
+    assert main(["verify", str(folder)]) == 0
+    weights = dict(np.load(folder / "weights.npz"))
+    max(weights.values(), key=np.size).flat[0] += 1e-6
+    np.savez(folder / "weights.npz", **weights)
+    capsys.readouterr()
+    assert main(["verify", str(folder), "--against", str(LSTM.episode_file), "--json"]) == 1
+    error = json.loads(capsys.readouterr().out)["error"]
+    assert error["kind"] == "verification" and "weights.npz has changed" in error["cause"]
+    (folder / "initial_state.npz").unlink()
+    with pytest.raises(VerificationError, match=r"initial_state\.npz is missing"):
+        studio.verify(folder)
+
+
+def test_the_folder_of_several_policies_verifies_as_a_whole(tmp_path, capsys):
+    team = case("ray2.34-ppo-torch-multi-agent", "scout")
+    assert main(["export", str(team.checkpoint), "--format", "numpy", "--out", str(tmp_path)]) == 0
+    capsys.readouterr()
+    assert main(["verify", str(tmp_path), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["policies"].keys() == team.facts["policies"].keys()
+    with pytest.raises(StudioError, match=r"Give one of its folders: .*scout"):
+        studio.verify(tmp_path, team.episode_file)
+    studio.verify(tmp_path / "scout", team.episode_file)
+    (tmp_path / "scout/policy.py").write_text("raise SystemExit")
+    with pytest.raises(VerificationError, match=r"scout: .*policy\.py has changed"):
+        studio.verify(tmp_path)
+    shutil.rmtree(tmp_path / "scout")
+    with pytest.raises(VerificationError, match=r"scout/manifest\.json is missing"):
+        studio.verify(tmp_path)
+
+
+def test_several_policies_that_release_0_1_0_exported_verify():
+    report = studio.verify(Path(__file__).parents[1] / "files/samples/0.1.0/export-several")
+    assert report.policies.keys() == case("ray2.34-ppo-torch-multi-agent").facts["policies"].keys()
+    assert (report.format, report.largest_error < 1e-4, str(report).count("Matches")) == ("onnx", True, 2)
 
 
 def test_an_export_of_format_version_1_still_verifies():

@@ -41,7 +41,8 @@ class ResultPage(QWidget):
             "warning" if missing else "good",
         )
         notes = dict.fromkeys(f"Note: {assumption}" for report in reports for assumption in report.assumptions)
-        self.details.setText("\n".join([str(worst.verification), *notes]))
+        warnings = dict.fromkeys(f"Warning: {warning}" for report in reports for warning in report.warnings)
+        self.details.setText("\n".join([str(worst.verification), *notes, *warnings]))
         self._top = top = os.path.commonpath([target.folder for target in targets])
         self.folder.setText(short_path(top))
         self.example.setPlainText(next(target.example for target in targets if target.reports))
