@@ -8,6 +8,7 @@ from pathlib import Path
 from rlmodel_studio import api
 from rlmodel_studio.cli import options
 from rlmodel_studio.cli.printing import say, say_json
+from rlmodel_studio.errors import StudioError
 from rlmodel_studio.training.upgrade.job import Upgraded, check_out, run_upgrade, upgrade_job, write_upgrade
 from rlmodel_studio.training.upgrade.options import Options, UserFile, setting_value
 from rlmodel_studio.training.upgrade.plan import Plan, plan_upgrade, policies_to_carry
@@ -15,7 +16,7 @@ from rlmodel_studio.training.upgrade.plan import Plan, plan_upgrade, policies_to
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_path(parser)
-    parser.add_argument("--out", metavar="DIR", required=True, type=Path, help="the new checkpoint's folder")
+    parser.add_argument("--out", metavar="DIR", type=Path, help="the new checkpoint's folder; a dry run needs none")
     parser.add_argument("--dry-run", action="store_true", help="show the report, and write nothing")
     parser.add_argument("--local", action="store_true", help="ask for no GPU and no remote EnvRunner or Learner")
     pairs = {
@@ -35,6 +36,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.out is None and not args.dry_run:
+        raise StudioError(args.path, "no folder is given for the upgrade", "Give --out DIR, or --dry-run.")
     checkpoint = api.open(args.path, best=args.best)
     spaces = {"observation_space": args.observation_space, "action_space": args.action_space}
     load = partial(checkpoint.policy, **spaces, assume=dict(args.assume))
@@ -42,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
     settings = {key: setting_value(text) for key, text in args.set}
     code = UserFile.read(args.code.expanduser()) if args.code else None
     plan = plan_upgrade(checkpoint, policies, Options(settings, args.local, dict(args.agent), code))
-    out = args.out.expanduser().absolute()
+    out = args.out and args.out.expanduser().absolute()
     if not args.dry_run:
         check_out(out, checkpoint.path, args.force)
     if not args.json:

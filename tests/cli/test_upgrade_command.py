@@ -39,6 +39,14 @@ def test_it_reports_writes_and_replaces_only_its_own(tmp_path, capsys):
     assert "never replaced" in capsys.readouterr().err
 
 
+def test_only_a_dry_run_needs_no_folder(capsys):
+    command = ["upgrade", str(case(CARTPOLE).checkpoint)]
+    assert main([*command, "--dry-run", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["folder"] is None
+    assert main(command) == 2
+    assert "--out DIR" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("place", [".", "inside", ".."])
 def test_it_never_writes_in_or_over_the_source(tmp_path, capsys, place):
     source = copy_of(CARTPOLE, tmp_path)

@@ -10,6 +10,7 @@ import gymnasium
 import numpy as np
 
 from rlmodel_studio.errors import StudioError, VerificationError
+from rlmodel_studio.exports.episodes import unmasked_size
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.files.scratch import scratch_folder
 from rlmodel_studio.spaces.model import Discrete, Space
@@ -78,9 +79,9 @@ def differences(result: Mapping[str, Any], episode: Mapping[str, Array], actions
     for name, values in found.items():
         given, expected = np.ravel(values).astype(float), episode[name].ravel().astype(float)
         is_comparable = given.shape == expected.shape and np.isfinite(given).all()
-        errors[name] = (
-            float(np.abs(given - expected).max() / max(np.abs(expected).max(), 1)) if is_comparable else np.inf
-        )
+        # A masked logit is so large that, as the size of all, it would hide any difference in the others.
+        sizes = np.maximum(np.abs(expected), max(unmasked_size(expected), 1))
+        errors[name] = float((np.abs(given - expected) / sizes).max()) if is_comparable else np.inf
     return errors
 
 

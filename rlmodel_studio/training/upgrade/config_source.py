@@ -11,12 +11,15 @@ from rlmodel_studio.config.writing import Draft
 from rlmodel_studio.spaces.model import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple
 
 CONFIG_FILE = "config.py"
+MASKING_MODULE = "ActionMaskingTorchRLModule"
 _HEAD = '"""The config of the upgraded checkpoint in this folder. Run this file to resume under Tune."""\n'
 _IMPORTS = {
     "np.array(": "import numpy as np",
     "spaces.": "from gymnasium import spaces",
     "MultiRLModuleSpec(": "from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec",
     "RLModuleSpec(": "from ray.rllib.core.rl_module.rl_module import RLModuleSpec",
+    f"={MASKING_MODULE}": f"from ray.rllib.examples.rl_modules.classes.action_masking_rlm import {MASKING_MODULE}",
+    "*force_list(": "from ray.rllib.utils import force_list",
 }
 _MAIN = """if __name__ == "__main__":
     folder = str(Path(__file__).resolve().parent)
@@ -33,13 +36,12 @@ def config_source(algorithm: str, release: str, values: dict[str, Any], files: I
     marker, config_class, config = found.groups()
     names = sorted(files)
     imports = [line for use, line in _IMPORTS.items() if use in config]
-    imports += [f"from ray import {'cloudpickle, ' * bool(names)}tune", config_class]
+    imports += ["from ray import cloudpickle, tune", config_class]
     imports.sort(key=lambda line: (line.startswith("from"), line))
     lines = [marker, _HEAD, "from pathlib import Path", "", *imports, ""]
-    if names:
-        lines += [*(f"import {name}" for name in names), ""]
-        lines += ["# By value, so that neither Ray's workers nor later checkpoints need these files."]
-        lines += [*(f"cloudpickle.register_pickle_by_value({name})" for name in names), ""]
+    lines += [*(f"import {name}" for name in names), ""]
+    lines += ["# By value, so that neither Ray's workers nor later checkpoints need these files."]
+    lines += [*(f"cloudpickle.register_pickle_by_value({name})" for name in names), ""]
     return "\n".join([*lines, config, _MAIN.format(last=iteration + 10)])
 
 

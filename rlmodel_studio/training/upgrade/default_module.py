@@ -21,7 +21,7 @@ from rlmodel_studio.policy.spec import (
     Module,
     QNetwork,
 )
-from rlmodel_studio.spaces.model import Box
+from rlmodel_studio.spaces.model import Box, Dict
 from rlmodel_studio.spaces.structure import leaves
 from rlmodel_studio.training.upgrade.graphs import POLICY, VALUE, Graphs, same_computation, trace
 
@@ -50,19 +50,26 @@ class Place:
     layout: Layout
 
 
+def is_masked(spec: ModelSpec) -> bool:
+    """Whether it is the action-masking module among Ray's examples."""
+    return isinstance(spec.architecture, Module) and spec.architecture.masked
+
+
 def as_default_module(spec: ModelSpec, graphs: Graphs, algorithm: str, done: int) -> tuple[dict[str, Any], list[Place]]:
     """The model config and the weights' places. `graphs` are those behind the first `done` observation steps."""
     if any(layer.role.startswith("branch/") for layer in graphs.networks[POLICY].layers):
         raise Differs("today's RLlib has no ComplexInputNetwork")
     if done < len(spec.steps):
         raise Differs("no connector of Ray's prepares its observations in exactly the old way")
-    if not (isinstance(graphs.space, Box) and len(graphs.space.shape) in (1, 3)):
+    # Ray's action-masking module is the default one, on one part of the observation.
+    space = graphs.space.parts["observations"] if is_masked(spec) and isinstance(graphs.space, Dict) else graphs.space
+    if not (isinstance(space, Box) and len(space.shape) in (1, 3)):
         raise Differs("the default module takes only one vector or one image")
-    if graphs.space.dtype.kind != "f":
-        raise Differs(f"the default module cannot take {graphs.space.dtype} observations")
+    if space.dtype.kind != "f":
+        raise Differs(f"the default module cannot take {space.dtype} observations")
     if any(isinstance(leaf, Box) and leaf.dtype.kind != "f" for _, leaf in leaves(spec.action_space)):
         raise Differs("the default module cannot act in an integer Box")
-    config = _model_config(spec, graphs.space)
+    config = _model_config(spec, space)
     stored = StoredPolicy(
         release=".".join(map(str, NEWEST_KNOWN)),
         algorithm=algorithm,
@@ -70,11 +77,12 @@ def as_default_module(spec: ModelSpec, graphs: Graphs, algorithm: str, done: int
         framework="torch",
         config={},
         model_config={"log_std_clip_param": 20} | {key: v for key, v in config.items() if v != math.inf},
-        observation_space=graphs.space,
+        observation_space=space,
         action_space=spec.action_space,
     )
     try:
-        module = next(new_architectures(Facts(stored, graphs.space, spec.action_space, {})))
+        module = next(new_architectures(Facts(stored, space, spec.action_space, {})))
+        module = replace(module, masked=is_masked(spec))
         module = replace(module, log_std_limit=None) if config.get("log_std_clip_param") == math.inf else module
         today = replace(spec, framework="torch", observation_space=graphs.space, steps=(), architecture=module)
         candidate = trace(today, 0, VALUE in graphs.networks[POLICY].outputs)

@@ -209,6 +209,9 @@ class _Writer:
             return f"torch.{op}({self.value(node.inputs[0])})", _ATOM
         if op == "concat":
             return f"torch.cat([{', '.join(map(self.value, node.inputs))}], {settings['axis']})", _ATOM
+        if op == "where":
+            condition, chosen, otherwise = map(self.value, node.inputs)
+            return f"torch.where({condition} != 0, {chosen}, {otherwise})", _ATOM
         first, other = self.value(node.inputs[0], _ATOM), self.value(node.inputs[-1])
         return _METHODS[op](node, first, other), _ATOM
 

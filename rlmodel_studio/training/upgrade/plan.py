@@ -19,17 +19,19 @@ from rlmodel_studio.spaces.model import Space
 from rlmodel_studio.training.upgrade import carried
 from rlmodel_studio.training.upgrade.agents import MAPPING_FILE, agent_table, mapping_source
 from rlmodel_studio.training.upgrade.carried import Design, Numbers
-from rlmodel_studio.training.upgrade.config_source import call, config_source, space_source, table
+from rlmodel_studio.training.upgrade.config_source import MASKING_MODULE, call, config_source, space_source, table
 from rlmodel_studio.training.upgrade.connectors import (
     CONNECTOR_FILE,
     connector_source,
     stock_connectors,
     with_todays_epsilon,
 )
+from rlmodel_studio.training.upgrade.default_module import is_masked
 from rlmodel_studio.training.upgrade.environment import carry_environment, carry_input
 from rlmodel_studio.training.upgrade.module_source import MODULE_FILE, module_file
 from rlmodel_studio.training.upgrade.options import USER_FILE, Options, UserFile
 from rlmodel_studio.training.upgrade.report import Need, PolicyReport, UpgradeReport
+from rlmodel_studio.training.upgrade.restore_guard import CALLBACKS_FILE, CALLBACKS_SOURCE, with_restore_guard
 from rlmodel_studio.training.upgrade.saved_training import SavedTraining, read_training
 from rlmodel_studio.training.upgrade.settings import OFFLINE, Settings, flattened
 
@@ -93,7 +95,7 @@ def plan_upgrade(checkpoint: Checkpoint, policies: Mapping[str, Policy], options
     """`policies` are those to carry, with any spaces and choices that the user gave."""
     _check_algorithm(checkpoint)
     for policy in policies.values():
-        if isinstance(policy.spec.architecture, Custom) or getattr(policy.spec.architecture, "masked", False):
+        if isinstance(policy.spec.architecture, Custom):
             raise NotRecognised(policy.subject, "it uses a custom model, which is not upgraded", _PORT_IT)
     return _Planner(checkpoint, policies, options).plan()
 
@@ -140,6 +142,7 @@ class _Planner:
         elif self.options.agents:
             raise StudioError(self.checkpoint.path, "it has a single agent", "Give no AGENT=POLICY.")
         settings.apply_options()
+        self._set_restore_guard()
         settings.report_defaults()
 
         planned = {}
@@ -234,6 +237,8 @@ class _Planner:
             policy, arguments = self.policies[name], dict[str, Any]()
             if design.source:
                 arguments["module_class"] = Verbatim(f"{MODULE_FILE}.{carried.class_name(name, position)}")
+            elif is_masked(policy.spec):
+                arguments["module_class"] = Verbatim(MASKING_MODULE)
             if self.multi_agent or design.graphs.reads_past:
                 arguments["observation_space"] = space_source(carried.module_space(policy, design.graphs))
                 arguments["action_space"] = space_source(policy.action_space)
@@ -299,6 +304,13 @@ class _Planner:
             how = "If that is not right, give --agent AGENT=POLICY, or define `policy_mapping_fn` in the --code file."
             self.report.needs.append(Need("policy_mapping_fn", why, how))
 
+    def _set_restore_guard(self) -> None:
+        values = self.settings.values
+        values["callbacks_class"] = with_restore_guard(values.get("callbacks_class"))
+        self.sources[CALLBACKS_FILE] = CALLBACKS_SOURCE
+        detail = f"{CALLBACKS_FILE}.py is added, so that remote EnvRunners get the restored weights"
+        self.report.change("converted", "callbacks", detail)
+
     def _report_policy(self, name: str, design: Design, numbers: Numbers, done: int) -> None:
         policy, report = self.policies[name], self.report
         weights = len([place for place in design.places if place.role])
@@ -312,7 +324,9 @@ class _Planner:
                 "statistics inside the module, fixed from now on" if is_frozen else "statistics, still counting"
             )
         position = list(self.policies).index(name)
-        module = f"{carried.class_name(name, position)} of {MODULE_FILE}.py" if design.source else "default"
+        module = f"RLlib's {MASKING_MODULE}" if is_masked(policy.spec) else "default"
+        if design.source:
+            module = f"{carried.class_name(name, position)} of {MODULE_FILE}.py"
         report.policies[name] = PolicyReport(module, design.reason, statistics, optimizer)
         for text in policy.assumptions:
             report.note(text)

@@ -4,6 +4,7 @@ It imports nothing of the studio, so that it can also run where the studio is ab
 """
 
 import contextlib
+import copy
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -152,7 +153,7 @@ def _recorded(module: Any) -> Any:
     batches, forward = [], module._forward_inference
 
     def recording(batch: Any, **keywords: Any) -> Any:
-        batches.append(dict(batch))
+        batches.append(copy.deepcopy(batch))  # the action-masking module takes its batch apart
         return forward(batch, **keywords)
 
     module._forward_inference = recording

@@ -31,7 +31,7 @@ class Need:
 
 @dataclass(frozen=True)
 class PolicyReport:
-    module: str  # "default", or the class in the module file
+    module: str  # "default", RLlib's action-masking module, or the class in the module file
     reason: str  # why today's default module would not do; empty where it does
     filter: str
     optimizer: str
@@ -80,7 +80,8 @@ class UpgradeReport:
         counters = ", ".join(f"{name} {count:,}" for name, count in counts.items() if count is not None)
         lines = [("counters", counters or "none were saved")]
         for name, policy in self.policies.items():
-            lines.append((f"{name} weights", f"in {policy.module}" if policy.reason else "in RLlib's default module"))
+            module = "RLlib's default module" if policy.module == "default" else policy.module
+            lines.append((f"{name} weights", f"in {module}"))
             lines += [(f"{name} module", f"written out, because {policy.reason}")] if policy.reason else []
             lines.append((f"{name} optimizer", policy.optimizer))
             lines += [(f"{name} filter", policy.filter)] if policy.filter else []

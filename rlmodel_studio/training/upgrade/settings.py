@@ -11,6 +11,7 @@ from rlmodel_studio.policy.resolve.facts import setting
 from rlmodel_studio.releases.tables import Release
 from rlmodel_studio.training.upgrade.options import USER_FILE, Options
 from rlmodel_studio.training.upgrade.report import Need, UpgradeReport, shown
+from rlmodel_studio.training.upgrade.restore_guard import CALLBACKS_FILE
 from rlmodel_studio.training.upgrade.retired import OLD_STACK_ONLY, conversions, why_dropped
 
 OFFLINE = ("BC", "MARWIL", "CQL")
@@ -113,6 +114,7 @@ class Settings:
         self.values |= chosen
         self._keep_batch_size(before, chosen)
         self._make_consistent(chosen)
+        self._replace_rejected_values(chosen)
         for key, value in self.values.items():
             if value != (old := before.get(key, self.today.defaults.get(key))):
                 reason = "as asked" if key in chosen or key in LOCAL else "so that today's RLlib trains"
@@ -196,6 +198,8 @@ class Settings:
             self.supply(key, f"Its entries {lost} held code or objects, and are left out.")
         elif is_unused or str(value).startswith(_RAYS_OWN):
             self._report.change("defaulted", self.public(key), "RLlib's own")
+        elif str(value).startswith(f"{CALLBACKS_FILE}."):
+            self._report.change("converted", self.public(key), "an earlier upgrade's own, which is written again")
         elif key in self.values:
             self._report.change("converted", self.public(key), "written again, with only its frame stacking")
         else:
@@ -267,6 +271,22 @@ class Settings:
         if self.name in OFFLINE and not self.get("num_learners") and not self.get("dataset_num_iters_per_learner"):
             fixes["dataset_num_iters_per_learner"] = 1
         self.values |= {key: value for key, value in fixes.items() if key not in chosen}
+
+    def _replace_rejected_values(self, chosen: Mapping[str, Any]) -> None:
+        """Replaces the values that an old release took, or that `--local` leaves behind, and that today's rejects."""
+        fixes: dict[str, Any] = {}
+        if isinstance(mode := self.get("gym_env_vectorize_mode"), str):
+            fixes["gym_env_vectorize_mode"] = mode.lower()  # Ray 2.42 to 2.48 took "SYNC" and "ASYNC"
+        if self.name == "APPO":
+            fixes["learner_queue_size"] = self.today.defaults["learner_queue_size"]  # a circular buffer replaced it
+        if self.name == "BC":
+            fixes["beta"] = 0.0  # any other would make it MARWIL
+        if not (self.get("evaluation_num_env_runners") or self.get("num_offline_eval_runners")):
+            fixes["evaluation_parallel_to_training"] = False
+        is_parallel = fixes.get("evaluation_parallel_to_training", self.get("evaluation_parallel_to_training"))
+        if self.get("evaluation_duration") == "auto" and not is_parallel:  # "auto" lasts as long as the training step
+            fixes |= {key: self.today.defaults[key] for key in ("evaluation_duration", "evaluation_duration_unit")}
+        self.values |= {key: value for key, value in fixes.items() if key not in chosen and value != self.get(key)}
 
 
 def flattened(config: Any) -> dict[str, Any]:

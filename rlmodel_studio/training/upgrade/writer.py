@@ -12,6 +12,7 @@ import numpy as np
 import ray
 import torch
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.algorithms.marwil import MARWIL
 from ray.rllib.utils.filter import RunningStat
 from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
@@ -82,9 +83,15 @@ def checkpoint_files(plan: Plan, config: Any, modules: Mapping[str, ModuleType])
             is_json = path.endswith(".json")
             replacement = AlgorithmConfig.from_state, (state,)
             files[path] = json.dumps(value).encode() if is_json else embedder.dumps(value, AlgorithmConfig, replacement)
-        return files
+        return files if config.create_local_env_runner else files | _pipelines_at_top(files)
     finally:
         algorithm.stop()
+
+
+def _pipelines_at_top(files: Mapping[str, bytes]) -> dict[str, bytes]:
+    """The connectors' files where an Algorithm with no local EnvRunner looks for them."""
+    pipelines = ("env_runner/env_to_module_connector/", "env_runner/module_to_env_connector/")
+    return {path.removeprefix("env_runner/"): data for path, data in files.items() if path.startswith(pipelines)}
 
 
 def plain_state(config: Any) -> dict[str, Any]:
@@ -159,3 +166,5 @@ def _fill_counters(algorithm: Any, iteration: int, steps: int) -> None:
     sampled = MetricsLogger()
     sampled.log_value(NUM_ENV_STEPS_SAMPLED_LIFETIME, steps, reduce="lifetime_sum", with_throughput=True)
     algorithm.metrics.aggregate([sampled.reduce()], key=ENV_RUNNER_RESULTS)
+    if isinstance(algorithm, MARWIL):  # it counts the steps that it reads from its data set, and so does BC
+        algorithm.metrics.log_value(NUM_ENV_STEPS_SAMPLED_LIFETIME, steps, reduce="lifetime_sum")

@@ -4,6 +4,7 @@ import pickle
 import runpy
 import sys
 from pathlib import Path
+from unittest import mock
 
 from rlmodel_studio.jobs.embedded import prepare_environment, private_ray
 
@@ -16,6 +17,7 @@ from ray import tune  # noqa: E402
 from ray.rllib.algorithms.algorithm import Algorithm  # noqa: E402
 from ray.rllib.core.rl_module.rl_module import RLModule  # noqa: E402
 from ray.rllib.env.multi_agent_env import MultiAgentEnv  # noqa: E402
+from ray.rllib.utils.actor_manager import FaultTolerantActorManager, RemoteCallResults  # noqa: E402
 from ray.rllib.utils.filter import RunningStat  # noqa: E402
 from ray.tune.trainable import trainable  # noqa: E402
 
@@ -89,6 +91,35 @@ def appo(folder):
     return has_moved
 
 
+def remote_runners(folder):
+    """What each remote EnvRunner holds after a restore during which none has answered an earlier call yet."""
+    with mock.patch.object(FaultTolerantActorManager, "fetch_ready_async_reqs", return_value=RemoteCallResults()):
+        algorithm = Algorithm.from_checkpoint(str(folder))
+    groups = (algorithm.env_runner_group, algorithm.eval_env_runner_group)
+    states = [
+        state
+        for group in groups
+        if group is not None
+        for state in group.foreach_env_runner("get_state", local_env_runner=False)
+    ]
+    algorithm.stop()
+    filters = [state["env_to_module_connector"]["MeanStdFilter"][None]["running_stats"][0] for state in states]
+    return [
+        {"logits": state["rl_module"]["pi.net.mlp.0.weight"], "steps": state[STEPS[1]], "count": stats["num_pushes"]}
+        for state, stats in zip(states, filters, strict=True)
+    ]
+
+
+unguarded = no_local_runner = remote_runners
+
+
+def offline_steps(folder):
+    algorithm = Algorithm.from_checkpoint(str(folder))
+    steps = algorithm.metrics.peek(STEPS[1], default=0)
+    algorithm.stop()
+    return steps
+
+
 def under_tune(folder):
     """config.py's own call, for one iteration. Then its last checkpoint is read without the upgrade's files."""
     sys.path.insert(0, str(folder))
@@ -109,10 +140,15 @@ def under_tune(folder):
     stats = pickle.loads((last / "env_runner/env_to_module_connector/MeanStdFilter/state.pkl").read_bytes())
 
     running = RunningStat.from_state(stats[None]["running_stats"][0])
+    module = RLModule.from_checkpoint(f"{last}/{MODULES}/default_policy")
+    obs = np.random.default_rng(0).normal(size=(8, *module.observation_space.shape)).astype(np.float32)
+    logits = module.forward_inference({"obs": torch.tensor(obs)})["action_dist_inputs"].detach().numpy()
     return {
+        "checkpoint": last,
+        "outputs": (obs, logits),
         "iterations": (trial.last_result["training_iteration"], trial.last_result["iterations_since_restore"]),
         "steps": trial.last_result[STEPS[0]][STEPS[1]],
-        "module": type(RLModule.from_checkpoint(f"{last}/{MODULES}/default_policy")).__name__,
+        "module": type(module).__name__,
         "filter": (running.n, running.mean, running.std),
     }
 

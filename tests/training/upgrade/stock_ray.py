@@ -85,8 +85,8 @@ def restored(folder, creator):
     return algorithm
 
 
-def trains(folder, agents, scripts):
-    """Whether one update moved every module's weights, and left them finite."""
+def trains(folder, later, agents, scripts):
+    """Whether one update moved every module's weights, and left them finite. Ray saves the result as `later`."""
     first = next(iter(scripts.values()))
     algorithm = restored(
         folder, lambda _: Looping(agents[None], first.observations) if None in agents else Together(agents, scripts)
@@ -98,6 +98,7 @@ def trains(folder, agents, scripts):
         else:  # the others train from a data set or a queue, which need a cluster: call their Learner directly
             update_once(algorithm)
         after = weights(algorithm)
+        algorithm.save_to_path(str(later))
     finally:
         algorithm.stop()
     is_finite = all(np.isfinite(v).all() for state in after.values() for k, v in state.items() if "const" not in k)
@@ -122,7 +123,9 @@ def main(exchange):
         for name, (folder, agents, scripts) in pickle.loads(exchange.read_bytes()).items():
             scripts = {policy: REPLAY["Script"](*script) for policy, script in scripts.items()}
             try:
-                answers[name] = REPLAY["replay"](folder, agents, scripts), trains(folder, agents, scripts)
+                later = folder.parent / "trained" / name
+                first = REPLAY["replay"](folder, agents, scripts)
+                answers[name] = first, trains(folder, later, agents, scripts), REPLAY["replay"](later, agents, scripts)
             except Exception:
                 answers[name] = traceback.format_exc()[-700:]
     exchange.write_bytes(pickle.dumps(answers))

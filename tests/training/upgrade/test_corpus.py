@@ -48,10 +48,11 @@ def test_a_third_of_the_other_cases_have_a_plan_whose_files_are_python():
                 compile(text, name, "exec")
 
 
-def request(name, plan, folder):
-    def gym_space(space):
-        return eval(space_source(space), {"spaces": gymnasium.spaces, "np": np})
+def gym_space(space):
+    return eval(space_source(space), {"spaces": gymnasium.spaces, "np": np})
 
+
+def request(name, plan, folder):
     scripts = {}
     for policy_id, policy in plan.policies.items():
         found = case(name, policy_id)
@@ -64,14 +65,10 @@ def request(name, plan, folder):
 def faults(name, plan, answer):
     if isinstance(answer, str):
         return [answer]
-    results, trains = answer
+    results, trains, _ = answer
     found = [] if trains else ["it does not train"]
     for policy_id, result in results.items():
-        given = {
-            leaf.name: [pick(action, leaf.path) for action in result["action"]]
-            for leaf in named_leaves("action", plan.policies[policy_id].spaces[1])
-        }
-        given |= {key: values for key, values in result.items() if key != "action"}
+        given = named_outputs(result, plan.policies[policy_id].spaces[1])
         given.setdefault("action_dist_inputs", result.get("q_values"))
         for key, expected in case(name, policy_id).episode.items():
             is_lost = key == "value" and FACTS[name]["algorithm"] == "BC"  # today's BC has no critic
@@ -79,6 +76,14 @@ def faults(name, plan, answer):
                 values = np.reshape(given[key], expected.shape)
                 found += [] if np.allclose(values, expected, TOLERANCE, TOLERANCE) else [f"{policy_id}: {key} differs"]
     return found
+
+
+def named_outputs(result, action_space):
+    actions = {
+        leaf.name: [pick(action, leaf.path) for action in result["action"]]
+        for leaf in named_leaves("action", action_space)
+    }
+    return actions | {key: values for key, values in result.items() if key != "action"}
 
 
 def foreign_matter(folder):

@@ -102,6 +102,7 @@ def test_code_is_asked_for_and_then_taken_from_the_users_file(tmp_path):
     plan = planned(TEAM, lost, code=UserFile.read(file))
     assert needs(plan) == []
     assert "policy_mapping_fn=user_code.policy_mapping_fn" in plan.config
+    assert "[upgraded_callbacks.ShareRestoredState, *force_list(user_code.callbacks_class)]" in plan.config
 
 
 def test_a_text_that_rllib_would_import_is_not_carried():
@@ -119,7 +120,8 @@ def test_text_from_the_file_stays_text():
             def __getattr__(self, name, seen=seen):
                 return lambda **arguments: seen.append(arguments) or self
 
-        exec(config[config.index("config = (") :], {"PPOConfig": Recorder, "__name__": "config"})
+        namespace = {"PPOConfig": Recorder, "upgraded_callbacks": Recorder(), "__name__": "config"}
+        exec(config[config.index("config = (") :], namespace)
         assert {"env": text, "env_config": {text: text}} in seen
 
 

@@ -1,7 +1,10 @@
 """One real Ray, in which upgraded checkpoints train on."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from rlmodel_studio.checkpoint.plain import Opaque
 from rlmodel_studio.training.upgrade.options import UserFile
 from tests.cases import case
 from tests.training.upgrade.upgrading import HERE, in_child, planned, write_all
@@ -29,6 +32,7 @@ def env(config):
 
     return Drift()
 """
+USER_CALLBACKS = "from ray.rllib.callbacks.callbacks import RLlibCallback as callbacks_class\n"
 FILTERED = "ray1.4-ppo-tf-filter"
 
 
@@ -70,3 +74,34 @@ def test_upgrades_train_on_alone_and_under_tune(tmp_path):
     assert count > stats.count  # merged with a remote EnvRunner's, and not pulled away by that
     assert (np.abs(mean - stats.mean) < 0.5 * stats.deviation).all()
     np.testing.assert_allclose(deviation, stats.deviation, rtol=0.4)
+
+
+def test_a_restore_reaches_every_remote_env_runner(tmp_path):
+    stored = case(FILTERED).stored()
+    stats = stored.filter.stats[0]
+    text = USER_CODE.format(shape=stats.mean.shape, mean=stats.mean.tolist(), deviation=stats.deviation.tolist())
+    (file := tmp_path / "mine.py").write_text(f"{text}\n{USER_CALLBACKS}")
+
+    def with_runners(**settings):
+        lost = {"callbacks": Opaque("mine.Callbacks")}
+        return planned(FILTERED, lost, settings={"num_env_runners": 1} | settings, code=UserFile.read(file))
+
+    plans = {
+        "remote_runners": with_runners(evaluation_num_env_runners=1, evaluation_interval=1),
+        "no_local_runner": with_runners(create_local_env_runner=False),
+        "offline_steps": planned("ray1.13-bc-tf-dense", {"env": None}, local=True),
+    }
+    config = with_runners().config.replace("upgraded_callbacks.ShareRestoredState, ", "")
+    plans["unguarded"] = replace(with_runners(), config=config)
+    assert write_all(plans, tmp_path) == {}
+    answers = in_child(["-P", str(HERE / "on_a_cluster.py")], list(plans), tmp_path, {})
+
+    logits = stored.tensors["default_policy/fc_out/kernel"].T
+    guarded = answers["remote_runners"] + answers["no_local_runner"]
+    assert len(guarded) == 3
+    for runner in guarded:
+        np.testing.assert_array_equal(runner["logits"], logits)
+        assert (runner["steps"], runner["count"]) == (plans["remote_runners"].report.timesteps, stats.count)
+    # Without the callback, Ray drops the restored weights.
+    assert not np.allclose(answers["unguarded"][0]["logits"], logits)
+    assert answers["offline_steps"] == plans["offline_steps"].report.timesteps > 0
