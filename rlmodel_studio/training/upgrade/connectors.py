@@ -11,49 +11,13 @@ from rlmodel_studio.network.tracing import Tracer
 from rlmodel_studio.policy.build import prepare_observation
 from rlmodel_studio.policy.observations import RAM_SHAPE
 from rlmodel_studio.policy.spec import Encode, History, ModelSpec, Normalize, StackFrames
+from rlmodel_studio.policy.upgraded import connector_parts as parts
+from rlmodel_studio.policy.upgraded.connector_parts import CLIP_THEN_UNSQUASH, PREVIOUS_STEP
+from rlmodel_studio.policy.upgraded.file_format import FOOTER_IMPORT, footer
 from rlmodel_studio.spaces.model import Box, Discrete, MultiDiscrete, Space
 from rlmodel_studio.spaces.structure import leaves
 
-CONNECTOR_FILE = "upgraded_connectors"
 FILTER_EPSILON = 1e-6  # today's
-
-_PREVIOUS_STEP = '''
-class AddPreviousStep(ConnectorV2):
-    """Puts the module's own last action and the last reward beside the observation, so that the Learner has them."""
-
-    modules = {modules}
-
-    def __call__(self, *, rl_module, batch, episodes, **kwargs):
-        for episode in self.single_agent_episode_iterator(episodes, agents_that_stepped_only=True):
-            if (episode.module_id or "default_policy") not in self.modules:
-                continue
-            if episode.t:
-                action, reward = episode.get_actions(-1), episode.get_rewards(-1)
-            else:
-                module = rl_module[episode.module_id] if episode.module_id else rl_module
-                action, reward = module.action_space.sample(), 0.0
-                action = tree.map_structure(np.zeros_like, action)
-            step = {{"obs": episode.get_observations(-1), "prev_action": action, "prev_reward": np.float32(reward)}}
-            episode.set_observations(at_indices=-1, new_data=step)
-        return batch
-'''
-_CLIP_THEN_UNSQUASH = '''
-class ClipThenUnsquash(ConnectorV2):
-    """Until Ray 1.5 the sampler clipped an action to its bounds, and a wrapper then unsquashed what was left."""
-
-    def __call__(self, *, rl_module, batch, episodes, **kwargs):
-        def finish(action, episode_id, agent_id, module_id):
-            space = (rl_module[module_id] if module_id else rl_module).action_space
-            return unsquash_action(clip_action(action, space), space)
-
-        batch[Columns.ACTIONS_FOR_ENV] = copy.deepcopy(batch[Columns.ACTIONS])
-        self.foreach_batch_item_change_in_place(batch=batch, column=Columns.ACTIONS_FOR_ENV, func=finish)
-        return batch
-
-
-def module_to_env_connector(env=None, spaces=None):
-    return ClipThenUnsquash()
-'''
 
 
 def stock_connectors(spec: ModelSpec, stored: StoredPolicy, multi_agent: bool) -> list[str]:
@@ -87,15 +51,15 @@ def stock_connectors(spec: ModelSpec, stored: StoredPolicy, multi_agent: bool) -
 
 
 def _flattens_as_today(step: Encode, space: Space) -> bool:
-    parts = [leaf for _, leaf in leaves(space)]
+    found = [leaf for _, leaf in leaves(space)]
     return not (
         step.without
         or not step.sorted_keys
-        or any(step.scale_ram and leaf.shape == RAM_SHAPE for leaf in parts)
-        or any(isinstance(leaf, Discrete) and leaf.start for leaf in parts)
+        or any(step.scale_ram and leaf.shape == RAM_SHAPE for leaf in found)
+        or any(isinstance(leaf, Discrete) and leaf.start for leaf in found)
         or any(
             isinstance(leaf, MultiDiscrete) and (any(leaf.starts) or len(leaf.shape) > 1 or not step.multi_discrete)
-            for leaf in parts
+            for leaf in found
         )
     )
 
@@ -118,25 +82,30 @@ def with_todays_epsilon(stats: RunningStats, epsilon: float) -> RunningStats:
 
 def connector_source(stock: Sequence[str], reading_past: Sequence[str], clips_first: bool) -> tuple[str, list[str]]:
     """The file, and the names of its functions, each of which is the config argument that takes it."""
-    inward = [call for call in stock if call] + ["AddPreviousStep()"] * bool(reading_past)
+    inward = [call for call in stock if call]
     frames = [call.replace("EnvToModule", "Learner") for call in stock if call.startswith("FrameStacking")]
-    classes = sorted({call.partition("(")[0] for call in stock if call} - {"FrameStackingEnvToModule"})
-    imports = ["import copy"] * clips_first + ["import numpy as np", "import tree"] * bool(reading_past)
-    imports += ["from ray.rllib.connectors.connector_v2 import ConnectorV2"] * bool(reading_past or clips_first)
-    imports += [f"from ray.rllib.connectors.env_to_module import {', '.join(classes)}"] * bool(classes)
-    parts, names = [_PREVIOUS_STEP.format(modules=literal(reading_past, "python"))] * bool(reading_past), []
+    stock_classes = sorted({call.partition("(")[0] for call in inward} - {"FrameStackingEnvToModule"})
+    pieces, own_classes = list[str](), list[str]()
+    if reading_past:
+        pieces.append(parts.PREVIOUS_STEP_CLASS.format(modules=literal(reading_past, "python")))
+        own_classes.append(PREVIOUS_STEP)
+        inward.append(f"{PREVIOUS_STEP}()")
     if inward:
-        names.append("env_to_module_connector")
-        parts.append(f"\ndef {names[-1]}(env=None, spaces=None, device=None):\n    return [{', '.join(inward)}]\n")
+        pieces.append(
+            f"\ndef env_to_module_connector(env=None, spaces=None, device=None):\n    return [{', '.join(inward)}]\n"
+        )
     if frames:
-        imports.append("from ray.rllib.connectors.env_to_module.frame_stacking import FrameStackingEnvToModule")
-        imports.append("from ray.rllib.connectors.learner.frame_stacking import FrameStackingLearner")
-        names.append("learner_connector")
-        parts.append(f"\ndef {names[-1]}(observation_space, action_space):\n    return {frames[0]}\n")
+        pieces.append(f"\ndef learner_connector(observation_space, action_space):\n    return {frames[0]}\n")
     if clips_first:
-        imports.append("from ray.rllib.core.columns import Columns")
-        imports.append("from ray.rllib.utils.spaces.space_utils import clip_action, unsquash_action")
-        names.append("module_to_env_connector")
-        parts.append(_CLIP_THEN_UNSQUASH)
-    head = ['"""What the old preprocessors, filters and connectors did, as connectors of today."""', "", *imports, ""]
-    return "\n".join([*head, *parts]), names
+        pieces.append(parts.CLIP_THEN_UNSQUASH_CLASS)
+        own_classes.append(CLIP_THEN_UNSQUASH)
+
+    body = "\n".join(pieces)
+    imports = [line for use, line in parts.IMPORTS.items() if use in body]
+    if stock_classes:
+        imports.append(parts.STOCK_IMPORT.format(", ".join(stock_classes)))
+    if own_classes:
+        imports.append(FOOTER_IMPORT)
+        body += f"\n\n{footer(own_classes)}"
+    imports.sort(key=lambda line: (line.startswith("from"), line))
+    return "\n".join([parts.HEAD, *imports, "", body]), [name for name in parts.FUNCTIONS if f"def {name}(" in body]

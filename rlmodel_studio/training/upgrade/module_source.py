@@ -5,30 +5,30 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from rlmodel_studio.config.literals import Verbatim, literal
+from rlmodel_studio.config.literals import literal
 from rlmodel_studio.files.arrays import Array
-from rlmodel_studio.policy.actions import distribution_parts
-from rlmodel_studio.policy.spec import ModelSpec, Module, QNetwork
-from rlmodel_studio.spaces.model import Box, Dict, Discrete, Space, Tuple
-from rlmodel_studio.spaces.structure import named_leaves, nest
-from rlmodel_studio.training.upgrade import module_parts as parts
+from rlmodel_studio.policy.spec import Atoms, ModelSpec, Module, QNetwork
+from rlmodel_studio.policy.upgraded import module_parts as parts
+from rlmodel_studio.policy.upgraded.file_format import FOOTER_IMPORT, footer
+from rlmodel_studio.policy.upgraded.module_class import SOFT, Outline, module_classes
+from rlmodel_studio.spaces.structure import named_leaves
 from rlmodel_studio.training.upgrade.default_module import Place
 from rlmodel_studio.training.upgrade.graphs import ACTION, ATOM_LOGITS, OUTPUT, POLICY, VALUE, Graphs
 from rlmodel_studio.training.upgrade.network_source import network_source
 
-MODULE_FILE = "upgraded_module"
 _SOFT_MEMBERS = {POLICY: "pi_encoder", "q": "qf_encoder", "twin_q": "qf_twin_encoder"}
 
 
 @dataclass(frozen=True)
 class ModuleSource:
+    name: str  # of the RLModule class
     classes: list[str]
     places: list[Place]
     buffers: dict[str, Array]
 
 
 def module_source(name: str, spec: ModelSpec, graphs: Graphs, algorithm: str) -> ModuleSource:
-    is_soft = algorithm in ("SAC", "CQL")
+    is_soft = algorithm in SOFT
     keys = {OUTPUT: "Columns.ACTION_DIST_INPUTS", VALUE: "Columns.VF_PREDS"}
     keys = {OUTPUT: "ENCODER_OUT"} if is_soft else keys
     keys = {OUTPUT: '"qf_preds"', ATOM_LOGITS: '"qf_logits"'} if algorithm == "DQN" else keys
@@ -47,8 +47,8 @@ def module_source(name: str, spec: ModelSpec, graphs: Graphs, algorithm: str) ->
             for place in source.places
         ]
         buffers |= {f"{member}.{key}": value for key, value in source.buffers.items()}
-    classes += _soft_module(name, spec, graphs, algorithm) if is_soft else [_module(name, spec, graphs, algorithm)]
-    return ModuleSource(classes, places, buffers)
+    classes += module_classes(_outline(name, spec, graphs, algorithm))
+    return ModuleSource(name, classes, places, buffers)
 
 
 def module_file(sources: Sequence[ModuleSource]) -> str:
@@ -56,7 +56,8 @@ def module_file(sources: Sequence[ModuleSource]) -> str:
     helpers = [text for call, text in parts.HELPERS.items() if any(call in used for used in classes)]
     body = "\n\n".join(helpers + classes)
     imports = (line for use, line in parts.IMPORTS.items() if re.search(rf"(?<![\w.]){re.escape(use)}", body))
-    return f"{parts.HEAD}\n" + "\n".join(imports) + f"\n\n\n{body}"
+    head = "\n".join([parts.HEAD, FOOTER_IMPORT, "", *imports])
+    return f"{head}\n\n\n{body}\n\n{footer([source.name for source in sources])}"
 
 
 def _inputs(spec: ModelSpec, graphs: Graphs) -> dict[str, str]:
@@ -72,70 +73,17 @@ def _inputs(spec: ModelSpec, graphs: Graphs) -> dict[str, str]:
     return inputs
 
 
-def _module(name: str, spec: ModelSpec, graphs: Graphs, algorithm: str) -> str:
-    network = graphs.networks[POLICY]
-    run = "unroll(self.network, batch)" if network.initial_state else "self.network(batch)"
-    if algorithm == "DQN":
-        assert isinstance(spec.architecture, QNetwork | Module)
-        atoms = spec.architecture.atoms
-        run = f"self.with_atoms({run})" if atoms.count > 1 else run
-        text = parts.Q_MODULE.format(name=name, run=run)
-        if atoms.count > 1:
-            text += parts.ATOMS.format(low=literal(atoms.low, "python"), high=literal(atoms.high, "python"))
-        text += parts.TARGET.format(run_target=run.replace("self.network", "self.target_network"))
-        return text + (parts.STATE if network.initial_state else parts.NO_STATE)
-    has_value = VALUE in network.outputs
-    bases = ", apis.ValueFunctionAPI" * has_value
-    bases += ", apis.TargetNetworkAPI, apis.InferenceOnlyAPI" * (algorithm == "APPO")
-    text = parts.POLICY_MODULE.format(name=name, bases=bases, distribution=_distribution(spec.action_space), run=run)
-    text += parts.VALUE.format() * has_value
-    if algorithm == "APPO":
-        logits = f"{run.replace('self.network', 'self.target_network')}[Columns.ACTION_DIST_INPUTS]"
-        text += parts.TARGET.format(run_target=f"{{apis.TARGET_NETWORK_ACTION_DIST_INPUTS: {logits}}}")
-    return text + parts.STATE * bool(network.initial_state)
-
-
-def _soft_module(name: str, spec: ModelSpec, graphs: Graphs, algorithm: str) -> list[str]:
-    actions, classes, distribution = spec.actions, [], f"{name}Actions"
-    if not isinstance(spec.action_space, Box):
-        distribution = _distribution(spec.action_space)
-    elif actions.squash_mean:
-        classes.append(parts.SQUASHED.format(name=name, log_std_range=actions.log_std_range))
-    elif actions.squash_sample:
-        distribution = "distributions.TorchSquashedGaussian"
-    else:
-        classes.append(parts.UNSQUASHED.format(name=name))
-    twin = "twin_q" in graphs.networks
-    text = parts.SOFT_MODULE.format(name=name, algorithm=algorithm, twin=twin, distribution=distribution)
-    lone = parts.LONE_DISCRETE_CRITIC * isinstance(spec.action_space, Discrete)
-    return [*classes, text + (parts.TWIN.format(name=name) if twin else lone)]
-
-
-def _distribution(space: Space) -> str:
-    found = distribution_parts(space)
-    classes = {
-        part.leaf.path: Verbatim(
-            "distributions.TorchCategorical"
-            if isinstance(part.leaf.space, Discrete)
-            else f"distributions.TorchMultiCategorical.get_partial_dist_cls(input_lens={list(part.categories)})"
-            if part.categories
-            else "distributions.TorchDiagGaussian"
-        )
-        for part in found
-    }
-    if not isinstance(space, Tuple | Dict):
-        return classes[()]
-    return (
-        "distributions.TorchMultiDistribution.get_partial_dist_cls(\n"
-        f"            child_distribution_cls_struct={_structure(nest(space, classes))},\n"
-        f"            input_lens={[part.stop - part.start for part in found]},\n        )"
+def _outline(name: str, spec: ModelSpec, graphs: Graphs, algorithm: str) -> Outline:
+    network, actions = graphs.networks[POLICY], spec.actions
+    return Outline(
+        name=name,
+        algorithm=algorithm,
+        action_space=spec.action_space,
+        has_state=bool(network.initial_state),
+        has_value=VALUE in network.outputs,
+        atoms=spec.architecture.atoms if isinstance(spec.architecture, QNetwork | Module) else Atoms(),
+        twin_critics="twin_q" in graphs.networks,
+        squash_mean=actions.squash_mean,
+        squash_sample=actions.squash_sample,
+        log_std_range=actions.log_std_range,
     )
-
-
-def _structure(value: Any) -> str:
-    """As `literal`, but a tuple stays one: the environment gets its action in this structure."""
-    if isinstance(value, tuple):
-        return f"({', '.join(map(_structure, value))}{',' * (len(value) == 1)})"
-    if isinstance(value, dict):
-        return literal({key: Verbatim(_structure(item)) for key, item in value.items()}, "python")
-    return str(value)

@@ -13,20 +13,14 @@ from rlmodel_studio.config.literals import literal
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.network.graph import Layer, Network, Node
 from rlmodel_studio.policy.naming import Layout
+from rlmodel_studio.policy.upgraded.members import LSTM_NAMES
+from rlmodel_studio.policy.upgraded.operations import ACTIVATION_CALLS
 from rlmodel_studio.training.upgrade.default_module import Place
 
 _SUM, _PRODUCT, _ATOM = range(3)  # how tightly an expression binds
 _OPERATORS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "matmul": "@"}
 _LONGEST_EXPRESSION = 56
 _LONGEST_LISTED = 4  # a constant with more values is a buffer, which the checkpoint fills
-_ACTIVATIONS = {name: f"F.{name}({{}})" for name in ("relu", "elu", "selu", "gelu", "relu6", "softplus", "mish")} | {
-    "tanh": "torch.tanh({})",
-    "sigmoid": "torch.sigmoid({})",
-    "swish": "F.silu({})",
-    "leaky_relu": "F.leaky_relu({}, 0.2)",
-    "leakyrelu": "F.leaky_relu({}, 0.01)",
-}
-_LSTM_NAMES = {"kernel": "weight_ih", "recurrent_kernel": "weight_hh", "bias": "bias_ih", "recurrent_bias": "bias_hh"}
 _TAKEN = {"self", "batch", "torch", "nn", "training", "forward", "initial_state", "type", "float", "half", "to"}
 
 
@@ -124,7 +118,7 @@ class _Writer:
             is_hard = not any(self._nodes[index].op == "sigmoid" for index in inside)
             sizes = weights["kernel"].shape[0], weights["recurrent_kernel"].shape[0]
             self.members.append(f"self.{member} = {'HardSigmoidLSTMCell' if is_hard else 'nn.LSTMCell'}{sizes}")
-            for kind, name in _LSTM_NAMES.items():
+            for kind, name in LSTM_NAMES.items():
                 role = weights[kind].settings["role"] if kind in weights else None  # Keras has one bias
                 shape = weights.get(kind, weights["bias"]).shape
                 self.places.append(Place(f"{member}.{name}", role, shape, "transposed" if shape[1:] else "same"))
@@ -163,8 +157,8 @@ class _Writer:
         if bias is not None:
             self._place(f"{member}.bias", self._nodes[bias])
         call = f"self.{member}({self.value(first.inputs[0])})"
-        if layer.activation in _ACTIVATIONS:
-            call, end = _ACTIVATIONS[layer.activation].format(call), inside[-1]
+        if layer.activation in ACTIVATION_CALLS:
+            call, end = ACTIVATION_CALLS[layer.activation].format(call), inside[-1]
         self._values |= {index: (call, _ATOM) for index in inside if index <= end and index not in self._values}
         self._assign(end, layer)
         return True

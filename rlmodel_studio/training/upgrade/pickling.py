@@ -11,6 +11,8 @@ from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any
 
+from rlmodel_studio.policy.upgraded.file_format import TEXT_VARIABLE
+
 _PROTOCOL = 4
 
 
@@ -29,7 +31,7 @@ class Embedder:
         self.namespaces: dict[str, _Call] = {}
         self._reductions: dict[int, Any] = {}
         for name, module in modules.items():
-            namespace = {"__name__": name}
+            namespace = {"__name__": name, TEXT_VARIABLE: sources[name]}
             run = _Call(exec, _Call(compile, sources[name], f"{name}.py", "exec"), namespace)
             self.namespaces[name] = _Call(operator.getitem, (namespace, run), 0)
             for key, value in vars(module).items():

@@ -14,21 +14,18 @@ from rlmodel_studio.policy.policy import Policy
 from rlmodel_studio.policy.refusals import CodeNeeded, NotRecognised
 from rlmodel_studio.policy.resolve.facts import Facts
 from rlmodel_studio.policy.spec import Custom, Normalize, TraceOptions
+from rlmodel_studio.policy.upgraded.connector_parts import CONNECTOR_FILE
+from rlmodel_studio.policy.upgraded.module_parts import MODULE_FILE
 from rlmodel_studio.releases.tables import installed_release, releases_near
 from rlmodel_studio.spaces.model import Space
 from rlmodel_studio.training.upgrade import carried
 from rlmodel_studio.training.upgrade.agents import MAPPING_FILE, agent_table, mapping_source
 from rlmodel_studio.training.upgrade.carried import Design, Numbers
 from rlmodel_studio.training.upgrade.config_source import MASKING_MODULE, call, config_source, space_source, table
-from rlmodel_studio.training.upgrade.connectors import (
-    CONNECTOR_FILE,
-    connector_source,
-    stock_connectors,
-    with_todays_epsilon,
-)
+from rlmodel_studio.training.upgrade.connectors import connector_source, stock_connectors, with_todays_epsilon
 from rlmodel_studio.training.upgrade.default_module import is_masked
 from rlmodel_studio.training.upgrade.environment import carry_environment, carry_input
-from rlmodel_studio.training.upgrade.module_source import MODULE_FILE, module_file
+from rlmodel_studio.training.upgrade.module_source import module_file
 from rlmodel_studio.training.upgrade.options import USER_FILE, Options, UserFile
 from rlmodel_studio.training.upgrade.report import Need, PolicyReport, UpgradeReport
 from rlmodel_studio.training.upgrade.restore_guard import CALLBACKS_FILE, CALLBACKS_SOURCE, with_restore_guard
@@ -95,6 +92,9 @@ def plan_upgrade(checkpoint: Checkpoint, policies: Mapping[str, Policy], options
     """`policies` are those to carry, with any spaces and choices that the user gave."""
     _check_algorithm(checkpoint)
     for policy in policies.values():
+        if checkpoint.policies[policy.id].class_name.startswith(f"{MODULE_FILE}."):
+            cause = "it is an upgrade with a module file, which is not upgraded a second time"
+            raise NotRecognised(policy.subject, cause, "Change its config.py, or upgrade its source again.")
         if isinstance(policy.spec.architecture, Custom):
             raise NotRecognised(policy.subject, "it uses a custom model, which is not upgraded", _PORT_IT)
     return _Planner(checkpoint, policies, options).plan()

@@ -1,5 +1,9 @@
-"""The fixed pieces of a generated module file. `{name}` is the module's class."""
+"""The fixed pieces of a generated module file. `{name}` is the module's class.
 
+Checkpoints hold this text, and are recognised by it: a change here needs a new version in `file_format`.
+"""
+
+MODULE_FILE = "upgraded_module"
 HEAD = '''"""RLModules that compute what the old checkpoint's networks did, where RLlib's default modules would not.
 
 The checkpoint holds its own copy of this text. To train with a change made here, start from config.py.
