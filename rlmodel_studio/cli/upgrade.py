@@ -16,7 +16,7 @@ from rlmodel_studio.training.upgrade.plan import Plan, plan_upgrade, policies_to
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_path(parser)
-    parser.add_argument("--out", metavar="DIR", type=Path, help="the new checkpoint's folder; a dry run needs none")
+    parser.add_argument("--out", metavar="DIR", help="the new checkpoint's folder; a dry run needs none")
     parser.add_argument("--dry-run", action="store_true", help="show the report, and write nothing")
     parser.add_argument("--local", action="store_true", help="ask for no GPU and no remote EnvRunner or Learner")
     pairs = {
@@ -45,24 +45,23 @@ def run(args: argparse.Namespace) -> int:
     settings = {key: setting_value(text) for key, text in args.set}
     code = UserFile.read(args.code.expanduser()) if args.code else None
     plan = plan_upgrade(checkpoint, policies, Options(settings, args.local, dict(args.agent), code))
-    out = args.out and args.out.expanduser().absolute()
-    if not args.dry_run:
-        check_out(out, checkpoint.path, args.force)
+    output = None if args.dry_run else check_out(args.out, checkpoint.path, args.force)
     if not args.json:
         say(f"{plan.report.details()}\n")
         sys.stdout.flush()
     report = plan.report
-    if not args.dry_run:
+    if output:
         upgraded = _on_cluster(plan, args.address) if args.address else run_upgrade(plan, _progress)
-        report = write_upgrade(upgraded, out, args.force)
+        report = write_upgrade(upgraded, output)
     if args.json:
-        say_json(report.data() | {"folder": None if args.dry_run else str(out)})
+        say_json(report.data() | {"folder": str(output.folder) if output else None})
         return 0
     for note in report.notes[len(plan.report.notes) :]:
         say(f"Note: {note}")
     say(report.verdict)
-    if not args.dry_run:
-        say(f"Restore it with Algorithm.from_checkpoint({str(out)!r}), or run its config.py to resume under Tune.")
+    if output:
+        folder = str(output.folder)
+        say(f"Restore it with Algorithm.from_checkpoint({folder!r}), or run its config.py to resume under Tune.")
     return 0
 
 

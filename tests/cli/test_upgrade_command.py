@@ -47,6 +47,11 @@ def test_only_a_dry_run_needs_no_folder(capsys):
     assert "--out DIR" in capsys.readouterr().err
 
 
+def test_an_address_in_a_bucket_is_refused(capsys):
+    assert main(["upgrade", str(case(CARTPOLE).checkpoint), "--out", "s3://bucket/new"]) == 2
+    assert "only to a local folder" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("place", [".", "inside", ".."])
 def test_it_never_writes_in_or_over_the_source(tmp_path, capsys, place):
     source = copy_of(CARTPOLE, tmp_path)

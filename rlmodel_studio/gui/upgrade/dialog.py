@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QDialog, QDialogButtonBox, QMessageBox, QProgressB
 
 from rlmodel_studio.analysis.model import Answers, Model
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.files.output import TargetExists
+from rlmodel_studio.files.output import Output, TargetExists
 from rlmodel_studio.files.source import Source
 from rlmodel_studio.gui.export_dialog.questions import Questions
 from rlmodel_studio.gui.session import Session
@@ -124,22 +124,29 @@ class UpgradeDialog(QDialog):
     def _start(self) -> None:
         if self.plan is None:
             return
-        force = False
         try:
-            out = self.form.out
-            check_out(out, self._checkpoint.path, force)
-        except TargetExists:
-            question = tooltip(f"{out} holds an earlier upgrade. Replace it?")
-            if not (force := QMessageBox.question(self, "Replace", question) == QMessageBox.StandardButton.Yes):
-                return
+            output = self._output()
         except StudioError as error:
             self._say(str(error), "bad")
             return
+        if output is None:
+            return
+        out = output.folder
         self._session.settings.set("export/place", str(out.parent))
-        job = upgrade_job(self.plan, lambda upgraded: write_upgrade(upgraded, out, force))
+        job = upgrade_job(self.plan, lambda upgraded: write_upgrade(upgraded, output))
         self._set_job(job.id)
         self._say("Waiting for the worker…")
         self._session.worker.submit(job, partial(self._listen, out))
+
+    def _output(self) -> Output | None:
+        """The checked folder, or None if the user keeps the earlier upgrade in it."""
+        try:
+            return check_out(self.form.out, self._checkpoint.path, force=False)
+        except TargetExists:
+            question = tooltip(f"{self.form.out} holds an earlier upgrade. Replace it?")
+            if QMessageBox.question(self, "Replace", question) != QMessageBox.StandardButton.Yes:
+                return None
+            return check_out(self.form.out, self._checkpoint.path, force=True)
 
     def _listen(self, out: Path, event: Progress | Outcome) -> None:
         if isinstance(event, Progress):
