@@ -237,7 +237,7 @@ def import_weights(
     source, checkpoint = nets.read_net(file, from_policy), open(into)
     stored = nets.stored_policy(checkpoint, policy)
     chosen = _choices(mapping, backbone, copy_to_critic).apply(source, nets.stored_net(stored, checkpoint.path))
-    destination = patch.Destination.of(checkpoint, stored)
+    destination = patch.Destination.of(checkpoint, stored, checkpoint.source)
     with tidy_on_sigterm(), reporting_lack_of_memory(checkpoint.path):
         written = patch.write_copy(destination, chosen, patch.import_output(out, force, chosen, checkpoint.path))
     for text in [*review.warnings(chosen), *destination.notes(chosen)]:

@@ -2,10 +2,13 @@
 
 import errno
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike
 
+# `KEY:SECRET@` in a bucket's address. A secret may hold any character, and `Path` leaves one slash of the two.
+_CREDENTIALS = re.compile(r"\b((?:s3|gs)://?)[^/:?@\s]*:\S*@")
 # Native libraries report these in exceptions of their own, so only the text tells.
 _NO_SPACE = tuple(os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))
 _NO_MEMORY = (
@@ -14,13 +17,17 @@ _NO_MEMORY = (
 )
 
 
+def without_credentials(text: str) -> str:
+    return _CREDENTIALS.sub(r"\1", text)
+
+
 class StudioError(Exception):
     """Input that cannot be used. The message names the subject, the cause and the next step."""
 
     def __init__(self, subject: str | PathLike[str], cause: str, next_step: str) -> None:
         # All three go to the base class, so that the error survives pickling between processes.
-        super().__init__(str(subject), cause, next_step)
-        self.subject, self.cause, self.next_step = str(subject), cause, next_step
+        self.subject, self.cause, self.next_step = map(without_credentials, (str(subject), cause, next_step))
+        super().__init__(self.subject, self.cause, self.next_step)
 
     def __str__(self) -> str:
         return f"{self.subject}: {self.cause.rstrip('.')}. {self.next_step}"

@@ -70,7 +70,7 @@ def _into_checkpoint(source: Net, args: argparse.Namespace) -> dict[str, Any]:
     stored = stored_policy(checkpoint, args.policy)
     spaces = [parse_space(text) if text else None for text in (args.observation_space, args.action_space)]
     mapping = pretrained.choices(args).apply(source, stored_net(stored, checkpoint.path, *spaces))
-    destination = Destination.of(checkpoint, stored)
+    destination = Destination.of(checkpoint, stored, checkpoint.source)
     data = _shown(mapping, destination.notes(mapping), args)
     data["checkpoint"] = None
     if args.out:

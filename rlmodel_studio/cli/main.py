@@ -16,6 +16,7 @@ from rlmodel_studio.errors import (
     lack_of_space,
     not_installed,
     reporting_lack_of_memory,
+    without_credentials,
 )
 from rlmodel_studio.jobs.stopping import Terminated, sigterm_as_exception
 
@@ -43,7 +44,7 @@ class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         if self.wants_json:
             _say_failure("arguments", StudioError(self.prog, message, f"Run `{self.prog} --help`."))
-        super().error(message)
+        super().error(without_credentials(message))
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -14,14 +14,23 @@ def open_file(path: str | os.PathLike[str]) -> Source:
 
 
 def open_source(path: str | os.PathLike[str]) -> Source:
-    """A folder or file; an archive opens as the folder that it holds."""
-    source = open_file(path)
-    if not isinstance(source, LocalSource):
+    """A folder or file. An archive opens as the folder that it holds, and a path may go on inside it."""
+    source = nearest = open_file(path)
+    inner_names: list[str] = []
+    while not (nearest.is_file() or nearest.is_dir()) and nearest.parent:
+        inner_names.insert(0, nearest.name)
+        nearest = nearest.parent
+    if not _is_archive(nearest):
         return source
-    head = source.read(0, 512) if source.is_file() else b""
-    is_torch_file = head.startswith(b"PK") and b"/data.pkl" in head[:200]
-    if (head.startswith(_ARCHIVE_MAGIC) or head[257:262] == b"ustar") and not is_torch_file:
-        from rlmodel_studio.files.archive import open_archive
+    from rlmodel_studio.files.archive import open_archive
 
-        return open_archive(source.path, is_zip=head.startswith(b"PK"))
-    return source
+    found = open_archive(nearest)
+    for name in inner_names:
+        found = found / name
+    return found
+
+
+def _is_archive(file: Source) -> bool:
+    head = file.read(0, 512) if file.is_file() else b""
+    is_torch_file = head.startswith(b"PK") and b"/data.pkl" in head[:200]
+    return (head.startswith(_ARCHIVE_MAGIC) or head[257:262] == b"ustar") and not is_torch_file

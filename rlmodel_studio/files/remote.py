@@ -1,10 +1,11 @@
 """`s3://` and `gs://` addresses as a `Source`, through pyarrow's file systems and their usual credentials."""
 
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.source import Source
@@ -21,15 +22,32 @@ def open_remote(address: str) -> Source:
     """Options go in the query, as Ray takes them: `s3://bucket/run?endpoint_override=host:9000&scheme=http`."""
     from pyarrow import fs
 
-    location, _, options = address.partition("?")
-    scheme, _, path = location.partition("://")
-    bucket = path.partition("/")[0]
+    scheme, _, rest = address.partition("://")
+    credentials, rest = _split_credentials(scheme, rest)
+    path, _, options = rest.partition("?")
     if scheme == "gs" and "retry_limit_seconds" not in options:  # By default it tries for a quarter of an hour.
         options = f"{options}&retry_limit_seconds=15".lstrip("&")
-    with _reaching(f"{scheme}://{path.rpartition('@')[2]}"):
-        # Only the bucket is parsed as an address: Tune's folder names hold characters that one may not.
-        system, _ = fs.FileSystem.from_uri(f"{scheme}://{quote(bucket, safe=':@%')}" + (options and f"?{options}"))
-    return RemoteSource(system, scheme, (bucket.rpartition("@")[2] + path.removeprefix(bucket)).rstrip("/"))
+    # Only the bucket is parsed as an address: Tune's folder names hold characters that one may not.
+    bucket = quote(path.partition("/")[0], safe="%")
+    if credentials:
+        bucket = ":".join(quote(unquote(part), safe="") for part in credentials.split(":", 1)) + f"@{bucket}"
+    with _reaching(f"{scheme}://{path}"):
+        system, _ = fs.FileSystem.from_uri(f"{scheme}://{bucket}" + (options and f"?{options}"))
+    return RemoteSource(system, scheme, path.rstrip("/"))
+
+
+def _split_credentials(scheme: str, rest: str) -> tuple[str, str]:
+    """`KEY:SECRET` or `anonymous`, and what follows its `@`. A secret may hold `/`, `?` or `@`, but no bucket a `:`."""
+    if not re.match(r"[^/:?@]*:", rest):
+        user = re.match(r"([^/?]*)@(.*)", rest, re.DOTALL)
+        return (user[1], user[2]) if user else ("", rest)
+    credentials, at, after = rest.rpartition("@")
+    if not at or re.search(r"@.*[/?]", credentials):
+        # A wrong guess would show a part of the secret as the bucket or the folder.
+        cause = "it is not clear where the credentials in this address end"
+        next_step = "Write it as KEY:SECRET@BUCKET/FOLDER with just one @, or keep the credentials in the environment."
+        raise StudioError(f"{scheme}://...", cause, next_step)
+    return credentials, after
 
 
 @contextmanager

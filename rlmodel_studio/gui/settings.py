@@ -1,12 +1,13 @@
 """What the window remembers between runs."""
 
-import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import QByteArray, QCoreApplication, QSettings
 from PySide6.QtWidgets import QMainWindow, QSplitter
+
+from rlmodel_studio.errors import without_credentials
 
 FORMAT_VERSION = 1
 _MOST_RECENT = 10
@@ -50,7 +51,7 @@ class Settings:
         return [paths] if isinstance(paths, str) else [str(path) for path in paths] if isinstance(paths, list) else []
 
     def add_recent(self, path: str) -> None:
-        if re.match(r"\w+://[^/]*:[^/]*@", path):  # It holds a password.
+        if without_credentials(path) != path:
             return
         self.set("recent", [path, *(other for other in self.recent() if other != path)][:_MOST_RECENT])
 

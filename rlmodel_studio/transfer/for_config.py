@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rlmodel_studio.checkpoint.model import DEFAULT_POLICY
-from rlmodel_studio.errors import StudioError
+from rlmodel_studio.errors import StudioError, without_credentials
 from rlmodel_studio.files.output import Output
 from rlmodel_studio.policy.config_reports import config_report
 from rlmodel_studio.policy.from_config import Environment, config_policy, policy_ids
@@ -42,7 +42,7 @@ def write_start(
         "from_policy": from_policy,
     }
     given = "".join(f", {key}={value!r}" for key, value in arguments.items() if value)
-    address = file if "://" in file else os.path.abspath(os.path.expanduser(file))
+    address = without_credentials(file) if "://" in file else os.path.abspath(os.path.expanduser(file))
     line = f"rlmodel_studio.warm_start(config, {address!r}{given})"
     text = f"# After `import rlmodel_studio`, and after every other change to `config`:\n{line}\n"
     output.write({FILE_NAME: mapping.to_json(), LINE_FILE: text.encode()})

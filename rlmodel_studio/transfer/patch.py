@@ -52,11 +52,12 @@ class Destination:
     location: Location
 
     @classmethod
-    def of(cls, checkpoint: Checkpoint, stored: StoredPolicy) -> "Destination":
+    def of(cls, checkpoint: Checkpoint, stored: StoredPolicy, source: Source) -> "Destination":
+        """`source` is what the checkpoint was read from."""
         if FLAT_VECTOR in stored.tensors:
             cause = "Ray before 0.8 saves all weights as one vector, which is not written"
             raise StudioError(checkpoint.path, cause, "Import into a checkpoint of a later release, or into a config.")
-        return cls(checkpoint, stored, locate(source_at(checkpoint.path)))
+        return cls(checkpoint, stored, locate(source))
 
     @property
     def regains_its_rate(self) -> bool:
@@ -77,13 +78,8 @@ class Destination:
 
 
 def source_at(address: str) -> Source:
-    """Also takes the address that a checkpoint has inside an archive."""
-    path = Path(address)
-    archive = next((above for above in path.parents if above.is_file()), None)
-    source = open_source(archive or address)
-    for part in path.relative_to(archive).parts if archive else ():
-        source = source / part
-    return source
+    """Opens a checkpoint's `path` again. A bucket's options and credentials are not in that, so keep its Source."""
+    return open_source(address)
 
 
 def import_output(out: str | os.PathLike[str], force: bool, mapping: Mapping, into: str = "") -> Output:

@@ -1,19 +1,28 @@
 """s3:// addresses, against an S3 server on loopback."""
 
+import json
 import os
+import re
+import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
 from pyarrow import fs
 
+import rlmodel_studio as studio
+from rlmodel_studio.bundled import resource
 from rlmodel_studio.checkpoint.experiments.best import best_checkpoint
 from rlmodel_studio.checkpoint.experiments.report import trials_report
 from rlmodel_studio.checkpoint.experiments.scan import find_trials
 from rlmodel_studio.checkpoint.read import read_checkpoint
+from rlmodel_studio.cli.main import main
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.addresses import open_source
 from rlmodel_studio.files.remote import RemoteSource
+from tests.cases import case
+from tests.files.folders import snapshot
 
 EXPERIMENT = Path(__file__).parents[1] / "experiments" / "ray2.61-ppo-grid"
 # Without these the AWS libraries ask a metadata address for credentials, or read the user's own.
@@ -71,6 +80,54 @@ def test_a_wrong_address_gets_one_message(options, place):
 def test_an_unknown_option_gets_one_message(options):
     with pytest.raises(StudioError, match=r"s3://runs: it cannot be reached.*colour"):
         open_source(f"s3://runs{options}&colour=blue")
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("kind", ["zip", "tar", "gztar"])
+def test_an_archive_in_a_bucket_opens_and_is_imported_into(options, kind, tmp_path):
+    found = case("ray2.9-ppo-torch-cartpole-trained")
+    archive = Path(shutil.make_archive(tmp_path / "run", kind, found.folder, "checkpoint"))
+    system, _ = fs.FileSystem.from_uri(f"s3://runs{options}")
+    fs.copy_files(str(archive), f"runs/{archive.name}", destination_filesystem=system)
+    for inner in ("", "/checkpoint"):
+        address = f"s3://runs/{archive.name}{inner}{options}"
+        agent = studio.open(address).policy().agent()
+        assert list(map(agent.act, found.episode["obs"])) == found.episode["action"].tolist()
+    fetched = studio.import_weights(found.checkpoint, address, tmp_path / "fetched")
+    assert snapshot(fetched) == snapshot(studio.import_weights(found.checkpoint, found.checkpoint, tmp_path / "local"))
+
+
+SECRETS = ["hush/hush+hush", "/hush//hush/", "hush?hush#hush", "hush@hush", "hush%2Fhush", "hush%hush"]
+
+
+@pytest.mark.parametrize("secret", SECRETS)
+def test_a_secret_with_any_character_is_taken_whole(options, secret):
+    source = open_source(f"s3://KEY:{secret}@runs/my grid #1{options}")
+    assert str(source) == "s3://runs/my grid #1" and source.is_dir()
+    settings = source._system.__reduce__()[1][0]
+    assert (settings["access_key"], settings["secret_key"]) == ("KEY", secret.replace("%2F", "/"))
+
+
+@pytest.mark.parametrize("secret", [*SECRETS, "hush@hush/hush"])
+@pytest.mark.parametrize(
+    "words",
+    [
+        "inspect ADDRESS",
+        "inspect ADDRESS&colour=blue",
+        "inspect . ADDRESS",
+        "check ADDRESS",
+        "verify ADDRESS",
+        "import-weights SAMPLE --into ADDRESS --prove",
+        "export SAMPLE --out ADDRESS",
+    ],
+)
+def test_no_message_shows_a_part_of_the_secret(options, secret, words, capsys):
+    names = {"ADDRESS": f"s3://KEY:{secret}@runs/nothing{options}", "SAMPLE": str(resource("samples", "cartpole"))}
+    arguments = [re.sub("ADDRESS|SAMPLE", lambda found: names[found[0]], word) for word in words.split()]
+    with suppress(SystemExit):
+        main([*arguments, "--json"])
+    out, err = capsys.readouterr()
+    assert json.loads(out)["error"] and "hush" not in out + err
 
 
 def test_folders_without_marker_objects_are_listed_on_gcs():

@@ -51,7 +51,7 @@ def test_every_corpus_policy_takes_new_weights_and_loses_its_optimizer(found, tm
         pytest.skip(stored.missing)
     if FLAT_VECTOR in stored.tensors:
         with pytest.raises(StudioError, match="one vector"):
-            Destination.of(checkpoint, stored)
+            Destination.of(checkpoint, stored, checkpoint.source)
         return
     target = stored_net(stored, checkpoint.path)
     source = replace(target, tensors={name: tensor * 0.5 + 1 for name, tensor in stored.tensors.items()})
@@ -59,7 +59,11 @@ def test_every_corpus_policy_takes_new_weights_and_loses_its_optimizer(found, tm
     assert {name: row.source for name, row in mapping.rows.items()} == {name: name for name in target.blocks}
 
     copy = studio.open(
-        write_copy(Destination.of(checkpoint, stored), mapping, import_output(tmp_path / "out", False, mapping))
+        write_copy(
+            Destination.of(checkpoint, stored, checkpoint.source),
+            mapping,
+            import_output(tmp_path / "out", False, mapping),
+        )
     )
     assert (copy.release, copy.iteration, copy.config) == (checkpoint.release, checkpoint.iteration, checkpoint.config)
     assert not any(optimizer_states(tmp_path / "out"))

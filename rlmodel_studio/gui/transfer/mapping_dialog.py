@@ -12,6 +12,7 @@ from PySide6.QtWidgets import QComboBox, QDialog, QFileDialog, QFormLayout, QPla
 from rlmodel_studio.checkpoint.read import read_checkpoint
 from rlmodel_studio.config.kinds import is_config_file
 from rlmodel_studio.errors import StudioError
+from rlmodel_studio.files.addresses import open_source
 from rlmodel_studio.gui.session import Session
 from rlmodel_studio.gui.transfer.mapping_table import MappingTable
 from rlmodel_studio.gui.transfer.parts import CONFIGS, WEIGHTS, PathField, SearchStatus, notes_view
@@ -25,7 +26,7 @@ from rlmodel_studio.transfer import review
 from rlmodel_studio.transfer.for_config import config_net, write_start
 from rlmodel_studio.transfer.mapping import Choices, Mapping
 from rlmodel_studio.transfer.nets import ChoosePolicy, read_net, stored_net, stored_policy
-from rlmodel_studio.transfer.patch import Destination, import_output, source_at, write_copy
+from rlmodel_studio.transfer.patch import Destination, import_output, write_copy
 
 _NOTHING = ("Choose the weights and where they go", "The layers of both are then shown side by side.")
 _ONLY_LIVE = "The mapping is then proposed when the config runs: use Prove it, or Search."
@@ -101,17 +102,20 @@ class MappingDialog(QDialog):
         file, into, is_config = self.file.text, os.path.expanduser(self.into.text), self._is_config
         from_policy, policy = self.from_policy.currentText() or None, self.policy.currentText() or None
         shown = self._session.model
+        # A bucket's options and credentials are in the open source, and not in its path.
+        opened = self._session.source if shown and shown.checkpoint.path == into else None
 
         def read(_: object) -> _Read:
             source = read_net(file, from_policy)
             if is_config:
                 return _Read(Mapping.propose(source, config_net(Path(into), policy, Environment())))
-            checkpoint = read_checkpoint(source_at(into))
+            place = opened or open_source(into)
+            checkpoint = read_checkpoint(place)
             stored = stored_policy(checkpoint, policy)
             answers = shown.answers if shown and (shown.checkpoint.path, shown.stored.id) == (into, stored.id) else None
             spaces = (answers.observation_space, answers.action_space) if answers else ()
             mapping = Mapping.propose(source, stored_net(stored, checkpoint.path, *spaces))
-            destination = Destination.of(checkpoint, stored)
+            destination = Destination.of(checkpoint, stored, place)
             return _Read(mapping, destination, tuple(destination.notes(mapping)))
 
         self._read, self.mapping, self._can_run = None, None, False
