@@ -68,6 +68,7 @@ class StoredPolicy:
     model_config: dict[str, Any]
     observation_space: Space | None  # the environment's own; None where unknown
     action_space: Space | None
+    spaces_from: str | None = None  # the environment whose spaces stand in for those that were not saved
     model_space: Space | None = None  # what the network takes, after preprocessors or connectors
     tensors: dict[str, Array] = field(default_factory=dict)  # named "0", "1", ... where a bare list was saved
     class_name: str = ""  # of the Policy or RLModule
@@ -89,6 +90,10 @@ class StoredPolicy:
     def is_fixed(self) -> bool:
         """Whether it was saved whole and has no weights, as a random or rule-based opponent is."""
         return self.missing == NO_WEIGHTS
+
+    @property
+    def has_saved_spaces(self) -> bool:
+        return bool(self.observation_space and self.action_space) and self.spaces_from is None
 
     @property
     def algorithm_config(self) -> dict[str, Any]:

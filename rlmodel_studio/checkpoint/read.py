@@ -41,9 +41,5 @@ def with_known_spaces(policy: StoredPolicy, env: object) -> StoredPolicy:
     spaces = None if policy.observation_space and policy.action_space else known_spaces(env)
     if spaces is None:
         return policy
-    assumptions = (
-        *policy.assumptions,
-        f"This checkpoint stores no spaces, so those of {env} are used unless others are given.",
-    )
     observations, actions = policy.observation_space or spaces[0], policy.action_space or spaces[1]
-    return replace(policy, observation_space=observations, action_space=actions, assumptions=assumptions)
+    return replace(policy, observation_space=observations, action_space=actions, spaces_from=str(env))

@@ -1,5 +1,6 @@
 """A network with its weights."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,6 +55,11 @@ class Policy:
         return self.spec.assumptions
 
     @property
+    def choice_keys(self) -> set[str]:
+        """The keys of the choices that this policy depends on."""
+        return {choice.key for choice in self.spec.choices}
+
+    @property
     def parameters(self) -> int:
         return sum(layer.parameters for layer in self.layers)
 
@@ -91,6 +97,16 @@ class Policy:
     @property
     def subject(self) -> str:
         return subject(self.source, self.id)
+
+
+def unused_assumptions(assume: Mapping[str, str], policies: Sequence[Policy]) -> list[str]:
+    """A warning for each answer that none of these policies asked for."""
+    used = {key for policy in policies for key in policy.choice_keys}
+    return [
+        f"{key}={value} was assumed for nothing: the files settle that, or it does not apply here."
+        for key, value in assume.items()
+        if policies and key not in used
+    ]
 
 
 def subject(source: str, policy_id: str) -> str:

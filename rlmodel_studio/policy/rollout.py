@@ -21,9 +21,9 @@ from rlmodel_studio.network.numpy_run import NumpyRun
 from rlmodel_studio.policy.agent import Agent, checked_leaf
 from rlmodel_studio.policy.policy import Policy
 from rlmodel_studio.policy.spec import TraceOptions
+from rlmodel_studio.spaces.from_gym import as_space
 from rlmodel_studio.spaces.model import Box, Space
 from rlmodel_studio.spaces.structure import named_leaves, structure
-from rlmodel_studio.spaces.text import parse_space
 
 MAX_EPISODE_STEPS = 30_000  # Some environments never end an episode.
 _REPLAY_BATCH = 128
@@ -51,9 +51,8 @@ def environment_for(checkpoint: Checkpoint, requested: str | None = None) -> Env
     return Environment(checkpoint.env, dict(options) if isinstance(options, dict) else {})
 
 
-@contextmanager
-def open_env(environment: Environment, policy: Policy, render: bool = False) -> Iterator[Any]:
-    """The gymnasium environment, if its spaces fit the policy's. A retired version gives way to the current one."""
+def make_env(environment: Environment, render: bool = False) -> Any:
+    """The gymnasium environment, which the caller closes. A retired version gives way to the current one."""
     import gymnasium
 
     options = {key: value for key, value in environment.options.items() if key != "render_mode"}
@@ -75,9 +74,16 @@ def open_env(environment: Environment, policy: Policy, render: bool = False) -> 
     except Exception as error:  # An environment's constructor may raise anything.
         advice = "Give the id of an installed environment, or `my_module:MyEnv-v0` for one that your module registers."
         raise StudioError(environment.id, f"gymnasium cannot make this environment ({error})", advice) from error
+    return env
+
+
+@contextmanager
+def open_env(environment: Environment, policy: Policy, render: bool = False) -> Iterator[Any]:
+    """The gymnasium environment, if its spaces fit the policy's."""
+    env = make_env(environment, render)
     try:
-        _check_fit(env.spec.id, "observations", parse_space(str(env.observation_space)), policy.observation_space)
-        _check_fit(env.spec.id, "actions", parse_space(str(env.action_space)), policy.action_space)
+        _check_fit(env.spec.id, "observations", as_space(env.observation_space), policy.observation_space)
+        _check_fit(env.spec.id, "actions", as_space(env.action_space), policy.action_space)
         yield env
     finally:
         env.close()

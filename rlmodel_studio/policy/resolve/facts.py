@@ -36,6 +36,8 @@ class Facts:
         self.left_to_caller: list[str] = []
         for key in chosen.keys() - set(CHOICE_KEYS):
             raise StudioError(f"--assume {key}", "there is no such choice", f"Use one of: {', '.join(CHOICE_KEYS)}.")
+        if stored.spaces_from and (observations, actions) == (stored.observation_space, stored.action_space):
+            self.note(f"This checkpoint stores no spaces, so those of {stored.spaces_from} are used.")
         self.release_known = version_of(stored.release) is not None
         self.version = version or possible_versions(stored)[0]
         if self.release_known and self.version[:2] > NEWEST_KNOWN:
