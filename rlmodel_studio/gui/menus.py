@@ -30,10 +30,10 @@ def add_menus(window: "MainWindow") -> None:
     file.addSeparator()
     add_action(file, "&Quit", window.close, "Ctrl+Q")
 
-    train = window.menuBar().addMenu("&Train")
-    add_action(train, "&Import weights…", partial(opening.import_weights, window), "Ctrl+I")
+    train, when_opened = window.menuBar().addMenu("&Train"), window.session.when_opened
+    add_action(train, "&Import weights…", lambda: when_opened(partial(opening.import_weights, window)), "Ctrl+I")
     add_action(train, "Tune &search…", partial(opening.sweep, window), "Ctrl+T")
-    add_action(train, "&Upgrade to today's Ray…", partial(_upgrade, window), "Ctrl+U")
+    add_action(train, "&Upgrade to today's Ray…", lambda: when_opened(partial(_upgrade, window)), "Ctrl+U")
 
     view = window.menuBar().addMenu("&View")
     for index in range(window.tabs.count()):

@@ -1,7 +1,8 @@
 """What is open in the window. The tabs show this, and ask it for changes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import numpy as np
 from PySide6.QtCore import QObject, Signal
@@ -16,11 +17,13 @@ from rlmodel_studio.checkpoint.read import read_checkpoint
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.addresses import open_file, open_source
 from rlmodel_studio.files.source import Source, descend, is_within
-from rlmodel_studio.gui.background import Background
+from rlmodel_studio.gui.background import Background, Task
 from rlmodel_studio.gui.settings import Settings
 from rlmodel_studio.gui.worker import Worker
 from rlmodel_studio.training.weight_file_model import weight_file_model
 from rlmodel_studio.transfer.nets import is_loose_weight_file
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -48,28 +51,62 @@ class Session(QObject):
         self.source: Source | None = None  # Of the model's checkpoint.
         self.baseline: Model | None = None  # What the model is compared with.
         self.layer = ""
+        self._policy_id: str | None = None  # The last one shown, which the next checkpoint opens with.
+        self._after_opening: Callable[[], object] | None = None
         self._roots: list[str] = []
         self._built: dict[tuple[str, str], Model] = {}  # By the user's code, which does not run again unasked.
         self._answers: dict[tuple[str, str | None, str], Answers] = {}
 
     def open(self, addresses: Sequence[str]) -> None:
         """Of several checkpoints the last is shown, and the first is what it is compared with."""
-        self.background.run("open", "Opening", lambda _: self._find(addresses), self._show_found)
+        self._start_opening(lambda _: self._find(addresses), self._show_found)
 
-    def open_checkpoint(self, source: Source) -> None:
-        policy_id = self.model.stored.id if self.model else None
-        self.background.run(
-            "open", "Opening", lambda _: self.read(source, policy_id), lambda model: self._show(source, model)
-        )
+    def open_checkpoint(self, *sources: Source) -> None:
+        """Opens the first of these that can be read. If none can, none is open, so that no other stands in for them."""
+        policy_id = self._policy_id
+
+        def read_first(task: Task) -> tuple[Source, Model]:
+            errors = []
+            for source in sources:
+                task.check()
+                try:
+                    return source, self.read(source, policy_id)
+                except StudioError as error:
+                    errors.append(error)
+            raise errors[0]
+
+        def fail(error: StudioError) -> None:
+            self.close_checkpoint()
+            self.failed.emit(error)
+
+        self._start_opening(read_first, lambda found: self._show_opened(*found), fail)
+
+    def close_checkpoint(self) -> None:
+        self.background.cancel("open")
+        self.source, self.model, self._after_opening = None, None, None
+        self.changed.emit()
 
     def choose_policy(self, policy_id: str) -> None:
         if (model := self.model) and (source := self.source):
-            self.background.run(
-                "open",
-                "Opening",
-                lambda _: self.model_of(source, model.checkpoint, policy_id),
-                lambda new: self._show(source, new),
+            self._start_opening(
+                lambda _: self.model_of(source, model.checkpoint, policy_id), lambda new: self._show_opened(source, new)
             )
+
+    def when_opened(self, action: Callable[[], object]) -> None:
+        """Runs a command on the open checkpoint. While another is opening, it waits for that, and lapses with it."""
+        if "open" in self.background.tasks:
+            self._after_opening = action
+        else:
+            action()
+
+    def _start_opening(
+        self,
+        work: Callable[[Task], T],
+        done: Callable[[T], object],
+        failed: Callable[[StudioError], object] | None = None,
+    ) -> None:
+        self._after_opening = None
+        self.background.run("open", "Opening", work, done, failed)
 
     def answer(self, source: Source, model: Model) -> None:
         """Keeps the answers that `model` was made with, for the experiment's other checkpoints too."""
@@ -85,12 +122,18 @@ class Session(QObject):
         self.changed.emit()
 
     def open_baseline(self, place: Source | str) -> None:
-        policy_id = self.model.stored.id if self.model else None
+        policy_id = self._policy_id
+
+        def fail(error: StudioError) -> None:
+            self.set_baseline(None)  # or the comparison would be with the baseline before
+            self.failed.emit(error)
+
         self.background.run(
             "baseline",
             "Opening",
             lambda _: self.read(open_source(place) if isinstance(place, str) else place, policy_id),
             self.set_baseline,
+            fail,
         )
 
     def close(self) -> None:
@@ -161,6 +204,7 @@ class Session(QObject):
             self.model, self.source = None, None
             if found.models:
                 self.source, self.model = found.models[-1]
+                self._policy_id = self.model.stored.id
                 self.baseline = found.models[0][1] if len(found.models) > 1 else self.baseline
             is_listed = [any(is_within(str(each.root), root) for root in self._roots) for each in found.scanners]
             if not (found.models and is_listed and all(is_listed)):
@@ -170,10 +214,21 @@ class Session(QObject):
             self.changed.emit()
         for error in found.errors[:1]:
             self.failed.emit(error)
+        if found.models and not found.errors:
+            self._run_waiting_command()
 
     def _show(self, source: Source, model: Model) -> None:
-        self.source, self.model = source, model
+        self.source, self.model, self._policy_id = source, model, model.stored.id
         self.changed.emit()
+
+    def _show_opened(self, source: Source, model: Model) -> None:
+        self._show(source, model)
+        self._run_waiting_command()
+
+    def _run_waiting_command(self) -> None:
+        action, self._after_opening = self._after_opening, None
+        if action:
+            action()
 
 
 def _question(source: Source, checkpoint: Checkpoint, policy_id: str) -> tuple[str, str | None, str]:

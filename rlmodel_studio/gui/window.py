@@ -45,7 +45,10 @@ class ConfigPage(Page):
     def refresh(self) -> None:
         if (model := self.session.model) and model.stored is not self._shown and model.checkpoint.kind != "weights":
             self._shown = model.stored
-            self.editor.show_checkpoint(model.checkpoint, model.stored.id)
+            self.editor.show_checkpoint(model.checkpoint, model.stored.id, model.title)
+        elif model is None and self._shown:
+            self._shown = None
+            self.editor.forget_checkpoint()
 
 
 class MainWindow(QMainWindow):
@@ -142,15 +145,21 @@ class MainWindow(QMainWindow):
             self.open([address.strip()])
 
     def build_from_code(self) -> None:
+        self.session.when_opened(self._show_code_dialog)
+
+    def export(self) -> None:
+        self.session.when_opened(self._show_export_dialog)
+
+    def _show_code_dialog(self) -> None:
         if self.session.model and self.session.source:
             CodeDialog(self, self.session, self.session.source, self.session.model).show()
 
-    def export(self) -> None:
-        if self.session.model and isinstance(self.session.model.obstacle, CodeNeeded) and len(self._batch()) < 2:
-            self.build_from_code()
-            return
-        if self.session.model and self.session.source:
-            ExportDialog(self, self.session, self.session.source, self.session.model, self._batch()).show()
+    def _show_export_dialog(self) -> None:
+        model, source = self.session.model, self.session.source
+        if model and isinstance(model.obstacle, CodeNeeded) and len(self._batch()) < 2:
+            self._show_code_dialog()
+        elif model and source and model.checkpoint.kind != "weights":
+            ExportDialog(self, self.session, source, model, self._batch()).show()
 
     def choose_theme(self, choice: str) -> None:
         self.session.settings.set("theme", choice)

@@ -202,6 +202,12 @@ def test_the_window_shows_with_no_heavy_library_and_gets_its_plots_afterwards(tm
     assert subprocess.check_output(command, text=True).split() == ["set()", "True", "6"]
 
 
+def test_an_address_with_a_secret_is_not_remembered(studio):
+    for address in ("s3://KEY:hush@runs/a", "s3://KEY:hush/hush@runs/a", "gs://anonymous@runs/a"):
+        studio.session.settings.add_recent(address)
+    assert studio.session.settings.recent() == ["gs://anonymous@runs/a"]
+
+
 def test_settings_of_format_1_are_read_and_kept_beside_new_ones(qtbot, tmp_path):
     file = tmp_path / "settings.ini"
     file.write_text("[v1]\ntheme=Dark\nrecent=/runs/a, /runs/b\nexport\\format=onnx\n")

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QStackedWidget, QWidget
 from rlmodel_studio.checkpoint.experiments.best import Best, best_checkpoint
 from rlmodel_studio.checkpoint.experiments.results import RETURN
 from rlmodel_studio.checkpoint.experiments.scan import Scanner, Trial
-from rlmodel_studio.files.source import Source
+from rlmodel_studio.files.source import Source, is_within
 from rlmodel_studio.gui.checkpoints_tab.curves import MOST_CURVES, Curves, Series
 from rlmodel_studio.gui.checkpoints_tab.overview import Overview
 from rlmodel_studio.gui.checkpoints_tab.tree import Choice, ExperimentTree
@@ -101,7 +101,7 @@ class CheckpointsTab(Page):
                 "best",
                 "Looking for the best checkpoint",
                 lambda task: best_checkpoint(trials, RETURN, "", task.progress),
-                lambda best: None if self.session.model else self._open_best(best),
+                lambda best: None if self.session.model or self.tree.selected_rows() else self._open_best(best),
                 failed=lambda _: None,  # Nobody asked: with no return logged, the user picks one.
             )
 
@@ -122,9 +122,13 @@ class CheckpointsTab(Page):
         self._show_curves()
 
     def _open_selected(self) -> None:
-        choices = self.tree.choices()
-        if len(choices) == 1 and choices[0].checkpoint:
-            self.session.open_checkpoint(choices[0].checkpoint.source)
+        """The open checkpoint is always one of the selection, because that is what commands are taken to mean."""
+        sources, model = self.selected_checkpoints(), self.session.model
+        is_among_them = model and any(is_within(model.checkpoint.path, str(source)) for source in sources)
+        if len(sources) == 1 or (sources and not is_among_them):
+            self.session.open_checkpoint(*sources)
+        elif not sources and self.tree.choices():
+            self.session.close_checkpoint()
         self._show_curves()
 
     def _open_best(self, best: Best) -> None:

@@ -36,6 +36,7 @@ _KINDS: dict[Language, tuple[str, str]] = {
     "json": ("json", "JSON"),
 }
 _TEMPLATES = [(algorithm, kind) for kind in _KINDS if kind != "json" for algorithm in ("PPO", "DQN", "SAC")]
+_NO_CONFIG = ("No config is open", "Drop a script, a YAML file or params.json here, or choose New.")
 
 
 def _analysis() -> ModuleType:
@@ -51,7 +52,7 @@ class ConfigTab(QWidget):
         self.analysis: Analysis | None = None
         self._settings: Settings | None = None  # of the last text that parsed
         self._draft: Draft | None = None  # behind a text that was generated, which can be saved in either language
-        self._checkpoint: tuple[Checkpoint, str] | None = None
+        self._checkpoint: tuple[Checkpoint, str, str] | None = None
         self._title = ""
         self.background = Background(self)
         self._pause = QTimer(self, singleShot=True, interval=_PAUSE_MS)
@@ -96,27 +97,34 @@ class ConfigTab(QWidget):
         )
         left = basics.splitter("config-text", (self.editor, 7), (self.findings, 3), vertical=True)
         panes = basics.splitter("config-panes", (left, 3), (self.side, 2))
-        self.content = OrEmpty(
-            panes, "No config is open", "Drop a script, a YAML file or params.json here, or choose New."
-        )
+        self.content = OrEmpty(panes, *_NO_CONFIG)
         basics.column(toolbar, self.banner, self.content, on=self, margin=8).setStretch(2, 1)
 
     @property
     def is_modified(self) -> bool:
         return self.source is not None and self.editor.text() != self.source.text
 
-    def show_checkpoint(self, checkpoint: Checkpoint, policy_id: str) -> None:
+    def show_checkpoint(self, checkpoint: Checkpoint, policy_id: str, title: str = "the checkpoint") -> None:
         """Shows what one policy's config changes from the defaults, unless that would replace unsaved work."""
-        self._checkpoint = checkpoint, policy_id
+        self._checkpoint = checkpoint, policy_id, title
         if self.is_modified or "open" in self.background.tasks:
             self._show_state()
             return
 
         def show(found: "tuple[Draft, tuple[str, str]]") -> None:
             if not self.is_modified:
-                self._show_draft(found[0], "yaml", f"From the checkpoint: {policy_id}", found[1])
+                self._show_draft(found[0], "yaml", f"From {title}: {policy_id}", found[1])
 
         self.background.run("draft", "", lambda _: _analysis().checkpoint_draft(checkpoint, policy_id), show)
+
+    def forget_checkpoint(self) -> None:
+        """No checkpoint is open any more, so its config goes too. A file, or unsaved work, stays."""
+        self._checkpoint = None
+        self.background.cancel("draft")
+        if self.source and not self.source.path and self._title.startswith("From ") and not self.is_modified:
+            self.source, self._title = None, ""
+            self.content.show_empty(*_NO_CONFIG)
+        self._show_state()
 
     def _return_to_checkpoint(self) -> None:
         if self._checkpoint and self.confirm_close():

@@ -13,10 +13,17 @@ from rlmodel_studio.gui.export_dialog.form import ExportForm
 from rlmodel_studio.gui.export_dialog.result import ResultPage
 from rlmodel_studio.gui.export_dialog.run import ExportRun, Order, Target
 from rlmodel_studio.gui.session import Session
-from rlmodel_studio.gui.widgets.basics import column, label, say
+from rlmodel_studio.gui.widgets.basics import column, label, row, say, short_path
 from rlmodel_studio.gui.widgets.saving import confirmed_outputs
 
 _Button = QDialogButtonBox.StandardButton
+_MOST_SOURCES_LISTED = 3
+
+
+def _listed(paths: list[str]) -> str:
+    more = len(paths) - _MOST_SOURCES_LISTED
+    lines = [short_path(path) for path in paths[:_MOST_SOURCES_LISTED]]
+    return "\n".join([*lines, f"and {more:,} more"] if more > 0 else lines)
 
 
 class ExportDialog(QDialog):
@@ -32,9 +39,13 @@ class ExportDialog(QDialog):
         self._models = {model.stored.id: model}
         self._key = f"export {id(self)}"
         self.run: ExportRun | None = None
-        self.setWindowTitle(f"Export {len(batch)} checkpoints" if self._batch else "Export")
+        self.setWindowTitle(f"Export {len(batch)} checkpoints" if self._batch else f"Export {model.title}")
         self.resize(760, 540)
         self.form, self.outcome = ExportForm(model, len(batch), session.settings), ResultPage()
+        paths = [str(each) for each in self._batch] or [model.checkpoint.path]
+        self.source_name = label(_listed(paths), wrap=True)
+        heading = row(label("From", "muted"), self.source_name)
+        heading.setStretch(1, 1)
         self._pages = QStackedWidget()
         self._pages.addWidget(self.form)
         self._pages.addWidget(self.outcome)
@@ -45,7 +56,7 @@ class ExportDialog(QDialog):
         self._buttons = QDialogButtonBox(_Button.Ok | _Button.Cancel)
         self.ok, self.cancel = self._buttons.button(_Button.Ok), self._buttons.button(_Button.Cancel)
         self.ok.setProperty("primary", True)
-        column(self._pages, self.status, self.bar, self._buttons, on=self, margin=14)
+        column(heading, self._pages, self.status, self.bar, self._buttons, on=self, margin=14)
         self.ok.clicked.connect(self._start)
         self.cancel.clicked.connect(lambda: self.run.cancel() if self.run and self.run.is_running else self.reject())
         self.finished.connect(self._release)
@@ -81,7 +92,12 @@ class ExportDialog(QDialog):
             self._session.answer(self._source, model)
             self._show_models([model])
 
-        self._session.background.run(self._key, "Reading the policy", lambda _: asked.answered(answers), show)
+        def fail(error: StudioError) -> None:
+            self._show_models([])
+            self._say(str(error), is_error=True)
+
+        self.ok.setEnabled(False)  # or it would export the policy as it was before this answer
+        self._session.background.run(self._key, "Reading the policy", lambda _: asked.answered(answers), show, fail)
 
     def _outputs(self, force: bool) -> list[Output]:
         text = self.form.folder.text().strip()

@@ -194,7 +194,10 @@ class MappingDialog(QDialog):
         return Weights(self.file.text, choices, tuple(self.table.frozen) if mapping else (), *policies)
 
     def _write(self) -> None:
-        assert self.mapping and self._read
+        for field in (self.file, self.into):
+            field.set(field.text)  # A path that is still being typed is read first, in place of the one before.
+        if not (self.mapping and self._read):
+            return
         mapping, destination, weights = self.mapping, self._read.destination, self._weights()
         into = destination.checkpoint.path if destination else ""
         try:

@@ -13,7 +13,8 @@ def import_weights(window: "MainWindow") -> None:
     """An open weight file is the source; an open checkpoint, or the config in view, is the target."""
     from rlmodel_studio.gui.transfer.mapping_dialog import MappingDialog
 
-    models = [model for model in (window.session.model, window.session.baseline) if model]
+    # Of two things that were dropped together, the first is the baseline. By itself it is not what the user means.
+    models = [model for model in (window.session.model, window.session.baseline) if model and window.session.model]
     file = next((model.checkpoint.path for model in models if model.checkpoint.kind == "weights"), "")
     target = next((model for model in models if model.checkpoint.kind != "weights"), None)
     config = _config(window) if window.tabs.currentWidget() is window.config or not target else ""

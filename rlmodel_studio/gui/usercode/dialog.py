@@ -32,7 +32,7 @@ class CodeDialog(QDialog):
         self._session, self._source, self._model = session, source, model
         self._shown: bytes | None = None  # What the user has had the chance to read.
         self._job: Job | None = None
-        self.setWindowTitle("Build the model from your code")
+        self.setWindowTitle(f"Build {model.title} from your code")
         self.setModal(True)
         self.file = line_edit("Model file", "The .py file that defines the model")
         self.python = line_edit(
