@@ -12,6 +12,7 @@ from rlmodel_studio.checkpoint.pipelines import read_pipeline
 from rlmodel_studio.checkpoint.plain import class_names, plain_config
 from rlmodel_studio.checkpoint.policy_state import read_policy
 from rlmodel_studio.checkpoint.saved_code import SavedCode, saved_code
+from rlmodel_studio.checkpoint.step_count import step_count
 from rlmodel_studio.files.data import reading
 from rlmodel_studio.files.records import fields
 from rlmodel_studio.files.source import Source
@@ -72,7 +73,7 @@ def read_component_tree(folder: Source) -> Checkpoint:
         release=release,
         algorithm=algorithm,
         iteration=tune_files.whole_number(state.get("training_iteration")),
-        timesteps=tune_files.whole_number(steps),
+        timesteps=tune_files.whole_number(step_count(state), steps),
         config=config,
         policies=policies,
         notes=tuple(notes),

@@ -12,6 +12,7 @@ from rlmodel_studio.checkpoint.model import DEFAULT_POLICY, Checkpoint, StoredPo
 from rlmodel_studio.checkpoint.modules import read_early_module, with_env_spaces
 from rlmodel_studio.checkpoint.plain import class_names, plain_config
 from rlmodel_studio.checkpoint.policy_state import read_policy
+from rlmodel_studio.checkpoint.step_count import step_count
 from rlmodel_studio.files.data import read_data, reading
 from rlmodel_studio.files.pickles import CUT_SHORT
 from rlmodel_studio.files.records import fields
@@ -53,7 +54,7 @@ def read_algorithm_folder(folder: Source) -> Checkpoint:
         release=release,
         algorithm=algorithm or next((policy.algorithm for policy in policies.values()), None),
         iteration=tune_files.whole_number(state.get("training_iteration"), metadata.get("iteration")),
-        timesteps=tune_files.whole_number(counters.get("num_env_steps_sampled")),
+        timesteps=tune_files.whole_number(counters.get("num_env_steps_sampled") or None, step_count(state)),
         config=config or next((policy.config for policy in policies.values()), {}),
         policies=policies,
         notes=tuple(notes),

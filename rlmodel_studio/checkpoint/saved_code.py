@@ -68,7 +68,13 @@ def closure_values(function: Record) -> list[Any]:
 
 
 def _module_of(code: Record) -> str:
-    return str((function_slots(code) if code.name == FUNCTION else code.attributes).get("__module__", "__main__"))
+    if code.name == FUNCTION:
+        return str(function_slots(code).get("__module__", "__main__"))
+    seen = set[int]()
+    while "__module__" not in code.attributes and code.bases and id(code) not in seen:
+        seen.add(id(code))
+        code = code.bases[0]  # cloudpickle leaves out an attribute that a base has alike
+    return str(code.attributes.get("__module__") or code.name.rpartition(".")[0] or "__main__")
 
 
 def _class_by_value(top: Record) -> SavedCode:
@@ -92,12 +98,12 @@ def _class_by_value(top: Record) -> SavedCode:
 
 
 def _users_hooks(kind: Record) -> list[str]:
-    """RLlib's policy templates make a class from functions, and keep them in the closure of `with_updates`."""
-    method = kind.attributes.get("with_updates")
-    function = method.args[0] if isinstance(method, Record) and method.args else None
-    hooks = next(iter(closure_values(function)), None) if isinstance(function, Record) else None
-    return [
-        str(name)
-        for name, hook in fields(hooks).items()
-        if isinstance(hook, Record) and (code := saved_code(hook)) and not code.is_stock
-    ]
+    """RLlib's policy templates make a class from functions, which its methods keep in their closures."""
+    hooks = {}
+    for method in kind.attributes.values():
+        if isinstance(method, Record) and method.name == FUNCTION and method.args:
+            code = method.args[0]
+            free_names = code.args[-2] if isinstance(code, Record) and code.args else ()
+            hooks |= dict(zip(free_names, closure_values(method), strict=False))
+    functions = {name: hook for name, hook in hooks.items() if isinstance(hook, Record) and not hook.bases}
+    return [str(name) for name, hook in functions.items() if (code := saved_code(hook)) and not code.is_stock]

@@ -70,11 +70,14 @@ def _with_leaves(space: Space, replacements: dict[Path, Leaf], path: Path = ()) 
     return replacements.get(path, space)
 
 
+def account_for_action_connectors(facts: Facts) -> None:
+    if unknown := [connector.name for connector in facts.stored.action_connectors if connector.name != UNSQUASH]:
+        leave_to_caller(facts, f"the connector {unknown[0]}", f"apply {', '.join(unknown)} to the action yourself")
+
+
 def finishing(facts: Facts, space: Space, normalizes_by_default: bool) -> Finish:
     """What is done to each Box of the action, in order."""
     stored = facts.stored
-    if unknown := [connector.name for connector in stored.action_connectors if connector.name != UNSQUASH]:
-        leave_to_caller(facts, f"the connector {unknown[0]}", f"apply {', '.join(unknown)} to the action yourself")
     boxes = [leaf for _, leaf in leaves(space) if isinstance(leaf, Box)]
     if not boxes:
         return ()

@@ -22,6 +22,7 @@ from rlmodel_studio.policy.spec import (
     Sizes,
     SoftActorCritic,
 )
+from rlmodel_studio.spaces.structure import leaves
 
 _ACTOR_CRITICS = ("PPO", "DDPPO", "APPO", "IMPALA", "A2C", "A3C", "PG", "MARWIL", "BC")
 _Q_LEARNERS = ("DQN", "APEX", "R2D2", "SimpleQ")
@@ -39,6 +40,20 @@ _CODE = {
 
 def old_architectures(facts: Facts) -> Iterator[Architecture]:
     """What the config says, then what else it may have meant. Strict binding lets only the true one through."""
+    architectures = list(_configured(facts))
+    yield from architectures
+    # Whether RLlib saw a matrix inside a nested Tuple or Dict depended on the release of gym.
+    if any(len(path) > 1 and len(leaf.shape) > 1 for path, leaf in leaves(facts.observations)):
+        yield from map(_unbranched, architectures)
+
+
+def _unbranched(architecture: Architecture) -> Architecture:
+    models = {name: part for name, part in vars(architecture).items() if isinstance(part, CatalogModel)}
+    changes: dict[str, Any] = {name: replace(model, branched="none") for name, model in models.items()}
+    return replace(architecture, **changes)
+
+
+def _configured(facts: Facts) -> Iterator[Architecture]:
     algorithm = facts.stored.algorithm or algorithm_from_weights(facts)
     if algorithm not in _IMPLEMENTED:
         raise Unsupported(f"the algorithm {algorithm} is not implemented")

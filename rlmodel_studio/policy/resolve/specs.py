@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from rlmodel_studio.policy.refusals import Unsupported
-from rlmodel_studio.policy.resolve.action_scaling import acting_space, finishing
+from rlmodel_studio.policy.resolve.action_scaling import account_for_action_connectors, acting_space, finishing
 from rlmodel_studio.policy.resolve.connector_steps import connector_steps
 from rlmodel_studio.policy.resolve.facts import Facts
 from rlmodel_studio.policy.resolve.new_models import new_architectures
@@ -39,6 +39,7 @@ def specs_around(facts: Facts, architectures: Sequence[Architecture]) -> Iterato
         for _, leaf in walk_space(part):
             if isinstance(leaf, OtherSpace):
                 raise Unsupported(f"{leaf.name} spaces are not implemented")
+    account_for_action_connectors(facts)
     action_space = acting_space(facts)
     actions = _actions(facts, action_space, architectures[0])
     if stored.tensors:

@@ -3,6 +3,7 @@
 import copy
 import shutil
 import sys
+import threading
 
 import numpy as np
 from old_stack import RENAMED, own_variables, read_variables, session_of
@@ -174,10 +175,10 @@ def write(recipe, checkpoint, hold_filters):
         if "connector_edit" in recipe and getattr(policy, "agent_connectors", None):
             edit_connectors(recipe["connector_edit"], policy)
     trainer.train()
-    learner_thread = getattr(trainer, "_learner_thread", None)
-    if learner_thread:
-        learner_thread.stopped = True
-        learner_thread.join(5)
+    for thread in threading.enumerate():  # APPO learns in the background
+        if hasattr(thread, "stopped"):
+            thread.stopped = True
+            thread.join(5)
     for policy in policies:
         add_noise(policy, np.random.RandomState(recipe["seed"]))
     hold_filters()
