@@ -5,6 +5,7 @@ from typing import Any
 
 from rlmodel_studio.checkpoint.model import Connector
 from rlmodel_studio.checkpoint.plain import class_names, plain
+from rlmodel_studio.checkpoint.saved_classes import saved_class
 from rlmodel_studio.spaces.model import Discrete, Space, encoded_size
 from rlmodel_studio.spaces.structure import leaves
 
@@ -56,7 +57,7 @@ def saved_connector(stored_class: Any, arguments: Sequence[Any], parameters: dic
     """One of Ray's own with a parameter that we have not heard of gets another name, so that it counts as unknown."""
     name = connector_name(stored_class)
     if name not in RAYS_CONNECTORS:
-        return Connector(name)
+        return Connector(name, saved_class=saved_class(stored_class))
     options = plain({key: value for key, value in parameters.items() if key not in _HARMLESS_PARAMETERS})
     modelled = _MODELLED_PARAMETERS.get(name, set())
     unknown = [f"{key}={value!r:.40}" for key, value in options.items() if key not in modelled and value]

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from rlmodel_studio.checkpoint.saved_classes import SavedClass
 from rlmodel_studio.checkpoint.saved_code import SavedCode
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.spaces.model import Space
@@ -50,6 +51,7 @@ class Connector:
     name: str  # the class's own name for one of Ray's; the full dotted name for any other
     options: dict[str, Any] = field(default_factory=dict)  # empty where the release does not save them
     filters: dict[str | None, FilterState] = field(default_factory=dict)  # by agent id; None for a single agent
+    saved_class: SavedClass | None = field(default=None, compare=False, repr=False)  # if an upgrade wrote it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +74,7 @@ class StoredPolicy:
     model_space: Space | None = None  # what the network takes, after preprocessors or connectors
     tensors: dict[str, Array] = field(default_factory=dict)  # named "0", "1", ... where a bare list was saved
     class_name: str = ""  # of the Policy or RLModule
+    saved_class: SavedClass | None = field(default=None, compare=False, repr=False)  # if an upgrade wrote it
     catalog_name: str = ""
     classes: dict[str, SavedCode] = field(default_factory=dict)  # that were saved around the network, by their role
     filter: FilterState | None = None  # of a Policy's sampler

@@ -12,6 +12,7 @@ from rlmodel_studio.checkpoint.locate import CONSTRUCTOR, EARLY_METADATA, state_
 from rlmodel_studio.checkpoint.model import NO_WEIGHTS, StoredPolicy
 from rlmodel_studio.checkpoint.plain import class_names, plain
 from rlmodel_studio.checkpoint.policy_state import has_names, named_tensors
+from rlmodel_studio.checkpoint.saved_classes import saved_class
 from rlmodel_studio.checkpoint.stored_spaces import stored_space
 from rlmodel_studio.checkpoint.tf_bundle import read_bundle
 from rlmodel_studio.errors import StudioError
@@ -43,7 +44,7 @@ def read_module(folder: Source, module_id: str) -> StoredPolicy:
     if not all(_have_same_weights(found[0], other) for other in found[1:]):
         cause = "it was saved into twice, in two formats, and holds two different sets of weights"
         raise StudioError(str(folder), cause, "Move the module_state file that you do not mean out of it.")
-    return found[0]
+    return replace(found[0], saved_class=saved_class(kind))
 
 
 def _weight_files(folder: Source) -> list[Source | None]:

@@ -191,6 +191,16 @@ def _filled_function(_skeleton: Any, state: Any = None, *_: Any) -> Record:
     return Record(FUNCTION, state=({}, {"__module__": origin.get("module"), "__name__": origin.get("name")}))
 
 
+def _item(*args: Any) -> Record:
+    """An upgrade stores a class or function as `(names, exec(compile(text, ...), names))[0][name]`."""
+    match args:
+        case (({"__name__": str() as module}, Record(args=(Record(args=(str() as text, *_)), _))), 0):
+            return Record(module, state={"source": text})
+        case (Record(args=None, state={"source": text}) as module, str() as name):
+            return Record(f"{module.name}.{name}", state={"source": text})
+    return Record("_operator.getitem", args)
+
+
 def _builtin_type(name: str) -> Record:
     return Record(FUNCTION if name in ("LambdaType", "FunctionType") else "types." + name)
 
@@ -218,6 +228,7 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "torch._utils._rebuild_tensor": _tensor,
     "torch._utils._rebuild_tensor_v2": _tensor,
     "torch._utils._rebuild_parameter": lambda tensor, *_: tensor,
+    "_operator.getitem": _item,
     "_builtin_type": _builtin_type,
     "_make_function": lambda *args: Record(FUNCTION, args),
     "_function_setstate": _give_state,

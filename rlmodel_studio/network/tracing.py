@@ -261,9 +261,12 @@ class Tracer:
     def _feeding(self, sources: list[int]) -> tuple[str, ...]:
         """The layers behind these nodes, looking through primitives that belong to no layer."""
         names: dict[str, None] = {}
-        pending = sources[::-1]
+        pending, seen = sources[::-1], set()
         while pending:
-            node = self.nodes[pending.pop()]
+            if (index := pending.pop()) in seen:
+                continue
+            seen.add(index)
+            node = self.nodes[index]
             if node.layer:
                 names[node.layer] = None
             elif node.op != "tile":

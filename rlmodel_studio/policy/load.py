@@ -31,6 +31,8 @@ from rlmodel_studio.policy.resolve.specs import candidate_specs
 from rlmodel_studio.policy.spec import ActorCritic, ModelSpec, Module, SoftActorCritic, TraceOptions
 from rlmodel_studio.policy.summary import layers_from_names
 from rlmodel_studio.policy.unknown_release import in_any_release
+from rlmodel_studio.policy.upgraded.connectors import with_known_connectors
+from rlmodel_studio.policy.upgraded.load import has_module_file, read_module_file
 from rlmodel_studio.spaces.model import Space
 
 _GIVE_SPACES = (
@@ -57,7 +59,7 @@ def load_policy(
     builder: Callable[[Facts, str], Policy] | None = None,
 ) -> Policy:
     """The two spaces replace the stored ones. With no tensors, as from a config, the policy has only its layers."""
-    name = subject(source, stored.id)
+    name, stored = subject(source, stored.id), with_known_connectors(stored)
     if stored.missing:
         raise NotRecognised(name, stored.missing, "Open a complete copy, or choose another policy with --policy.")
     observations, actions = observation_space or stored.observation_space, action_space or stored.action_space
@@ -90,6 +92,8 @@ def load_policy(
 
 
 def _first_that_binds(facts: Facts, source: str) -> Policy:
+    if has_module_file(facts.stored):
+        return assemble(facts.stored, source, *read_module_file(facts))
     errors: list[Exception] = []
     for spec in candidate_specs(facts):
         try:

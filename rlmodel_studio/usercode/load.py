@@ -23,6 +23,7 @@ from rlmodel_studio.policy.refusals import CodeNeeded, NotRecognised, SpacesNeed
 from rlmodel_studio.policy.resolve.facts import Facts
 from rlmodel_studio.policy.resolve.specs import specs_around
 from rlmodel_studio.policy.spec import Custom, Feed, ModelSpec, StackFrames, TraceOptions
+from rlmodel_studio.policy.upgraded.load import has_module_file
 from rlmodel_studio.spaces.model import Space
 from rlmodel_studio.spaces.structure import named_leaves
 from rlmodel_studio.usercode.code import UserCode
@@ -55,7 +56,8 @@ def custom_policy(
     load = partial(load_policy, stored, source, observation_space, action_space, assume)
     built_in = None
     try:
-        built_in = load()
+        # A module file that the user gives may differ from the one in the checkpoint.
+        built_in = None if code.path and has_module_file(stored) else load()
     except CodeNeeded as error:
         if code.path is None and "ray.rllib." not in error.cause:
             raise

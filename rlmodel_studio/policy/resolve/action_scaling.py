@@ -9,6 +9,7 @@ from rlmodel_studio.policy.refusals import BoundsNeeded, Choice, Unsupported
 from rlmodel_studio.policy.resolve.connector_steps import served_agent
 from rlmodel_studio.policy.resolve.facts import Facts
 from rlmodel_studio.policy.resolve.left_out import leave_to_caller
+from rlmodel_studio.policy.upgraded.connector_parts import CLIP_THEN_UNSQUASH
 from rlmodel_studio.spaces.model import Box, Dict, Discrete, Leaf, MultiDiscrete, Space, Tuple
 from rlmodel_studio.spaces.structure import Path, leaves
 
@@ -71,7 +72,8 @@ def _with_leaves(space: Space, replacements: dict[Path, Leaf], path: Path = ()) 
 
 
 def account_for_action_connectors(facts: Facts) -> None:
-    if unknown := [connector.name for connector in facts.stored.action_connectors if connector.name != UNSQUASH]:
+    names = [connector.name for connector in facts.stored.action_connectors]
+    if unknown := [name for name in names if name not in (UNSQUASH, CLIP_THEN_UNSQUASH)]:
         leave_to_caller(facts, f"the connector {unknown[0]}", f"apply {', '.join(unknown)} to the action yourself")
 
 
@@ -102,7 +104,11 @@ def _either(normalize: object, clip: object) -> Finish:
 def _of_env_runner(facts: Facts) -> Finish:
     """Each NormalizeAndClipActions starts from the module's action, so the last that does anything counts."""
     scalers = [connector.options for connector in facts.stored.action_connectors if connector.name == UNSQUASH]
-    saved = [_either(*map(options.get, _KEYS)) for options in scalers if "normalize_actions" in options]
+    saved: list[Finish] = [
+        ("clip", "unsquash") if one.name == CLIP_THEN_UNSQUASH else _either(*map(one.options.get, _KEYS))
+        for one in facts.stored.action_connectors
+        if one.name == CLIP_THEN_UNSQUASH or (one.name == UNSQUASH and "normalize_actions" in one.options)
+    ]
     if saved:
         return next((finish for finish in reversed(saved) if finish), ())
     has_defaults = facts.setting("add_default_connectors_to_module_to_env_pipeline", True)

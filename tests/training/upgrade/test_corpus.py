@@ -14,6 +14,7 @@ from rlmodel_studio.errors import StudioError
 from rlmodel_studio.spaces.structure import named_leaves, pick
 from rlmodel_studio.training.upgrade.config_source import space_source
 from tests.cases import ALL, CORPUS, TOLERANCE, case, observations
+from tests.policy.upgraded.reopening import differing, reopened
 from tests.training.upgrade.upgrading import HERE, in_child, planned, write_all
 
 # Between them: every layout, framework, algorithm, kind of module and connector.
@@ -78,6 +79,22 @@ def faults(name, plan, answer):
     return found
 
 
+def reopening_faults(name, plan, answer, folder):
+    """The studio reads the upgrade as the old release's answers have it, and the trained one as today's Ray's do."""
+    found = []
+    for policy_id, planned_policy in plan.policies.items() if not isinstance(answer, str) else ():
+        episode = case(name, policy_id).episode
+        given = {key: values for key, values in episode.items() if key.startswith(("obs", "prev_"))}
+        later = given | named_outputs(answer[2][policy_id], planned_policy.spaces[1])
+        for place, expected in ((folder / name, episode), (folder / "trained" / name, later)):
+            try:
+                policy = reopened(place, policy_id, planned_policy.agent)
+                found += [f"{place}: {policy_id}: {key} differs" for key in differing(policy, expected)]
+            except StudioError as error:
+                found.append(str(error))
+    return found
+
+
 def named_outputs(result, action_space):
     actions = {
         leaf.name: [pick(action, leaf.path) for action in result["action"]]
@@ -110,6 +127,8 @@ def test_upgrades_restore_in_stock_ray_give_the_old_answers_and_train(tmp_path):
     requests = {name: request(name, plans[name], tmp_path) for name in written}
     answers = in_child(["-I", str(HERE / "stock_ray.py")], requests, tmp_path)
     problems |= {name: faults(name, plans[name], answers[name]) + foreign_matter(tmp_path / name) for name in written}
+    for name in written:
+        problems[name] += reopening_faults(name, plans[name], answers[name], tmp_path)
     failed = "\n".join(f"{name}: {' '.join(found)}" for name, found in problems.items() if found)
     print(f"{sum(not found for found in problems.values())} of {len(names)} cases\n{failed}")
     assert not failed

@@ -13,6 +13,7 @@ from rlmodel_studio.training.upgrade.job import run_upgrade
 from rlmodel_studio.training.upgrade.options import Options
 from rlmodel_studio.training.upgrade.plan import plan_upgrade
 from tests.cases import CORPUS, TOLERANCE, Case, observations
+from tests.policy.upgraded.reopening import differing, reopened
 from tests.training.upgrade.test_corpus import gym_space
 from tests.training.upgrade.upgrading import HERE, in_child, write_all
 
@@ -44,6 +45,8 @@ def test_it_stays_rays_own_module_or_is_written_out_and_either_acts_as_before_an
             expected = MASKING.episode[key]
             given = np.reshape(results["default_policy"][key], expected.shape)
             np.testing.assert_allclose(given, expected, TOLERANCE, TOLERANCE)
+    for name in plans:
+        assert differing(reopened(tmp_path / name), MASKING.episode) == []
 
 
 def test_masked_logits_do_not_hide_a_difference_in_the_others():

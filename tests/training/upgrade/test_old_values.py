@@ -56,6 +56,13 @@ def test_an_evaluation_that_lasted_as_long_as_training_gets_a_length_on_one_mach
     assert (local.evaluation_duration, local.evaluation_duration_unit) == (10, "episodes")
 
 
+def test_the_count_of_steps_goes_on_and_a_second_upgrade_asks_for_nothing(tmp_path):
+    shutil.unpack_archive(HERE / "samples/ray2.48-remote-runner.tar.gz", tmp_path, filter="data")
+    first = studio.upgrade(tmp_path / "checkpoint", tmp_path / "new", local=True)
+    assert first.timesteps == studio.open(tmp_path / "new").timesteps == 384  # as Ray 2.48 reported it
+    assert studio.upgrade(tmp_path / "new", None).needs == first.needs
+
+
 def test_a_checkpoint_of_ray_2_42_needs_no_setting(tmp_path):
     shutil.unpack_archive(HERE / "samples/ray2.42-vectorize-mode.tar.gz", tmp_path, filter="data")
     studio.upgrade(tmp_path / "checkpoint", tmp_path / "new", local=True)

@@ -1,12 +1,16 @@
 """One real Ray, in which upgraded checkpoints train on."""
 
+import shutil
 from dataclasses import replace
 
 import numpy as np
 
+import rlmodel_studio as studio
 from rlmodel_studio.checkpoint.plain import Opaque
+from rlmodel_studio.network.numpy_run import NumpyRun
+from rlmodel_studio.policy.spec import TraceOptions
 from rlmodel_studio.training.upgrade.options import UserFile
-from tests.cases import case
+from tests.cases import TOLERANCE, case
 from tests.training.upgrade.upgrading import HERE, in_child, planned, write_all
 
 USER_CODE = """
@@ -74,6 +78,12 @@ def test_upgrades_train_on_alone_and_under_tune(tmp_path):
     assert count > stats.count  # merged with a remote EnvRunner's, and not pulled away by that
     assert (np.abs(mean - stats.mean) < 0.5 * stats.deviation).all()
     np.testing.assert_allclose(deviation, stats.deviation, rtol=0.4)
+
+    # The studio opens Tune's checkpoint, which has no module file beside it.
+    shutil.rmtree(tmp_path / "under_tune")
+    policy, (obs, logits) = studio.open(tuned["checkpoint"]).policy(), tuned["outputs"]
+    run = NumpyRun(policy.trace(TraceOptions(bare=True)), policy.weights)
+    np.testing.assert_allclose(run({"obs": obs})["action_dist_inputs"], logits, TOLERANCE, TOLERANCE)
 
 
 def test_a_restore_reaches_every_remote_env_runner(tmp_path):
