@@ -14,10 +14,10 @@ from rlmodel_studio.files.addresses import open_file, open_source
 from rlmodel_studio.files.source import Source, descend
 from rlmodel_studio.jobs.stopping import tidy_on_sigterm
 from rlmodel_studio.policy.load import load_policy
-from rlmodel_studio.policy.policy import Policy
+from rlmodel_studio.policy.policy import Policy, unused_assumptions
 from rlmodel_studio.policy.spec import TraceOptions
+from rlmodel_studio.spaces.from_gym import as_space
 from rlmodel_studio.spaces.model import Space
-from rlmodel_studio.spaces.text import parse_space
 
 if TYPE_CHECKING:
     from rlmodel_studio.analysis.model import Model
@@ -68,6 +68,21 @@ class OpenCheckpoint(Checkpoint):
 
         `code` is the file that defines a custom model, and it is run. `python` is the interpreter that has your Ray.
         """
+        policy = self.load(id, observation_space, action_space, assume, code, python)
+        for text in unused_assumptions(assume or {}, [policy]):
+            warnings.warn(text, stacklevel=2)
+        return policy
+
+    def load(
+        self,
+        id: str | None,
+        observation_space: object,
+        action_space: object,
+        assume: Mapping[str, str] | None,
+        code: AnyPath | None = None,
+        python: AnyPath | None = None,
+    ) -> Policy:
+        """As `policy`, for a caller that loads several policies and warns of unused answers once."""
         stored, answers = self.stored(id), (_space(observation_space), _space(action_space), assume)
         if code is None and python is None:
             return load_policy(stored, self.path, *answers)
@@ -76,20 +91,34 @@ class OpenCheckpoint(Checkpoint):
 
         return custom_policy(stored, self.path, UserCode.of(code, python), *answers)
 
+    def completed(self, config: AnyPath | None, env: str | None) -> "OpenCheckpoint":
+        """With the settings of a config file, and an environment's spaces, where it has none of its own."""
+        if config is None and env is None:
+            return self
+        from rlmodel_studio.policy.answers import Answers
+        from rlmodel_studio.policy.supplied_config import read_supplied_config
+
+        return Answers(config=None if config is None else read_supplied_config(config), env=env).completed(self)
+
 
 def _space(given: object) -> Space | None:
-    return given if given is None or isinstance(given, Space) else parse_space(str(given))
+    return None if given is None else as_space(given)
 
 
-def open(path: AnyPath, *, best: str | None = None) -> OpenCheckpoint:
-    """Reads a checkpoint of any Ray release as data. With `best`, a metric, `path` is an experiment or a trial."""
+def open(
+    path: AnyPath, *, best: str | None = None, config: AnyPath | None = None, env: str | None = None
+) -> OpenCheckpoint:
+    """Reads a checkpoint of any Ray release as data. With `best`, a metric, `path` is an experiment or a trial.
+
+    The file `config` supplies settings, and the gymnasium id `env` supplies spaces, that the checkpoint lacks.
+    """
     source = open_source(path)
     if best is not None:
         from rlmodel_studio.checkpoint.experiments.best import best_checkpoint
         from rlmodel_studio.checkpoint.experiments.scan import find_trials
 
         source = best_checkpoint(find_trials(source), best, str(source)).checkpoint.source
-    return OpenCheckpoint.at(source)
+    return OpenCheckpoint.at(source).completed(config, env)
 
 
 def export(
@@ -162,7 +191,7 @@ def evaluate(
 
     if episodes < 1 or seed < 0:
         raise StudioError("evaluate", f"episodes is {episodes} and seed is {seed}", "Give at least 1 and 0.")
-    opened = _opened(checkpoint)
+    opened = _opened(checkpoint).completed(None, env)
     return play.evaluate(_model(opened, policy).runnable(), environment_for(opened, env), episodes, seed, sample)
 
 
@@ -207,7 +236,8 @@ def _opened(checkpoint: "AnyPath | OpenCheckpoint") -> OpenCheckpoint:
 
 
 def _model(checkpoint: OpenCheckpoint, policy: str | Policy | None) -> "Model":
-    from rlmodel_studio.analysis.model import Answers, Model
+    from rlmodel_studio.analysis.model import Model
+    from rlmodel_studio.policy.answers import Answers
 
     if not isinstance(policy, Policy):
         return Model.of(checkpoint, checkpoint.stored(policy).id)

@@ -1,7 +1,7 @@
 """One policy of a checkpoint, as far as it can be understood: always its tensors, and its network if that is known."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import PurePath
@@ -11,27 +11,18 @@ from rlmodel_studio.checkpoint.model import Checkpoint, StoredPolicy
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.network.graph import Layer
+from rlmodel_studio.policy.answers import Answers
 from rlmodel_studio.policy.binding import Use, side_uses
 from rlmodel_studio.policy.load import load_policy
 from rlmodel_studio.policy.policy import Policy
-from rlmodel_studio.policy.refusals import ChoiceNeeded
+from rlmodel_studio.policy.refusals import Choice, ChoiceNeeded
 from rlmodel_studio.policy.summary import layers_from_names
-from rlmodel_studio.spaces.model import Space
 
 Progress = Callable[[float, str], object]
 
 
 def no_progress(fraction: float, message: str) -> None:
     pass
-
-
-@dataclass(frozen=True)
-class Answers:
-    """What the user has told us because the files do not say it."""
-
-    observation_space: Space | None = None
-    action_space: Space | None = None
-    assume: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,17 +50,27 @@ class Model:
     stored: StoredPolicy
     answers: Answers
     outcome: Policy | StudioError  # The policy, or why it cannot be rebuilt.
+    as_saved: Checkpoint | None = field(default=None, kw_only=True)  # Before the answers completed it.
 
     @classmethod
     def of(cls, checkpoint: Checkpoint, policy_id: str, answers: Answers | None = None) -> "Model":
-        stored, answers = checkpoint.policies[policy_id], answers or Answers()
+        answers, completed = answers or Answers(), checkpoint
+        outcome: Policy | StudioError
         try:
-            policy = load_policy(
-                stored, checkpoint.path, answers.observation_space, answers.action_space, answers.assume
-            )
+            completed = answers.completed(checkpoint)
+            spaces = answers.observation_space, answers.action_space
+            outcome = load_policy(completed.policies[policy_id], checkpoint.path, *spaces, answers.assume)
         except StudioError as error:
-            return cls(checkpoint, stored, answers, error)
-        return cls(checkpoint, stored, answers, policy)
+            outcome = error
+        return cls(completed, completed.policies[policy_id], answers, outcome, as_saved=checkpoint)
+
+    @property
+    def saved_checkpoint(self) -> Checkpoint:
+        return self.as_saved or self.checkpoint
+
+    @property
+    def choices(self) -> tuple[Choice, ...]:
+        return self.policy.spec.choices if self.policy else ()
 
     def answered(self, answers: Answers) -> "Model":
         """With other answers. A policy that the user's code built is kept if they only confirm how it was built."""
@@ -81,7 +82,7 @@ class Model:
                 return replace(
                     self, answers=answers, outcome=replace(policy, spec=replace(policy.spec, choices=choices))
                 )
-        return Model.of(self.checkpoint, self.stored.id, answers)
+        return Model.of(self.saved_checkpoint, self.stored.id, answers)
 
     @property
     def policy(self) -> Policy | None:

@@ -24,10 +24,15 @@ def algorithm_from_names(names: Iterable[str]) -> str | None:
     return None
 
 
+def is_merged(config: dict[str, Any]) -> bool:
+    """Whether the config has every default in it, and not only the keys that the user set."""
+    has_defaults = "explore" in config or "sample_async" in config  # the first came with Ray 0.8.2
+    return has_defaults and {"gamma", "model", "batch_mode", "observation_filter"} <= config.keys()
+
+
 def algorithm_from_config(config: dict[str, Any]) -> str | None:
     """From the keys that only one algorithm has. It needs the merged config, with every default in it."""
-    has_defaults = "explore" in config or "sample_async" in config  # the first came with Ray 0.8.2
-    if not (has_defaults and {"gamma", "model", "batch_mode", "observation_filter"} <= config.keys()):
+    if not is_merged(config):
         return None
     clues = {
         "ES": "noise_stdev" in config,

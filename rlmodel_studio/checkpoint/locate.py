@@ -31,6 +31,10 @@ class SeveralCheckpoints(StudioError):
     """The folder is an experiment, or holds more than one: the user has to pick."""
 
 
+class NoCheckpoint(StudioError):
+    """The folder holds none, though it may hold a trial's logs."""
+
+
 class NotACheckpoint(StudioError):
     """The path is a file that belongs to no checkpoint."""
 
@@ -63,7 +67,7 @@ def locate(source: Source) -> Location:
     found = _enclosing(source) or layout_of(source) or _below(source, MAX_DEPTH + 1)
     if found is None:
         cause = "no RLlib checkpoint was found in this folder" if source.children() else "this folder is empty"
-        raise StudioError(str(source), cause, _NEXT_STEP)
+        raise NoCheckpoint(str(source), cause, _NEXT_STEP)
     return found
 
 

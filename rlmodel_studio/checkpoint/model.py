@@ -67,6 +67,8 @@ class StoredPolicy:
     # Whether the algorithm's config was found. Only then does a key that it lacks have its default value.
     has_config: bool = True
     overridden: dict[str, Any] = field(default_factory=dict)  # the algorithm's own value of each key that differs here
+    # Of a policy that was saved alone: keys that it may have overridden, so that the algorithm's own value is lost.
+    obscured: tuple[str, ...] = ()
     model_config: dict[str, Any]
     observation_space: Space | None  # the environment's own; None where unknown
     action_space: Space | None

@@ -74,6 +74,7 @@ def read_policy(
             for key in _SAMPLER_KEYS
             if key in own_config and (algorithm_config or not own_config.keys() >= _WHOLE_CONFIG_KEYS)
         },
+        obscured=() if algorithm_config else _overridden_by_any(own_config),
         model_config=model_config if isinstance(model_config, dict) else {},
         observation_space=original_space(spec.get("observation_space")),
         action_space=stored_space(spec.get("action_space")),
@@ -85,6 +86,13 @@ def read_policy(
         sampler_connectors=connectors,
         missing=None if tensors else NO_WEIGHTS,
     )
+
+
+def _overridden_by_any(config: dict[str, Any]) -> tuple[str, ...]:
+    """A policy's own config lists every policy's overrides, and does not say which policy it is."""
+    policies = fields(config.get("policies")) or fields(fields(config.get("multiagent")).get("policies"))
+    overrides = [fields(spec_fields(spec).get("config")) for spec in policies.values()]
+    return tuple(key for key in _SAMPLER_KEYS if any(own.get(key, UNSET) == config.get(key) for own in overrides))
 
 
 def _weights(state: Any) -> Any:

@@ -99,7 +99,7 @@ def _class_by_value(top: Record) -> SavedCode:
 
 def _users_hooks(kind: Record) -> list[str]:
     """RLlib's policy templates make a class from functions, which its methods keep in their closures."""
-    hooks = {}
+    hooks: dict[Any, Any] = {}
     for method in kind.attributes.values():
         if isinstance(method, Record) and method.name == FUNCTION and method.args:
             code = method.args[0]

@@ -41,11 +41,13 @@ def _share(text: str) -> float:
 
 
 def run(args: argparse.Namespace) -> int:
-    checkpoints = api.open(args.old), api.open(args.new, best=args.best)
+    given = {"config": args.config, "env": args.env}
+    checkpoints = api.open(args.old, **given), api.open(args.new, best=args.best, **given)
     old, new = (
         analysing.chosen_model(each, name, args)
         for each, name in zip(checkpoints, compared_ids(*checkpoints, args.policy), strict=True)
     )
+    options.warn_of_unused_answers(args, [old.policy, new.policy])
     thresholds = Thresholds(args.min_agreement, args.max_kl, args.max_value_drift)
     with analysing.progress_bar("Comparing") as progress:
         found = comparison(old, new, Observations(args.env, args.episode), thresholds, progress)

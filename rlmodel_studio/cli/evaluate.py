@@ -43,7 +43,8 @@ def _at_least(least: int) -> Callable[[str], int]:
 def run(args: argparse.Namespace) -> int:
     if args.all:
         return _run_all(args)
-    arguments = _arguments(api.open(args.path, best=args.best), args)
+    arguments = _arguments(options.open_checkpoint(args), args)
+    options.warn_of_unused_answers(args, arguments[:1])
     if args.address:
         (result,) = _on_ray([Job("Evaluate", name_of(evaluate), lambda: arguments)], args.address)
         if isinstance(result, StudioError):
@@ -69,7 +70,7 @@ def _run_all(args: argparse.Namespace) -> int:
         )
 
     def read(source: Source) -> tuple[Any, ...]:
-        return _arguments(api.OpenCheckpoint.at(source), args)
+        return _arguments(api.OpenCheckpoint.at(source).completed(args.config, args.env), args)
 
     results = _on_ray([Job(str(source), name_of(evaluate), partial(read, source)) for source in sources], args.address)
     errors = [result for result in results if isinstance(result, StudioError)]

@@ -6,7 +6,6 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from rlmodel_studio import api
 from rlmodel_studio.cli import options
 from rlmodel_studio.cli.printing import say, say_json
 from rlmodel_studio.exports.formats import FORMATS
@@ -31,12 +30,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for name, about in _SWITCHES.items():
         parser.add_argument(f"--{name}", action="store_true", help=about)
     parser.add_argument("--address", help="run the exports on this Ray cluster")
+    options.add_env(parser)
     options.add_policy_options(parser)
     options.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    checkpoint = api.open(args.path, best=args.best)
+    checkpoint = options.open_checkpoint(args)
     ids = options.chosen_ids(checkpoint, args)
     fixed = [name for name in ids if checkpoint.stored(name).is_fixed]
     if len(fixed) < len(ids):
@@ -45,6 +45,7 @@ def run(args: argparse.Namespace) -> int:
     else:
         fixed = []
     policies = [options.chosen_policy(checkpoint, name, args) for name in ids if name not in fixed]
+    options.warn_of_unused_answers(args, policies)
     trace = TraceOptions(args.sample, args.feed_prev_action, args.actor_only, args.bare)
     for policy in policies:
         policy.trace(trace)  # every refusal comes before any slow work

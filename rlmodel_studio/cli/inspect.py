@@ -3,57 +3,83 @@
 import argparse
 import json
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rlmodel_studio import api
-from rlmodel_studio.checkpoint.locate import SeveralCheckpoints
+from rlmodel_studio.checkpoint.locate import NoCheckpoint, SeveralCheckpoints
 from rlmodel_studio.cli import options
 from rlmodel_studio.cli.printing import say, say_json
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.files.addresses import open_source
+from rlmodel_studio.files.addresses import open_file, open_source
+from rlmodel_studio.files.source import is_within
+from rlmodel_studio.policy.policy import Policy
 from rlmodel_studio.policy.spec import TraceOptions
 from rlmodel_studio.policy.summary import layers_from_names
+
+if TYPE_CHECKING:
+    from rlmodel_studio.checkpoint.experiments.scan import Trial
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_path(parser, "; or an experiment")
+    options.add_env(parser)
     options.add_policy_options(parser)
     options.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    """An experiment of one trial is shown both ways: as its table, and as its latest checkpoint."""
+    report: dict[str, Any] = {}
+    parts: list[str] = []
     try:
-        checkpoint = api.open(args.path, best=args.best)
-    except SeveralCheckpoints:
-        from rlmodel_studio.checkpoint.experiments.report import trials_report
-        from rlmodel_studio.checkpoint.experiments.scan import find_trials
-
-        if not (trials := find_trials(open_source(args.path))):
+        checkpoint = options.open_checkpoint(args)
+    except (SeveralCheckpoints, NoCheckpoint):
+        checkpoint, trials = None, _trials(args.path)
+        if not trials:
             raise
-        report, lines = trials_report(trials), _trial_lines
     else:
+        trials = [] if args.best else [trial for trial in _trials(args.path, checkpoint) if trial.summary.rows]
+    if trials:
+        from rlmodel_studio.checkpoint.experiments.report import trials_report
+
+        report |= trials_report(trials)
+        parts.append("\n".join(_trial_lines(report)))
+    if checkpoint:
         keys = ("path", "kind", "release", "algorithm", "iteration", "timesteps", "env", "notes")
-        report, lines = {key: getattr(checkpoint, key) for key in keys}, _checkpoint_lines
-        report["policies"] = {name: _policy(checkpoint, name, args) for name in options.chosen_ids(checkpoint, args)}
+        report |= {key: getattr(checkpoint, key) for key in keys}
+        built: list[Policy] = []
+        names = options.chosen_ids(checkpoint, args)
+        report["policies"] = {name: _policy(checkpoint, name, args, built) for name in names}
         report["config"] = checkpoint.config
+        parts.append("\n".join(_checkpoint_lines(report)))
+        options.warn_of_unused_answers(args, built)
     if args.json:
         say_json(report)
     else:
-        say("\n".join(lines(report)))
+        say("\n\n".join(parts))
     return 0
 
 
-def _policy(checkpoint: api.OpenCheckpoint, name: str, args: argparse.Namespace) -> dict[str, Any]:
+def _trials(path: str, opened: api.OpenCheckpoint | None = None) -> "list[Trial]":
+    """The trials below the path. There are none if it is the opened checkpoint's own trial, or lies inside that."""
+    if opened and not is_within(str(opened.source.parent), str(open_file(path))):
+        return []
+    from rlmodel_studio.checkpoint.experiments.scan import find_trials
+
+    source = open_source(path)
+    return [trial for trial in find_trials(source) if not opened or str(trial.source) != str(source)]
+
+
+def _policy(checkpoint: api.OpenCheckpoint, name: str, args: argparse.Namespace, built: list[Policy]) -> dict[str, Any]:
+    """Adds the policy to `built`, if it can be built."""
     stored, refusal, assumptions = checkpoint.stored(name), None, list[str]()
     spaces, layers = (stored.observation_space, stored.action_space), layers_from_names(stored.tensors)
     try:
         policy = options.chosen_policy(checkpoint, name, args)
-        spaces, layers, assumptions = (
-            (policy.observation_space, policy.action_space),
-            policy.layers,
-            list(policy.assumptions),
-        )
-        policy.trace(TraceOptions())
+        built.append(policy)
+        spaces, layers = (policy.observation_space, policy.action_space), policy.layers
+        assumptions = list(policy.assumptions)
+        policy.require_finite(policy.trace(TraceOptions()))
     except StudioError as error:
         refusal = f"{error.cause}. {error.next_step}"
     return {

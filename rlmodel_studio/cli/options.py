@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -37,8 +37,15 @@ def add_path(parser: argparse.ArgumentParser, about: str = "") -> None:
     parser.add_argument("--policy", metavar="ID", help="only this policy")
 
 
+def add_env(parser: argparse.ArgumentParser) -> None:
+    about = "a gymnasium id, or my_module:MyEnv-v0, whose spaces to take if the checkpoint stores none"
+    parser.add_argument("--env", metavar="ID", help=about)
+
+
 def add_policy_options(parser: argparse.ArgumentParser, with_code: bool = True) -> None:
     parser.set_defaults(code=None, python=None)
+    about = "settings that the checkpoint lacks: the run's params.json, YAML file or script, or just the missing keys"
+    parser.add_argument("--config", metavar="FILE", help=about)
     if with_code:
         parser.add_argument("--code", metavar="FILE", help="run this file of yours, which defines the custom model")
         about = "build the model under this interpreter's Ray, and verify against it; remembered for FILE's folder"
@@ -57,15 +64,27 @@ def key_and_value(text: str, form: str = "KEY=VALUE") -> tuple[str, str]:
     return key, value
 
 
+def open_checkpoint(args: argparse.Namespace) -> api.OpenCheckpoint:
+    from rlmodel_studio import api
+
+    return api.open(args.path, best=args.best, config=args.config, env=args.env)
+
+
+def warn_of_unused_answers(args: argparse.Namespace, policies: Iterable[Policy | None]) -> None:
+    from rlmodel_studio.policy.policy import unused_assumptions
+
+    for text in unused_assumptions(dict(args.assume), [policy for policy in policies if policy]):
+        say(f"Warning: {text}", sys.stderr)
+
+
 def chosen_ids(checkpoint: api.OpenCheckpoint, args: argparse.Namespace) -> list[str]:
     return list(checkpoint.policies) if args.policy is None else [checkpoint.stored(args.policy).id]
 
 
 def chosen_policy(checkpoint: api.OpenCheckpoint, policy_id: str | None, args: argparse.Namespace) -> Policy:
-    spaces = {"observation_space": args.observation_space, "action_space": args.action_space}
     with chosen_code(args) as code:
-        own = {"code": code.path, "python": code.python} if code else {}
-        return checkpoint.policy(policy_id, **spaces, assume=dict(args.assume), **own)
+        own = (code.path, code.python) if code else ()
+        return checkpoint.load(policy_id, args.observation_space, args.action_space, dict(args.assume), *own)
 
 
 @contextmanager

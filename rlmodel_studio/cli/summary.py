@@ -10,30 +10,41 @@ from rlmodel_studio.cli.printing import say, say_json
 from rlmodel_studio.config.kinds import is_config_file
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.network.graph import Layer
+from rlmodel_studio.policy.policy import Policy
 from rlmodel_studio.policy.refusals import NotRecognised, SpacesNeeded
 from rlmodel_studio.policy.summary import layers_from_names, summary_data, summary_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_path(parser, "; or a config or weight file")
-    parser.add_argument("--env", metavar="ID", help="for a config: a well-known environment, in place of its own")
+    parser.add_argument(
+        "--env",
+        metavar="ID",
+        help="the environment whose spaces to take: for a checkpoint that stores none, or in place of a config's own",
+    )
     options.add_release(parser)
     options.add_policy_options(parser)
     options.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    policies: dict[str, Policy] = {}
     if "://" not in args.path and is_config_file(Path(args.path)):
         tables = _from_config(args)
     elif isinstance(opened := api.checkpoint_or_weight_file(args.path, args.best), api.OpenCheckpoint):
-        tables = {name: _layers(opened, name, args) for name in options.chosen_ids(opened, args)}
+        opened = opened.completed(args.config, args.env)
+        found = {name: _policy_or_layers(opened, name, args) for name in options.chosen_ids(opened, args)}
+        policies = {name: each for name, each in found.items() if isinstance(each, Policy)}
+        tables = {name: each.layers if isinstance(each, Policy) else each for name, each in found.items()}
+        options.warn_of_unused_answers(args, policies.values())
     else:
         say("Note: this is a weight file, not a policy.", sys.stderr)
         tables = {opened.stored.id: opened.layers}
+    choices = {name: policies[name].spec.choices if name in policies else () for name in tables}
     if args.json:
-        say_json({"policies": {name: summary_data(layers) for name, layers in tables.items()}})
+        say_json({"policies": {name: summary_data(layers, choices[name]) for name, layers in tables.items()}})
     else:
-        say("\n\n".join(summary_text(f"Policy: {name}", layers) for name, layers in tables.items()))
+        say("\n\n".join(summary_text(f"Policy: {name}", layers, choices[name]) for name, layers in tables.items()))
     return 0
 
 
@@ -75,9 +86,11 @@ def _from_config(args: argparse.Namespace) -> dict[str, tuple[Layer, ...]]:
     return tables
 
 
-def _layers(checkpoint: api.OpenCheckpoint, name: str, args: argparse.Namespace) -> tuple[Layer, ...]:
+def _policy_or_layers(
+    checkpoint: api.OpenCheckpoint, name: str, args: argparse.Namespace
+) -> Policy | tuple[Layer, ...]:
     try:
-        return options.chosen_policy(checkpoint, name, args).layers
+        return options.chosen_policy(checkpoint, name, args)
     except (NotRecognised, SpacesNeeded) as error:
         others_have_weights = args.policy is None and any(stored.tensors for stored in checkpoint.policies.values())
         tensors = checkpoint.stored(name).tensors

@@ -5,7 +5,6 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from rlmodel_studio import api
 from rlmodel_studio.cli import options
 from rlmodel_studio.cli.printing import say, say_json
 from rlmodel_studio.errors import StudioError
@@ -31,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--code", metavar="FILE", type=Path, help=about)
     parser.add_argument("--force", action="store_true", help="replace DIR if it holds an earlier upgrade")
     parser.add_argument("--address", help="build and check the checkpoint on this Ray cluster")
+    options.add_env(parser)
     options.add_policy_options(parser, with_code=False)
     options.add_json(parser)
 
@@ -38,10 +38,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.out is None and not args.dry_run:
         raise StudioError(args.path, "no folder is given for the upgrade", "Give --out DIR, or --dry-run.")
-    checkpoint = api.open(args.path, best=args.best)
-    spaces = {"observation_space": args.observation_space, "action_space": args.action_space}
-    load = partial(checkpoint.policy, **spaces, assume=dict(args.assume))
+    checkpoint = options.open_checkpoint(args)
+    load = partial(options.chosen_policy, checkpoint, args=argparse.Namespace(**vars(args) | {"code": None}))
     policies = policies_to_carry(checkpoint, load, [] if args.policy is None else [args.policy])
+    options.warn_of_unused_answers(args, policies.values())
     settings = {key: setting_value(text) for key, text in args.set}
     code = UserFile.read(args.code.expanduser()) if args.code else None
     plan = plan_upgrade(checkpoint, policies, Options(settings, args.local, dict(args.agent), code))

@@ -34,8 +34,10 @@ def run(args: argparse.Namespace) -> int:
     if isinstance(opened, Model):
         models, source = [opened], None
     else:
+        opened = opened.completed(args.config, args.env)
         models = [analysing.chosen_model(opened, name, args) for name in options.chosen_ids(opened, args)]
         source = opened.source
+        options.warn_of_unused_answers(args, [model.policy for model in models])
     if not any(model.weights for model in models):
         models[0].runnable()  # It says why there are none.
     reports = {model.stored.id: _report(model, source, args) for model in models}

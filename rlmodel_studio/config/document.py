@@ -62,7 +62,7 @@ def _configs_in(document: Node) -> list[Config]:
         inside = (node for node in walk(document) if isinstance(node, Table) and looks_like_config(node))
         if (table := next(inside, None)) and not any(entry.key in key_history() for entry in document.entries):
             return [_config(table)]
-        names = [entry.key for entry in document.entries]
+        names = [entry.key.partition(".")[0] for entry in document.entries]
         if 2 * sum(bool(name in key_history() or closest(name, key_history())) for name in names[:50]) < len(
             names[:50]
         ):

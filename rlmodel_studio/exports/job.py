@@ -95,11 +95,7 @@ def build_export(
     """Raises VerificationError unless the files, loaded in their own runtime, give the policy's numbers."""
     form, network = format_named(format_name), policy.trace(options)
     network.require_runtime(format_name, f"{policy.subject}, as {form.title}")
-    for role in (node.settings["role"] for node in network.nodes if node.op == "weight"):
-        if not np.isfinite(policy.weights[role]).all():
-            stored = (binding.stored for binding in policy.bindings if (binding.role, binding.use) == (role, "live"))
-            cause = f"tensor {next(stored, role)} holds NaN or infinity, so training had diverged"
-            raise StudioError(policy.subject, cause, "Export an earlier checkpoint.")
+    policy.require_finite(network)
     progress(0.05, f"Loading {form.runtime}")
     backend = form.backend()
     progress(0.3, "Running a test episode")

@@ -111,7 +111,7 @@ def _checked_episode(file: Path, manifest: dict[str, Any]) -> dict[str, Array]:
     used = [array for name, array in episode.items() if name in manifest["inputs"] | manifest["outputs"]]
     if (
         len({array.shape[:1] for array in used}) != 1
-        or not used[0].size
+        or not (used[0].ndim and len(used[0]))
         or any(a.dtype.kind not in "biuf" for a in used)
     ):
         raise StudioError(

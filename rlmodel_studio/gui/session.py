@@ -1,7 +1,7 @@
 """What is open in the window. The tabs show this, and ask it for changes."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 import numpy as np
@@ -9,7 +9,7 @@ from PySide6.QtCore import QObject, Signal
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
-from rlmodel_studio.analysis.model import Answers, Model
+from rlmodel_studio.analysis.model import Model
 from rlmodel_studio.checkpoint.experiments.scan import Scanner, trial_around
 from rlmodel_studio.checkpoint.locate import SeveralCheckpoints
 from rlmodel_studio.checkpoint.model import Checkpoint
@@ -20,6 +20,7 @@ from rlmodel_studio.files.source import Source, descend, is_within
 from rlmodel_studio.gui.background import Background, Task
 from rlmodel_studio.gui.settings import Settings
 from rlmodel_studio.gui.worker import Worker
+from rlmodel_studio.policy.answers import Answers
 from rlmodel_studio.training.weight_file_model import weight_file_model
 from rlmodel_studio.transfer.nets import is_loose_weight_file
 
@@ -89,7 +90,8 @@ class Session(QObject):
     def choose_policy(self, policy_id: str) -> None:
         if (model := self.model) and (source := self.source):
             self._start_opening(
-                lambda _: self.model_of(source, model.checkpoint, policy_id), lambda new: self._show_opened(source, new)
+                lambda _: self.model_of(source, model.saved_checkpoint, policy_id),
+                lambda new: self._show_opened(source, new),
             )
 
     def when_opened(self, action: Callable[[], object]) -> None:
@@ -110,11 +112,15 @@ class Session(QObject):
 
     def answer(self, source: Source, model: Model) -> None:
         """Keeps the answers that `model` was made with, for the experiment's other checkpoints too."""
-        self._answers[_question(source, model.checkpoint, model.stored.id)] = model.answers
+        self._answers[_question(source, model.saved_checkpoint, model.stored.id)] = model.answers
         self._built.pop((model.checkpoint.path, model.stored.id), None)
         if model.policy and model.policy.reference:
             self._built[model.checkpoint.path, model.stored.id] = model
-        if self.model and self.model.stored is model.stored:
+        if (
+            self.model
+            and self.model.saved_checkpoint is model.saved_checkpoint
+            and self.model.stored.id == model.stored.id
+        ):
             self._show(source, model)
 
     def set_baseline(self, model: Model | None) -> None:
@@ -156,7 +162,7 @@ class Session(QObject):
         """For any thread."""
         built, stored = self._built.get((checkpoint.path, policy_id)), checkpoint.policies[policy_id]
         if built and all(np.array_equal(x, stored.tensors.get(name, ())) for name, x in built.stored.tensors.items()):
-            return Model(checkpoint, stored, built.answers, built.outcome)
+            return replace(Model.of(checkpoint, policy_id, built.answers), outcome=built.outcome)
         answers = self._answers.get(_question(source, checkpoint, policy_id)) if self._answers else None
         return Model.of(checkpoint, policy_id, answers)
 

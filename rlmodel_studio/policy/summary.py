@@ -35,11 +35,12 @@ def shape_text(layer: Layer) -> str:
 
 
 def unsettled(choices: Sequence[Choice]) -> list[str]:
-    """A sentence for each open question that the layers depend on, with the answer that they are shown with."""
+    """A sentence for each thing that the files do not say, with the answer that the layers are shown with."""
     return [
-        f"Not known: {choice.cause}. The table assumes {choice.key}={next(iter(choice.options))}."
+        f"Assumed {choice.key}={choice.taken}: {choice.cause}."
+        if choice.taken
+        else f"Not known: {choice.cause}. The table assumes {choice.key}={next(iter(choice.options))}."
         for choice in choices
-        if choice.taken is None
     ]
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from rlmodel_studio.checkpoint.identify import algorithm_from_config
+from rlmodel_studio.checkpoint.identify import algorithm_from_config, is_merged
 from rlmodel_studio.checkpoint.model import UNSET, Checkpoint, StoredPolicy
 from rlmodel_studio.checkpoint.plain import Opaque, merged, plain_config
 from rlmodel_studio.checkpoint.policy_state import spec_fields
@@ -130,7 +130,8 @@ def _completed(stored: StoredPolicy, supplied: SuppliedConfig) -> StoredPolicy:
         has_config=stored.has_config or supplied.is_whole,
         overridden={key: supplied.values.get(key, UNSET) if was is UNSET else was for key, was in differs.items()},
         model_config=fields(config.get("model")) if stored.stack == "old" else stored.model_config,
-        algorithm=stored.algorithm or supplied.algorithm,
+        # PG is the one algorithm that adds no key of its own.
+        algorithm=stored.algorithm or supplied.algorithm or ("PG" if is_merged(supplied.values) else None),
         observation_space=stored.observation_space or printed_space(spec.get("observation_space"), False),
         action_space=stored.action_space or _action_space(spec.get("action_space")),
     )

@@ -90,7 +90,7 @@ def test_verify_exits_with_1_on_other_numbers_and_2_on_bad_input(studio, tmp_pat
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ([NO_SPACES.checkpoint], 'The weights suggest "Box(-inf, inf, (5,), float32)" and "Discrete(3)"'),
+        ([NO_SPACES.checkpoint], "The weights fit these actions: Discrete(3)."),
         ([TEAM.checkpoint, "--policy", "nobody"], "policy_agent, policy_opponent"),
         ([TEAM.checkpoint, "--assume", "colour=red"], "no such choice"),
         ([UNRECOVERABLE / "ray1.13-ppo-torch-tuple-complex" / "checkpoint"], "cannot be recovered, by Ray either"),

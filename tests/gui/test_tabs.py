@@ -18,7 +18,7 @@ from rlmodel_studio.gui.layers_tab.layout import lay_out
 from rlmodel_studio.gui.widgets.plot import Plot
 from rlmodel_studio.gui.widgets.rows import Formatted, Row, as_csv
 from rlmodel_studio.gui.widgets.table import Table
-from tests.cases import case
+from tests.cases import CORPUS, case
 from tests.gui.driving import click, click_in_scene, click_row, export_dialog
 
 EXPERIMENTS = Path(__file__).parents[1] / "experiments"
@@ -231,8 +231,10 @@ def test_the_export_dialog_asks_for_missing_spaces(studio):
     dialog = export_dialog(studio.window)
     questions = dialog.form.questions
     assert questions.isVisible() and not dialog.ok.isEnabled()
-    assert f"({lstm.episode['obs'].shape[1]},)" in questions.observations.text()
-    guess = questions.observations.text()
+    assert (questions.observations.text(), questions.actions_space.text()) == ("", "")
+    assert f"({lstm.episode['obs'].shape[1]},)" in questions.observation_readings.text()
+    guess = lstm.about_policy["observation_space"]
+    questions.actions_space.setText(lstm.about_policy["action_space"])
     for text, complaint in (("Box(", "Box("), ("Box(-1, 1, (99,))", "do not fit")):
         questions.observations.setText(text)
         click(questions.confirm)
@@ -257,6 +259,33 @@ def test_the_export_dialog_makes_no_choice_for_the_user(studio, tmp_path):
     click(dialog.form.forget)
     studio.settle()
     assert dialog.form.questions.choices[0].currentIndex() == -1 and not dialog.ok.isEnabled()
+
+
+def test_the_export_dialog_takes_a_config_and_an_environment(studio, tmp_path):
+    found = case("ray0.8-ppo-tf-cartpole-defaults")
+    studio.drop(shutil.copytree(found.checkpoint / "checkpoint_1", tmp_path / "alone" / "checkpoint_1"))
+    dialog = export_dialog(studio.window)
+    questions = dialog.form.questions
+    questions.env.setText("CartPole-v1")
+    click(questions.confirm)
+    studio.settle()
+    assert "tanh?" in studio.session.model.policy.summary() and not dialog.ok.isEnabled()
+    assert questions.config.isVisible()
+    questions.give_config(str(found.checkpoint / "params.json"))
+    studio.settle()
+    assert dialog.ok.isEnabled() and studio.session.model.policy.parameters == found.about_policy["parameters"]
+    click(dialog.form.forget)
+    studio.settle()
+    assert questions.env.isVisible() and not dialog.ok.isEnabled()
+
+
+def test_the_export_dialog_takes_the_order_of_a_dicts_keys(studio):
+    studio.drop(CORPUS.parent / "faults" / "action-ray2.61-ppo-torch-env-returns-ordered-dict" / "checkpoint")
+    field = export_dialog(studio.window).form.questions.free_answers["dict-order"]
+    QTest.keyClicks(field, "position,goal")
+    field.editingFinished.emit()
+    studio.settle()
+    assert studio.session.model.policy.spec.steps[0].order == (("position",), ("goal",))
 
 
 def test_csv_keeps_every_digit_and_no_formula():

@@ -10,9 +10,10 @@ import psutil
 import pytest
 
 import rlmodel_studio as studio
-from rlmodel_studio.analysis.model import Answers, Model
+from rlmodel_studio.analysis.model import Model
 from rlmodel_studio.cli.main import main
 from rlmodel_studio.errors import StudioError
+from rlmodel_studio.policy.answers import Answers
 from rlmodel_studio.policy.refusals import ChoiceNeeded
 from rlmodel_studio.transfer.mapping import FILE_NAME
 from rlmodel_studio.usercode.code import UserCode, remembered_python

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from PySide6.QtWidgets import QDialog, QDialogButtonBox, QProgressBar, QStackedWidget, QWidget
 
-from rlmodel_studio.analysis.model import Answers, Model
+from rlmodel_studio.analysis.model import Model
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.exports.job import export_output
 from rlmodel_studio.files.output import Output, local_folder
@@ -15,6 +15,7 @@ from rlmodel_studio.gui.export_dialog.run import ExportRun, Order, Target
 from rlmodel_studio.gui.session import Session
 from rlmodel_studio.gui.widgets.basics import column, label, row, say, short_path
 from rlmodel_studio.gui.widgets.saving import confirmed_outputs
+from rlmodel_studio.policy.answers import Answers
 
 _Button = QDialogButtonBox.StandardButton
 _MOST_SOURCES_LISTED = 3
@@ -77,7 +78,7 @@ class ExportDialog(QDialog):
         self._session.background.run(
             self._key,
             "Reading the policies",
-            lambda _: [self._session.model_of(self._source, self._model.checkpoint, name) for name in missing],
+            lambda _: [self._session.model_of(self._source, self._model.saved_checkpoint, name) for name in missing],
             self._show_models,
         )
 

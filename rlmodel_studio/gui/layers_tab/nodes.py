@@ -7,21 +7,25 @@ from rlmodel_studio.analysis.branches import branches, output_sources
 from rlmodel_studio.analysis.model import Model
 from rlmodel_studio.gui.layers_tab.graph import Node
 from rlmodel_studio.network.graph import Layer
+from rlmodel_studio.policy.summary import activation_text
 
 BRANCH_COLORS = {"input": "#64748b", "shared": "#7c5cd6", "policy": "#2f6fde", "value": "#c9661a", "unused": "#98a1ad"}
 OUTPUT = "\0"  # Starts the name of an output's node, which is no layer.
 _MOST_UNCONNECTED = 60
 
 
-def type_text(layer: Layer) -> str:
-    return f"{layer.type} · {layer.activation}" if layer.activation else layer.type
+def type_text(model: Model, layer: Layer) -> str:
+    activation = activation_text(layer, model.choices)
+    return f"{layer.type} · {activation}" if activation else layer.type
 
 
 def graph_nodes(model: Model, with_unused: bool = False) -> list[Node]:
     if model.policy is None:
-        return [_node(layer, "unused") for layer in model.layers[:_MOST_UNCONNECTED]]
+        return [_node(model, layer, "unused") for layer in model.layers[:_MOST_UNCONNECTED]]
     branch = branches(model.policy)
-    nodes = {layer.name: _node(layer, branch[layer.name]) for layer in model.layers if with_unused or not layer.unused}
+    nodes = {
+        layer.name: _node(model, layer, branch[layer.name]) for layer in model.layers if with_unused or not layer.unused
+    }
     for name, source in output_sources(model.policy).items():
         color = BRANCH_COLORS["value" if name == "value" else "policy"]
         nodes[OUTPUT + name] = Node(
@@ -31,13 +35,13 @@ def graph_nodes(model: Model, with_unused: bool = False) -> list[Node]:
     return [replace(node, inputs=[name for name in node.inputs if name in nodes]) for node in nodes.values()]
 
 
-def _node(layer: Layer, branch: str) -> Node:
+def _node(model: Model, layer: Layer, branch: str) -> Node:
     shape = "×".join(map(str, layer.output_shape or ()))
     tip = "\n".join(
-        [f"{layer.name} ({type_text(layer)})", *(f"{role}: {size}" for role, size in layer.weights.items())]
+        [f"{layer.name} ({type_text(model, layer)})", *(f"{role}: {size}" for role, size in layer.weights.items())]
     )
     name = re.sub(r"^encoder\.(?=\w+\.)|(tokenizer\.)?net\.(mlp\.|0\.)", "", layer.name)  # What every module repeats.
     text = f"{name} · {layer.parameters:,}" if layer.parameters else name
     if layer.type == "Input":
         return Node(layer.name, "", f"{layer.name}  {shape}".strip(), "", (), BRANCH_COLORS[branch], tip)
-    return Node(layer.name, type_text(layer), text, shape, layer.inputs, BRANCH_COLORS[branch], tip)
+    return Node(layer.name, type_text(model, layer), text, shape, layer.inputs, BRANCH_COLORS[branch], tip)

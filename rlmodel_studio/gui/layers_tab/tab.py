@@ -26,7 +26,7 @@ from rlmodel_studio.gui.widgets.notices import OrEmpty
 from rlmodel_studio.gui.widgets.rows import Cell, Formatted, Row, text_of
 from rlmodel_studio.gui.widgets.table import Table
 from rlmodel_studio.network.graph import Layer
-from rlmodel_studio.policy.summary import shape_text, summary_text
+from rlmodel_studio.policy.summary import shape_text, summary_text, unsettled
 
 _HEADERS = ("Layer", "Type", "Output", "Parameters", "Share", "Multiply-adds", "Inputs", "Config key")
 _ZOOM_STEP = 1.25
@@ -82,9 +82,8 @@ class LayersTab(Page):
         self.tree.set_rows(_layer_row(model, layer, total, branch.get(layer.name)) for layer in model.layers)
         if model.policy:
             work = sum(layer.multiply_adds for layer in model.layers if not layer.unused)
-            self.total.setText(
-                f"{total:,} parameters, {work:,} multiply-adds a step. Double-click a layer to see its weights."
-            )
+            hints = unsettled(model.policy.spec.open_choices) or ["Double-click a layer to see its weights."]
+            self.total.setText(" ".join([f"{total:,} parameters, {work:,} multiply-adds a step.", *hints]))
         else:
             self.total.setText(
                 f"{total:,} parameters, grouped by their names, because {model.obstacle and model.obstacle.cause}."
@@ -99,7 +98,7 @@ class LayersTab(Page):
 
     def copy_text(self) -> None:
         if model := self.session.model:
-            QApplication.clipboard().setText(summary_text(f"Policy: {model.stored.id}", model.layers))
+            QApplication.clipboard().setText(summary_text(f"Policy: {model.stored.id}", model.layers, model.choices))
 
     def copy_markdown(self) -> None:
         cells = (
@@ -136,7 +135,7 @@ def _layer_row(model: Model, layer: Layer, total: int, branch: str | None) -> Ro
     ]
     cells: list[Cell] = [
         layer.name,
-        type_text(layer) + " (unused)" * layer.unused,
+        type_text(model, layer) + " (unused)" * layer.unused,
         shape_text(layer),
         layer.parameters,
         _share(layer.parameters, total),

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QDialog, QDialogButtonBox, QMessageBox, QProgressBar, QWidget
 
-from rlmodel_studio.analysis.model import Answers, Model
+from rlmodel_studio.analysis.model import Model
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.output import Output, TargetExists
 from rlmodel_studio.files.source import Source
@@ -15,8 +15,9 @@ from rlmodel_studio.gui.upgrade.form import UpgradeForm
 from rlmodel_studio.gui.upgrade.report_view import ReportView
 from rlmodel_studio.gui.widgets.basics import Tone, code_view, column, label, say, tooltip
 from rlmodel_studio.jobs.messages import Done, Failed, Outcome, Progress
+from rlmodel_studio.policy.answers import Answers
 from rlmodel_studio.policy.policy import Policy
-from rlmodel_studio.policy.refusals import ChoiceNeeded, SpacesNeeded
+from rlmodel_studio.policy.refusals import ChoiceNeeded, ConfigNeeded, SpacesNeeded
 from rlmodel_studio.training.upgrade.job import check_out, upgrade_job, write_upgrade
 from rlmodel_studio.training.upgrade.options import Options
 from rlmodel_studio.training.upgrade.plan import Plan, plan_upgrade, policies_to_carry
@@ -88,13 +89,14 @@ class UpgradeDialog(QDialog):
             return models[-1].policy or models[-1].runnable()
 
         try:
-            return models, plan_upgrade(self._checkpoint, policies_to_carry(self._checkpoint, load), options)
+            policies = policies_to_carry(self._checkpoint, load)
+            return models, plan_upgrade(models[0].checkpoint if models else self._checkpoint, policies, options)
         except StudioError as error:
             return models, error
 
     def _show_plan(self, result: tuple[list[Model], Plan | StudioError]) -> None:
         models, outcome = result
-        is_question = isinstance(outcome, SpacesNeeded | ChoiceNeeded)
+        is_question = isinstance(outcome, SpacesNeeded | ChoiceNeeded | ConfigNeeded)
         models = models if is_question or isinstance(outcome, Plan) else [model for model in models if model.policy]
         if (known := {model.stored.id: model for model in models}) != self._models or self.questions.isHidden():
             self._models = known
@@ -118,7 +120,7 @@ class UpgradeDialog(QDialog):
             self._replan()
 
         self._session.background.run(
-            self._key, "Reading the policy", lambda _: Model.of(asked.checkpoint, asked.stored.id, answers), keep
+            self._key, "Reading the policy", lambda _: Model.of(asked.saved_checkpoint, asked.stored.id, answers), keep
         )
 
     def _start(self) -> None:

@@ -136,6 +136,8 @@ def _switches(facts: Facts, normalizes_by_default: bool) -> tuple[bool, bool]:
         is_merged = {"sample_async", "compress_observations"} <= config.keys()
         cause = "neither the release nor its whole config was saved, so it is not known whether actions were clipped"
         return False, not is_merged and facts.choose("actions", cause, options) == "clip"
+    if any(key in stored.obscured for key in _KEYS):
+        return _asked(facts, "it was saved without its algorithm, whose config the sampler went by")
     is_settled = all(key in config for key in _KEYS) or (config.get("normalize_actions") and not is_early)
     if not (stored.has_config or is_settled) and stored.tensors:
         return _asked(facts, "no config was saved")

@@ -8,8 +8,7 @@ from rlmodel_studio.checkpoint.model import StoredPolicy, Version
 from rlmodel_studio.checkpoint.policy_state import FLAT_VECTOR
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.policy.refusals import Choice
-from rlmodel_studio.policy.resolve.releases import NEWEST_KNOWN as NEWEST_KNOWN
-from rlmodel_studio.policy.resolve.releases import possible_versions, version_of, version_text
+from rlmodel_studio.policy.resolve.releases import NEWEST_KNOWN, possible_versions, version_of, version_text
 from rlmodel_studio.spaces.model import Space
 
 CHOICE_KEYS = (
@@ -38,9 +37,10 @@ class Facts:
             raise StudioError(f"--assume {key}", "there is no such choice", f"Use one of: {', '.join(CHOICE_KEYS)}.")
         if stored.spaces_from and (observations, actions) == (stored.observation_space, stored.action_space):
             self.note(f"This checkpoint stores no spaces, so those of {stored.spaces_from} are used.")
-        self.release_known = version_of(stored.release) is not None
-        self.version = version or possible_versions(stored)[0]
-        if self.release_known and self.version[:2] > NEWEST_KNOWN:
+        known = version_of(stored.release) or version_of(chosen.get("release"))
+        self.release_known = known is not None
+        self.version = version or known or possible_versions(stored)[0]
+        if stored.release and self.release_known and self.version[:2] > NEWEST_KNOWN:
             newest = version_text(NEWEST_KNOWN)
             self.note(
                 f"Ray {stored.release} is newer than {newest}, the newest that is known, and is taken to act like it."

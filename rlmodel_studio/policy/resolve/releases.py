@@ -2,7 +2,7 @@
 
 import re
 
-from rlmodel_studio.checkpoint.identify import algorithm_from_config
+from rlmodel_studio.checkpoint.identify import is_merged
 from rlmodel_studio.checkpoint.model import StoredPolicy, Version
 from rlmodel_studio.checkpoint.policy_state import FLAT_VECTOR
 
@@ -66,9 +66,8 @@ def _module_era(stored: StoredPolicy) -> tuple[Version, Version]:
 def _fits_config(stored: StoredPolicy, version: Version) -> bool:
     if version >= (2, 0):
         return True
-    is_merged = algorithm_from_config(stored.config) is not None
     return all(
-        version >= first if key in stored.config else version < first or not is_merged
+        version >= first if key in stored.config else version < first or not is_merged(stored.config)
         for key, first in _FIRST_RELEASE_WITH.items()
     )
 

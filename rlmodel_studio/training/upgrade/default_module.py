@@ -8,8 +8,9 @@ from rlmodel_studio.checkpoint.model import StoredPolicy
 from rlmodel_studio.network.tracing import ShapeError
 from rlmodel_studio.policy.naming import Layout, Slot, match_torch
 from rlmodel_studio.policy.refusals import Unsupported
-from rlmodel_studio.policy.resolve.facts import NEWEST_KNOWN, Facts
+from rlmodel_studio.policy.resolve.facts import Facts
 from rlmodel_studio.policy.resolve.new_models import new_architectures
+from rlmodel_studio.policy.resolve.releases import NEWEST_KNOWN
 from rlmodel_studio.policy.spec import (
     ActorCritic,
     Attention,

@@ -46,6 +46,15 @@ def draw(space, rng, dict_type):
     return np.asarray(rng.uniform(space.low, space.high)).astype(space.dtype)
 
 
+def as_arrays(space, action):
+    """Some releases give a MultiDiscrete action as a list."""
+    if isinstance(space, spaces.Tuple):
+        return tuple(map(as_arrays, space.spaces, action))
+    if isinstance(space, spaces.Dict):
+        return {key: as_arrays(space[key], part) for key, part in action.items()}
+    return np.array(action)
+
+
 class Agent:
     def __init__(self, name, recipe):
         about = recipe["agents"][name]
@@ -65,7 +74,7 @@ class Agent:
         return self.observe()
 
     def step(self, action):
-        row = dict(leaves("obs", self.observation) + leaves("action", action))
+        row = dict(leaves("obs", self.observation) + leaves("action", as_arrays(self.action_space, action)))
         self.rows.append({**row, "prev_reward": np.float32(self.reward)})
         self.reward = float(np.float32(self.rng.normal()))
         return self.observe(), self.reward, len(self.rows) >= STEPS

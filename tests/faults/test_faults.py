@@ -1,0 +1,45 @@
+"""Checkpoints that were once exported wrongly or refused, each with the commands that must now hold in expect.json.
+
+A run has the command's `args`, and may have: its `exit` status, patterns that it `says` and `never_says`, values in
+its printed `json`, an episode that the export in `out` `matches`, and a pattern with which it may refuse instead.
+"""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from rlmodel_studio.cli.main import main
+from tests.conformance import first_mismatch
+
+CASES = sorted(file.parent for file in Path(__file__).parent.glob("*/expect.json"))
+
+
+def value_at(value, path):
+    """`*` in the path gathers a list's items."""
+    if not path:
+        return value
+    if path[0] == "*":
+        return [value_at(item, path[1:]) for item in value]
+    return value_at(value[int(path[0]) if isinstance(value, list) else path[0]], path[1:])
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_the_commands_hold(case, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(shutil.copytree(case, tmp_path / "case"))
+    for run in json.loads((case / "expect.json").read_text())["runs"]:
+        status, printed = main(run["args"]), capsys.readouterr()
+        text = printed.out + printed.err
+        if status == 2 and "or_refuses" in run:
+            assert re.search(run["or_refuses"], text, re.IGNORECASE)
+            continue
+        assert status == run.get("exit", 0), text
+        assert [pattern for pattern in run.get("says", ()) if not re.search(pattern, text, re.IGNORECASE)] == []
+        assert [pattern for pattern in run.get("never_says", ()) if re.search(pattern, text, re.IGNORECASE)] == []
+        for path, due in run.get("json", {}).items():
+            assert value_at(json.loads(printed.out), path.split("/")) == pytest.approx(due)
+        if "matches" in run:
+            assert first_mismatch(Path("out"), "numpy", dict(np.load(run["matches"]))) is None
