@@ -30,8 +30,8 @@ def named_tensors(weights: Any) -> dict[str, Array]:
     """The arrays of a dict or, named by position, of a list."""
     if isinstance(weights, np.ndarray):
         return {FLAT_VECTOR: weights.ravel()}
-    if list(fields(weights)) == ["_state"]:  # MADDPG wraps its list
-        weights = weights["_state"]
+    if list(fields(weights)) == ["_state"]:  # MADDPG saves a TensorFlow graph's variables as a list
+        weights = {f"state/{position}": value for position, value in enumerate(weights["_state"])}
     entries = enumerate(weights) if isinstance(weights, list | tuple) else fields(weights).items()
     return {str(name): np.asarray(value) for name, value in entries if isinstance(value, np.ndarray | np.number)}
 

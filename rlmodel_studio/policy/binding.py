@@ -11,7 +11,7 @@ from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.network.graph import Network
 from rlmodel_studio.policy.architectures.scope import Names
 from rlmodel_studio.policy.naming import Layout, Slot, match_attributes, match_keras, match_list, match_torch
-from rlmodel_studio.policy.refusals import Misfit, Unplaced, Unsupported
+from rlmodel_studio.policy.refusals import Misfit, OutOfReach, Unplaced, Unsupported
 
 Use = Literal["live", "unused", "target", "optimizer", "constant"]
 
@@ -73,7 +73,7 @@ def bind(network: Network, names: Names, stored: StoredPolicy, idle_critics: boo
     slots = list(_slots(network, names, listed=match is match_list))
     candidates = [name for name in tensors if side_use(name) not in ("optimizer", "constant")]
     if match is match_list and len(candidates) < len(slots) and any(slot.layer_type == "GRUGate" for slot in slots):
-        raise Unsupported(f"{_writer(stored)} never saved the gates of an eager TensorFlow GTrXL{_LOST}")
+        raise OutOfReach(f"{_writer(stored)} never saved the gates of an eager TensorFlow GTrXL{_LOST}")
     for slot, name, layout in match(slots, candidates):
         if name is None:
             raise _missing(slot, stored)
@@ -135,12 +135,12 @@ def _missing(slot: Slot, stored: StoredPolicy) -> Unsupported:
         and re.search(r"(^|\.)(flatten|one_hot)_\d+\.", slot.layer)
         and _lacks_dense_branches(stored)
     ):
-        return Unsupported(
+        return OutOfReach(
             f"{_writer(stored)} never saved or trained the dense branches of a torch ComplexInputNetwork "
             f"({slot.layer} is one){_LOST}"
         )
     if slot.layer_type == "NoisyDense" and not any("sigma" in name for name in stored.tensors):
-        return Unsupported(f"{_writer(stored)} never saved the noisy layers{_LOST}")
+        return OutOfReach(f"{_writer(stored)} never saved the noisy layers{_LOST}")
     return Unplaced(f"the {slot.kind} of {slot.layer}, which its config calls for, is not among its tensors")
 
 

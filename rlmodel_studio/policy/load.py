@@ -22,6 +22,7 @@ from rlmodel_studio.policy.refusals import (
     ConfigNeeded,
     Misfit,
     NotRecognised,
+    OutOfReach,
     SpacesNeeded,
     Unplaced,
     Unsupported,
@@ -40,6 +41,7 @@ _GIVE_SPACES = (
     "and a Box action as Box(low, high, shape); or name a gymnasium environment with --env."
 )
 _GIVE_CONFIG = "Give the run's params.json, or the YAML file or script that it was trained from, with --config FILE."
+_ONLY_OPENS = "`inspect` and `weights` still show its config and tensors; docs/support.md lists what exports."
 _STILL_OPENS = (
     "Its config and tensors can still be inspected, and with --python EXE your own Ray builds it "
     "(docs/custom-models.md)."
@@ -88,6 +90,7 @@ def load_policy(
             cause = f"no config was found, and the weights alone do not give the network: {error}"
             raise ConfigNeeded(name, cause, _GIVE_CONFIG) from error
         next_step = _STILL_OPENS if stored.tensors else "Correct the config or the spaces."
+        next_step = _ONLY_OPENS if isinstance(error, OutOfReach) and stored.tensors else next_step
         raise NotRecognised(name, f"the network cannot be rebuilt: {error}", next_step) from error
 
 

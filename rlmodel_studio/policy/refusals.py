@@ -69,6 +69,14 @@ class ConfigMissing(Unsupported):
     """It reaches the user as `ConfigNeeded`."""
 
 
+class OutOfReach(Unsupported):
+    """Not even the user's own Ray would help, so the refusal does not suggest it."""
+
+
+class Garbled(OutOfReach):
+    """The release itself gave the environment something that no export should reproduce."""
+
+
 class Misfit(Unsupported):
     """A tensor has another shape than its slot, which wrong spaces would explain."""
 

@@ -10,7 +10,7 @@ from rlmodel_studio.errors import StudioError
 from rlmodel_studio.network.graph import Network, Node
 from rlmodel_studio.network.tracing import ShapeError
 from rlmodel_studio.policy.policy import Policy
-from rlmodel_studio.policy.refusals import BoundsNeeded, Choice, Unsupported
+from rlmodel_studio.policy.refusals import BoundsNeeded, Choice, Garbled, Unsupported
 from rlmodel_studio.policy.resolve.releases import possible_versions, version_of, version_text
 
 _TOLERANCE = 1e-4  # between two constants, as between an export and its reference
@@ -23,13 +23,14 @@ def in_any_release(stored: StoredPolicy, assume: Mapping[str, str], build: Calla
     cause = f"the Ray release {f'is the nightly build {stored.release}' if stored.release else 'was not saved'}"
     if "release" in assume:
         return _as_told(assume["release"], cause, build)
-    groups = _alike(versions, build)
+    groups, garbling = _alike(versions, build)
     policy, first = groups[0]
-    if len(groups) == 1:
+    if len(groups) == 1 and not garbling:
         return _noted(policy, f"{_sentence(cause)}; it is taken to act like {_stretch(first)}.")
     if policy.spec.open_choices:  # their answers may settle it
         return policy
-    options = {version_text(members[0]): f"it acts like {_stretch(members)}" for _, members in groups}
+    stretches = [members for _, members in groups] + ([garbling] if garbling else [])
+    options = {version_text(members[0]): f"it acts like {_stretch(members)}" for members in stretches}
     choice = Choice("release", f"{cause}, and the possible ones act differently here", options, free_form="X.Y")
     return replace(policy, spec=replace(policy.spec, choices=(*policy.spec.choices, choice)))
 
@@ -43,8 +44,14 @@ def _as_told(release: str, cause: str, build: Callable[[Version], Policy]) -> Po
     return replace(policy, spec=replace(policy.spec, choices=(*policy.spec.choices, choice)))
 
 
-def _alike(versions: list[Version], build: Callable[[Version], Policy]) -> list[tuple[Policy, list[Version]]]:
-    """Each different policy, with the releases that give it. One that cannot have written the files is left out."""
+def _alike(
+    versions: list[Version], build: Callable[[Version], Policy]
+) -> tuple[list[tuple[Policy, list[Version]]], list[Version]]:
+    """Each different policy, with the releases that give it; and the releases that garbled its actions.
+
+    A release that cannot have written the files is in neither.
+    """
+    garbling: list[Version] = []
     groups: list[tuple[Policy, list[Version]]] = []
     errors: list[Exception] = []
     for version in versions:
@@ -52,6 +59,8 @@ def _alike(versions: list[Version], build: Callable[[Version], Policy]) -> list[
             policy = build(version)
         except (Unsupported, ShapeError, BoundsNeeded, StudioError) as error:
             errors.append(error)
+            if isinstance(error, Garbled):
+                garbling.append(version)
             continue
         members = next((members for other, members in groups if _act_alike(policy.network, other.network)), None)
         if members is None:
@@ -62,7 +71,7 @@ def _alike(versions: list[Version], build: Callable[[Version], Policy]) -> list[
     lacking = [error for error in errors if isinstance(error, BoundsNeeded)]
     if lacking or not groups:
         raise (lacking or errors)[0]
-    return groups
+    return groups, garbling
 
 
 def _act_alike(one: Network, other: Network) -> bool:

@@ -14,6 +14,7 @@ import shutil
 import sys
 import tempfile
 import traceback
+import warnings
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -126,7 +127,8 @@ class User:
     def policy(self, path):
         checkpoint = studio.open(path, config=self.config)
         policy_id = self.about["policy"] if self.about["policy"] in checkpoint.policies else None
-        return checkpoint.policy(policy_id, **self.spaces, assume=self.assume)
+        with warnings.catch_warnings(action="ignore"):  # a config that is given later makes some answers needless
+            return checkpoint.policy(policy_id, **self.spaces, assume=self.assume)
 
     def give_spaces(self):
         given = bool(self.spaces)

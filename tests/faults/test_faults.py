@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import rlmodel_studio as studio
 from rlmodel_studio.cli.main import main
 from tests.conformance import first_mismatch
 
@@ -43,3 +44,11 @@ def test_the_commands_hold(case, tmp_path, monkeypatch, capsys):
             assert value_at(json.loads(printed.out), path.split("/")) == pytest.approx(due)
         if "matches" in run:
             assert first_mismatch(Path("out"), "numpy", dict(np.load(run["matches"]))) is None
+
+
+@pytest.mark.parametrize("form", ["savedmodel", "onnx", "litert", "torch"])
+@pytest.mark.parametrize("name", ["checkpoint-empty-box", "action-ray1.13-ppo-torch-uint8-box-action"])
+def test_unusual_spaces_work_in_every_format(name, form, tmp_path):
+    case = Path(__file__).parent / name
+    report = studio.export(studio.open(case / "checkpoint").policy(), tmp_path / "out", form)
+    assert first_mismatch(report.folder, form, dict(np.load(case / "expected" / "default_policy.npz"))) is None

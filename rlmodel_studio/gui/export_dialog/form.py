@@ -65,8 +65,8 @@ class ExportForm(QWidget):
         form_layout.addRow("Folder", row(self.folder, button("Browse…", self._browse)))
         form_layout.addRow("Options", grid)
         column(
-            form_layout, self.questions, row(self._caption, None, self.forget), self.ports, self.notes, on=self
-        ).setStretch(3, 1)
+            form_layout, self.questions, row(self._caption, None, self.forget), self.ports, self.notes, None, on=self
+        ).setStretch(3, 1000)
         self._suggest_folder()
 
     @property
@@ -110,7 +110,8 @@ class ExportForm(QWidget):
             "Inputs and outputs" + (f" of {shown.stored.id}" if shown and len(self._models) > 1 else "")
         )
         if shown is None:
-            self._caption.setText("Inputs and outputs are shown here once the policy can be run")
+            self._caption.setText("")
+        self.ports.setVisible(shown is not None)
         network = shown.runnable().trace(self.trace_options) if shown else None
         self.ports.set_rows(
             Row([side, name, str(port["shape"]).replace("None", "batch"), port["dtype"], port["meaning"]])

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from rlmodel_studio.checkpoint.connectors import UNSQUASH
-from rlmodel_studio.policy.refusals import BoundsNeeded, Choice, Unsupported
+from rlmodel_studio.policy.refusals import BoundsNeeded, Choice, Garbled
 from rlmodel_studio.policy.resolve.connector_steps import served_agent
 from rlmodel_studio.policy.resolve.facts import Facts
 from rlmodel_studio.policy.resolve.left_out import leave_to_caller
@@ -45,7 +45,7 @@ def _as_misordered(facts: Facts, space: Space) -> Space:
         if isinstance(meant, Box) and isinstance(drawn, Box) and _is_drawn_alike(meant, drawn):
             continue  # it is still scaled to its own key's bounds
         if meant != drawn and not (isinstance(meant, Discrete | MultiDiscrete) and type(meant) is type(drawn)):
-            raise Unsupported(
+            raise Garbled(
                 f"the keys of its Dict action are not sorted, and before Ray 1.12 RLlib mixed up their order: "
                 f"{'/'.join(map(str, path))} is {meant}, but got the action of {drawn}"
             )
@@ -163,7 +163,7 @@ def _require_finite_unsquashing(facts: Facts, boxes: list[Box]) -> None:
     """Ray 1.11 and later leave a Box with an infinite bound alone."""
     for box in boxes:
         if box.dtype.kind == "f" and facts.before(1, 11) and not np.isfinite([box.low, box.high]).all():
-            raise Unsupported(
+            raise Garbled(
                 f"before Ray 1.11, normalize_actions scaled to infinite bounds too, so the environment got NaN or "
                 f"infinity for {box}"
             )

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from rlmodel_studio.checkpoint.identify import algorithm_from_config
-from rlmodel_studio.policy.refusals import CodeMissing, Unsupported
+from rlmodel_studio.policy.refusals import CodeMissing, Garbled, OutOfReach, Unsupported
 from rlmodel_studio.policy.resolve import values
 from rlmodel_studio.policy.resolve.facts import Facts, setting
 from rlmodel_studio.policy.resolve.from_weights import algorithm_from_weights, complete_config
@@ -56,7 +56,7 @@ def _unbranched(architecture: Architecture) -> Architecture:
 def _configured(facts: Facts) -> Iterator[Architecture]:
     algorithm = facts.stored.algorithm or algorithm_from_weights(facts)
     if algorithm not in _IMPLEMENTED:
-        raise Unsupported(f"the algorithm {algorithm} is not implemented")
+        raise OutOfReach(f"the algorithm {algorithm} is not implemented")
     if not facts.stored.has_config:
         complete_config(facts, algorithm)
     model = catalog_model(facts, facts.model_config)
@@ -185,7 +185,7 @@ def _q_network(facts: Facts, model: CatalogModel, algorithm: str) -> QNetwork:
     is_torch, atoms = facts.stored.framework == "torch", values.atoms(facts.config)
     dueling = bool(facts.setting("dueling", algorithm != "R2D2"))
     if is_torch and dueling and atoms.count > 1 and facts.before(1, 5) and facts.stored.tensors:
-        raise Unsupported(
+        raise Garbled(
             "before Ray 1.5, torch's dueling, distributional DQN took its softmax over the batch and not the atoms, "
             "so it gives every action of a lone observation the same value"
         )

@@ -21,7 +21,7 @@ from rlmodel_studio.policy.spec import (
     QNetwork,
     SoftActorCritic,
 )
-from rlmodel_studio.spaces.model import Box, Discrete, MultiDiscrete, OtherSpace, Space
+from rlmodel_studio.spaces.model import Box, Discrete, MultiDiscrete, OtherSpace, Space, encoded_size
 from rlmodel_studio.spaces.structure import leaves, walk_space
 
 
@@ -39,6 +39,8 @@ def specs_around(facts: Facts, architectures: Sequence[Architecture]) -> Iterato
         for _, leaf in walk_space(part):
             if isinstance(leaf, OtherSpace):
                 raise Unsupported(f"{leaf.name} spaces are not implemented")
+    if not any(encoded_size(leaf) for _, leaf in leaves(space)):
+        raise Unsupported(f"its observation space {space} holds no values")
     account_for_action_connectors(facts)
     action_space = acting_space(facts)
     actions = _actions(facts, action_space, architectures[0])
