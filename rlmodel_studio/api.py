@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from rlmodel_studio.checkpoint.model import Checkpoint, StoredPolicy
-from rlmodel_studio.checkpoint.read import read_checkpoint
 from rlmodel_studio.errors import StudioError, reporting_lack_of_memory
 from rlmodel_studio.files.addresses import open_file, open_source
 from rlmodel_studio.files.source import Source, descend
 from rlmodel_studio.jobs.stopping import tidy_on_sigterm
-from rlmodel_studio.policy.load import load_policy
 from rlmodel_studio.policy.policy import Policy, unused_assumptions
-from rlmodel_studio.policy.spec import TraceOptions
+from rlmodel_studio.rllib.architectures.spec import TraceOptions
+from rlmodel_studio.rllib.checkpoints.model import Checkpoint, StoredPolicy
+from rlmodel_studio.rllib.checkpoints.read import read_checkpoint
+from rlmodel_studio.rllib.loading.load import load_policy
 from rlmodel_studio.spaces.from_gym import as_space
 from rlmodel_studio.spaces.model import Space
 
@@ -23,9 +23,9 @@ if TYPE_CHECKING:
     from rlmodel_studio.analysis.model import Model
     from rlmodel_studio.analysis.play import Evaluation
     from rlmodel_studio.analysis.reports import Comparison, WeightsReport
-    from rlmodel_studio.config.findings import Finding
     from rlmodel_studio.exports.job import ExportReport, SeveralReports
-    from rlmodel_studio.training.upgrade.report import UpgradeReport
+    from rlmodel_studio.rllib.configs.findings import Finding
+    from rlmodel_studio.rllib.upgrade.report import UpgradeReport
     from rlmodel_studio.transfer.mapping import Choices
 
 AnyPath = str | os.PathLike[str]
@@ -86,8 +86,8 @@ class OpenCheckpoint(Checkpoint):
         stored, answers = self.stored(id), (_space(observation_space), _space(action_space), assume)
         if code is None and python is None:
             return load_policy(stored, self.path, *answers)
-        from rlmodel_studio.usercode.code import UserCode
-        from rlmodel_studio.usercode.load import custom_policy
+        from rlmodel_studio.rllib.custom_models.code import UserCode
+        from rlmodel_studio.rllib.custom_models.load import custom_policy
 
         return custom_policy(stored, self.path, UserCode.of(code, python), *answers)
 
@@ -96,7 +96,7 @@ class OpenCheckpoint(Checkpoint):
         if config is None and env is None:
             return self
         from rlmodel_studio.policy.answers import Answers
-        from rlmodel_studio.policy.supplied_config import read_supplied_config
+        from rlmodel_studio.rllib.loading.supplied_config import read_supplied_config
 
         return Answers(config=None if config is None else read_supplied_config(config), env=env).completed(self)
 
@@ -114,8 +114,8 @@ def open(
     """
     source = open_source(path)
     if best is not None:
-        from rlmodel_studio.checkpoint.experiments.best import best_checkpoint
-        from rlmodel_studio.checkpoint.experiments.scan import find_trials
+        from rlmodel_studio.rllib.experiments.best import best_checkpoint
+        from rlmodel_studio.rllib.experiments.scan import find_trials
 
         source = best_checkpoint(find_trials(source), best, str(source)).checkpoint.source
     return OpenCheckpoint.at(source).completed(config, env)
@@ -154,7 +154,7 @@ def verify(folder: AnyPath, against: AnyPath | None = None) -> "ExportReport | S
 
 def check(config: object, *, ray: str | None = None) -> "list[Finding]":
     """The findings in a config file, a checkpoint's config, a dict or an AlgorithmConfig. Nothing in a file is run."""
-    from rlmodel_studio.policy.config_reports import config_report
+    from rlmodel_studio.rllib.config_reports import config_report
 
     return config_report(config, ray).findings
 
@@ -187,7 +187,7 @@ def evaluate(
 ) -> "Evaluation":
     """The returns of seeded episodes in a gymnasium environment, by default the checkpoint's own."""
     from rlmodel_studio.analysis import play
-    from rlmodel_studio.policy.rollout import environment_for
+    from rlmodel_studio.environments.rollout import environment_for
 
     if episodes < 1 or seed < 0:
         raise StudioError("evaluate", f"episodes is {episodes} and seed is {seed}", "Give at least 1 and 0.")
@@ -223,8 +223,8 @@ def checkpoint_or_weight_file(path: AnyPath, best: str | None = None) -> "OpenCh
     try:
         return open(path, best=best)
     except StudioError:
-        from rlmodel_studio.training.weight_file_model import weight_file_model
         from rlmodel_studio.transfer.nets import is_loose_weight_file
+        from rlmodel_studio.transfer.reader import weight_file_model
 
         if best is None and is_loose_weight_file(file := open_file(path)):
             return weight_file_model(file)
@@ -262,7 +262,8 @@ def import_weights(
 
     `mapping` is a saved one, or changes to the proposed one: each target layer's source, or None to skip it.
     """
-    from rlmodel_studio.transfer import nets, patch, review
+    from rlmodel_studio.rllib.pretrained import patch
+    from rlmodel_studio.transfer import nets, review
 
     source, checkpoint = nets.read_net(file, from_policy), open(into)
     stored = nets.stored_policy(checkpoint, policy)
@@ -287,7 +288,7 @@ def warm_start(
     from_policy: str | None = None,
 ) -> Config:
     """Makes every trial of this AlgorithmConfig start from the weights of `file`. Call it after all other changes."""
-    from rlmodel_studio.training.warm_start import add_weights
+    from rlmodel_studio.rllib.pretrained.warm_start import add_weights
     from rlmodel_studio.transfer import nets, review
 
     source, names = nets.read_net(file, from_policy), [freeze] if isinstance(freeze, str) else freeze
@@ -313,7 +314,7 @@ def upgrade(
 
     `policies` are the checkpoint's own, where only some are wanted or they need spaces or choices.
     """
-    from rlmodel_studio.training.upgrade import job, options, plan
+    from rlmodel_studio.rllib.upgrade import job, options, plan
 
     source = _opened(checkpoint)
     chosen = {policy.id: policy for policy in policies} or plan.policies_to_carry(source, source.policy)

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from rlmodel_studio.checkpoint.read import read_checkpoint
-from rlmodel_studio.policy.load import load_policy
+from rlmodel_studio.rllib.checkpoints.read import read_checkpoint
+from rlmodel_studio.rllib.loading.load import load_policy
 from rlmodel_studio.spaces.structure import named_leaves, nest
 from rlmodel_studio.spaces.text import parse_space
 

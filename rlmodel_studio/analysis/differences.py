@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 from rlmodel_studio.analysis.model import Model, Progress, no_progress
 from rlmodel_studio.analysis.statistics import Change, change
-from rlmodel_studio.checkpoint.experiments.hyperparameters import Value, comparable
-from rlmodel_studio.checkpoint.experiments.log_files import flatten
 from rlmodel_studio.files.arrays import Array
-from rlmodel_studio.releases.renames import family, model_family
+from rlmodel_studio.rllib.experiments.hyperparameters import Value, comparable
+from rlmodel_studio.rllib.experiments.log_files import flatten
+from rlmodel_studio.rllib.releases.renames import family, model_family
 
 Status = Literal["same", "changed", "shape differs", "only in old", "only in new"]
 _MODEL_KEYS = ("model", "_model_config", "_model_config_dict")

@@ -11,12 +11,12 @@ import numpy as np
 from rlmodel_studio.analysis.history import History
 from rlmodel_studio.analysis.model import Model, Progress, Weight, no_progress
 from rlmodel_studio.analysis.statistics import Statistics
+from rlmodel_studio.environments.rollout import Environment, Recording, open_env, record, replay
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.network.graph import Layer
 from rlmodel_studio.policy.actions import distribution_parts
 from rlmodel_studio.policy.policy import Policy
-from rlmodel_studio.policy.rollout import Environment, Recording, open_env, record, replay
 
 GROWTH_FACTOR = 3
 COLLAPSED_STD = 0.01

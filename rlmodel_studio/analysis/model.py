@@ -7,16 +7,16 @@ from functools import cached_property
 from pathlib import PurePath
 from typing import cast
 
-from rlmodel_studio.checkpoint.model import Checkpoint, StoredPolicy
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.network.graph import Layer
 from rlmodel_studio.policy.answers import Answers
-from rlmodel_studio.policy.binding import Use, side_uses
-from rlmodel_studio.policy.load import load_policy
 from rlmodel_studio.policy.policy import Policy
 from rlmodel_studio.policy.refusals import Choice, ChoiceNeeded
 from rlmodel_studio.policy.summary import layers_from_names
+from rlmodel_studio.rllib.checkpoints.model import Checkpoint, StoredPolicy
+from rlmodel_studio.rllib.loading.binding import Use, side_uses
+from rlmodel_studio.rllib.loading.load import load_policy
 
 Progress = Callable[[float, str], object]
 

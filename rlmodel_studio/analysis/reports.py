@@ -14,10 +14,10 @@ from rlmodel_studio.analysis.health import Finding, rollout_findings, weight_fin
 from rlmodel_studio.analysis.history import read_history, trial_checkpoints
 from rlmodel_studio.analysis.model import Model, Progress, no_progress
 from rlmodel_studio.analysis.statistics import Statistics, statistics
-from rlmodel_studio.checkpoint.model import Checkpoint
+from rlmodel_studio.environments.rollout import Environment, Recording, environment_for, read_recording
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.source import LocalSource, Source
-from rlmodel_studio.policy.rollout import Environment, Recording, environment_for, read_recording
+from rlmodel_studio.rllib.checkpoints.model import Checkpoint
 
 
 @dataclass(frozen=True)

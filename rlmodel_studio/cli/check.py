@@ -4,7 +4,7 @@ import argparse
 
 from rlmodel_studio.cli import options
 from rlmodel_studio.cli.printing import say, say_json
-from rlmodel_studio.policy.config_reports import config_report
+from rlmodel_studio.rllib.config_reports import config_report
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

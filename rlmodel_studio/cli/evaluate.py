@@ -8,15 +8,15 @@ from typing import Any
 
 from rlmodel_studio import api
 from rlmodel_studio.analysis.play import Evaluation, evaluate
-from rlmodel_studio.checkpoint.experiments.scan import find_trials
 from rlmodel_studio.cli import analysing, options
 from rlmodel_studio.cli.printing import say, say_json
+from rlmodel_studio.environments.rollout import environment_for
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.addresses import open_source
 from rlmodel_studio.files.source import Source
 from rlmodel_studio.jobs.messages import Done, Failed, Progress
 from rlmodel_studio.jobs.runner import Job, name_of, run_all
-from rlmodel_studio.policy.rollout import environment_for
+from rlmodel_studio.rllib.experiments.scan import find_trials
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

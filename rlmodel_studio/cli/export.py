@@ -12,7 +12,7 @@ from rlmodel_studio.exports.formats import FORMATS
 from rlmodel_studio.exports.isolation import in_fit_process
 from rlmodel_studio.exports.job import Bundle, ExportReport, build_export, export_output, write_exports
 from rlmodel_studio.policy.policy import Policy
-from rlmodel_studio.policy.spec import TraceOptions
+from rlmodel_studio.rllib.architectures.spec import TraceOptions
 
 _SWITCHES = {
     "sample": "draw actions from the policy's distribution",

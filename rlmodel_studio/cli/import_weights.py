@@ -9,21 +9,21 @@ from typing import Any
 from rlmodel_studio import api
 from rlmodel_studio.cli import options, pretrained
 from rlmodel_studio.cli.printing import say, say_json
-from rlmodel_studio.config.kinds import is_config_file
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.weights.read import FORMATS
-from rlmodel_studio.policy.from_config import Environment
 from rlmodel_studio.policy.refusals import CodeNeeded, NotRecognised, SpacesNeeded
+from rlmodel_studio.rllib.configs.kinds import is_config_file
+from rlmodel_studio.rllib.custom_models.code import UserCode
+from rlmodel_studio.rllib.custom_models.configs import custom_config_net
+from rlmodel_studio.rllib.loading.from_config import Environment
+from rlmodel_studio.rllib.pretrained.for_config import config_net, write_start
+from rlmodel_studio.rllib.pretrained.patch import Destination, import_output, write_copy
+from rlmodel_studio.rllib.sweep.messages import Request
 from rlmodel_studio.spaces.text import parse_space
-from rlmodel_studio.training.sweep.messages import Request
 from rlmodel_studio.transfer import review
 from rlmodel_studio.transfer.blocks import Net
-from rlmodel_studio.transfer.for_config import config_net, write_start
 from rlmodel_studio.transfer.mapping import Mapping
 from rlmodel_studio.transfer.nets import read_net, stored_net, stored_policy
-from rlmodel_studio.transfer.patch import Destination, import_output, write_copy
-from rlmodel_studio.usercode.code import UserCode
-from rlmodel_studio.usercode.configs import custom_config_net
 
 _BY_RUNNING = "call rlmodel_studio.warm_start(config, FILE) in the script, or use --prove without --out."
 _ONLY_SHOWN = "Nothing was written; add --out DIR."

@@ -6,18 +6,18 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from rlmodel_studio import api
-from rlmodel_studio.checkpoint.locate import NoCheckpoint, SeveralCheckpoints
 from rlmodel_studio.cli import options
 from rlmodel_studio.cli.printing import say, say_json
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.addresses import open_file, open_source
 from rlmodel_studio.files.source import is_within
 from rlmodel_studio.policy.policy import Policy
-from rlmodel_studio.policy.spec import TraceOptions
 from rlmodel_studio.policy.summary import layers_from_names
+from rlmodel_studio.rllib.architectures.spec import TraceOptions
+from rlmodel_studio.rllib.checkpoints.locate import NoCheckpoint, SeveralCheckpoints
 
 if TYPE_CHECKING:
-    from rlmodel_studio.checkpoint.experiments.scan import Trial
+    from rlmodel_studio.rllib.experiments.scan import Trial
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
     else:
         trials = [] if args.best else [trial for trial in _trials(args.path, checkpoint) if trial.summary.rows]
     if trials:
-        from rlmodel_studio.checkpoint.experiments.report import trials_report
+        from rlmodel_studio.rllib.experiments.report import trials_report
 
         report |= trials_report(trials)
         parts.append("\n".join(_trial_lines(report)))
@@ -64,7 +64,7 @@ def _trials(path: str, opened: api.OpenCheckpoint | None = None) -> "list[Trial]
     """The trials below the path. There are none if it is the opened checkpoint's own trial, or lies inside that."""
     if opened and not is_within(str(opened.source.parent), str(open_file(path))):
         return []
-    from rlmodel_studio.checkpoint.experiments.scan import find_trials
+    from rlmodel_studio.rllib.experiments.scan import find_trials
 
     source = open_source(path)
     return [trial for trial in find_trials(source) if not opened or str(trial.source) != str(source)]

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from rlmodel_studio.cli.options import key_and_value
 from rlmodel_studio.cli.printing import say
-from rlmodel_studio.training.sweep.client import Search
-from rlmodel_studio.training.sweep.messages import Request, Result, TrialState, Update, Weights
+from rlmodel_studio.rllib.sweep.client import Search
+from rlmodel_studio.rllib.sweep.messages import Request, Result, TrialState, Update, Weights
 from rlmodel_studio.transfer.mapping import Choices
 
 

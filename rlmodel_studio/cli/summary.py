@@ -7,12 +7,12 @@ from pathlib import Path
 from rlmodel_studio import api
 from rlmodel_studio.cli import options
 from rlmodel_studio.cli.printing import say, say_json
-from rlmodel_studio.config.kinds import is_config_file
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.network.graph import Layer
 from rlmodel_studio.policy.policy import Policy
 from rlmodel_studio.policy.refusals import NotRecognised, SpacesNeeded
 from rlmodel_studio.policy.summary import layers_from_names, summary_data, summary_text
+from rlmodel_studio.rllib.configs.kinds import is_config_file
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,8 +49,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _from_config(args: argparse.Namespace) -> dict[str, tuple[Layer, ...]]:
-    from rlmodel_studio.policy import from_config
-    from rlmodel_studio.policy.config_reports import config_report
+    from rlmodel_studio.rllib.config_reports import config_report
+    from rlmodel_studio.rllib.loading import from_config
 
     report = config_report(args.path, args.ray)
     if not report.settings:
@@ -69,7 +69,7 @@ def _from_config(args: argparse.Namespace) -> dict[str, tuple[Layer, ...]]:
         try:
             with options.chosen_code(args) as code:
                 if code:
-                    from rlmodel_studio.usercode.load import custom_policy
+                    from rlmodel_studio.rllib.custom_models.load import custom_policy
 
                     stored = from_config.config_stored(settings, name, report.release, args.path, environment)
                     tables[name] = custom_policy(stored, args.path, code).layers

@@ -8,9 +8,9 @@ from pathlib import Path
 from rlmodel_studio.cli import options, pretrained
 from rlmodel_studio.cli.printing import say, say_json
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.policy.config_reports import config_report
-from rlmodel_studio.training.sweep.client import default_out
-from rlmodel_studio.training.sweep.messages import DEFAULT_ITERATIONS, Request
+from rlmodel_studio.rllib.config_reports import config_report
+from rlmodel_studio.rllib.sweep.client import default_out
+from rlmodel_studio.rllib.sweep.messages import DEFAULT_ITERATIONS, Request
 from rlmodel_studio.transfer.mapping import Choices
 from rlmodel_studio.transfer.nets import read_net
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from rlmodel_studio.cli import options
 from rlmodel_studio.cli.printing import say, say_json
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.training.upgrade.job import Upgraded, check_out, run_upgrade, upgrade_job, write_upgrade
-from rlmodel_studio.training.upgrade.options import Options, UserFile, setting_value
-from rlmodel_studio.training.upgrade.plan import Plan, plan_upgrade, policies_to_carry
+from rlmodel_studio.rllib.upgrade.job import Upgraded, check_out, run_upgrade, upgrade_job, write_upgrade
+from rlmodel_studio.rllib.upgrade.options import Options, UserFile, setting_value
+from rlmodel_studio.rllib.upgrade.plan import Plan, plan_upgrade, policies_to_carry
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -10,7 +10,7 @@ from rlmodel_studio.network.numpy_run import NumpyRun
 from rlmodel_studio.policy.actions import distribution_parts
 from rlmodel_studio.policy.build import filter_ranges, input_space
 from rlmodel_studio.policy.policy import Policy
-from rlmodel_studio.policy.spec import ModelSpec, TraceOptions
+from rlmodel_studio.rllib.architectures.spec import ModelSpec, TraceOptions
 from rlmodel_studio.spaces.model import Box, Discrete, MultiDiscrete
 from rlmodel_studio.spaces.structure import NamedLeaf, named_leaves
 

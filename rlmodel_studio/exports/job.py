@@ -23,7 +23,7 @@ from rlmodel_studio.files.scratch import scratch_folder
 from rlmodel_studio.files.source import LocalSource, unreadable
 from rlmodel_studio.network.graph import Network
 from rlmodel_studio.policy.policy import Policy
-from rlmodel_studio.policy.spec import TraceOptions
+from rlmodel_studio.rllib.architectures.spec import TraceOptions
 
 Progress = Callable[[float, str], None]
 _EXPORT_AGAIN = "Do not use this export; copy or export it again."
@@ -190,8 +190,8 @@ def _require_unchanged(folder: Path, name: str, written_hash: str) -> None:
 def warm_up() -> None:
     """Exports the sample once, so that the first real export does not pay for TensorFlow's lazy imports."""
     from rlmodel_studio.bundled import resource
-    from rlmodel_studio.checkpoint.read import read_checkpoint
-    from rlmodel_studio.policy.load import load_policy
+    from rlmodel_studio.rllib.checkpoints.read import read_checkpoint
+    from rlmodel_studio.rllib.loading.load import load_policy
 
     sample = read_checkpoint(resource("samples", "cartpole"))
     build_export(load_policy(sample.policies["default_policy"], sample.path), "savedmodel", TraceOptions())

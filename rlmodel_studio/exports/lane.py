@@ -8,7 +8,7 @@ from rlmodel_studio.exports.job import Bundle
 from rlmodel_studio.jobs.messages import Lane
 from rlmodel_studio.jobs.runner import Job
 from rlmodel_studio.policy.policy import Policy
-from rlmodel_studio.policy.spec import TraceOptions
+from rlmodel_studio.rllib.architectures.spec import TraceOptions
 
 # An actor of its own: Ray reuses task workers, and one that has imported RLlib cannot write a SavedModel.
 EXPORT_LANE = Lane("export", "rlmodel_studio.exports.job:warm_up")

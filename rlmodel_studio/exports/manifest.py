@@ -14,7 +14,7 @@ from rlmodel_studio.files.listing import are_hashes
 from rlmodel_studio.network.graph import Network, Port
 from rlmodel_studio.policy.build import input_space
 from rlmodel_studio.policy.policy import Policy
-from rlmodel_studio.policy.spec import TraceOptions
+from rlmodel_studio.rllib.architectures.spec import TraceOptions
 from rlmodel_studio.spaces.structure import named_leaves
 
 MANIFEST = "manifest.json"

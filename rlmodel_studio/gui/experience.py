@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from PySide6.QtWidgets import QFileDialog, QInputDialog, QMenu, QPushButton
 
+from rlmodel_studio.environments.rollout import Environment, Recording, environment_for, read_recording
 from rlmodel_studio.files.source import LocalSource
 from rlmodel_studio.gui.session import Session
 from rlmodel_studio.gui.widgets.basics import add_action
-from rlmodel_studio.policy.rollout import Environment, Recording, environment_for, read_recording
 
 ExperienceReader = Callable[[], Environment | Recording]  # It reads files, so it is for the worker thread.
 

@@ -10,10 +10,6 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from rlmodel_studio.analysis.model import Model
-from rlmodel_studio.checkpoint.experiments.scan import Scanner, trial_around
-from rlmodel_studio.checkpoint.locate import SeveralCheckpoints
-from rlmodel_studio.checkpoint.model import Checkpoint
-from rlmodel_studio.checkpoint.read import read_checkpoint
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.addresses import open_file, open_source
 from rlmodel_studio.files.source import Source, descend, is_within
@@ -21,8 +17,12 @@ from rlmodel_studio.gui.background import Background, Task
 from rlmodel_studio.gui.settings import Settings
 from rlmodel_studio.gui.worker import Worker
 from rlmodel_studio.policy.answers import Answers
-from rlmodel_studio.training.weight_file_model import weight_file_model
+from rlmodel_studio.rllib.checkpoints.locate import SeveralCheckpoints
+from rlmodel_studio.rllib.checkpoints.model import Checkpoint
+from rlmodel_studio.rllib.checkpoints.read import read_checkpoint
+from rlmodel_studio.rllib.experiments.scan import Scanner, trial_around
 from rlmodel_studio.transfer.nets import is_loose_weight_file
+from rlmodel_studio.transfer.reader import weight_file_model
 
 T = TypeVar("T")
 

@@ -8,7 +8,6 @@ from PySide6.QtGui import QAction, QCloseEvent, QDropEvent, QGuiApplication, QKe
 from PySide6.QtWidgets import QFileDialog, QInputDialog, QMainWindow, QMessageBox, QTabWidget, QWidget
 
 from rlmodel_studio.bundled import resource
-from rlmodel_studio.config.kinds import is_config_file
 from rlmodel_studio.exports.lane import EXPORT_LANE
 from rlmodel_studio.files.source import Source
 from rlmodel_studio.gui import theme
@@ -16,6 +15,7 @@ from rlmodel_studio.gui.checkpoints_tab.tab import CheckpointsTab
 from rlmodel_studio.gui.checkpoints_tab.welcome import Welcome
 from rlmodel_studio.gui.compare_tab import CompareTab
 from rlmodel_studio.gui.config_tab.tab import ConfigTab
+from rlmodel_studio.gui.custom_models.dialog import CodeDialog
 from rlmodel_studio.gui.export_dialog.dialog import ExportDialog
 from rlmodel_studio.gui.jobs_panel import JobsPanel
 from rlmodel_studio.gui.layers_tab.tab import LayersTab
@@ -25,12 +25,12 @@ from rlmodel_studio.gui.play_tab.tab import PlayTab
 from rlmodel_studio.gui.session import Page, Session
 from rlmodel_studio.gui.settings import Settings
 from rlmodel_studio.gui.status_bar import StatusBar
-from rlmodel_studio.gui.usercode.dialog import CodeDialog
 from rlmodel_studio.gui.weights_tab.tab import WeightsTab
 from rlmodel_studio.gui.widgets.basics import button, column, combo, label, panel, row, tool_button
 from rlmodel_studio.gui.widgets.notices import Banner
 from rlmodel_studio.gui.worker import Worker
 from rlmodel_studio.policy.refusals import CodeNeeded
+from rlmodel_studio.rllib.configs.kinds import is_config_file
 
 _TITLE = "RLModel Studio"
 

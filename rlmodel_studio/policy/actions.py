@@ -9,7 +9,7 @@ import numpy as np
 from rlmodel_studio.network.graph import Label
 from rlmodel_studio.network.tracing import FLOAT, ShapeError, Tensor, concat
 from rlmodel_studio.policy.refusals import Unsupported
-from rlmodel_studio.policy.spec import Actions
+from rlmodel_studio.rllib.architectures.spec import Actions
 from rlmodel_studio.spaces.model import Box, Discrete, Leaf, MultiDiscrete, Space
 from rlmodel_studio.spaces.structure import NamedLeaf, Path, named_leaves
 

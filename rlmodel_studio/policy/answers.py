@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from rlmodel_studio.policy.supplied_config import AnyCheckpoint, SuppliedConfig, with_supplied_config
-from rlmodel_studio.policy.supplied_env import with_env_spaces
+from rlmodel_studio.environments.supplied_spaces import with_env_spaces
+from rlmodel_studio.rllib.loading.supplied_config import AnyCheckpoint, SuppliedConfig, with_supplied_config
 from rlmodel_studio.spaces.model import Space
 
 

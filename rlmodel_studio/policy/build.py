@@ -6,15 +6,15 @@ from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.network.graph import Network
 from rlmodel_studio.network.tracing import Tensor, Tracer
 from rlmodel_studio.policy.actions import adopt, choose, distribution_width
-from rlmodel_studio.policy.architectures.catalog import catalog_network
-from rlmodel_studio.policy.architectures.custom import custom_model
-from rlmodel_studio.policy.architectures.modules import default_module
-from rlmodel_studio.policy.architectures.off_policy import dense_actor_critic, soft_actor_critic
-from rlmodel_studio.policy.architectures.q_network import q_network
-from rlmodel_studio.policy.architectures.scope import Heads, Names, Scope
 from rlmodel_studio.policy.history import Past
 from rlmodel_studio.policy.observations import ORIGINAL_KEY, RAM_SHAPE, Observed, apply_step, observation_inputs
-from rlmodel_studio.policy.spec import (
+from rlmodel_studio.rllib.architectures.catalog import catalog_network
+from rlmodel_studio.rllib.architectures.custom import custom_model
+from rlmodel_studio.rllib.architectures.modules import default_module
+from rlmodel_studio.rllib.architectures.off_policy import dense_actor_critic, soft_actor_critic
+from rlmodel_studio.rllib.architectures.q_network import q_network
+from rlmodel_studio.rllib.architectures.scope import Heads, Names, Scope
+from rlmodel_studio.rllib.architectures.spec import (
     ActorCritic,
     Custom,
     DenseActorCritic,

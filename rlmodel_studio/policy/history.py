@@ -11,7 +11,7 @@ from rlmodel_studio.network.graph import Label
 from rlmodel_studio.network.layers import MAX_STATE_VALUES, has_started, one_hot, window
 from rlmodel_studio.network.tracing import FLOAT, ShapeError, Tensor, Tracer, concat
 from rlmodel_studio.policy.actions import policy_side
-from rlmodel_studio.policy.spec import History, ModelSpec
+from rlmodel_studio.rllib.architectures.spec import History, ModelSpec
 from rlmodel_studio.spaces.model import Box, Discrete, Leaf, MultiDiscrete, Space, encoded_size
 from rlmodel_studio.spaces.structure import Path, leaves, named_leaves
 

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rlmodel_studio.checkpoint.model import RunningStats
 from rlmodel_studio.network.graph import Label
 from rlmodel_studio.network.layers import has_started, join, one_hot, window
 from rlmodel_studio.network.tracing import FLOAT, ShapeError, Tensor, Tracer, concat
 from rlmodel_studio.policy.history import Past
-from rlmodel_studio.policy.spec import Encode, History, Normalize, ObservationStep, StackFrames
+from rlmodel_studio.rllib.architectures.spec import Encode, History, Normalize, ObservationStep, StackFrames
+from rlmodel_studio.rllib.checkpoints.model import RunningStats
 from rlmodel_studio.spaces.model import Box, Dict, Discrete, Leaf, MultiDiscrete, Space, Tuple, encoded_size
 from rlmodel_studio.spaces.structure import Path, leaves, named_leaves
 

@@ -10,11 +10,11 @@ from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.network.graph import Layer, Network
 from rlmodel_studio.network.numpy_run import NumpyRun
 from rlmodel_studio.policy.agent import Agent
-from rlmodel_studio.policy.binding import Binding
 from rlmodel_studio.policy.build import build
 from rlmodel_studio.policy.refusals import ChoiceNeeded
-from rlmodel_studio.policy.spec import Custom, ModelSpec, Normalize, TraceOptions
 from rlmodel_studio.policy.summary import summary_text
+from rlmodel_studio.rllib.architectures.spec import Custom, ModelSpec, Normalize, TraceOptions
+from rlmodel_studio.rllib.loading.binding import Binding
 from rlmodel_studio.spaces.model import Space
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.network.graph import Layer
-from rlmodel_studio.policy.binding import side_uses
-from rlmodel_studio.policy.naming import short_torch_name
 from rlmodel_studio.policy.refusals import Choice
+from rlmodel_studio.rllib.loading.binding import side_uses
+from rlmodel_studio.rllib.loading.naming import short_torch_name
 
 _HEADER = ("Layer (type)", "Output shape", "Parameters", "Connected to")
 

@@ -1,1 +1,1 @@
-"""What runs inside RLlib and Tune. Only this package and usercode import ray.rllib."""
+"""The public path of the callbacks for a training run."""

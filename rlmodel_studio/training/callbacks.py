@@ -9,16 +9,16 @@ from pyarrow.fs import LocalFileSystem
 from ray import tune
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
-from rlmodel_studio.checkpoint.read import read_checkpoint
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.exports.formats import format_named
 from rlmodel_studio.exports.isolation import in_fit_process
 from rlmodel_studio.exports.job import build_export, export_output, write_exports
 from rlmodel_studio.network.graph import Layer
-from rlmodel_studio.policy.load import load_policy
-from rlmodel_studio.policy.spec import TraceOptions
 from rlmodel_studio.policy.summary import summary_text
-from rlmodel_studio.training.live_layers import module_layers, policy_layers
+from rlmodel_studio.rllib.architectures.spec import TraceOptions
+from rlmodel_studio.rllib.checkpoints.read import read_checkpoint
+from rlmodel_studio.rllib.live_layers import module_layers, policy_layers
+from rlmodel_studio.rllib.loading.load import load_policy
 
 __all__ = ["ExportCallback", "SummaryCallback"]
 

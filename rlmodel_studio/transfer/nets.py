@@ -8,10 +8,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from rlmodel_studio.checkpoint.locate import NotACheckpoint
-from rlmodel_studio.checkpoint.model import Checkpoint, StoredPolicy
-from rlmodel_studio.checkpoint.policy_state import FLAT_VECTOR
-from rlmodel_studio.checkpoint.read import read_checkpoint
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.addresses import open_file
 from rlmodel_studio.files.arrays import Array
@@ -19,11 +15,15 @@ from rlmodel_studio.files.source import Source
 from rlmodel_studio.files.weights.model import WeightFile
 from rlmodel_studio.files.weights.read import is_weight_file, read_weights
 from rlmodel_studio.network.graph import Layer, Network, Node
-from rlmodel_studio.policy.binding import Binding, side_use
-from rlmodel_studio.policy.load import load_policy
 from rlmodel_studio.policy.policy import Policy, subject
 from rlmodel_studio.policy.refusals import NotRecognised, SpacesNeeded
-from rlmodel_studio.policy.spec import Lstm
+from rlmodel_studio.rllib.architectures.spec import Lstm
+from rlmodel_studio.rllib.checkpoints.locate import NotACheckpoint
+from rlmodel_studio.rllib.checkpoints.model import Checkpoint, StoredPolicy
+from rlmodel_studio.rllib.checkpoints.policy_state import FLAT_VECTOR
+from rlmodel_studio.rllib.checkpoints.read import read_checkpoint
+from rlmodel_studio.rllib.loading.binding import Binding, side_use
+from rlmodel_studio.rllib.loading.load import load_policy
 from rlmodel_studio.spaces.model import Space
 from rlmodel_studio.transfer.blocks import Block, Image, Kind, Net, Side
 from rlmodel_studio.transfer.grouping import grouped

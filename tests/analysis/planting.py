@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from rlmodel_studio.analysis.model import Model
-from rlmodel_studio.checkpoint.read import read_checkpoint
+from rlmodel_studio.rllib.checkpoints.read import read_checkpoint
 from tests.cases import case
 
 

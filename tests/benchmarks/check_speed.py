@@ -10,7 +10,7 @@ import sys
 import time
 from pathlib import Path
 
-SAMPLES = Path(__file__).parents[1] / "config" / "samples"
+SAMPLES = Path(__file__).parents[1] / "rllib" / "configs" / "samples"
 FILES = ("pendulum_ppo.py", "warehouse_night_shift.py", "arcade_pair.yaml", "PPO_CartPole-v1_00000/params.json")
 REPEATS = 7
 CHECK = "import sys; from rlmodel_studio.cli.main import main; main(sys.argv[1:]); assert 'ray' not in sys.modules"

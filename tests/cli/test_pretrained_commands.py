@@ -6,7 +6,7 @@ import torch
 
 import rlmodel_studio as studio
 from rlmodel_studio.cli.main import main
-from rlmodel_studio.training.sweep.messages import Look, Result, TrialState
+from rlmodel_studio.rllib.sweep.messages import Look, Result, TrialState
 from tests.cases import case
 from tests.transfer.helpers import CURRENT, MLP, OLD, torch_tensors
 

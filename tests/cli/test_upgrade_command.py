@@ -5,9 +5,9 @@ import pytest
 import rlmodel_studio as studio
 from rlmodel_studio.cli.main import main
 from rlmodel_studio.errors import VerificationError
-from rlmodel_studio.training.upgrade.job import run_upgrade
+from rlmodel_studio.rllib.upgrade.job import run_upgrade
 from tests.cases import case, copy_of
-from tests.training.upgrade.upgrading import planned
+from tests.rllib.upgrade.upgrading import planned
 
 CARTPOLE = "ray2.9-ppo-torch-cartpole-trained"
 

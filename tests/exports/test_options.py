@@ -8,7 +8,7 @@ from scipy import special, stats
 from rlmodel_studio import StudioError
 from rlmodel_studio.exports.formats import FORMATS
 from rlmodel_studio.network.graph import next_state
-from rlmodel_studio.policy.load import load_policy
+from rlmodel_studio.rllib.loading.load import load_policy
 from rlmodel_studio.spaces.model import Dict
 from tests.cases import BUILT_IN, TOLERANCE, case
 from tests.conformance import LOADERS, replay

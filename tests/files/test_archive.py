@@ -11,13 +11,13 @@ from pathlib import Path
 import pytest
 
 import rlmodel_studio as studio
-from rlmodel_studio.checkpoint.experiments.report import trials_report
-from rlmodel_studio.checkpoint.experiments.scan import find_trials
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files import streams
 from rlmodel_studio.files.addresses import open_source
 from rlmodel_studio.files.archive import open_archive
 from rlmodel_studio.files.source import LocalSource, Source
+from rlmodel_studio.rllib.experiments.report import trials_report
+from rlmodel_studio.rllib.experiments.scan import find_trials
 from tests.cases import case
 
 EXPERIMENT = Path(__file__).parents[1] / "experiments" / "ray2.61-ppo-grid"

@@ -12,8 +12,8 @@ from rlmodel_studio.errors import StudioError
 from rlmodel_studio.exports.folders import EXPORT
 from rlmodel_studio.files.listing import LIST_FILE
 from rlmodel_studio.files.output import Output, TargetExists
-from rlmodel_studio.training.upgrade.job import UPGRADE
-from rlmodel_studio.transfer.earlier_imports import IMPORT
+from rlmodel_studio.rllib.pretrained.earlier_imports import IMPORT
+from rlmodel_studio.rllib.upgrade.job import UPGRADE
 from tests.cases import CORPUS, case
 from tests.files.folders import snapshot
 

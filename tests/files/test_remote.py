@@ -13,14 +13,14 @@ from pyarrow import fs
 
 import rlmodel_studio as studio
 from rlmodel_studio.bundled import resource
-from rlmodel_studio.checkpoint.experiments.best import best_checkpoint
-from rlmodel_studio.checkpoint.experiments.report import trials_report
-from rlmodel_studio.checkpoint.experiments.scan import find_trials
-from rlmodel_studio.checkpoint.read import read_checkpoint
 from rlmodel_studio.cli.main import main
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.addresses import open_source
 from rlmodel_studio.files.remote import RemoteSource
+from rlmodel_studio.rllib.checkpoints.read import read_checkpoint
+from rlmodel_studio.rllib.experiments.best import best_checkpoint
+from rlmodel_studio.rllib.experiments.report import trials_report
+from rlmodel_studio.rllib.experiments.scan import find_trials
 from tests.cases import case
 from tests.files.folders import snapshot
 

@@ -29,7 +29,7 @@ def test_a_custom_module_is_listed_with_its_shapes_and_connections():
     import torch
     from ray.rllib.core.rl_module.torch import TorchRLModule
 
-    from rlmodel_studio.training.live_layers import module_layers
+    from rlmodel_studio.rllib.live_layers import module_layers
 
     class Residual(TorchRLModule):
         def setup(self):
@@ -55,7 +55,7 @@ def test_a_custom_module_is_listed_with_its_shapes_and_connections():
 def test_an_old_stack_policy_is_listed(model):
     from ray.rllib.algorithms.ppo import PPOConfig, PPOTorchPolicy
 
-    from rlmodel_studio.training.live_layers import policy_layers
+    from rlmodel_studio.rllib.live_layers import policy_layers
 
     config = PPOConfig().api_stack(False, False).training(model={"fcnet_hiddens": [8], **model})
     policy = PPOTorchPolicy(*SPACES, config.to_dict())

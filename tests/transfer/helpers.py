@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from rlmodel_studio.checkpoint.model import StoredPolicy
 from rlmodel_studio.files.weights.model import WeightFile
-from rlmodel_studio.policy.load import load_policy
+from rlmodel_studio.rllib.checkpoints.model import StoredPolicy
+from rlmodel_studio.rllib.loading.load import load_policy
 from rlmodel_studio.spaces.text import parse_space
 from rlmodel_studio.transfer.nets import file_net, policy_net
 

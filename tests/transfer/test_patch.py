@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 
 import rlmodel_studio as studio
-from rlmodel_studio.checkpoint.policy_state import FLAT_VECTOR
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.data import read_data
 from rlmodel_studio.files.output import TargetExists
 from rlmodel_studio.files.pickles import load_pickle
 from rlmodel_studio.files.source import LocalSource
+from rlmodel_studio.rllib.checkpoints.policy_state import FLAT_VECTOR
+from rlmodel_studio.rllib.pretrained.patch import Destination, import_output, write_copy
 from rlmodel_studio.transfer.mapping import Mapping
 from rlmodel_studio.transfer.nets import stored_net
-from rlmodel_studio.transfer.patch import Destination, import_output, write_copy
 from tests.cases import ALL, case
 from tests.transfer.helpers import MLP, torch_tensors
 

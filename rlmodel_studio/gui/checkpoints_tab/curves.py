@@ -9,9 +9,6 @@ import numpy as np
 from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtWidgets import QComboBox, QCompleter, QSlider, QWidget
 
-from rlmodel_studio.checkpoint.experiments.log_files import ITERATION
-from rlmodel_studio.checkpoint.experiments.results import RETURN, STEPS, TIME, Results, read_results
-from rlmodel_studio.checkpoint.experiments.scan import Trial
 from rlmodel_studio.files.source import is_within
 from rlmodel_studio.gui.background import Background, Task
 from rlmodel_studio.gui.checkpoints_tab.tree import Choice
@@ -20,6 +17,9 @@ from rlmodel_studio.gui.widgets.basics import column, combo, label, row, tooltip
 from rlmodel_studio.gui.widgets.plot import Plot
 from rlmodel_studio.gui.widgets.plot_library import PLOTS, pyqtgraph
 from rlmodel_studio.gui.widgets.rows import text_of
+from rlmodel_studio.rllib.experiments.log_files import ITERATION
+from rlmodel_studio.rllib.experiments.results import RETURN, STEPS, TIME, Results, read_results
+from rlmodel_studio.rllib.experiments.scan import Trial
 
 MOST_CURVES = 12
 _MOST_IN_LEGEND, _MOST_FLAWS, _CURVES_A_TURN = 6, 3, 4

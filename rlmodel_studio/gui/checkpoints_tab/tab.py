@@ -7,9 +7,6 @@ from collections.abc import Sequence
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
-from rlmodel_studio.checkpoint.experiments.best import Best, best_checkpoint
-from rlmodel_studio.checkpoint.experiments.results import RETURN
-from rlmodel_studio.checkpoint.experiments.scan import Scanner, Trial
 from rlmodel_studio.files.source import Source, is_within
 from rlmodel_studio.gui.checkpoints_tab.curves import MOST_CURVES, Curves, Series
 from rlmodel_studio.gui.checkpoints_tab.overview import Overview
@@ -19,6 +16,9 @@ from rlmodel_studio.gui.layers_tab.nodes import graph_nodes
 from rlmodel_studio.gui.session import Page, Session
 from rlmodel_studio.gui.widgets.basics import button, column, menu_button, panel, row, search_box, splitter
 from rlmodel_studio.gui.widgets.rows import text_of
+from rlmodel_studio.rllib.experiments.best import Best, best_checkpoint
+from rlmodel_studio.rllib.experiments.results import RETURN
+from rlmodel_studio.rllib.experiments.scan import Scanner, Trial
 
 
 class CheckpointsTab(Page):

@@ -11,14 +11,14 @@ from functools import partial
 
 from PySide6.QtCore import QTimer, Signal
 
-from rlmodel_studio.checkpoint.experiments.hyperparameters import DifferingKeys
-from rlmodel_studio.checkpoint.experiments.saved import SavedCheckpoint
-from rlmodel_studio.checkpoint.experiments.scan import Scanner, Standing, Trial
 from rlmodel_studio.files.source import is_within
 from rlmodel_studio.gui.background import Background, Task
 from rlmodel_studio.gui.theme import series_color
 from rlmodel_studio.gui.widgets.rows import Cell, Formatted, Row
 from rlmodel_studio.gui.widgets.table import Table
+from rlmodel_studio.rllib.experiments.hyperparameters import DifferingKeys
+from rlmodel_studio.rllib.experiments.saved import SavedCheckpoint
+from rlmodel_studio.rllib.experiments.scan import Scanner, Standing, Trial
 
 _HEADERS = ("Name", "Iteration", "Steps", "Return", "Size", "Date")
 _MOST_HYPERPARAMETERS = 24

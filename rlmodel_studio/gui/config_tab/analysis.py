@@ -2,21 +2,21 @@
 
 from dataclasses import dataclass, field
 
-from rlmodel_studio.checkpoint.model import Checkpoint
-from rlmodel_studio.config.check import default_release, silencing
-from rlmodel_studio.config.effective import Value, effective_values
-from rlmodel_studio.config.findings import Finding
-from rlmodel_studio.config.literals import literal
-from rlmodel_studio.config.nodes import Scalar, is_known, plain
-from rlmodel_studio.config.settings import Settings
-from rlmodel_studio.config.source import ConfigSyntaxError, Edit, Source, Span
-from rlmodel_studio.config.writing import Draft, from_saved
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.gui.theme import colors
 from rlmodel_studio.gui.widgets.rows import Row
-from rlmodel_studio.policy import from_config
-from rlmodel_studio.policy.config_reports import checkpoint_release, source_report
 from rlmodel_studio.policy.policy import Policy
+from rlmodel_studio.rllib.checkpoints.model import Checkpoint
+from rlmodel_studio.rllib.config_reports import checkpoint_release, source_report
+from rlmodel_studio.rllib.configs.check import default_release, silencing
+from rlmodel_studio.rllib.configs.effective import Value, effective_values
+from rlmodel_studio.rllib.configs.findings import Finding
+from rlmodel_studio.rllib.configs.literals import literal
+from rlmodel_studio.rllib.configs.nodes import Scalar, is_known, plain
+from rlmodel_studio.rllib.configs.settings import Settings
+from rlmodel_studio.rllib.configs.source import ConfigSyntaxError, Edit, Source, Span
+from rlmodel_studio.rllib.configs.writing import Draft, from_saved
+from rlmodel_studio.rllib.loading import from_config
 
 _MAX_NETWORKS = 20
 

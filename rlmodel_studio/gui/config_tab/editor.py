@@ -17,14 +17,14 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QCompleter, QPlainTextEdit, QTextEdit, QToolTip, QWidget
 
-from rlmodel_studio.config.findings import Finding
-from rlmodel_studio.config.source import Edit
 from rlmodel_studio.gui.config_tab.highlighting import Highlighter, utf16_length
 from rlmodel_studio.gui.theme import colors
 from rlmodel_studio.gui.widgets.basics import tooltip
+from rlmodel_studio.rllib.configs.findings import Finding
+from rlmodel_studio.rllib.configs.source import Edit
 
 if TYPE_CHECKING:
-    from rlmodel_studio.config.completion import Completion
+    from rlmodel_studio.rllib.configs.completion import Completion
 
 _ACCEPT_KEYS = (Qt.Key.Key_Return, Qt.Key.Key_Enter, Qt.Key.Key_Tab, Qt.Key.Key_Escape)
 

@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QCheckBox, QFormLayout, QHeaderView, QPlainTextEdit, QWidget
 
-from rlmodel_studio.config.findings import Finding
-from rlmodel_studio.config.source import Edit
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.gui.config_tab.editor import explanation, severity_color
 from rlmodel_studio.gui.widgets.basics import button, column, combo, label, line_edit, row, say, search_box
@@ -18,6 +16,8 @@ from rlmodel_studio.gui.widgets.table import Table
 from rlmodel_studio.policy.policy import Policy
 from rlmodel_studio.policy.refusals import SpacesNeeded
 from rlmodel_studio.policy.summary import shape_text
+from rlmodel_studio.rllib.configs.findings import Finding
+from rlmodel_studio.rllib.configs.source import Edit
 
 if TYPE_CHECKING:
     from rlmodel_studio.gui.config_tab.analysis import Analysis

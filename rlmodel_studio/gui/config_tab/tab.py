@@ -10,9 +10,6 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import QFileSystemWatcher, QTimer
 from PySide6.QtWidgets import QFileDialog, QMessageBox, QTabWidget, QWidget
 
-from rlmodel_studio.checkpoint.model import Checkpoint
-from rlmodel_studio.config.kinds import LANGUAGES, Language
-from rlmodel_studio.config.source import Edit, Source, read_source, write_source
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.gui.background import Background
 from rlmodel_studio.gui.config_tab.editor import Editor
@@ -20,13 +17,16 @@ from rlmodel_studio.gui.config_tab.panes import FindingsPane, NetworkPane, Value
 from rlmodel_studio.gui.widgets import basics
 from rlmodel_studio.gui.widgets.notices import Banner, OrEmpty
 from rlmodel_studio.gui.widgets.saving import ask_path
-from rlmodel_studio.releases.tables import release_names
+from rlmodel_studio.rllib.checkpoints.model import Checkpoint
+from rlmodel_studio.rllib.configs.kinds import LANGUAGES, Language
+from rlmodel_studio.rllib.configs.source import Edit, Source, read_source, write_source
+from rlmodel_studio.rllib.releases.tables import release_names
 
 if TYPE_CHECKING:
-    from rlmodel_studio.config.completion import Completion
-    from rlmodel_studio.config.settings import Settings
-    from rlmodel_studio.config.writing import Draft
     from rlmodel_studio.gui.config_tab.analysis import Analysis
+    from rlmodel_studio.rllib.configs.completion import Completion
+    from rlmodel_studio.rllib.configs.settings import Settings
+    from rlmodel_studio.rllib.configs.writing import Draft
 
 Button = QMessageBox.StandardButton
 _PAUSE_MS = 200  # in typing, before the text is checked
@@ -133,8 +133,8 @@ class ConfigTab(QWidget):
 
     def new_config(self, algorithm: str = "PPO", language: Language = "python") -> None:
         def make(_: object) -> "Draft":
-            from rlmodel_studio.config.check import default_release
-            from rlmodel_studio.config.writing import template
+            from rlmodel_studio.rllib.configs.check import default_release
+            from rlmodel_studio.rllib.configs.writing import template
 
             return template(algorithm, release or default_release())
 
@@ -229,7 +229,7 @@ class ConfigTab(QWidget):
     def _completions(self, before: str) -> "tuple[str, list[Completion]]":
         if not (self._settings and self.source):
             return "", []
-        from rlmodel_studio.config.completion import completions, typed
+        from rlmodel_studio.rllib.configs.completion import completions, typed
 
         return typed(before), completions(before, self.source.language, self._settings)
 

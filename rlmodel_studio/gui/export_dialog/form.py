@@ -19,7 +19,7 @@ from rlmodel_studio.gui.widgets.basics import button, column, combo, label, line
 from rlmodel_studio.gui.widgets.rows import Row
 from rlmodel_studio.gui.widgets.table import Table
 from rlmodel_studio.policy.answers import Answers
-from rlmodel_studio.policy.spec import TraceOptions
+from rlmodel_studio.rllib.architectures.spec import TraceOptions
 
 _OPTIONS = {
     "sample": ("&Sampled actions", "Draw each action from the policy's distribution, and not the likeliest one"),

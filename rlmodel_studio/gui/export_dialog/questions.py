@@ -11,7 +11,7 @@ from rlmodel_studio.analysis.model import Model
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.gui.widgets.basics import button, column, combo, label, line_edit, panel, row, say
 from rlmodel_studio.policy.refusals import Choice, ConfigNeeded, SpacesNeeded
-from rlmodel_studio.policy.supplied_config import read_supplied_config
+from rlmodel_studio.rllib.loading.supplied_config import read_supplied_config
 from rlmodel_studio.spaces.text import parse_space
 
 _CONFIG_HINT = "The run's params.json, YAML file or script, or a file with just the missing keys. It is not run."

@@ -6,6 +6,7 @@ from PySide6.QtWidgets import QWidget
 
 from rlmodel_studio.analysis.model import Model
 from rlmodel_studio.analysis.play import make_gif, play
+from rlmodel_studio.environments.rollout import environment_for
 from rlmodel_studio.gui.play_tab.controls import RunControls
 from rlmodel_studio.gui.play_tab.player import Player
 from rlmodel_studio.gui.session import NOTHING_OPEN, Page, Session
@@ -15,7 +16,6 @@ from rlmodel_studio.gui.widgets.saving import ask_path, write_file
 from rlmodel_studio.jobs.messages import Done, Failed, Lane, Outcome, Progress
 from rlmodel_studio.jobs.runner import Job, name_of
 from rlmodel_studio.policy.refusals import CodeNeeded
-from rlmodel_studio.policy.rollout import environment_for
 
 _WATCHING = Lane("play")  # So that an episode never waits behind a batch of evaluations.
 _IDLE = ("Watch the policy play", "Play shows one episode. Evaluate gives the mean return over several.")

@@ -9,8 +9,6 @@ from pathlib import Path
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QComboBox, QDialog, QFileDialog, QFormLayout, QPlainTextEdit, QWidget
 
-from rlmodel_studio.checkpoint.read import read_checkpoint
-from rlmodel_studio.config.kinds import is_config_file
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.addresses import open_source
 from rlmodel_studio.gui.session import Session
@@ -19,14 +17,16 @@ from rlmodel_studio.gui.transfer.parts import CONFIGS, WEIGHTS, PathField, Searc
 from rlmodel_studio.gui.widgets.basics import button, code_view, column, combo, label, panel, row
 from rlmodel_studio.gui.widgets.notices import OrEmpty
 from rlmodel_studio.gui.widgets.saving import confirmed_outputs, save_as
-from rlmodel_studio.policy.from_config import Environment
 from rlmodel_studio.policy.refusals import NotRecognised, SpacesNeeded
-from rlmodel_studio.training.sweep.messages import Request, Result, Weights
+from rlmodel_studio.rllib.checkpoints.read import read_checkpoint
+from rlmodel_studio.rllib.configs.kinds import is_config_file
+from rlmodel_studio.rllib.loading.from_config import Environment
+from rlmodel_studio.rllib.pretrained.for_config import config_net, write_start
+from rlmodel_studio.rllib.pretrained.patch import Destination, import_output, write_copy
+from rlmodel_studio.rllib.sweep.messages import Request, Result, Weights
 from rlmodel_studio.transfer import review
-from rlmodel_studio.transfer.for_config import config_net, write_start
 from rlmodel_studio.transfer.mapping import Choices, Mapping
 from rlmodel_studio.transfer.nets import ChoosePolicy, read_net, stored_net, stored_policy
-from rlmodel_studio.transfer.patch import Destination, import_output, write_copy
 
 _NOTHING = ("Choose the weights and where they go", "The layers of both are then shown side by side.")
 _ONLY_LIVE = "The mapping is then proposed when the config runs: use Prove it, or Search."

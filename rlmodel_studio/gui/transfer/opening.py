@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QMessageBox
 
 if TYPE_CHECKING:
     from rlmodel_studio.gui.window import MainWindow
-    from rlmodel_studio.training.sweep.messages import Weights
+    from rlmodel_studio.rllib.sweep.messages import Weights
 
 
 def import_weights(window: "MainWindow") -> None:

@@ -9,8 +9,8 @@ from PySide6.QtWidgets import QFileDialog, QMessageBox, QPlainTextEdit, QProgres
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.gui.background import Background, Task
 from rlmodel_studio.gui.widgets.basics import Tone, button, column, label, line_edit, row, say, tooltip
-from rlmodel_studio.training.sweep.client import Search
-from rlmodel_studio.training.sweep.messages import Request, Result, Update
+from rlmodel_studio.rllib.sweep.client import Search
+from rlmodel_studio.rllib.sweep.messages import Request, Result, Update
 
 CONFIGS = "Configs (*.py *.yaml *.yml *.json)"
 WEIGHTS = "Weight files (*.h5 *.hdf5 *.keras *.pt *.pth *.ckpt *.safetensors *.npy *.npz);;All files (*)"

@@ -12,8 +12,8 @@ from rlmodel_studio.gui.widgets.basics import Tone, button, column, line_edit, r
 from rlmodel_studio.gui.widgets.notices import OrEmpty
 from rlmodel_studio.gui.widgets.rows import Row
 from rlmodel_studio.gui.widgets.table import Table
-from rlmodel_studio.training.sweep.client import default_out
-from rlmodel_studio.training.sweep.messages import Request, Result, TrialState, Update, Weights
+from rlmodel_studio.rllib.sweep.client import default_out
+from rlmodel_studio.rllib.sweep.messages import Request, Result, TrialState, Update, Weights
 
 _NO_TRIALS = ("No trials yet", "They are listed here while they run. The results then open in the Checkpoints tab.")
 

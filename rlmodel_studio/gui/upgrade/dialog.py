@@ -18,9 +18,9 @@ from rlmodel_studio.jobs.messages import Done, Failed, Outcome, Progress
 from rlmodel_studio.policy.answers import Answers
 from rlmodel_studio.policy.policy import Policy
 from rlmodel_studio.policy.refusals import ChoiceNeeded, ConfigNeeded, SpacesNeeded
-from rlmodel_studio.training.upgrade.job import check_out, upgrade_job, write_upgrade
-from rlmodel_studio.training.upgrade.options import Options
-from rlmodel_studio.training.upgrade.plan import Plan, plan_upgrade, policies_to_carry
+from rlmodel_studio.rllib.upgrade.job import check_out, upgrade_job, write_upgrade
+from rlmodel_studio.rllib.upgrade.options import Options
+from rlmodel_studio.rllib.upgrade.plan import Plan, plan_upgrade, policies_to_carry
 
 _Button = QDialogButtonBox.StandardButton
 _RESTORE = """\

@@ -9,11 +9,11 @@ from typing import Any
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QCheckBox, QFileDialog, QFormLayout, QLineEdit, QWidget
 
-from rlmodel_studio.checkpoint.model import DEFAULT_POLICY, Checkpoint
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.gui.widgets.basics import button, label, line_edit, row, spin_box
-from rlmodel_studio.training.upgrade.options import Options, UserFile
-from rlmodel_studio.training.upgrade.settings import OFFLINE
+from rlmodel_studio.rllib.checkpoints.model import DEFAULT_POLICY, Checkpoint
+from rlmodel_studio.rllib.upgrade.options import Options, UserFile
+from rlmodel_studio.rllib.upgrade.settings import OFFLINE
 
 _COUNTS = {"num_env_runners": "EnvRunners", "num_learners": "Learners", "num_gpus_per_learner": "GPUs per Learner"}
 _UNCHANGED = -1

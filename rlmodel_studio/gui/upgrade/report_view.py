@@ -5,7 +5,7 @@ from PySide6.QtWidgets import QWidget
 from rlmodel_studio.gui.widgets.basics import column, label, row, search_box
 from rlmodel_studio.gui.widgets.rows import Row
 from rlmodel_studio.gui.widgets.table import Table
-from rlmodel_studio.training.upgrade.report import KINDS, UpgradeReport
+from rlmodel_studio.rllib.upgrade.report import KINDS, UpgradeReport
 
 # The report's advice names the command line's flags.
 _IN_THE_FORM = {

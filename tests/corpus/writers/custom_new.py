@@ -1,4 +1,4 @@
-"""Custom RLModules and connectors, for tests/usercode/cases. See new_common.py for usage."""
+"""Custom RLModules and connectors, for tests/rllib/custom_models/cases. See new_common.py for usage."""
 
 import new_common as nc
 import numpy as np

@@ -1,4 +1,4 @@
-"""Custom ModelV2s, for tests/usercode/cases. See old_stack.py for usage."""
+"""Custom ModelV2s, for tests/rllib/custom_models/cases. See old_stack.py for usage."""
 
 import importlib
 import os

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QMessageBox
 
 import rlmodel_studio
 from rlmodel_studio.gui.config_tab.tab import ConfigTab
-from tests.config.checking import SAMPLES
+from tests.rllib.configs.checking import SAMPLES
 
 Button = QMessageBox.StandardButton
 CHECKPOINT = Path(__file__).parents[2] / "corpus" / "ray2.61-ppo-torch-cnn" / "checkpoint"

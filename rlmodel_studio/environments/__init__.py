@@ -1,0 +1,1 @@
+"""Runs a policy in an environment, or over recorded observations."""

@@ -1,0 +1,261 @@
+"""Everything that decides a policy's network, with no release numbers left in it."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from rlmodel_studio.files.arrays import Array
+from rlmodel_studio.network.graph import Fragment
+from rlmodel_studio.network.layers import Filter
+from rlmodel_studio.policy.refusals import Choice
+from rlmodel_studio.rllib.checkpoints.model import FilterState, Framework
+from rlmodel_studio.spaces.model import Space
+from rlmodel_studio.spaces.structure import Path
+
+Sizes = tuple[int, ...]
+Filters = tuple[Filter, ...]
+
+
+# Steps from the environment's observation to the network's input.
+
+
+@dataclass(frozen=True)
+class Encode:
+    """One-hot encodes discrete parts, and joins the parts of a Tuple or Dict into a vector."""
+
+    order: tuple[Path, ...] | None = None  # of the leaves, unless it is that of the sorted keys
+    multi_discrete: bool = True  # else it stays as numbers
+    from_start: bool = False  # a one-hot counts from the space's `start`, not from 0
+    scale_ram: bool = False  # any 128 values are taken for Atari's RAM
+    ram_wraps: bool = False  # and 128 is subtracted from bytes as bytes
+    lone_box: bool = True  # a Box on its own is flattened too
+    without: tuple[str, ...] = ()  # top-level keys that are dropped
+
+    @property
+    def sorted_keys(self) -> bool:
+        return self.order is None
+
+
+@dataclass(frozen=True)
+class Normalize:
+    state: FilterState
+    epsilon: float
+    keeps_dtype: bool  # the result is cast back, which truncates integer observations
+
+
+@dataclass(frozen=True)
+class StackFrames:
+    count: int
+    repeats_first: bool = False  # the first frame stands for those before the start, which are otherwise zeros
+
+
+@dataclass(frozen=True)
+class History:
+    """How many past actions and rewards are read."""
+
+    actions: int = 0
+    rewards: int = 0
+    one_hot: bool = True  # else a discrete action is read as a number
+    late_buffer: int | None = None  # the length of a buffer that is read one step late, and around its end
+
+
+ObservationStep = Encode | Normalize | StackFrames | History
+
+
+# The old stack's models.
+
+
+@dataclass(frozen=True)
+class Lstm:
+    cells: int
+    gate: str = "sigmoid"
+    model_v1: bool = False  # the network of RLlib's first model API, with other layers and names
+
+
+@dataclass(frozen=True)
+class Attention:
+    units: int
+    width: int
+    heads: int
+    head_size: int
+    memory: int
+    mlp_width: int
+    reads_observation: bool = False  # and not the features of the network before it, which then feeds nothing
+
+
+@dataclass(frozen=True, kw_only=True)
+class CatalogModel:
+    """What RLlib's ModelCatalog builds from a `model` dict."""
+
+    hiddens: Sizes = ()
+    activation: str = "linear"
+    post_hiddens: Sizes = ()
+    post_activation: str = "linear"
+    filters: Filters = ()
+    default_filters: dict[tuple[int, int], Filters] = field(default_factory=dict)  # by image size
+    conv_activation: str = "linear"
+    no_final_linear: bool = False
+    share_value: bool = False
+    value_head: bool = True  # the first models built none unless the loss asked for it
+    free_log_std: bool = False
+    memory: Lstm | Attention | None = None
+    history: History = field(default_factory=History)
+    # Which observations with a matrix or image get a ComplexInputNetwork; each level includes those before it.
+    branched: Literal["none", "tuples", "dicts", "matrices"] = "matrices"
+    dense_branches: bool = True  # whether it gives parts other than images a network of their own
+    value_reads_logits: bool = False  # a vision network's shared value head sits on its output
+    dense_vision_heads: bool = False  # the first torch vision network: no separate value branch, dense heads
+
+
+@dataclass(frozen=True)
+class ActorCritic:
+    model: CatalogModel
+    has_value: bool = True
+
+
+@dataclass(frozen=True)
+class Atoms:
+    """The support of a distributional Q function (Bellemare et al. 2017)."""
+
+    count: int = 1
+    low: float = 0.0
+    high: float = 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class QNetwork:
+    model: CatalogModel
+    features: int | None  # the model's output width; None where it gives the Q-values itself
+    hiddens: Sizes = ()
+    dueling: bool = False
+    noisy: bool = False
+    layer_norm: bool = False
+    atoms: Atoms = field(default_factory=Atoms)
+    # Without hidden layers or noise, a head may still end in a layer of its own.
+    advantage_layer: bool = False
+    state_layer: bool = False
+    plain_state: bool = False  # the state value's last layer has no noise, and one output for all atoms
+
+
+@dataclass(frozen=True, kw_only=True)
+class SoftActorCritic:
+    actor: CatalogModel
+    critic: CatalogModel
+    critics: int
+    scalars: tuple[str, ...]  # the learned numbers that are saved beside the layers
+
+
+@dataclass(frozen=True, kw_only=True)
+class DenseActorCritic:
+    """Plain dense actor and critics on an optional shared model: DDPG, TD3, and SAC as it first was."""
+
+    model: CatalogModel | None
+    features: int | None
+    soft: bool
+    actor_hiddens: Sizes
+    actor_activation: str
+    critic_hiddens: Sizes
+    critic_activation: str
+    critics: int
+    layer_norm: bool = False
+    scalars: tuple[str, ...] = ()
+    stores_bounds: bool = False  # the action bounds are among the weights
+
+
+# The new stack's modules.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Module:
+    """One of the default RLModules."""
+
+    family: Literal["actor_critic", "q", "soft", "cloning"]
+    hiddens: Sizes
+    activation: str
+    last_activation: str
+    filters: Filters
+    default_filters: dict[tuple[int, int], Filters]
+    conv_activation: str
+    head_hiddens: Sizes
+    head_activation: str
+    lstm_cells: int | None
+    free_log_std: bool
+    log_std_limit: float | None
+    encoder_norm: bool
+    head_norm: bool
+    conv_norm: Literal["image", "channels"] | None  # what a convolution's layer norm spans
+    norm_epsilon: float
+    share_encoder: bool
+    critics: int  # none in a module that was saved for inference only
+    masked: bool = False  # Ray's example, which reads `observations` and masks the logits by `action_mask`
+    underscored: bool = False  # cloning: `_encoder` and `_pi_head`
+    dueling: bool = False
+    noisy_heads: bool = False
+    noisy_encoder: bool = False
+    atoms: Atoms = field(default_factory=Atoms)
+    centre_over_actions: bool = True
+    fusion_hiddens: Sizes | None = None  # soft: None where a critic reads observation and action joined
+    fusion_activation: str = "linear"
+
+
+# A model that the user's own code built.
+
+
+@dataclass(frozen=True)
+class Feed:
+    """One input of a custom model: a leaf of the observation, the action, the reward or a state, at some steps."""
+
+    source: Literal["obs", "action", "reward", "state"]
+    index: int
+    shifts: tuple[int, ...]  # 0 is this step, and -1 the one before
+    initial: Array | None = None  # of a state
+
+
+@dataclass(frozen=True)
+class Custom:
+    """Its outputs are `dist_inputs`, `state_<i>`, perhaps `value`, and `action_<i>` if it chooses the action itself."""
+
+    family: Literal["actor_critic", "q", "soft", "direct"]
+    fragment: Fragment | None = None  # None until the user's code has run
+    feeds: tuple[Feed, ...] = ()
+
+
+Architecture = ActorCritic | QNetwork | SoftActorCritic | DenseActorCritic | Module | Custom
+
+
+@dataclass(frozen=True)
+class Actions:
+    """From the network's output to the environment's action."""
+
+    kind: Literal["distribution", "greedy", "direct"] = "distribution"
+    squash_mean: bool = False
+    squash_sample: bool = False
+    log_std_range: tuple[float, float] | None = None  # applied when sampling
+    finish: tuple[Literal["clip", "unsquash"], ...] = ()
+    shifts_integers: bool = True  # unsquashing adds an integer Box's lower bound
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSpec:
+    framework: Framework
+    observation_space: Space
+    action_space: Space
+    steps: tuple[ObservationStep, ...]
+    architecture: Architecture
+    actions: Actions
+    reward_limit: float | Literal["sign"] | None = None  # how a reward is clipped before the model reads it
+    assumptions: tuple[str, ...] = ()
+    left_to_caller: tuple[str, ...] = ()  # what ran in training and is not in the network
+    choices: tuple[Choice, ...] = ()
+
+    @property
+    def open_choices(self) -> tuple[Choice, ...]:
+        """Each is built with its first option, so that the network can be shown, but not run."""
+        return tuple(choice for choice in self.choices if choice.taken is None)
+
+
+@dataclass(frozen=True)
+class TraceOptions:
+    sample: bool = False
+    feed_prev_action: bool = False
+    actor_only: bool = False
+    bare: bool = False

@@ -1,0 +1,45 @@
+"""The one way in: a path of any kind to a `Checkpoint`."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+
+from rlmodel_studio.errors import StudioError
+from rlmodel_studio.files.addresses import open_source
+from rlmodel_studio.files.source import Source
+from rlmodel_studio.rllib.checkpoints.components import read_component_tree, read_module_folder
+from rlmodel_studio.rllib.checkpoints.locate import Layout, locate
+from rlmodel_studio.rllib.checkpoints.model import Checkpoint, StoredPolicy
+from rlmodel_studio.rllib.checkpoints.policy_folders import read_algorithm_folder, read_policy_file
+from rlmodel_studio.rllib.checkpoints.single_file import read_single_file
+from rlmodel_studio.spaces.known import known_spaces
+
+_READERS: dict[Layout, Callable[[Source], Checkpoint]] = {
+    "single file": read_single_file,
+    "policy folders": read_algorithm_folder,
+    "component tree": read_component_tree,
+    "policy": read_policy_file,
+    "module": read_module_folder,
+}
+
+
+def read_checkpoint(path: str | os.PathLike[str] | Source) -> Checkpoint:
+    location = locate(path if isinstance(path, Source) else open_source(path))
+    checkpoint = _READERS[location.layout](location.source)
+    policies, notes = checkpoint.policies, [*checkpoint.notes, *([location.note] if location.note else [])]
+    if not policies:
+        raise StudioError(checkpoint.path, "this checkpoint holds no policy", "Copy the whole checkpoint again.")
+    if location.policy in policies and len(policies) > 1:
+        notes.append(f"Only {location.policy} is shown; the checkpoint around it holds {len(policies)} policies.")
+        policies = {location.policy: policies[location.policy]}
+    policies = {name: with_known_spaces(policy, checkpoint.env) for name, policy in policies.items()}
+    return replace(checkpoint, policies=policies, notes=tuple(notes))
+
+
+def with_known_spaces(policy: StoredPolicy, env: object) -> StoredPolicy:
+    """Fills in the spaces of a well-known environment, where none are stored."""
+    spaces = None if policy.observation_space and policy.action_space else known_spaces(env)
+    if spaces is None:
+        return policy
+    observations, actions = policy.observation_space or spaces[0], policy.action_space or spaces[1]
+    return replace(policy, observation_space=observations, action_space=actions, spaces_from=str(env))

@@ -1,0 +1,70 @@
+"""Every setting's effective value, beside its default."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from rlmodel_studio.rllib.configs.nodes import UNKNOWN, Choice, Items, Node, Table, plain
+from rlmodel_studio.rllib.configs.settings import Given, Scope, Settings
+
+
+@dataclass(frozen=True)
+class Value:
+    name: str
+    default: Any
+    given: Given | None = None
+    children: tuple["Value", ...] = ()
+
+    @property
+    def differs(self) -> bool:
+        if self.children:
+            return any(child.differs for child in self.children)
+        return self.given is not None and plain(self.given.entry.node) != self.default
+
+    @property
+    def first(self) -> Any:
+        """The value in the first trial of a search."""
+        if self.children:
+            return {child.name: child.first for child in self.children}
+        if self.given is None:
+            return self.default
+        return first_value(self.given.entry.node) if self.given.entry.certain else UNKNOWN
+
+
+def first_value(node: Node) -> Any:
+    if isinstance(node, Choice):
+        return first_value(node.options[0]) if node.searched and node.options else UNKNOWN
+    if isinstance(node, Items) and not node.open:
+        return [first_value(item) for item in node.items]
+    if isinstance(node, Table) and not node.open:
+        return {entry.key: first_value(entry.node) if entry.certain else UNKNOWN for entry in node.live()}
+    return plain(node)
+
+
+def public_name(settings: Settings, key: str) -> str:
+    name = settings.algorithm.spelling(key, "dict")
+    setter = settings.algorithm.setter(key)
+    return setter[1] if name.startswith("_") and setter else name
+
+
+def section_defaults(settings: Settings, key: str) -> dict[str, Any] | None:
+    if key == settings.key("model_config"):
+        return settings.module_defaults
+    default = settings.model_defaults if key == "model" else settings.defaults.get(key)
+    return default if isinstance(default, dict) and key not in ("policies", "multiagent") else None
+
+
+def scope_values(settings: Settings, scope: Scope) -> tuple[Value, ...]:
+    defaults = scope.defaults
+    if scope.maker == "DefaultModelConfig":  # it brings its own defaults, which win over the algorithm's
+        defaults = settings.release.module or defaults
+    names = sorted({name for name, default in defaults.items() if default != -1} | set(scope.given))
+    return tuple(Value(name, Scope(defaults).default(name), scope.find(name)) for name in names)
+
+
+def effective_values(settings: Settings) -> list[Value]:
+    values = []
+    for key in settings.defaults.keys() - settings.algorithm.retired.keys() - {"multiagent"}:
+        defaults = section_defaults(settings, key)
+        children = scope_values(settings, settings.sections(key, defaults)[0]) if defaults is not None else ()
+        values.append(Value(public_name(settings, key), settings.default(key), settings.find(key), children))
+    return sorted(values, key=lambda value: (value.name.startswith("_"), value.name.casefold()))

@@ -1,0 +1,33 @@
+"""Writes values as each language spells them."""
+
+import json
+import math
+import re
+from typing import Any
+
+import yaml
+
+from rlmodel_studio.rllib.configs.kinds import Language
+
+
+class Verbatim(str):
+    """Python code to write as it is."""
+
+
+def literal(value: Any, language: Language) -> str:
+    """On one line."""
+    if isinstance(value, Verbatim):
+        return value
+    if isinstance(value, dict):
+        pairs = (f"{literal(key, language)}: {literal(item, language)}" for key, item in value.items())
+        return f"{{{', '.join(pairs)}}}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(literal(item, language) for item in value)}]"
+    if isinstance(value, str):
+        bare = language == "yaml" and re.fullmatch(r"[A-Za-z_][\w./-]*", value) and yaml.safe_load(value) == value
+        return value if bare else json.dumps(value, ensure_ascii=not value.isprintable())
+    if language == "python":
+        return f'float("{value}")' if isinstance(value, float) and not math.isfinite(value) else repr(value)
+    if language == "yaml" and isinstance(value, float):
+        return str(yaml.safe_dump(value).split()[0])  # with the decimal point that YAML needs before an exponent
+    return json.dumps(value)

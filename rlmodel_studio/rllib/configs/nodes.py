@@ -1,0 +1,174 @@
+"""A config as written: values that remember where they stand, and say so where they cannot be known."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypeVar
+
+from rlmodel_studio.rllib.configs.source import Span
+
+# `"key": value`, `key=value`, `owner["key"] = value` or `owner.key = value`, and YAML's indented `key: value`.
+Syntax = Literal["pair", "keyword", "statement", "block"]
+
+
+@dataclass(eq=False, kw_only=True)
+class Node:
+    """On its own, a value that cannot be known without running the script."""
+
+    span: Span | None = None
+
+
+@dataclass(eq=False)
+class Scalar(Node):
+    value: Any
+
+
+@dataclass(eq=False)
+class Items(Node):
+    items: list[Node]
+    open: bool = False  # there may be more
+
+
+@dataclass(eq=False)
+class Choice(Node):
+    """A search space, whose options are its values or bounds, or the two sides of a condition."""
+
+    options: list[Node]
+    searched: bool = True
+
+
+@dataclass(eq=False)
+class Code(Node):
+    """A class, a function or another object that is not data."""
+
+    name: str
+    may_be_data: bool = field(default=False, kw_only=True)  # imported under a name that is not a class's
+
+
+@dataclass(frozen=True, eq=False)
+class Place:
+    """Where an entry stands in the text."""
+
+    syntax: Syntax
+    whole: Span
+    key: Span | None  # without its quotes; None where it is computed
+    value: Span
+    siblings: list[Span] = field(default_factory=list)  # everything in the same brackets or block, itself included
+    call: Span | None = None  # `.setter(...)`
+    owner: Span | None = None  # what a statement assigns into
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    key: str
+    node: Node
+    place: Place | None = None
+    way: str = "dict"  # "dict", "attribute", "item" (`[...]` on a config object), or the name of a setter
+    certain: bool = True  # false under a condition that cannot be decided
+
+    @property
+    def by_setter(self) -> bool:
+        return self.way not in ("dict", "attribute", "item")
+
+
+@dataclass(eq=False)
+class Table(Node):
+    """A dict, a config object, or the arguments of a call such as `PolicySpec(...)`."""
+
+    entries: list[Entry] = field(default_factory=list)
+    open: bool = False  # it may have entries that could not be followed
+    maker: str = ""  # the class that was called, if it is not a dict
+    is_object: bool = False  # an AlgorithmConfig
+    has_defaults: bool = False  # it began as a copy of an algorithm's defaults
+    algorithm: str | None = None
+    custom: bool = False  # of the user's own algorithm, which may have keys of its own
+    branch: tuple[int, ...] = ()  # the conditions under which it was made
+
+    def find(self, key: str) -> Entry | None:
+        return next((entry for entry in reversed(self.entries) if entry.key == key), None)
+
+    def get(self, key: str) -> Node | None:
+        entry = self.find(key)
+        return entry.node if entry else None
+
+    def live(self) -> list[Entry]:
+        """The entries that no later one certainly replaces."""
+        last = {entry.key: index for index, entry in enumerate(self.entries) if entry.certain}
+        return [entry for index, entry in enumerate(self.entries) if index >= last.get(entry.key, 0)]
+
+
+@dataclass(eq=False)
+class Config:
+    """One config that a file holds."""
+
+    table: Table
+    algorithm: str | None = None
+    name: str = ""
+    span: Span | None = None  # where the algorithm is named
+    experiment: Table | None = None  # the Tune experiment around it, in a tuned-example file
+    spaces: tuple[str | None, str | None] = (None, None)  # of an environment class in the same script
+    names_read: frozenset[str] = frozenset()  # keys that the script reads, and a few other traces of its code
+
+
+class _Unknown:
+    def __repr__(self) -> str:
+        return "<unknown>"
+
+
+UNKNOWN: Any = _Unknown()
+AnyNode = TypeVar("AnyNode", bound=Node)
+
+
+def plain(node: Node) -> Any:
+    """The node as Python data, with UNKNOWN for whatever is not one known value."""
+    if isinstance(node, Scalar):
+        return node.value
+    if isinstance(node, Items) and not node.open:
+        return [plain(item) for item in node.items]
+    if isinstance(node, Table) and not node.open:
+        return {entry.key: plain(entry.node) if entry.certain else UNKNOWN for entry in node.entries}
+    return f"<{node.name.rsplit('.', 1)[-1]}>" if isinstance(node, Code) and not node.may_be_data else UNKNOWN
+
+
+def is_known(value: Any) -> bool:
+    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return value is not UNKNOWN and all(map(is_known, parts))
+
+
+def options(node: Node) -> list[Node]:
+    return [leaf for option in node.options for leaf in options(option)] if isinstance(node, Choice) else [node]
+
+
+def children(node: Node) -> list[Node]:
+    if isinstance(node, Table):
+        return [entry.node for entry in node.entries]
+    return node.items if isinstance(node, Items) else node.options if isinstance(node, Choice) else []
+
+
+def walk(node: Node) -> Iterator[Node]:
+    """Each node once, however often it is shared."""
+    seen, waiting = {node}, [node]
+    while waiting:
+        node = waiting.pop()
+        yield node
+        fresh = [child for child in dict.fromkeys(children(node)) if child not in seen]
+        seen.update(fresh)
+        waiting += reversed(fresh)
+
+
+def deep_copy(node: AnyNode) -> AnyNode:
+    copies: dict[Node, Any] = {one: replace(one) if isinstance(one, Table | Items) else one for one in walk(node)}
+    for copy in copies.values():
+        if isinstance(copy, Table):
+            copy.entries = [replace(entry, node=copies[entry.node]) for entry in copy.entries]
+        elif isinstance(copy, Items):
+            copy.items = [copies[item] for item in copy.items]
+    result: AnyNode = copies[node]
+    return result
+
+
+def as_search(table: Table) -> Node:
+    """Tune reads `{"grid_search": [...]}` as a search space, which is how YAML and JSON files give one."""
+    if [entry.key for entry in table.entries] != ["grid_search"]:
+        return table
+    values = table.entries[0].node
+    return Choice(values.items, span=table.span) if isinstance(values, Items) and not values.open else Node()

@@ -1,0 +1,41 @@
+"""Tells which dicts are RLlib configs, where nothing says so."""
+
+from dataclasses import replace
+
+from rlmodel_studio.rllib.configs.nodes import Config, Scalar, Table
+from rlmodel_studio.rllib.releases.tables import algorithm_named, key_history
+
+# Keys that the configs of other libraries do not have.
+_TELLTALES = {
+    *("multiagent", "env_config", "framework", "num_sgd_iter", "sgd_minibatch_size", "rollout_fragment_length"),
+    *("num_env_runners", "num_envs_per_worker", "batch_mode", "observation_filter", "exploration_config"),
+    *("train_batch_size", "train_batch_size_per_learner", "replay_buffer_config", "vf_loss_coeff", "entropy_coeff"),
+}
+
+
+def looks_like_config(table: Table) -> bool:
+    keys = {entry.key for entry in table.entries}
+    known = keys & key_history().keys()
+    return 2 * len(known) >= len(keys) and len(known) >= 2 and bool(keys & _TELLTALES or "env" in keys)
+
+
+def experiments(table: Table) -> list[Config]:
+    """The configs of one Tune experiment, or of several by name, as in RLlib's tuned-example files."""
+    single = _experiment("", table)
+    named = (_experiment(entry.key, entry.node) for entry in table.live() if isinstance(entry.node, Table))
+    return [single] if single else [config for config in named if config]
+
+
+def _experiment(name: str, experiment: Table) -> Config | None:
+    run, table = experiment.get("run"), experiment.get("config")
+    algorithm = algorithm_named(str(run.value)) if isinstance(run, Scalar) else None
+    if not isinstance(table, Table):
+        if not algorithm or (not name and looks_like_config(experiment)):
+            return None
+        table = Table()
+    elif not (algorithm or looks_like_config(table)):
+        return None
+    env = [entry for entry in experiment.entries if entry.key == "env"]
+    custom = table.custom or (isinstance(run, Scalar) and not algorithm)
+    table = replace(table, entries=[*table.entries, *(replace(entry, place=None) for entry in env)], custom=custom)
+    return Config(table, algorithm or table.algorithm, name, run.span if run else None, experiment)

@@ -1,0 +1,422 @@
+"""Follows a script's statements and expressions. What a call does is left to a subclass."""
+
+import ast
+import itertools
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from rlmodel_studio.rllib.configs.nodes import (
+    Choice,
+    Code,
+    Entry,
+    Items,
+    Node,
+    Place,
+    Scalar,
+    Table,
+    as_search,
+    options,
+)
+from rlmodel_studio.rllib.configs.script import values
+from rlmodel_studio.rllib.configs.script.places import Places
+from rlmodel_studio.rllib.configs.script.values import (
+    Arguments,
+    Class,
+    Frame,
+    Function,
+    Instance,
+    either,
+    elements,
+    truth,
+)
+from rlmodel_studio.rllib.configs.source import Source
+
+MAX_STEPS = 12_000  # after these, loops and calls are no longer followed
+_MAX_CALL_DEPTH = 12
+# Code that serves several releases is right for each only in part, so that part is not judged.
+_RELEASE_TEST = re.compile(r"version|hasattr|signature|ray_?\d|(new|old|legacy)_ray", re.IGNORECASE)
+_RELEASE_ERRORS = re.compile(r"AttributeError|TypeError|ValueError|ImportError|ModuleNotFoundError")
+# Settings that hold a dict by default, which scripts fill in place.
+_FILLED_IN_PLACE = re.compile(r"model|multiagent|optimization|optimizer|\w+_config|(Q|policy)_model")
+
+
+class Flow(ABC):
+    def __init__(self, source: Source) -> None:
+        self.source, self.places = source, Places(source)
+        self.frame = Frame(names={"__name__": Scalar("__main__")})
+        self.tables: list[Table] = []
+        self.unvisited: dict[ast.AST, tuple[Function, Class | None]] = {}
+        self.steps = 0
+        self._calls: list[ast.AST] = []
+        self._visited: set[ast.AST] = set()
+        self._branch: tuple[int, ...] = ()
+        self._branch_ids = itertools.count()
+        self._for_other_releases = False
+
+    @abstractmethod
+    def call(self, node: ast.Call) -> Node: ...
+
+    @abstractmethod
+    def imported(self, name: str) -> Node: ...
+
+    def new_table(self, table: Table) -> Table:
+        table.branch = self._branch
+        self.tables.append(table)
+        return table
+
+    def is_certain(self, table: Table | None = None) -> bool:
+        """Whether what happens here always happens, given that the table exists."""
+        return self._branch == (table.branch if table else ())[: len(self._branch)]
+
+    def add(self, table: Table, entries: list[Entry]) -> None:
+        if self._for_other_releases or len(table.entries) > MAX_STEPS // 4:
+            table.open = True
+        else:
+            table.entries += entries if self.is_certain(table) else [replace(e, certain=False) for e in entries]
+
+    def spread(self, table: Table, more: Node) -> None:
+        if isinstance(more, Table):
+            self.add(table, list(more.entries))
+            table.open |= more.open
+            table.has_defaults |= more.has_defaults
+            table.algorithm = table.algorithm or more.algorithm
+        else:
+            table.open = True
+
+    def tables_of(self, node: Node) -> list[Table]:
+        """The tables to change. Under a condition, one of several may be meant, so none is."""
+        if isinstance(node, Choice) and not self.is_certain():
+            values.lose_track(node)
+            return []
+        return [option for option in options(node) if isinstance(option, Table)]
+
+    @contextmanager
+    def _within(self, frame: Frame) -> Iterator[None]:
+        outer, self.frame = self.frame, frame
+        try:
+            yield
+        finally:
+            self.frame = outer
+
+    @contextmanager
+    def _perhaps(self, for_other_releases: bool = False) -> Iterator[None]:
+        before = self._branch, self._for_other_releases
+        self._branch += (next(self._branch_ids),)
+        self._for_other_releases |= for_other_releases
+        try:
+            yield
+        finally:
+            self._branch, self._for_other_releases = before
+
+    def run(self, body: list[ast.stmt]) -> bool:
+        """False if control leaves the block early."""
+        return all(self._statement(statement) for statement in body)
+
+    def _statement(self, node: ast.stmt) -> bool:
+        match node:
+            case ast.Expr():
+                self.value(node.value)
+            case ast.Assign() | ast.AnnAssign() if node.value:
+                value = self.value(node.value)
+                for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+                    self._assign(target, value, node, node.value)
+            case ast.AugAssign():
+                self._assign(node.target, self._binary(node.op, self.value(node.target), node.value), node, node.value)
+            case ast.Delete():
+                for target in node.targets:
+                    if isinstance(target, ast.Subscript):
+                        self.discard(self.value(target.value), self.value(target.slice))
+            case ast.Import():
+                for alias in node.names:
+                    root = alias.name.split(".")[0]
+                    self.frame.names[alias.asname or root] = Code(alias.name if alias.asname else root)
+            case ast.ImportFrom():
+                for alias in node.names:
+                    self.frame.names[alias.asname or alias.name] = self.imported(f"{node.module or ''}.{alias.name}")
+            case ast.FunctionDef() | ast.AsyncFunctionDef():
+                self.frame.names[node.name] = function = Function(node.name, node, self.frame)
+                if node not in self._visited:
+                    self.unvisited[node] = function, None
+            case ast.ClassDef():
+                self._define_class(node)
+            case ast.Global() | ast.Nonlocal() if self.frame.parent:
+                self.frame.parent.names.update({n: Node() for n in node.names if not self._holds_table(n)})
+            case ast.If():
+                if (known := truth(self.value(node.test))) is not None:
+                    return self.run(node.body if known else node.orelse)
+                return self._branches([node.body, node.orelse], self._tests_release(node.test))
+            case ast.For() | ast.AsyncFor():
+                self._loop(node.target, self.value(node.iter), lambda: self._loop_body(node))
+            case ast.While():
+                self._branches([node.body, []])
+            case ast.Match():
+                return self._branches([*(case.body for case in node.cases), []])
+            case ast.With() | ast.AsyncWith():
+                for item in node.items:
+                    self.value(item.context_expr)
+                    if item.optional_vars:
+                        self._assign(item.optional_vars, Node())
+                return self.run(node.body)
+            case ast.Try():
+                caught = " ".join(ast.unparse(handler.type) for handler in node.handlers if handler.type)
+                if _RELEASE_ERRORS.search(caught):
+                    self._branches([node.body], for_other_releases=True)
+                    return self.run(node.orelse + node.finalbody)
+                return self.run(node.body + node.orelse + node.finalbody)
+            case ast.Return():
+                self.frame.returns.append(self.value(node.value) if node.value else Scalar(None))
+                return False
+            case ast.Raise() | ast.Break() | ast.Continue():
+                return False
+        return True
+
+    def _holds_table(self, name: str) -> bool:
+        return isinstance(self.frame.find(name), Table)
+
+    def _tests_release(self, test: ast.expr) -> bool:
+        return bool(_RELEASE_TEST.search(self.source[self.places.span(test)]))
+
+    def _branches(self, bodies: list[list[ast.stmt]], for_other_releases: bool = False) -> bool:
+        before, outcomes = self.frame.names, []
+        for body in bodies:
+            self.frame.names = dict(before)
+            with self._perhaps(for_other_releases):
+                if self.run(body):
+                    outcomes.append(self.frame.names)
+        self.frame.names = before
+        for name in {name for outcome in outcomes for name, node in outcome.items() if node is not before.get(name)}:
+            before[name] = either([outcome[name] for outcome in outcomes if name in outcome])
+        return bool(outcomes)
+
+    def _loop_body(self, node: ast.For | ast.AsyncFor) -> None:
+        if any(isinstance(inner, ast.Break | ast.Continue) for inner in ast.walk(node)) or not self.is_certain():
+            self._branches([node.body, []])
+        else:
+            self.run(node.body)
+
+    def _loop(self, target: ast.expr, over: Node, body: Callable[[], None]) -> bool:
+        """Whether every pass was followed."""
+        items = elements(over) if self.steps < MAX_STEPS else None
+        for item in items or ():
+            if self.steps >= MAX_STEPS:
+                break
+            self._assign(target, item)
+            body()
+        else:
+            if items is not None:
+                return True
+        with self._perhaps():
+            self._assign(target, Node())
+            body()
+        return False
+
+    def _define_class(self, node: ast.ClassDef) -> None:
+        made = Class(node.name, [self.value(base) for base in node.bases], {})
+        with self._within(Frame(self.frame, made.members)):
+            self.run(node.body)
+        for member in made.members.values():
+            if isinstance(member, Function) and member.definition in self.unvisited:
+                member.closure = self.frame
+                self.unvisited[member.definition] = member, made
+        self.frame.names[node.name] = made
+
+    def _assign(self, target: ast.expr, node: Node, at: ast.stmt | None = None, value: ast.expr | None = None) -> None:
+        if isinstance(target, ast.Name):
+            self.frame.names[target.id] = node
+        elif isinstance(target, ast.Tuple | ast.List):
+            items = elements(node) or []
+            for index, part in enumerate(target.elts):
+                self._assign(part, items[index] if len(items) == len(target.elts) else Node())
+        elif isinstance(target, ast.Attribute | ast.Subscript):
+            place = self.places.assignment(at, target, value) if at and value else None
+            self._store(self.value(target.value), target, node, place)
+
+    def _store(self, owner: Node, target: ast.Attribute | ast.Subscript, node: Node, place: Place | None) -> None:
+        key = Scalar(target.attr) if isinstance(target, ast.Attribute) else self.value(target.slice)
+        if isinstance(owner, Instance) and isinstance(target, ast.Attribute):
+            earlier = owner.attributes.get(target.attr)
+            owner.attributes[target.attr] = node if self.is_certain() or not earlier else either([earlier, node])
+        elif isinstance(owner, Items):
+            owner.items, owner.open = [], True
+        elif not isinstance(owner, Table | Choice):
+            values.lose_track(node)
+        for table in self.tables_of(owner):
+            if isinstance(key, Scalar):
+                way = "attribute" if isinstance(target, ast.Attribute) else "item"
+                self.add(table, [Entry(str(key.value), node, place, way if table.is_object else "dict")])
+            else:
+                table.open = True
+
+    def discard(self, owner: Node, key: Node) -> None:
+        for table in self.tables_of(owner):
+            table.open |= not (isinstance(key, Scalar) and self.is_certain(table))
+            table.entries = [e for e in table.entries if not isinstance(key, Scalar) or e.key != key.value]
+
+    def value(self, node: ast.expr) -> Node:
+        self.steps += 1
+        result = self._expression(node)
+        if result.span is None:
+            result.span = self.places.span(node)
+        return result
+
+    def _expression(self, node: ast.expr) -> Node:
+        match node:
+            case ast.Constant() if node.value is None or isinstance(node.value, str | int | float):
+                return Scalar(node.value)
+            case ast.Name():
+                return self.frame.find(node.id) or self.imported(node.id)
+            case ast.Attribute():
+                return self.attribute(self.value(node.value), node.attr)
+            case ast.Subscript():
+                return self.item(self.value(node.value), self.value(node.slice))
+            case ast.Call():
+                return self.call(node)
+            case ast.Dict():
+                return self._dict(node)
+            case ast.List() | ast.Tuple() | ast.Set():
+                items = [self.value(item) for item in node.elts if not isinstance(item, ast.Starred)]
+                return Items(items, len(items) < len(node.elts))
+            case ast.ListComp() | ast.SetComp() | ast.GeneratorExp() | ast.DictComp():
+                return self._comprehension(node)
+            case ast.Lambda():
+                return Function("lambda", node, self.frame)
+            case ast.NamedExpr():
+                self.frame.names[node.target.id] = self.value(node.value)
+                return self.frame.names[node.target.id]
+            case ast.IfExp():
+                if (known := truth(self.value(node.test))) is not None:
+                    return self.value(node.body if known else node.orelse)
+                with self._perhaps(self._tests_release(node.test)):
+                    return Choice([self.value(node.body), self.value(node.orelse)], searched=False)
+            case ast.BoolOp():
+                for part in node.values[:-1]:
+                    result = self.value(part)
+                    if truth(result) is not isinstance(node.op, ast.And):
+                        return Node() if truth(result) is None else result
+                return self.value(node.values[-1])
+            case ast.BinOp():
+                return self._binary(node.op, self.value(node.left), node.right)
+            case ast.UnaryOp() if type(node.op) in values.OPERATORS:
+                return values.computed(values.OPERATORS[type(node.op)], self.value(node.operand))
+            case ast.Compare(ops=[operation], comparators=[right]):
+                return values.binary(operation, self.value(node.left), self.value(right))
+            case ast.JoinedStr():
+                return values.computed(lambda *parts: "".join(map(str, parts)), *map(self.value, node.values))
+            case ast.FormattedValue(format_spec=None, conversion=-1):
+                return self.value(node.value)
+        return Node()
+
+    def _binary(self, operation: ast.operator, left: Node, right: ast.expr) -> Node:
+        if not isinstance(operation, ast.BitOr):
+            return values.binary(operation, left, self.value(right))
+        sides = left, self.value(right)
+        if not any(isinstance(side, Table) for side in sides):
+            return Node()
+        table = self.new_table(Table())
+        for side in sides:
+            self.spread(table, side)
+        return table
+
+    def _dict(self, node: ast.Dict) -> Node:
+        table = self.new_table(Table(span=self.places.span(node)))
+        for key, value, place in zip(node.keys, node.values, self.places.pairs(node), strict=True):
+            name, item = key and self.value(key), self.value(value)
+            if name is None:
+                self.spread(table, item)
+            elif isinstance(name, Scalar):
+                self.add(table, [Entry(str(name.value), item, place)])
+            else:
+                table.open = True
+        return as_search(table)
+
+    def _comprehension(self, node: ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp) -> Node:
+        result = self.new_table(Table()) if isinstance(node, ast.DictComp) else Items([])
+
+        def produce(generators: list[ast.comprehension]) -> None:
+            if generators:
+                first = generators[0]
+                result.open |= not self._loop(first.target, self.value(first.iter), lambda: tested(generators))
+            elif isinstance(result, Table) and isinstance(node, ast.DictComp):
+                key, value = self.value(node.key), self.value(node.value)
+                result.open |= not isinstance(key, Scalar)
+                self.add(result, [Entry(str(key.value), value)] if isinstance(key, Scalar) else [])
+            elif isinstance(result, Items) and not isinstance(node, ast.DictComp):
+                result.items.append(self.value(node.elt))
+
+        def tested(generators: list[ast.comprehension]) -> None:
+            tests = [truth(self.value(test)) for test in generators[0].ifs]
+            if all(tests):
+                produce(generators[1:])
+            result.open |= None in tests
+
+        with self._within(Frame(self.frame)):
+            produce(node.generators)
+        return result
+
+    def attribute(self, owner: Node, name: str) -> Node:
+        if isinstance(owner, Instance):
+            found = owner.attributes.get(name) or owner.of.find(name) or Node()
+            return replace(found, bound=owner) if isinstance(found, Function) and not found.bound else found
+        if isinstance(owner, Class):
+            return owner.find(name) or Node()
+        if type(owner) is Code:
+            return self.imported(f"{owner.name}.{name}")
+        return self.item(owner, Scalar(name)) if isinstance(owner, Table | Choice) else Node()
+
+    def item(self, owner: Node, key: Node) -> Node:
+        if isinstance(owner, Items) and not owner.open and isinstance(key, Scalar) and isinstance(key.value, int):
+            return owner.items[key.value] if -len(owner.items) <= key.value < len(owner.items) else Node()
+        if isinstance(owner, Choice):
+            return either([self.item(option, key) for option in owner.options])
+        if not isinstance(owner, Table):
+            return Node()
+        if not isinstance(key, Scalar):
+            return either([entry.node for entry in owner.entries] or [Node()]) if not owner.open else Node()
+        name = str(key.value)
+        found = [entry for entry in owner.live() if entry.key == name]
+        if not found and (owner.has_defaults or owner.is_object) and _FILLED_IN_PLACE.fullmatch(name):
+            owner.entries.append(Entry(name, self.new_table(Table())))
+            return owner.entries[-1].node
+        return either([entry.node for entry in found] + [Node()] * (not found or not found[0].certain))
+
+    def invoke(self, function: Function, arguments: Arguments) -> Node:
+        definition = function.definition
+        if definition in self._calls or len(self._calls) > _MAX_CALL_DEPTH or self._is_spent(definition):
+            values.lose_track(*arguments.nodes, *(entry.node for entry in arguments.named))
+            return Node()
+        self._visited.add(definition)
+        self.unvisited.pop(definition, None)
+        frame = Frame(function.closure, self._parameters(function, arguments))
+        self._calls.append(definition)
+        with self._within(frame):
+            if isinstance(definition, ast.Lambda):
+                frame.returns.append(self.value(definition.body))
+            else:
+                self.run(definition.body)
+        self._calls.pop()
+        return either(frame.returns or [Node()])
+
+    def _is_spent(self, definition: ast.AST) -> bool:
+        return self.steps >= MAX_STEPS and definition in self._visited
+
+    def _parameters(self, function: Function, arguments: Arguments) -> dict[str, Node]:
+        declared = function.definition.args
+        ordered = [parameter.arg for parameter in declared.posonlyargs + declared.args]
+        keywords = [parameter.arg for parameter in declared.kwonlyargs]
+        names = {name: Node() for name in ordered + keywords}
+        if not arguments.open:
+            defaults = [*zip(reversed(ordered), reversed(declared.defaults), strict=False)]
+            with self._within(function.closure):
+                for name, default in [*defaults, *zip(keywords, declared.kw_defaults, strict=True)]:
+                    names[name] = self.value(default) if default else Node()
+        names.update(zip(ordered, ([function.bound] if function.bound else []) + arguments.nodes, strict=False))
+        extra = [entry for entry in arguments.named if entry.key not in names]
+        names.update({e.key: e.node if e.certain else Node() for e in arguments.named if e.key in names})
+        if declared.vararg:
+            names[declared.vararg.arg] = Node()
+        if declared.kwarg:
+            names[declared.kwarg.arg] = self.new_table(Table(extra, arguments.open))
+        return names

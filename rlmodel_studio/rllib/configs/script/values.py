@@ -1,0 +1,173 @@
+"""The values that only a script has, and arithmetic on those that are known."""
+
+import ast
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from rlmodel_studio.rllib.configs.nodes import Choice, Code, Entry, Items, Node, Scalar, Table, is_known, options, plain
+
+MAX_ITEMS = 200  # the longest sequence that is followed item by item
+
+
+@dataclass(eq=False)
+class Frame:
+    parent: "Frame | None" = None
+    names: dict[str, Node] = field(default_factory=dict)
+    returns: list[Node] = field(default_factory=list)
+
+    def find(self, name: str) -> Node | None:
+        return self.names.get(name) or (self.parent.find(name) if self.parent else None)
+
+
+@dataclass(eq=False)
+class Function(Code):
+    definition: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+    closure: Frame
+    bound: Node | None = None
+    results: list[Scalar] = field(default_factory=list)  # the constants that a policy_mapping_fn returns
+
+
+@dataclass(eq=False)
+class Class(Code):
+    bases: list[Node]
+    members: dict[str, Node]
+
+    def find(self, name: str) -> Node | None:
+        inherited = (base.find(name) for base in self.bases if isinstance(base, Class))
+        return self.members.get(name) or next(filter(None, inherited), None)
+
+
+@dataclass(eq=False)
+class Instance(Node):
+    of: Class
+    attributes: dict[str, Node] = field(default_factory=dict)
+
+
+@dataclass
+class Arguments:
+    positional: list[Entry] = field(default_factory=list)  # keyed "0", "1", ...
+    named: list[Entry] = field(default_factory=list)
+    open: bool = False
+
+    @classmethod
+    def of(cls, *nodes: Node) -> "Arguments":
+        return cls([Entry(str(index), node) for index, node in enumerate(nodes)])
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [entry.node for entry in self.positional]
+
+    def get(self, index: int | None, *names: str) -> Node | None:
+        if index is not None and index < len(self.positional):
+            return self.positional[index].node
+        return next((entry.node for entry in self.named if entry.key in names), None)
+
+
+def either(nodes: list[Node]) -> Node:
+    """A name that holds one of several values. Only configs are followed further: a guard may rule a number out."""
+    nodes = list(dict.fromkeys(option for node in nodes for option in ([node] if _searched(node) else options(node))))
+    if len(nodes) == 1:
+        return nodes[0]
+    if len(nodes) <= MAX_ITEMS and all(isinstance(node, Table) for node in nodes):
+        return Choice(nodes, searched=False)
+    lose_track(*nodes)
+    return Node()
+
+
+def _searched(node: Node) -> bool:
+    return isinstance(node, Choice) and node.searched
+
+
+def lose_track(*nodes: Node) -> None:
+    """Code that cannot be followed may add to these."""
+    for node in nodes:
+        for option in options(node):
+            if isinstance(option, Table):
+                option.open = True
+
+
+def truth(node: Node) -> bool | None:
+    if isinstance(node, Items) and not node.open:
+        return bool(node.items)
+    if isinstance(node, Table) and not (node.open or node.is_object or node.maker or node.has_defaults):
+        return bool(node.entries) if all(entry.certain for entry in node.entries) else None
+    return bool(node.value) if isinstance(node, Scalar) else None
+
+
+def elements(node: Node) -> list[Node] | None:
+    """What a loop over the node gives, if that is known and short."""
+    found: list[Node] | None = None
+    if isinstance(node, Items) and not node.open:
+        found = list(node.items)
+    elif isinstance(node, Table) and truth(node) is not None:
+        found = [Scalar(entry.key) for entry in node.live()]
+    return found if found is not None and len(found) <= MAX_ITEMS else None
+
+
+OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: lambda base, exponent: base**exponent if abs(exponent) <= 64 else NotImplemented,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.Not: operator.not_,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Is: operator.eq,
+    ast.IsNot: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.In: lambda item, items: item in items,
+    ast.NotIn: lambda item, items: item not in items,
+}
+BUILTINS: dict[str, Callable[..., Any]] = {
+    "abs": abs,
+    "bool": bool,
+    "float": float,
+    "int": int,
+    "len": len,
+    "max": max,
+    "min": min,
+    "round": round,
+    "str": str,
+    "range": lambda *bounds: list(range(*bounds)) if len(range(*bounds)) <= MAX_ITEMS else NotImplemented,
+}
+
+
+def binary(operation: ast.operator | ast.cmpop, left: Node, right: Node) -> Node:
+    if isinstance(operation, ast.Add) and isinstance(left, Items) and isinstance(right, Items):
+        items = left.items + right.items
+        return Items(items, left.open or right.open) if len(items) <= MAX_ITEMS else Node()
+    if isinstance(operation, ast.Mult) and isinstance(left, Items) and isinstance(right, Scalar):
+        short = isinstance(right.value, int) and abs(right.value) * (len(left.items) + 1) <= MAX_ITEMS
+        return Items(left.items * right.value, left.open) if short else Node()
+    is_text = any(isinstance(side, Items) or isinstance(getattr(side, "value", None), str) for side in (left, right))
+    if type(operation) not in OPERATORS or (is_text and isinstance(operation, ast.Mult | ast.Mod)):
+        return Node()
+    return computed(OPERATORS[type(operation)], left, right)
+
+
+def computed(function: Callable[..., Any], *nodes: Node) -> Node:
+    """The result of one of our own functions on known values, as long as it stays small."""
+    if not all(isinstance(node, Scalar) or _is_flat(node) for node in nodes):
+        return Node()
+    try:
+        result = function(*map(plain, nodes))
+    except (ArithmeticError, LookupError, TypeError, ValueError):
+        return Node()
+    if isinstance(result, list):
+        return Items([Scalar(item) for item in result])
+    small = len(result) < 1000 if isinstance(result, str) else isinstance(result, int | float) and abs(result) < 1e30
+    return Scalar(result) if small else Node()
+
+
+def _is_flat(node: Node) -> bool:
+    return isinstance(node, Items) and all(isinstance(item, Scalar) for item in node.items) and is_known(plain(node))

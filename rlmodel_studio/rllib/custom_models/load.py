@@ -1,0 +1,204 @@
+"""From a stored policy and the user's code to a `Policy` that has been held to the user's own model."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+
+from rlmodel_studio.errors import StudioError, VerificationError
+from rlmodel_studio.exports.episodes import is_near_tie
+from rlmodel_studio.exports.verification import Mismatch, largest_error
+from rlmodel_studio.files.arrays import Array
+from rlmodel_studio.lowering.lower import lower
+from rlmodel_studio.lowering.values import NotLowered, roles_of
+from rlmodel_studio.network.graph import FOREIGN
+from rlmodel_studio.network.numpy_run import NumpyRun
+from rlmodel_studio.policy.build import build
+from rlmodel_studio.policy.policy import Policy, Reference, subject
+from rlmodel_studio.policy.refusals import CodeNeeded, NotRecognised, SpacesNeeded, Unsupported
+from rlmodel_studio.rllib.architectures.spec import Custom, Feed, ModelSpec, StackFrames, TraceOptions
+from rlmodel_studio.rllib.checkpoints.model import StoredPolicy
+from rlmodel_studio.rllib.custom_models.code import UserCode
+from rlmodel_studio.rllib.custom_models.process import Progress, raised, run_worker
+from rlmodel_studio.rllib.custom_models.request import make_request
+from rlmodel_studio.rllib.loading.binding import Binding, side_use
+from rlmodel_studio.rllib.loading.load import assemble, load_policy
+from rlmodel_studio.rllib.resolve.facts import Facts
+from rlmodel_studio.rllib.resolve.specs import specs_around
+from rlmodel_studio.rllib.upgraded.load import has_module_file
+from rlmodel_studio.spaces.model import Space
+from rlmodel_studio.spaces.structure import named_leaves
+
+Episode = dict[str, Array]
+_FAMILIES: dict[str | None, Literal["actor_critic", "q", "soft", "direct"]] = {
+    **dict.fromkeys(("DQN", "APEX", "R2D2", "SimpleQ"), "q"),
+    **dict.fromkeys(("SAC", "CQL", "IQL", "TQC"), "soft"),
+    **dict.fromkeys(("DDPG", "TD3", "APEX_DDPG"), "direct"),
+}
+
+
+def custom_policy(
+    stored: StoredPolicy,
+    source: str,
+    code: UserCode,
+    observation_space: Space | None = None,
+    action_space: Space | None = None,
+    assume: Mapping[str, str] | None = None,
+    progress: Progress = lambda *_: None,
+) -> Policy:
+    """Runs the user's code, unless the policy is a built-in one and there is no other RLlib to hold it to.
+
+    With no tensors, as from a config, the policy has the weights that the model starts with.
+    """
+    load = partial(load_policy, stored, source, observation_space, action_space, assume)
+    built_in = None
+    try:
+        # A module file that the user gives may differ from the one in the checkpoint.
+        built_in = None if code.path and has_module_file(stored) else load()
+    except CodeNeeded as error:
+        if code.path is None and "ray.rllib." not in error.cause:
+            raise
+    except (NotRecognised, SpacesNeeded):
+        pass
+    if built_in and not (code.python and stored.tensors):
+        return built_in
+    if built_in and any(choice.taken == "sampler" for choice in built_in.spec.choices):
+        cause = "--python feeds past actions and rewards as RLlib's loss did, and its sampler gave them a step later"
+        raise StudioError(built_in.subject, cause, "Add --assume history=loss, or leave --python out.")
+    return load(partial(_built, code, built_in, progress))
+
+
+def initial_tensors(stored: StoredPolicy, source: str, code: UserCode) -> dict[str, Array]:
+    """Those of a config's model, by the names that its checkpoints will have."""
+    assert stored.observation_space and stored.action_space
+    try:
+        spec = _outline(Facts(stored, stored.observation_space, stored.action_space, {}))
+    except Unsupported as error:
+        raise NotRecognised(source, str(error), "Correct the config or the spaces.") from None
+    return dict(run_worker(code, make_request(stored, spec), source, lambda *_: None)["tensors"])
+
+
+def _outline(facts: Facts) -> ModelSpec:
+    """Everything around the model."""
+    stored = facts.stored
+    if stored.stack == "new" and stored.framework != "torch":
+        raise Unsupported("a TensorFlow RLModule cannot be built from code")
+    spec = next(specs_around(facts, [Custom(_FAMILIES.get(stored.algorithm, "actor_critic"))]))
+    if stored.stack == "new":
+        return spec
+    # An old-stack model asks for its past frames itself.
+    return replace(spec, steps=tuple(step for step in spec.steps if not isinstance(step, StackFrames)))
+
+
+def _built(code: UserCode, built_in: Policy | None, progress: Progress, facts: Facts, source: str) -> Policy:
+    stored, name = facts.stored, subject(source, facts.stored.id)
+    spec = _outline(facts)
+    request = make_request(stored, spec)
+    answer = run_worker(code, request, name, progress)
+    progress(0.9, "Comparing with the model's own outputs")
+    origin = f"your own model ({code.name}, under Ray {answer['ray']})"
+    origin = origin if code.path and not built_in else f"your own RLlib (Ray {answer['ray']})"
+    if stored.tensors and facts.release_known and answer["ray"] != stored.release:
+        facts.note(f"Ray {stored.release} wrote the checkpoint, and Ray {answer['ray']} built the model.")
+    if stored.sampler_connectors and any(
+        f["source"] in ("action", "reward") and len(f["shifts"]) > 1 for f in answer["feeds"]
+    ):
+        facts.note("Past actions and rewards are fed as in RLlib's loss; its sampler gave them a step later.")
+    episodes = list(_episodes(request, answer, spec))
+    fault = None
+    for policy in _candidates(built_in, facts, source, spec, answer, code):
+        try:
+            return _held_to(policy, episodes, origin) if stored.tensors else policy
+        except Mismatch as error:
+            fault = fault or error
+            if policy is built_in:
+                facts.note(f"The studio's own reading differs from {origin}, so the network is traced from the latter.")
+    cause, next_step = f"verification failed against {origin}: {fault}", "See the limits in docs/custom-models.md."
+    if answer["graph"] and (reads := answer["graph"]["reads"]):
+        next_step = f"Python reads a tensor's value in {reads[0]}, which a trace cannot follow. Use torch.where there."
+    raise VerificationError(name, cause, next_step)
+
+
+def _candidates(
+    built_in: Policy | None, facts: Facts, source: str, spec: ModelSpec, answer: dict[str, Any], code: UserCode
+) -> Iterator[Policy]:
+    """Our own reading; then the traced model under our action layers, which can sample; then under its own."""
+    if built_in:
+        yield replace(
+            built_in,
+            spec=replace(built_in.spec, assumptions=tuple(dict.fromkeys([*built_in.assumptions, *facts.assumptions]))),
+        )
+    if answer["graph"] is None:
+        raise raised(code, subject(source, facts.stored.id), "tracing the model", answer["trace_failure"])
+    if reads := answer["graph"]["reads"]:
+        cause = f"Python reads a value that depends on the observation, in {reads[0]}, and a trace cannot follow that"
+        facts.choose("branch", cause, {"traced": "always do what the code did on the test observations"})
+    if not answer["own_actions"]:
+        with contextlib.suppress(ValueError):  # the outputs are not those of a distribution that we know
+            yield _traced(facts, source, spec, answer, with_actions=False)
+    yield _traced(facts, source, spec, answer, with_actions=True)
+
+
+def _traced(facts: Facts, source: str, spec: ModelSpec, answer: dict[str, Any], with_actions: bool) -> Policy:
+    stored, graph = facts.stored, answer["graph"]
+    tensors: dict[str, Array] = stored.tensors or answer["tensors"]
+    roles = roles_of([name for name in answer["parameters"] if tensors[name].dtype.kind == "f"])
+    try:
+        fragment = lower(graph, answer["feeds"], tensors, roles, with_actions)
+    except NotLowered as error:
+        next_step = "No format can hold it; docs/custom-models.md lists the operators that can be."
+        raise StudioError(
+            subject(source, stored.id), f"the operator {error} cannot be carried over", next_step
+        ) from None
+    feeds = tuple(Feed(f["source"], f["index"], tuple(f["shifts"]), f.get("initial")) for f in answer["feeds"])
+    assert isinstance(spec.architecture, Custom)
+    is_plain = not with_actions or spec.actions.kind == "greedy"
+    spec = replace(
+        spec,
+        architecture=replace(spec.architecture, fragment=fragment, feeds=feeds),
+        actions=spec.actions if is_plain else replace(spec.actions, kind="direct"),
+        assumptions=tuple(facts.assumptions),
+        choices=tuple(facts.choices.values()),
+    )
+    network, _ = build(spec, TraceOptions())
+    live = {node.settings["role"] for node in network.nodes if node.op == "weight"}
+    placed = {role for layer in network.layers for role in layer.weights}
+    bindings = []
+    for name in tensors:
+        if roles.get(name) in placed:
+            bindings.append(Binding(name, roles[name], "same", "live" if roles[name] in live else "unused"))
+        else:
+            bindings.append(Binding(name, None, "same", side_use(name) or ("unused" if name in roles else "constant")))
+    return assemble(replace(stored, tensors=tensors), source, spec, network, bindings)
+
+
+def _episodes(request: dict[str, Any], answer: dict[str, Any], spec: ModelSpec) -> Iterator[Episode]:
+    """Laid out as an export's episode. Each ends before any step whose action rounding alone could decide."""
+    observed, acted = named_leaves("obs", spec.observation_space), named_leaves("action", spec.action_space)
+    for given, outputs in zip(request["episodes"], answer["episodes"], strict=True):
+        rows, reward = list[dict[str, Any]](), 0.0
+        for (leaves, next_reward), got in zip(given, outputs, strict=True):
+            if not answer["own_actions"] and is_near_tie(got["dist_inputs"], spec) and rows:
+                break
+            row = {leaf.name: value for leaf, value in zip(observed, leaves, strict=True)}
+            row |= {leaf.name: x for leaf, x in zip(acted, got["actions"], strict=True) if x is not None}
+            row |= {"prev_reward": np.float32(reward), "action_dist_inputs": got["dist_inputs"]}
+            row |= {"q_values": got["dist_inputs"]} | ({"value": got["value"][0]} if "value" in got else {})
+            rows.append(row)
+            reward = next_reward
+        yield {name: np.stack([row[name] for row in rows]) for name in rows[0]}
+
+
+def _held_to(policy: Policy, episodes: list[Episode], origin: str) -> Policy:
+    """Raises Mismatch unless our run gives every episode. With a foreign operator, only the export is held."""
+    network = policy.network
+    ports = network.inputs | network.outputs
+    episodes = [{name: x.astype(ports[name].dtype) for name, x in each.items() if name in ports} for each in episodes]
+    if not any(node.op == FOREIGN for node in network.nodes):
+        run = NumpyRun(network, policy.weights)
+        for episode in episodes:
+            largest_error(run, network, episode)
+    return replace(policy, reference=Reference(origin, max(episodes, key=lambda each: len(each["action_dist_inputs"]))))

@@ -1,0 +1,157 @@
+"""Runs the worker in the user's Python, and turns every way in which it can end into an answer or one error."""
+
+import contextlib
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlmodel_studio.errors import StudioError
+from rlmodel_studio.rllib.custom_models.code import UserCode
+from rlmodel_studio.rllib.custom_models.worker import messages
+
+Progress = Callable[[float, str], object]
+SECONDS, GIGABYTES = "RLMODEL_STUDIO_CODE_SECONDS", "RLMODEL_STUDIO_CODE_GB"
+_WORKER = Path(__file__).with_name("worker")
+_STAGES = {
+    "rllib": (0.05, "importing RLlib"),
+    "file": (0.4, "running the file"),
+    "model": (0.5, "building the model"),
+    "episodes": (0.7, "running the model"),
+    "trace": (0.8, "tracing the model"),
+}
+_GRACE_SECONDS = 5  # for the worker to report its own time-out
+_LONGEST_LOG = 50 * 2**20
+_OTHER_PYTHON = "Give --python EXE, the interpreter that the code was written for."
+
+
+class CodeFailed(StudioError):
+    """The user's code raised, hung, exited or ran out of memory. The next step ends with its traceback."""
+
+
+def run_worker(code: UserCode, request: dict[str, Any], subject: str, progress: Progress) -> Any:
+    seconds, memory = _limit(SECONDS, 300), _limit(GIGABYTES, max(_machine_gigabytes() / 2, 4))
+    request = request | {"path": code.path, "source": np.frombuffer(code.source, np.uint8)}
+    request |= {"seconds": seconds, "memory_bytes": int(memory * 2**30)}
+    with tempfile.TemporaryDirectory(prefix="rlmodel-code-", ignore_cleanup_errors=True) as scratch:
+        folder = Path(scratch)
+        try:
+            messages.write(scratch, "request", request)
+            status, stage = _run(code, request["framework"], folder, seconds, progress)
+        except OSError as error:
+            cause = f"it cannot be started ({error.strerror})"
+            raise StudioError(code.python or sys.executable, cause, "Check the path, and the free space.") from error
+        if not (folder / "answer.json").exists():
+            raise _ended(code, subject, stage, status, seconds, _log_tail(folder / "log"))
+        answer = messages.read(scratch, "answer")
+    if "refusal" in answer:
+        raise StudioError(code.path or subject, *answer["refusal"])
+    if "failure" in answer:
+        raise raised(code, subject, stage, answer["failure"])
+    return answer
+
+
+def _run(code: UserCode, framework: str, folder: Path, seconds: float, progress: Progress) -> tuple[int | None, str]:
+    """The exit code, or None if it had to be ended; and what it was doing last."""
+    command = [code.python or sys.executable, "-u", str(_WORKER / "__main__.py"), str(folder)]
+    with (folder / "log").open("ab") as log:
+        # The worker ends itself, and all that it started, when this pipe closes: also if this process is killed.
+        process = subprocess.Popen(
+            command,
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=log,
+            cwd=folder,
+            env=_environment(code, framework),
+            start_new_session=True,
+        )
+    deadline, stage = time.monotonic() + seconds + _GRACE_SECONDS, ""
+    try:
+        while True:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(0.05)
+            with contextlib.suppress(OSError, KeyError):
+                fraction, now = _STAGES[(folder / "stage").read_text("ascii")]
+                if now != stage:
+                    progress(fraction, (stage := now).capitalize().replace("rllib", "RLlib"))
+            if process.returncode is not None or time.monotonic() > deadline:
+                return process.returncode, stage or "starting"
+            if (folder / "log").stat().st_size > _LONGEST_LOG:  # a loop that prints would fill the disk
+                os.truncate(folder / "log", 0)
+    finally:
+        with contextlib.suppress(OSError), process:
+            if sys.platform == "win32":
+                process.kill()
+            else:
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def _environment(code: UserCode, framework: str) -> dict[str, str]:
+    dropped = ("RLLIB_TEST_NO_", "RAY_", *(("PYTHONHOME", "VIRTUAL_ENV") if code.python else ()))
+    variables = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
+    if code.python:  # a Ray worker puts the studio's own packages there
+        entries = variables.pop("PYTHONPATH", "").split(os.pathsep)
+        if own := [entry for entry in entries if entry and not entry.startswith((sys.prefix, sys.base_prefix))]:
+            variables["PYTHONPATH"] = os.pathsep.join(own)
+    # RLlib imports both frameworks unless told otherwise, which takes most of the time.
+    other, mention = ("TF", rb"tensorflow|import_tf|\.tf\b|keras") if framework == "torch" else ("TORCH", rb"torch")
+    if not re.search(mention, code.source):
+        variables[f"RLLIB_TEST_NO_{other}_IMPORT"] = "1"
+    quiet = {"TF_CPP_MIN_LOG_LEVEL": "3", "TF_ENABLE_ONEDNN_OPTS": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+    return variables | quiet | {"CUDA_VISIBLE_DEVICES": "-1", "OMP_NUM_THREADS": "1", "RAY_ENABLE_AUTO_CONNECT": "0"}
+
+
+def _limit(name: str, default: float) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 < (value := float(os.environ.get(name, default))) < 1e6:
+            return value
+    raise StudioError(name, "it is not a positive number", "Correct or unset this environment variable.")
+
+
+def _machine_gigabytes() -> float:
+    sizes = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")] if sys.platform == "linux" else [0]
+    with contextlib.suppress(OSError, ValueError):  # a container's share
+        sizes.append(int(Path("/sys/fs/cgroup/memory.max").read_text("ascii")))
+    return min(sizes) / 2**30
+
+
+def raised(code: UserCode, subject: str, stage: str, failure: dict[str, Any]) -> CodeFailed:
+    kinds, message = failure["kinds"], failure["message"].strip().partition("\n")[0][:300]
+    cause, next_step = f"{kinds[0]} while {stage}: {message}".rstrip(": "), "Correct the code."
+    if "MemoryError" in kinds or re.search("allocate memory|OOM when", failure["message"]):
+        cause, next_step = f"it ran out of memory while {stage}", f"If it needs more, set {GIGABYTES}."
+    elif "SystemExit" in kinds:
+        cause, next_step = f"it called exit({message}) while {stage}", 'Move that under `if __name__ == "__main__"`.'
+    elif stage == _STAGES["rllib"][1] and code.python:
+        subject, next_step = code.python, "Give an interpreter in which `import ray.rllib` works."
+    elif not code.python and "SyntaxError" not in kinds:
+        next_step = _OTHER_PYTHON if "ImportError" in kinds else f"If it is right for its own Ray: {_OTHER_PYTHON}"
+    subject = subject if stage == _STAGES["rllib"][1] else code.path or subject
+    return CodeFailed(subject, cause, f"{next_step}\n\n{failure['traceback'].rstrip()}")
+
+
+def _ended(code: UserCode, subject: str, stage: str, status: int | None, seconds: float, log: str) -> CodeFailed:
+    if status is None or "Timeout (" in log:
+        cause, next_step = f"it was still {stage} after {seconds:g} s", f"If it needs longer, set {SECONDS}."
+    elif stage == "starting":
+        cause, next_step = "it did not start the model's builder", "Give a Python, 3.7 or later, that has your Ray."
+        return CodeFailed(code.python or sys.executable, cause, f"{next_step}\n\n{log}".rstrip())
+    else:
+        how = f"signal {-status}" if status < 0 else f"code {status}"
+        cause, next_step = f"its process ended with {how} while {stage}", "Correct the code."
+    return CodeFailed(code.path or subject, cause, f"{next_step}\n\n{log}".rstrip())
+
+
+def _log_tail(file: Path) -> str:
+    with file.open("rb") as log:
+        log.seek(max(file.stat().st_size - 8000, 0))
+        lines = log.read().decode(errors="replace").splitlines()
+    return "\n".join([line for line in lines if str(_WORKER) not in line][-40:])

@@ -1,0 +1,49 @@
+"""Chooses the best checkpoint of an experiment by a logged metric."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from rlmodel_studio.errors import StudioError
+from rlmodel_studio.rllib.experiments.results import RETURN, Results, read_results, resolve_metric
+from rlmodel_studio.rllib.experiments.saved import SavedCheckpoint
+from rlmodel_studio.rllib.experiments.scan import Trial
+
+
+@dataclass(frozen=True)
+class Best:
+    trial: Trial
+    checkpoint: SavedCheckpoint
+    metric: str
+    value: float
+
+
+def best_checkpoint(
+    trials: Sequence[Trial], metric: str, subject: str, progress: Callable[[float, str], None] = lambda *_: None
+) -> Best:
+    """The complete checkpoint whose own iteration logged the highest value, or with `min:METRIC` the lowest.
+
+    Of equal ones, the later iteration wins. `subject` names the experiment in an error.
+    """
+    sign = -1 if metric.startswith("min:") else 1
+    metric = metric.removeprefix("min:").removeprefix("max:")
+    logged: set[str] = set()
+    candidates = []
+    for index, trial in enumerate(trials):
+        progress(index / len(trials), trial.source.name)
+        results = trial.summary if metric == RETURN else read_results(trial.source)
+        logged |= results.metrics()
+        # Only the checkpoints' own rows are kept, since all the logs of a large experiment may not fit in memory.
+        kept = {saved.iteration for saved in trial.checkpoints}
+        rows = Results({iteration: row for iteration, row in results.rows.items() if iteration in kept})
+        candidates += [(trial, saved, rows) for saved in trial.complete_checkpoints]
+    if not candidates:
+        raise StudioError(
+            subject, "it holds no trial with a finished checkpoint", "Open an experiment or trial folder."
+        )
+    metric = resolve_metric(metric, logged, subject)
+    scored = [Best(trial, saved, metric, rows.value(metric, saved.iteration)) for trial, saved, rows in candidates]
+    if not (scored := [best for best in scored if math.isfinite(best.value)]):
+        cause = f"{metric!r} was not logged at the iteration of any checkpoint"
+        raise StudioError(subject, cause, "Choose another metric, or open a checkpoint's own folder.")
+    return max(scored, key=lambda best: (sign * best.value, best.checkpoint.iteration))

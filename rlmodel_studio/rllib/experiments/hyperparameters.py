@@ -1,0 +1,51 @@
+"""A trial's hyperparameters, and those that differ between trials."""
+
+import json
+import re
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from rlmodel_studio.errors import StudioError
+from rlmodel_studio.files.source import Source
+from rlmodel_studio.rllib.experiments.log_files import flatten
+
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+_NUMBERS, _AS_THEY_ARE = (int, float), (type(None), bool, int)
+
+Value = str | int | float | bool | None
+
+
+def read_hyperparameters(trial: Source) -> dict[str, Value]:
+    """params.json, flat. It is empty where that file is missing, or is still being written."""
+    with suppress(StudioError, ValueError, RecursionError):
+        if isinstance(params := json.loads((trial / "params.json").read()), dict):
+            # A thousand trials have the same few hundred keys, and keep one copy of each.
+            return {
+                sys.intern(key): value if type(value) in _AS_THEY_ARE else comparable(value)
+                for key, value in flatten(params).items()
+            }
+    return {}
+
+
+def comparable(value: Any) -> Value:
+    """Lists and NaN become text, and objects lose their memory addresses, which differ from trial to trial."""
+    if value is None or (isinstance(value, _NUMBERS) and value == value):
+        return value
+    text = str(value)
+    return _ADDRESS.sub("", text) if " at 0x" in text else text
+
+
+class DifferingKeys:
+    """The hyperparameters that are not the same in all the trials seen so far."""
+
+    def __init__(self) -> None:
+        self.keys: list[str] = []
+        self._first: Mapping[str, Value] = {}
+
+    def add(self, hyperparameters: Mapping[str, Value]) -> None:
+        self._first = self._first or hyperparameters
+        if hyperparameters:
+            different = {key for key, _ in self._first.items() ^ hyperparameters.items()}
+            self.keys += sorted(different.difference(self.keys))

@@ -1,0 +1,164 @@
+"""The networks that a config builds, with no trainer and no weights."""
+
+import ast
+from dataclasses import dataclass, replace
+from typing import Any
+
+from rlmodel_studio.errors import StudioError
+from rlmodel_studio.policy.policy import Policy
+from rlmodel_studio.policy.refusals import CodeNeeded, NotRecognised, SpacesNeeded
+from rlmodel_studio.rllib.checkpoints.model import DEFAULT_POLICY, Connector, StoredPolicy
+from rlmodel_studio.rllib.configs.effective import effective_values, first_value
+from rlmodel_studio.rllib.configs.environment import named_spaces, space_texts
+from rlmodel_studio.rllib.configs.nodes import UNKNOWN, Choice, Node, Table, is_known, walk
+from rlmodel_studio.rllib.configs.rules.review import is_default_module, module_specs
+from rlmodel_studio.rllib.configs.script.values import Function
+from rlmodel_studio.rllib.configs.settings import Settings
+from rlmodel_studio.rllib.loading.load import load_policy
+from rlmodel_studio.spaces.text import parse_space
+
+_SEE_IT_LIVE = "The SummaryCallback prints the table of any model once RLlib has built it (docs/callbacks.md)."
+_GIVE_CODE = f"`summary CONFIG --code FILE` builds it from the file that defines it. {_SEE_IT_LIVE}"
+# The top-level settings that shape a network.
+_SHAPING = {
+    *("hiddens", "dueling", "noisy", "num_atoms", "twin_q", "policy_model_config", "q_model_config", "policy_model"),
+    *("Q_model", "actor_hiddens", "critic_hiddens", "use_state_preprocessor", "_disable_preprocessor_api"),
+}
+_FLATTEN, _KEEPS_SHAPE = "FlattenObservations", "MeanStdFilter"
+
+
+@dataclass(frozen=True)
+class Environment:
+    """What the user says about the environment. It wins over what the config says."""
+
+    name: str | None = None
+    observation_space: str | None = None
+    action_space: str | None = None
+
+
+def policy_ids(settings: Settings) -> list[str]:
+    return list(settings.policies or [DEFAULT_POLICY])
+
+
+def assumptions(settings: Settings) -> list[str]:
+    searched = any(isinstance(node, Choice) and node.searched for node in walk(settings.table))
+    notes = {
+        "No algorithm is named, so PPO is assumed.": not (settings.algorithm.name or settings.config.algorithm),
+        f"The API stack cannot be told, so the {settings.likely_stack} one is assumed.": settings.stack is None,
+        "Of each search space, the first value is taken.": searched,
+        "Code that cannot be followed may change the config.": settings.open,
+        "The policies cannot be told, so their own settings are left out.": settings.policies is None
+        and not settings.open,
+    }
+    return [note for note, applies in notes.items() if applies]
+
+
+def config_policy(top: Settings, policy_id: str, release: str, subject: str, environment: Environment) -> Policy:
+    """A policy that has layers and no weights."""
+    return load_policy(config_stored(top, policy_id, release, subject, environment, refuses_custom=True), subject)
+
+
+def config_stored(
+    top: Settings, policy_id: str, release: str, subject: str, environment: Environment, refuses_custom: bool = False
+) -> StoredPolicy:
+    """What a checkpoint of this config would hold, but for the weights."""
+    if policy_id not in policy_ids(top):
+        raise StudioError(subject, f"it has no policy {policy_id!r}", f"Choose one of: {', '.join(policy_ids(top))}.")
+    if top.config.algorithm and top.algorithm.name is None:
+        cause = f"Ray {release} has no {top.config.algorithm}"
+        raise NotRecognised(subject, cause, "Choose the release that the config was written for.")
+    if top.algorithm.name is None:
+        top = Settings(replace(top.config, algorithm="PPO"), top.release)
+    settings = top.overrides.get(f"multiagent.policies.{policy_id}", top)
+    config = {value.name: value.first for value in effective_values(settings)}
+    model_key = "model_config" if settings.reads_model_config else "model"
+    model = config.get(model_key) or config.get("model_config_dict") or {}
+    classes = ("", "")
+    if settings.likely_stack == "new":
+        own, classes = _own_module_config(top, policy_id, subject, refuses_custom)
+        model = model | own
+    elif not is_known(custom := model.get("custom_model")) or custom:
+        if refuses_custom:
+            raise CodeNeeded(subject, "its network is a custom model, whose code is not run here", _GIVE_CODE)
+        if not is_known(custom):
+            table = given.entry.node if (given := settings.find(model_key)) else None
+            model["custom_model"] = _class_name(table.get("custom_model") if isinstance(table, Table) else Node())
+    section = settings.sections(model_key)[0]
+    unknown = [f"{model_key}.{key}" for key in section.given if not is_known(model.get(key))]
+    unknown += [model_key] if settings.find(model_key) and section.open else []
+    unknown += [key for key in _SHAPING if settings.find(key) and not is_known(config.get(key))]
+    if unknown := [key for key in unknown if "initializer" not in key]:
+        cause = f"{', '.join(unknown)} cannot be known without running the script"
+        raise NotRecognised(subject, cause, f"Write the value out. {_SEE_IT_LIVE}")
+    model = {key: value for key, value in model.items() if is_known(value)}
+    model |= {
+        key: True for key in ("_disable_preprocessor_api", "_disable_action_flattening") if config.get(key) is True
+    }
+    observation_space, action_space = _spaces(top, policy_id, subject, environment)
+    framework = config.get("framework")
+    return StoredPolicy(
+        id=policy_id,
+        release=release,
+        algorithm=settings.algorithm.name,
+        stack=settings.likely_stack,
+        framework="torch" if framework in ("torch", UNKNOWN) else "tf2" if framework in ("tf2", "tfe") else "tf",
+        # A filter has no statistics before training, and changes no shape.
+        config={k: v for k, v in config.items() if is_known(v)} | {"model": model, "observation_filter": "NoFilter"},
+        model_config=model,
+        observation_space=parse_space(observation_space),
+        action_space=parse_space(action_space),
+        observation_connectors=_connectors(settings, subject, environment),
+        class_name=classes[0],
+        catalog_name=classes[1],
+    )
+
+
+def _class_name(node: Node | None) -> str:
+    """A name that cannot be told stands for the only class of its kind in the user's file."""
+    return "" if node is None or getattr(node, "value", True) is None else getattr(node, "name", "?")
+
+
+def _own_module_config(
+    settings: Settings, policy_id: str, subject: str, refuses_custom: bool
+) -> tuple[dict[str, Any], tuple[str, str]]:
+    """With the names of the module's class and catalog, where they are the user's own."""
+    given = settings.changed("rl_module_spec")
+    specs = module_specs(given.entry.node) if given else {}
+    spec = (specs or {}).get(f"{policy_id}.") or (specs or {}).get("*") or Table()
+    node = spec.get("model_config") or spec.get("model_config_dict") or Table()
+    own = first_value(node) or {}
+    if specs is None or spec.open or not is_known(own):
+        raise NotRecognised(subject, "its network is a custom RLModule, whose code is not run here", _SEE_IT_LIVE)
+    if refuses_custom and not is_default_module(spec):
+        raise CodeNeeded(subject, "its network is a custom RLModule, whose code is not run here", _GIVE_CODE)
+    defaults = settings.release.module or {} if getattr(node, "maker", "") == "DefaultModelConfig" else {}
+    classes = _class_name(spec.get("module_class") or spec.get("0")), _class_name(spec.get("catalog_class"))
+    return defaults | dict(own), classes
+
+
+def _spaces(settings: Settings, policy_id: str, subject: str, environment: Environment) -> tuple[str, str]:
+    found = space_texts(settings, policy_id)
+    found = named_spaces(settings, environment.name) if environment.name else found
+    if environment.name and not any(found):
+        cause = f"the spaces of {environment.name!r} are not known"
+        raise SpacesNeeded(subject, cause, "Give the observation space and the action space instead.")
+    observations, actions = environment.observation_space or found[0], environment.action_space or found[1]
+    if not (observations and actions):
+        next_step = "Give a well-known environment (--env), or its spaces (--observation-space, --action-space)."
+        raise SpacesNeeded(subject, "the spaces of its environment cannot be told from the config", next_step)
+    return observations, actions
+
+
+def _connectors(settings: Settings, subject: str, environment: Environment) -> tuple[Connector, ...] | None:
+    if settings.likely_stack == "old" or settings.flags[1] is False:
+        return None
+    if not (given := settings.changed("env_to_module_connector")):
+        return ()
+    made = {"?"}
+    if isinstance(function := given.entry.node, Function):
+        calls = (node.func for node in ast.walk(function.definition) if isinstance(node, ast.Call))
+        made = {getattr(called, "id", None) or getattr(called, "attr", "?") for called in calls}
+    if made - {_FLATTEN, _KEEPS_SHAPE} and not environment.observation_space:
+        cause = "its env_to_module_connector may change the observation in ways that are not followed here"
+        raise SpacesNeeded(subject, cause, "Give the observation space that comes out of the connectors.")
+    return (Connector(_FLATTEN),) if _FLATTEN in made else ()

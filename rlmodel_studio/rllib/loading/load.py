@@ -1,0 +1,166 @@
+"""From a stored policy to a `Policy`: resolve, build, bind."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+from rlmodel_studio.errors import StudioError
+from rlmodel_studio.network.graph import Network
+from rlmodel_studio.network.tracing import ShapeError
+from rlmodel_studio.policy.build import build
+from rlmodel_studio.policy.policy import Policy, subject
+from rlmodel_studio.policy.refusals import (
+    BoundsNeeded,
+    CodeMissing,
+    CodeNeeded,
+    ConfigMissing,
+    ConfigNeeded,
+    Misfit,
+    NotRecognised,
+    OutOfReach,
+    SpacesNeeded,
+    Unplaced,
+    Unsupported,
+)
+from rlmodel_studio.policy.summary import layers_from_names
+from rlmodel_studio.rllib.architectures.spec import ActorCritic, ModelSpec, Module, SoftActorCritic, TraceOptions
+from rlmodel_studio.rllib.checkpoints.model import StoredPolicy
+from rlmodel_studio.rllib.checkpoints.policy_state import FLAT_VECTOR
+from rlmodel_studio.rllib.loading.binding import Binding, bind
+from rlmodel_studio.rllib.loading.flat_vector import split_vector
+from rlmodel_studio.rllib.loading.implied_spaces import action_readings, observation_readings
+from rlmodel_studio.rllib.loading.unknown_release import in_any_release
+from rlmodel_studio.rllib.resolve.facts import Facts
+from rlmodel_studio.rllib.resolve.specs import candidate_specs
+from rlmodel_studio.rllib.upgraded.connectors import with_known_connectors
+from rlmodel_studio.rllib.upgraded.load import has_module_file, read_module_file
+from rlmodel_studio.spaces.model import Space
+
+_GIVE_SPACES = (
+    "Give --observation-space and --action-space as print(env.observation_space) shows them, "
+    "and a Box action as Box(low, high, shape); or name a gymnasium environment with --env."
+)
+_GIVE_CONFIG = "Give the run's params.json, or the YAML file or script that it was trained from, with --config FILE."
+_ONLY_OPENS = "`inspect` and `weights` still show its config and tensors; docs/support.md lists what exports."
+_STILL_OPENS = (
+    "Its config and tensors can still be inspected, and with --python EXE your own Ray builds it "
+    "(docs/custom-models.md)."
+)
+GIVE_CODE = (
+    "Give the file that defines it with --code FILE, which runs that file. If it was written for another Ray than "
+    "the studio's, add --python EXE, the interpreter that has that Ray."
+)
+
+
+def load_policy(
+    stored: StoredPolicy,
+    source: str,
+    observation_space: Space | None = None,
+    action_space: Space | None = None,
+    assume: Mapping[str, str] | None = None,
+    builder: Callable[[Facts, str], Policy] | None = None,
+) -> Policy:
+    """The two spaces replace the stored ones. With no tensors, as from a config, the policy has only its layers."""
+    name, stored = subject(source, stored.id), with_known_connectors(stored)
+    if stored.missing:
+        raise NotRecognised(name, stored.missing, "Open a complete copy, or choose another policy with --policy.")
+    observations, actions = observation_space or stored.observation_space, action_space or stored.action_space
+    if observations is None or actions is None:
+        cause = "this checkpoint does not store the environment's spaces, and its environment is not a well-known one"
+        raise _spaces_needed(name, cause, stored, observations, actions)
+    try:
+        facts = partial(Facts, stored, observations, actions, assume or {})
+        if builder:
+            return builder(facts(None), source)
+        return in_any_release(stored, assume or {}, lambda version: _first_that_binds(facts(version), source))
+    except CodeMissing as error:
+        raise CodeNeeded(name, str(error), GIVE_CODE) from None
+    except BoundsNeeded:
+        cause = f"the bounds of the action space {actions} are not known, and actions are scaled or clipped to them"
+        raise _spaces_needed(name, cause, stored, observations, actions) from None
+    except (Unsupported, ShapeError) as error:
+        lacks_config = not stored.has_config and stored.stack == "old"
+        if isinstance(error, Misfit) and (observation_space or action_space or stored.model_space is None):
+            cause = f"the spaces {observations} and {actions} do not fit the weights: {error}"
+            needed = _spaces_needed(name, cause, stored, None, None, _GIVE_CONFIG if lacks_config else "")
+            raise needed from error
+        if isinstance(error, ConfigMissing):
+            raise ConfigNeeded(name, str(error), _GIVE_CONFIG) from None
+        if lacks_config and isinstance(error, Misfit | Unplaced | ShapeError):
+            cause = f"no config was found, and the weights alone do not give the network: {error}"
+            raise ConfigNeeded(name, cause, _GIVE_CONFIG) from error
+        next_step = _STILL_OPENS if stored.tensors else "Correct the config or the spaces."
+        next_step = _ONLY_OPENS if isinstance(error, OutOfReach) and stored.tensors else next_step
+        raise NotRecognised(name, f"the network cannot be rebuilt: {error}", next_step) from error
+
+
+def _first_that_binds(facts: Facts, source: str) -> Policy:
+    if has_module_file(facts.stored):
+        return assemble(facts.stored, source, *read_module_file(facts))
+    errors: list[Exception] = []
+    for spec in candidate_specs(facts):
+        try:
+            return _bound(spec, facts.stored, source)
+        except (Unsupported, ShapeError) as error:
+            errors.append(error)
+            if not facts.stored.tensors:
+                break
+    raise errors[0]
+
+
+def _bound(spec: ModelSpec, stored: StoredPolicy, source: str) -> Policy:
+    network, names = build(spec, TraceOptions())
+    if FLAT_VECTOR in stored.tensors:
+        return _cut_out(spec, network, stored, source)
+    match spec.architecture:
+        case SoftActorCritic(critics=0) | Module(family="soft", critics=0):
+            idle_critics = True
+        case _:
+            idle_critics = False
+    return assemble(stored, source, spec, network, bind(network, names, stored, idle_critics) if stored.tensors else ())
+
+
+def _cut_out(spec: ModelSpec, network: Network, stored: StoredPolicy, source: str) -> Policy:
+    weights, is_critic_placed = split_vector(spec, network, stored)
+    if not is_critic_placed and isinstance(spec.architecture, ActorCritic):
+        note = "The critic's place in the one vector of weights cannot be told, so the policy has no value output."
+        architecture = replace(spec.architecture, has_value=False)
+        spec = replace(spec, architecture=architecture, assumptions=(*spec.assumptions, note))
+        network, _ = build(spec, TraceOptions())
+    policy = assemble(stored, source, spec, network, [Binding(FLAT_VECTOR, None, "same", "live")])
+    return replace(policy, weights=weights)
+
+
+def assemble(
+    stored: StoredPolicy, source: str, spec: ModelSpec, network: Network, bindings: Sequence[Binding]
+) -> Policy:
+    """Unused tensors that have no place in the network are listed after its layers."""
+    own = [binding for binding in bindings if binding.use in ("live", "unused")]
+    idle = layers_from_names({b.stored: stored.tensors[b.stored] for b in own if b.use == "unused" and not b.role})
+    return Policy(
+        id=stored.id,
+        source=source,
+        release=stored.release,
+        algorithm=stored.algorithm,
+        spec=spec,
+        network=network,
+        layers=(*network.layers, *(replace(layer, unused=True) for layer in idle)),
+        weights={b.role: b.to_ours(stored.tensors[b.stored]) for b in own if b.role},
+        bindings=tuple(bindings),
+    )
+
+
+def _spaces_needed(
+    name: str, cause: str, stored: StoredPolicy, observations: Space | None, actions: Space | None, or_else: str = ""
+) -> StudioError:
+    readings = {
+        "observations": () if observations else tuple(observation_readings(stored)),
+        "actions": () if actions else tuple(action_readings(stored)),
+    }
+    hints = [f"The weights fit these {side}: {'; '.join(found)}." for side, found in readings.items() if found]
+    if or_else:
+        hints.append(f"If the spaces are right, a setting is not: {or_else[0].lower()}{or_else[1:]}")
+    error = SpacesNeeded(name, cause, " ".join([_GIVE_SPACES, *hints]))
+    error.observation_space, error.action_space = str(observations or ""), str(actions or "")
+    error.observation_readings, error.action_readings = readings.values()
+    return error

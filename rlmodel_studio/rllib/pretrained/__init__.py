@@ -1,0 +1,1 @@
+"""Starts RLlib from pretrained weights: in a copy of a checkpoint, or in every trial of a config."""

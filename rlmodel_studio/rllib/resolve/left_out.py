@@ -1,0 +1,25 @@
+"""Parts of the way from the environment to the network that the files do not hold, and that the caller may take on."""
+
+from rlmodel_studio.rllib.architectures.spec import Normalize, ObservationStep
+from rlmodel_studio.rllib.checkpoints.model import FilterState
+from rlmodel_studio.rllib.resolve.facts import Facts
+
+
+def leave_to_caller(facts: Facts, what: str, work: str = "") -> None:
+    """Asks whether to export without this piece of the user's code."""
+    work = work or f"apply {what} yourself, before giving the observation"
+    cause = f"it ran behind {what}, which is not known and whose code is not run"
+    facts.choose("connectors", cause, {"skip": f"export the rest, and {work}"})
+    facts.left_to_caller.append(f"{work[0].upper()}{work[1:]}.")
+
+
+def filter_steps(facts: Facts, state: FilterState | None) -> list[ObservationStep]:
+    """The step of a MeanStdFilter. If its statistics are lost, it asks whether to go without."""
+    if not facts.stored.tensors:
+        return []
+    if state is None or not any(stats.count for stats in state.stats):
+        cause = "it was trained behind a MeanStdFilter whose statistics are not in the checkpoint"
+        options = {"none": "leave the filter out, and give observations that are already normalised"}
+        facts.choose("filter", cause, options)
+        return []
+    return [Normalize(state, 1e-8 if facts.before(1, 10) else 1e-6, keeps_dtype=not facts.before(1, 10))]

@@ -1,0 +1,102 @@
+"""Puts the resolved parts together."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from rlmodel_studio.policy.refusals import Unsupported
+from rlmodel_studio.rllib.architectures.spec import (
+    Actions,
+    Architecture,
+    Custom,
+    DenseActorCritic,
+    ModelSpec,
+    Module,
+    QNetwork,
+    SoftActorCritic,
+)
+from rlmodel_studio.rllib.resolve.action_scaling import account_for_action_connectors, acting_space, finishing
+from rlmodel_studio.rllib.resolve.connector_steps import connector_steps
+from rlmodel_studio.rllib.resolve.facts import Facts
+from rlmodel_studio.rllib.resolve.new_models import new_architectures
+from rlmodel_studio.rllib.resolve.old_models import old_architectures
+from rlmodel_studio.rllib.resolve.own_code import account_for_own_code
+from rlmodel_studio.rllib.resolve.sampler_steps import reward_limit, sampler_steps
+from rlmodel_studio.spaces.model import Box, Discrete, MultiDiscrete, OtherSpace, Space, encoded_size
+from rlmodel_studio.spaces.structure import leaves, walk_space
+
+
+def candidate_specs(facts: Facts) -> Iterator[ModelSpec]:
+    """The spec that the config describes, then any other that only the weights can rule in or out."""
+    return specs_around(facts, list((new_architectures if facts.stored.stack == "new" else old_architectures)(facts)))
+
+
+def specs_around(facts: Facts, architectures: Sequence[Architecture]) -> Iterator[ModelSpec]:
+    """Each architecture, with what lay between it and the environment."""
+    stored = facts.stored
+    pipeline = stored.observation_connectors
+    space, steps = sampler_steps(facts) if pipeline is None else connector_steps(facts, pipeline)
+    for part in (space, facts.actions):
+        for _, leaf in walk_space(part):
+            if isinstance(leaf, OtherSpace):
+                raise Unsupported(f"{leaf.name} spaces are not implemented")
+    if not any(encoded_size(leaf) for _, leaf in leaves(space)):
+        raise Unsupported(f"its observation space {space} holds no values")
+    account_for_action_connectors(facts)
+    action_space = acting_space(facts)
+    actions = _actions(facts, action_space, architectures[0])
+    if stored.tensors:
+        account_for_own_code(facts)
+        _note_surroundings(facts)
+    for architecture in architectures:
+        yield ModelSpec(
+            framework=stored.framework,
+            observation_space=space,
+            action_space=action_space,
+            steps=steps,
+            architecture=architecture,
+            actions=actions,
+            reward_limit=reward_limit(facts),
+            assumptions=tuple(facts.assumptions),
+            left_to_caller=tuple(facts.left_to_caller),
+            choices=tuple(facts.choices.values()),
+        )
+
+
+def _actions(facts: Facts, space: Space, architecture: Architecture) -> Actions:
+    family = architecture.family if isinstance(architecture, Module | Custom) else None
+    if isinstance(architecture, QNetwork) or family == "q":
+        if not isinstance(facts.actions, Discrete):
+            raise Unsupported(f"DQN needs a Discrete action space, not {facts.actions}")
+        return Actions("greedy")
+    is_dense = isinstance(architecture, DenseActorCritic) or family == "direct"
+    is_soft = isinstance(architecture, SoftActorCritic) or (
+        isinstance(architecture, DenseActorCritic) and architecture.soft
+    )
+    is_soft |= family == "soft" and facts.stored.stack == "old"
+    finish = finishing(facts, space, normalizes_by_default=is_soft)
+    if family == "soft" and not is_soft:  # its deterministic action is the bare mean, though its samples are squashed
+        return Actions(squash_sample=True, log_std_range=(-5, 2), finish=finish)
+    is_squashed = facts.config.get("normalize_actions", facts.stored.has_config or "unsquash" in finish)
+    if is_soft and isinstance(facts.actions, Box) and is_squashed:
+        if facts.setting("_use_beta_distribution", False):
+            raise Unsupported("the option _use_beta_distribution is not implemented")
+        lowest = -20 if facts.before(1, 4) else -5
+        return Actions(squash_mean=True, squash_sample=True, log_std_range=(lowest, 2), finish=finish)
+    if is_dense and not is_soft:
+        return Actions("direct", finish=finish)
+    return Actions(finish=finish, shifts_integers=not facts.before(1, 13))
+
+
+def _note_surroundings(facts: Facts) -> None:
+    """What may have changed the action from outside the network."""
+    if re.search(r"^ALE/|NoFrameskip|Deterministic-v\d", str(facts.config.get("env"))):
+        facts.note("Observations are those after RLlib's Atari wrappers, which belong to the environment.")
+    is_in_faulty_release = facts.stored.stack == "new" and (2, 42) <= facts.version < (2, 53)
+    for _, leaf in leaves(facts.actions):
+        if isinstance(leaf, MultiDiscrete) and is_in_faulty_release:
+            facts.note(
+                "With exploration off, Ray 2.42 to 2.48 garble a MultiDiscrete action by a fault of their own. "
+                "The export takes the likeliest value of each entry, as other releases do."
+            )
+        if (isinstance(leaf, Discrete) and leaf.start) or (isinstance(leaf, MultiDiscrete) and any(leaf.starts)):
+            facts.note("RLlib ignores the `start` of a discrete action space, so actions count from 0, as in training.")
