@@ -14,7 +14,7 @@ from rlmodel_studio.environments.rollout import environment_for
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.addresses import open_source
 from rlmodel_studio.files.source import Source
-from rlmodel_studio.jobs.messages import Done, Failed, Progress
+from rlmodel_studio.jobs.messages import Done, Failed, Progressed
 from rlmodel_studio.jobs.runner import Job, name_of, run_all
 from rlmodel_studio.rllib.experiments.scan import find_trials
 
@@ -94,7 +94,7 @@ def _on_ray(jobs: list[Job], address: str | None) -> list[Evaluation | StudioErr
     fractions, results = dict[int, float](), dict[int, Evaluation | StudioError]()
     with analysing.progress_bar("Evaluating") as progress:
         for job, event in run_all(jobs, address):
-            fractions[job.id] = event.fraction if isinstance(event, Progress) else 1
+            fractions[job.id] = event.fraction if isinstance(event, Progressed) else 1
             progress(sum(fractions.values()) / len(jobs), job.title)
             if isinstance(event, Done | Failed):
                 results[job.id] = event.result if isinstance(event, Done) else event.error

@@ -5,13 +5,13 @@ from typing import Any
 
 from rlmodel_studio.exports.formats import format_named
 from rlmodel_studio.exports.job import Bundle
-from rlmodel_studio.jobs.messages import Lane
+from rlmodel_studio.jobs.messages import ActorPool
 from rlmodel_studio.jobs.runner import Job
 from rlmodel_studio.policy.policy import Policy
 from rlmodel_studio.rllib.architectures.spec import TraceOptions
 
 # An actor of its own: Ray reuses task workers, and one that has imported RLlib cannot write a SavedModel.
-EXPORT_LANE = Lane("export", "rlmodel_studio.exports.job:warm_up")
+EXPORT_LANE = ActorPool("export", "rlmodel_studio.exports.job:warm_up")
 
 
 def export_job(

@@ -30,7 +30,7 @@ from rlmodel_studio.gui.widgets.notices import OrEmpty
 from rlmodel_studio.gui.widgets.plot import Plot
 from rlmodel_studio.gui.widgets.rows import Formatted, Row
 from rlmodel_studio.gui.widgets.table import Table
-from rlmodel_studio.jobs.messages import Cancelled, Done, Failed, Outcome, Progress
+from rlmodel_studio.jobs.messages import Cancelled, Done, Failed, Outcome, Progressed
 from rlmodel_studio.jobs.runner import Job, name_of
 
 _NO_BASELINE = (
@@ -126,7 +126,7 @@ class CompareTab(Page):
         if not (pair := self._pair):
             return
 
-        def listen(event: Progress | Outcome) -> None:
+        def listen(event: Progressed | Outcome) -> None:
             if pair is not self._pair:
                 return
             if isinstance(event, Done):

@@ -10,7 +10,7 @@ from rlmodel_studio.gui.widgets.basics import button, code_view, label, panel, r
 from rlmodel_studio.gui.widgets.rows import Formatted, Row
 from rlmodel_studio.gui.widgets.table import Table
 from rlmodel_studio.gui.worker import Worker
-from rlmodel_studio.jobs.messages import Cancelled, Done, Event, Failed, Progress, Started
+from rlmodel_studio.jobs.messages import Cancelled, Done, Event, Failed, Progressed, Started
 from rlmodel_studio.jobs.runner import Job
 
 _COLORS = {"Waiting": LIGHT.border, "Running": ACCENT, "Done": SERIES[2], "Failed": SERIES[7], "Cancelled": LIGHT.muted}
@@ -68,12 +68,12 @@ class JobsPanel(QDockWidget):
         self.show()
 
     def _update(self, event: Event) -> None:
-        if not isinstance(event, Started | Progress | Done | Failed | Cancelled):
+        if not isinstance(event, Started | Progressed | Done | Failed | Cancelled):
             return
         entry: _Entry = self._rows[event.id].value
-        entry.state = "Running" if isinstance(event, Started | Progress) else type(event).__name__
+        entry.state = "Running" if isinstance(event, Started | Progressed) else type(event).__name__
         line = type(event).__name__
-        if isinstance(event, Progress):
+        if isinstance(event, Progressed):
             entry.fraction, line = event.fraction, event.message
         elif isinstance(event, Done):
             entry.fraction = 1

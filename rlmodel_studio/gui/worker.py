@@ -5,10 +5,10 @@ from typing import Any
 
 from PySide6.QtCore import QObject, Qt, QThread, Signal
 
-from rlmodel_studio.jobs.messages import Event, Lane, Outcome, Progress
+from rlmodel_studio.jobs.messages import ActorPool, Event, Outcome, Progressed
 from rlmodel_studio.jobs.runner import Job, Runner
 
-Listener = Callable[[Progress | Outcome], Any]
+Listener = Callable[[Progressed | Outcome], Any]
 
 
 class Worker(QThread):
@@ -18,7 +18,7 @@ class Worker(QThread):
     reported = Signal(object)  # Event
     _arrived = Signal(object)
 
-    def __init__(self, parent: QObject, warm: Sequence[Lane]) -> None:
+    def __init__(self, parent: QObject, warm: Sequence[ActorPool]) -> None:
         super().__init__(parent)
         self._runner = Runner(warm=warm)
         self._listeners: dict[int, Listener] = {}
@@ -53,7 +53,7 @@ class Worker(QThread):
 
     def _announce(self, event: Event) -> None:
         self.reported.emit(event)
-        if isinstance(event, Progress) and event.id in self._listeners:
+        if isinstance(event, Progressed) and event.id in self._listeners:
             self._listeners[event.id](event)
         elif isinstance(event, Outcome) and event.id in self._listeners:
             self._listeners.pop(event.id)(event)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from rlmodel_studio.errors import StudioError, reporting_lack_of_memory
-from rlmodel_studio.jobs.messages import Done, Progress, receive, send, take_pipes
+from rlmodel_studio.jobs.messages import Done, Progressed, receive, send, take_pipes
 
 Result = TypeVar("Result")
 _KILLED = -9  # the return code after SIGKILL
@@ -55,7 +55,7 @@ def _serve() -> None:
     function, arguments, reports = next(receive(incoming))
     # The pipe closes when the parent is done with this process, is cancelled or dies.
     threading.Thread(target=lambda: (os.read(incoming.fileno(), 1), os._exit(0)), daemon=True).start()
-    relay = [lambda fraction, message: send(answers, Progress(0, fraction, message))] * reports
+    relay = [lambda fraction, message: send(answers, Progressed(0, fraction, message))] * reports
     try:
         with reporting_lack_of_memory("The job"):
             send(answers, Done(0, function(*arguments, *relay)))

@@ -20,13 +20,24 @@ from typing import IO, Any, NoReturn
 
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.jobs import embedded, execution, messages
-from rlmodel_studio.jobs.messages import Cancel, Event, Failed, Lane, Progress, Ready, Run, Started, Stopped, Warm
+from rlmodel_studio.jobs.messages import (
+    ActorPool,
+    Cancel,
+    Event,
+    Failed,
+    Progressed,
+    Ready,
+    Run,
+    Started,
+    Stopped,
+    WarmedUp,
+)
 
 _HEALTH_CHECK_SECONDS = 0.5
 
 
 @dataclass
-class _Pool:
+class _Actors:
     idle: list[Any] = field(default_factory=list)
     warming: int = 0
     waiting: int = 0  # Jobs.
@@ -42,12 +53,12 @@ class Driver:
         self._answers, self._is_broken = answers, is_broken
         # A crash must not be run again. Actors reserve no CPU, since they are idle for most of their lives.
         self._task = ray.remote(max_retries=0)(execution.execute)
-        self._actor = ray.remote(num_cpus=0, scheduling_strategy="SPREAD")(execution.LaneActor)
+        self._actor = ray.remote(num_cpus=0, scheduling_strategy="SPREAD")(execution.PoolActor)
         self._changed, self._pipe_lock = threading.Condition(), threading.Lock()
-        self._pools: dict[Lane, _Pool] = defaultdict(_Pool)
+        self._actors: dict[ActorPool, _Actors] = defaultdict(_Actors)
         self._stoppers: dict[int, Callable[[], None]] = {}  # Of the jobs that are still wanted.
 
-    def serve(self, requests: "queue.SimpleQueue[Run | Cancel | Lane]") -> None:
+    def serve(self, requests: "queue.SimpleQueue[Run | Cancel | ActorPool]") -> None:
         self._send(Ready(max(2, int(self._ray.cluster_resources().get("CPU", 0)))))
         while not self._is_broken():
             try:
@@ -55,7 +66,7 @@ class Driver:
             except queue.Empty:
                 continue
             with self._changed:
-                if isinstance(request, Lane):
+                if isinstance(request, ActorPool):
                     self._add_actor(request)
                 elif isinstance(request, Run):
                     self._stoppers[request.id] = lambda: None
@@ -68,37 +79,37 @@ class Driver:
         with self._pipe_lock, suppress(OSError):
             messages.send(self._answers, event)
 
-    def _add_actor(self, lane: Lane) -> None:
+    def _add_actor(self, pool: ActorPool) -> None:
         """It joins the idle ones when its warm-up is over. If that failed, the next job will meet the cause itself."""
 
         def join() -> None:
             self._ray.wait([ready])
             with self._changed:
-                self._pools[lane].warming -= 1
-                self._pools[lane].idle.append(actor)
+                self._actors[pool].warming -= 1
+                self._actors[pool].idle.append(actor)
                 self._changed.notify_all()
-            self._send(Warm(lane))
+            self._send(WarmedUp(pool))
 
         actor = self._actor.remote()
-        self._pools[lane].warming += 1
-        ready = actor.warm_up.remote(lane.warm_up)
+        self._actors[pool].warming += 1
+        ready = actor.warm_up.remote(pool.warm_up)
         threading.Thread(target=join, daemon=True).start()
 
-    def _take_actor(self, job_id: int, lane: Lane) -> Any:
+    def _take_actor(self, job_id: int, pool: ActorPool) -> Any:
         """Whichever is free first: a busy actor often finishes long before a new one is warm. None if cancelled."""
-        pool = self._pools[lane]
-        pool.waiting += 1
-        if len(pool.idle) + pool.warming < pool.waiting:
-            self._add_actor(lane)
-        self._changed.wait_for(lambda: pool.idle or job_id not in self._stoppers)
-        pool.waiting -= 1
-        return pool.idle.pop() if job_id in self._stoppers else None
+        actors = self._actors[pool]
+        actors.waiting += 1
+        if len(actors.idle) + actors.warming < actors.waiting:
+            self._add_actor(pool)
+        self._changed.wait_for(lambda: actors.idle or job_id not in self._stoppers)
+        actors.waiting -= 1
+        return actors.idle.pop() if job_id in self._stoppers else None
 
     def _relay(self, run: Run, may_retry: bool = True) -> None:
         outcome, started, actor = None, False, None
         try:
             with self._changed:
-                actor = self._take_actor(run.id, run.lane) if run.lane else None
+                actor = self._take_actor(run.id, run.pool) if run.pool else None
                 if run.id not in self._stoppers:
                     return
                 stream = (actor.execute if actor else self._task).remote(run)
@@ -107,7 +118,7 @@ class Driver:
                 self._stoppers[run.id] = stop
             for reference in stream:
                 event = self._ray.get(reference)
-                if isinstance(event, Started | Progress):
+                if isinstance(event, Started | Progressed):
                     started = True
                     self._send(event)
                 else:
@@ -122,11 +133,11 @@ class Driver:
             outcome = outcome or Failed(run.id, crash, str(error))
         with self._changed:
             is_wanted = self._stoppers.pop(run.id, None) is not None
-            if run.lane and actor and is_wanted:
-                self._pools[run.lane].idle.append(actor)
+            if run.pool and actor and is_wanted:
+                self._actors[run.pool].idle.append(actor)
                 self._changed.notify_all()
-            elif run.lane:
-                self._add_actor(run.lane)
+            elif run.pool:
+                self._add_actor(run.pool)
         if is_wanted and outcome:
             self._send(outcome)
 
@@ -141,7 +152,7 @@ def _end_everything(*folders: Path) -> NoReturn:
 
 def main(temp_folder: Path, scratch: Path, address: str | None) -> None:
     incoming, answers = messages.take_pipes()
-    requests: queue.SimpleQueue[Run | Cancel | Lane] = queue.SimpleQueue()
+    requests: queue.SimpleQueue[Run | Cancel | ActorPool] = queue.SimpleQueue()
 
     def listen() -> None:
         for request in messages.receive(incoming):

@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Iterator
 
 from rlmodel_studio.errors import StudioError, is_lack_of_memory, out_of_memory
-from rlmodel_studio.jobs.messages import Done, Event, Failed, Progress, Run, Started
+from rlmodel_studio.jobs.messages import Done, Event, Failed, Progressed, Run, Started
 
 
 def failure(job_id: int, subject: str, error: BaseException) -> Failed:
@@ -26,7 +26,7 @@ def execute(run: Run) -> Iterator[Event]:
     events: queue.SimpleQueue[Event] = queue.SimpleQueue()
 
     def progress(fraction: float, message: str, data: object = None) -> None:
-        events.put(Progress(run.id, float(fraction), message, None if data is None else pickle.dumps(data)))
+        events.put(Progressed(run.id, float(fraction), message, None if data is None else pickle.dumps(data)))
 
     def work() -> None:
         try:
@@ -37,12 +37,12 @@ def execute(run: Run) -> Iterator[Event]:
 
     yield Started(run.id)
     threading.Thread(target=work, daemon=True).start()
-    while isinstance(event := events.get(), Progress):
+    while isinstance(event := events.get(), Progressed):
         yield event
     yield event
 
 
-class LaneActor:
+class PoolActor:
     def warm_up(self, function: str | None) -> None:
         if function:
             pkgutil.resolve_name(function)()

@@ -13,7 +13,7 @@ from rlmodel_studio.errors import StudioError
 
 
 @dataclass(frozen=True)
-class Lane:
+class ActorPool:
     """A set of long-lived Ray actors that no other kind of job shares."""
 
     name: str
@@ -25,7 +25,7 @@ class Run:
     id: int
     function: str
     arguments: bytes
-    lane: Lane | None
+    pool: ActorPool | None
 
 
 @dataclass(frozen=True)
@@ -35,16 +35,16 @@ class Cancel:
 
 @dataclass(frozen=True)
 class Ready:
-    """Ray is up, and runs this many jobs of a lane side by side."""
+    """Ray is up, and runs this many jobs of a pool side by side."""
 
     slots: int
 
 
 @dataclass(frozen=True)
-class Warm:
-    """A lane has an actor that has finished its warm-up."""
+class WarmedUp:
+    """A pool has an actor that has finished its warm-up."""
 
-    lane: Lane
+    pool: ActorPool
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Started:
 
 
 @dataclass(frozen=True)
-class Progress:
+class Progressed:
     id: int
     fraction: float
     message: str
@@ -86,7 +86,7 @@ class Cancelled:
 
 
 Outcome = Done | Failed | Cancelled
-Event = Ready | Warm | Stopped | Started | Progress | Outcome
+Event = Ready | WarmedUp | Stopped | Started | Progressed | Outcome
 
 
 def take_pipes() -> tuple[IO[bytes], IO[bytes]]:

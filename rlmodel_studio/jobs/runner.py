@@ -22,14 +22,14 @@ from rlmodel_studio.errors import StudioError, not_installed
 from rlmodel_studio.jobs import embedded, messages
 from rlmodel_studio.jobs.execution import failure
 from rlmodel_studio.jobs.messages import (
+    ActorPool,
     Cancel,
     Cancelled,
     Done,
     Event,
     Failed,
-    Lane,
     Outcome,
-    Progress,
+    Progressed,
     Ready,
     Run,
     Started,
@@ -50,7 +50,7 @@ class Job:
     function: str  # "module:function"
     arguments: Callable[[], tuple[Any, ...]]
     finish: Callable[[Any], Any] = lambda result: result
-    lane: Lane | None = None  # Without a lane, the job is a plain Ray task.
+    pool: ActorPool | None = None  # Without a pool, the job is a plain Ray task.
     id: int = field(default_factory=itertools.count(1).__next__, init=False)
 
 
@@ -93,11 +93,11 @@ class _DriverProcess:
                 deliver(self, event)
         deliver(self, None)
 
-    def send(self, request: Run | Cancel | Lane) -> None:
+    def send(self, request: Run | Cancel | ActorPool) -> None:
         with suppress(OSError):  # A dead driver is reported by the listening thread.
             messages.send(self._requests, request)
 
-    def last_words(self) -> str:
+    def last_log_line(self) -> str:
         with suppress(OSError, IndexError):
             return self._log.read_text(errors="replace").strip().splitlines()[-1]
         return "it gave no reason"
@@ -122,7 +122,7 @@ class Runner:
     new Ray. Without an `address`, Ray is the private one of `embedded`.
     """
 
-    def __init__(self, address: str | None = None, warm: Sequence[Lane] = ()) -> None:
+    def __init__(self, address: str | None = None, warm: Sequence[ActorPool] = ()) -> None:
         self._address, self._warm = address, warm
         self._inbox: queue.SimpleQueue[Callable[[], Iterator[Event] | None] | None] = queue.SimpleQueue()
         self._driver: _DriverProcess | None = None
@@ -133,7 +133,7 @@ class Runner:
         self._sent_before: set[int] = set()  # To a Ray that then died: these jobs get no third try.
 
     def start(self) -> None:
-        """Starts Ray and the warm lanes before any job needs them."""
+        """Starts Ray and the warm pools before any job needs them."""
         self._inbox.put(self._start_driver)
 
     def submit(self, job: Job) -> None:
@@ -163,25 +163,25 @@ class Runner:
         except OSError as error:
             yield from self._lose_driver(self._start_error(str(error)))
             return
-        for lane in self._warm:
-            self._driver.send(lane)
+        for pool in self._warm:
+            self._driver.send(pool)
 
     def _dispatch(self) -> Iterator[Event]:
         if self._waiting:
             yield from self._start_driver()
-        busy = Counter(job.lane for job in self._sent.values())
+        busy = Counter(job.pool for job in self._sent.values())
         for job in list(self._waiting.values()):
-            if not self._driver or busy[job.lane] >= self._slots:
+            if not self._driver or busy[job.pool] >= self._slots:
                 continue
             del self._waiting[job.id]
             try:
-                run = Run(job.id, job.function, pickle.dumps(job.arguments(), pickle.HIGHEST_PROTOCOL), job.lane)
+                run = Run(job.id, job.function, pickle.dumps(job.arguments(), pickle.HIGHEST_PROTOCOL), job.pool)
             except Exception as error:
                 yield failure(job.id, job.title, error)
                 continue
             self._driver.send(run)
             self._sent[job.id] = job
-            busy[job.lane] += 1
+            busy[job.pool] += 1
 
     def _cancel(self, job_id: int) -> Iterator[Event]:
         if self._driver and self._sent.pop(job_id, None):
@@ -196,20 +196,20 @@ class Runner:
             return
         if event is None:
             died = StudioError("Ray", "it stopped while the job was running", "Run the job again.")
-            yield from self._lose_driver(died if self._slots else self._start_error(sender.last_words()))
+            yield from self._lose_driver(died if self._slots else self._start_error(sender.last_log_line()))
         elif isinstance(event, Stopped):
             yield from self._lose_driver(event.error)
-        elif not isinstance(event, Started | Progress | Outcome):
+        elif not isinstance(event, Started | Progressed | Outcome):
             self._slots = event.slots if isinstance(event, Ready) else self._slots
             yield event
         elif event.id in self._sent:
             yield self._advance(self._sent[event.id], event)
 
-    def _advance(self, job: Job, event: Started | Progress | Outcome) -> Event:
+    def _advance(self, job: Job, event: Started | Progressed | Outcome) -> Event:
         if isinstance(event, Started):
             self._started.add(job.id)
             return event
-        if isinstance(event, Progress):
+        if isinstance(event, Progressed):
             return event if event.data is None else replace(event, data=pickle.loads(event.data))
         del self._sent[job.id]
         self._started.discard(job.id)
@@ -238,7 +238,7 @@ class Runner:
         yield from (Failed(job_id, error) for job_id in lost)
 
 
-def run_all(jobs: Sequence[Job], address: str | None = None) -> Iterator[tuple[Job, Progress | Outcome]]:
+def run_all(jobs: Sequence[Job], address: str | None = None) -> Iterator[tuple[Job, Progressed | Outcome]]:
     """Runs jobs side by side and yields their progress and outcomes. Ray ends with the iteration."""
     if find_spec("ray") is None:
         raise not_installed("ray")
@@ -248,7 +248,7 @@ def run_all(jobs: Sequence[Job], address: str | None = None) -> Iterator[tuple[J
     with closing(runner.events()) as events:
         while unfinished:
             event = next(events)
-            if isinstance(event, Progress):
+            if isinstance(event, Progressed):
                 yield unfinished[event.id], event
             elif isinstance(event, Outcome):
                 yield unfinished.pop(event.id), event

@@ -14,7 +14,7 @@ from rlmodel_studio.lowering.arrays import X, known, shape_of
 from rlmodel_studio.lowering.functions import add, div, mul, sub, where
 from rlmodel_studio.lowering.values import NotLowered
 
-Table = dict[str, Callable[..., Any]]
+OperatorTable = dict[str, Callable[..., Any]]
 
 
 def _same(x: X, *_: X) -> X:
@@ -211,7 +211,7 @@ def _one_hot(x: X, size: int) -> X:
 
 
 # Their result shares memory with their first argument, so that writing to it changes both.
-VIEWS: Table = {
+VIEWS: OperatorTable = {
     **dict.fromkeys(("detach", "alias", "lift_fresh", "resolve_conj", "resolve_neg"), _same),
     **dict.fromkeys(("view", "reshape", "_unsafe_view"), a.reshape),
     **dict.fromkeys(("view_as", "reshape_as"), lambda x, like: a.reshape(x, shape_of(like))),
@@ -234,7 +234,7 @@ VIEWS: Table = {
     "expand_as": lambda x, like: a.broadcast(x, shape_of(like)),
 }
 # The trace's own record of the result's dtype does the casting.
-OPERATORS: Table = {
+OPERATORS: OperatorTable = {
     **VIEWS,
     **f.UNARY,
     **f.COMPARISONS,
@@ -359,7 +359,7 @@ OPERATORS: Table = {
     "gru_cell": lambda x, state, *weights: layers.gru_cell(x, [state], *weights),
 }
 # On integers these work bit by bit, which floats cannot.
-ON_BOOLEANS: Table = {
+ON_BOOLEANS: OperatorTable = {
     **dict.fromkeys(("__and__", "__iand__", "bitwise_and"), f.minimum),
     **dict.fromkeys(("__or__", "__ior__", "bitwise_or"), f.maximum),
     **dict.fromkeys(("__xor__", "bitwise_xor", "logical_xor"), f.COMPARISONS["ne"]),

@@ -11,11 +11,11 @@ import psutil
 import pytest
 
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.jobs.messages import Cancelled, Done, Failed, Lane, Outcome, Progress, Started
+from rlmodel_studio.jobs.messages import ActorPool, Cancelled, Done, Failed, Outcome, Progressed, Started
 from rlmodel_studio.jobs.runner import Job, Runner, run_all
 from tests.jobs.processes import ray_processes, survivors
 
-both_ways = pytest.mark.parametrize("lane", [None, Lane("test")], ids=["task", "actor"])
+both_ways = pytest.mark.parametrize("pool", [None, ActorPool("test")], ids=["task", "actor"])
 
 
 def job(name, *arguments, **options):
@@ -33,10 +33,10 @@ class Client:
         self.runner.submit(job)
         return self.until(Outcome, job)
 
-    def spin(self, lane):
-        spinning = job("spin", lane=lane)
+    def spin(self, pool):
+        spinning = job("spin", pool=pool)
         self.runner.submit(spinning)
-        return spinning, psutil.Process(self.until(Progress, spinning).data)
+        return spinning, psutil.Process(self.until(Progressed, spinning).data)
 
 
 @pytest.fixture(scope="module")
@@ -49,12 +49,12 @@ def client():
 
 
 @both_ways
-def test_a_job_streams_its_events_from_another_process(client, lane):
-    adding = job("add", 2, 3, lane=lane, finish=lambda result: (result[0] * 10, result[1] != os.getpid()))
+def test_a_job_streams_its_events_from_another_process(client, pool):
+    adding = job("add", 2, 3, pool=pool, finish=lambda result: (result[0] * 10, result[1] != os.getpid()))
     client.runner.submit(adding)
-    assert [client.until(Started | Progress | Outcome, adding) for _ in range(3)] == [
+    assert [client.until(Started | Progressed | Outcome, adding) for _ in range(3)] == [
         Started(adding.id),
-        Progress(adding.id, 0.5, "half way", {"a": 2}),
+        Progressed(adding.id, 0.5, "half way", {"a": 2}),
         Done(adding.id, (50, True)),
     ]
 
@@ -75,25 +75,25 @@ def test_a_failure_to_read_or_write_fails_that_job_alone(client):
 
 
 @both_ways
-def test_cancel_stops_native_code_while_other_jobs_go_on(client, lane):
-    spinning, worker = client.spin(lane)
-    assert client.run(job("add", 1, 2, lane=lane)).result[0] == 3
+def test_cancel_stops_native_code_while_other_jobs_go_on(client, pool):
+    spinning, worker = client.spin(pool)
+    assert client.run(job("add", 1, 2, pool=pool)).result[0] == 3
     client.runner.cancel(spinning.id)
     assert client.until(Outcome, spinning) == Cancelled(spinning.id)
     assert not survivors([worker])
 
 
 @both_ways
-def test_a_killed_worker_costs_one_job(client, lane):
-    spinning, worker = client.spin(lane)
+def test_a_killed_worker_costs_one_job(client, pool):
+    spinning, worker = client.spin(pool)
     worker.kill()
     assert "worker process died" in client.until(Outcome, spinning).error.cause
-    assert client.run(job("add", 1, 2, lane=lane)).result[0] == 3
+    assert client.run(job("add", 1, 2, pool=pool)).result[0] == 3
 
 
 def test_an_actor_that_died_while_idle_costs_no_job(client):
-    psutil.Process(client.run(job("add", 0, 0, lane=Lane("idle"))).result[1]).kill()
-    assert client.run(job("add", 1, 2, lane=Lane("idle"))).result[0] == 3
+    psutil.Process(client.run(job("add", 0, 0, pool=ActorPool("idle"))).result[1]).kill()
+    assert client.run(job("add", 1, 2, pool=ActorPool("idle"))).result[0] == 3
 
 
 def test_every_socket_is_on_loopback(client):

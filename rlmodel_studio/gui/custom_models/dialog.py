@@ -11,7 +11,7 @@ from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.source import Source
 from rlmodel_studio.gui.session import Session
 from rlmodel_studio.gui.widgets.basics import button, code_view, column, label, line_edit, row, say
-from rlmodel_studio.jobs.messages import Done, Failed, Outcome, Progress
+from rlmodel_studio.jobs.messages import Done, Failed, Outcome, Progressed
 from rlmodel_studio.jobs.runner import Job
 from rlmodel_studio.policy.refusals import CodeNeeded
 from rlmodel_studio.rllib.custom_models.code import UserCode, remember_python, remembered_python
@@ -140,8 +140,8 @@ class CodeDialog(QDialog):
         self.bar.setValue(0)
         self.bar.setVisible(is_busy)
 
-    def _follow(self, code: UserCode, event: Progress | Outcome) -> None:
-        if isinstance(event, Progress):
+    def _follow(self, code: UserCode, event: Progressed | Outcome) -> None:
+        if isinstance(event, Progressed):
             self.bar.setValue(round(100 * event.fraction))
             say(self.message, event.message, "muted")
             return

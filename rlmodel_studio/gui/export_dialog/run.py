@@ -15,7 +15,7 @@ from rlmodel_studio.exports.lane import EXPORT_LANE
 from rlmodel_studio.files.output import Output
 from rlmodel_studio.files.source import Source
 from rlmodel_studio.gui.session import Session
-from rlmodel_studio.jobs.messages import Cancelled, Done, Failed, Outcome, Progress
+from rlmodel_studio.jobs.messages import Cancelled, Done, Failed, Outcome, Progressed
 from rlmodel_studio.jobs.runner import Job, name_of
 from rlmodel_studio.rllib.architectures.spec import TraceOptions
 from rlmodel_studio.rllib.checkpoints.read import read_checkpoint
@@ -98,8 +98,8 @@ class ExportRun(QObject):
         example = next(iter(ordered.values())).files["example.py"].decode()
         return write_exports(ordered, target.output), example
 
-    def _listen(self, event: Progress | Outcome) -> None:
-        if isinstance(event, Progress):
+    def _listen(self, event: Progressed | Outcome) -> None:
+        if isinstance(event, Progressed):
             self._fractions[event.id] = event.fraction
             self.advanced.emit(sum(self._fractions.values()) / len(self._fractions), event.message)
             return

@@ -14,7 +14,7 @@ from rlmodel_studio.gui.session import Session
 from rlmodel_studio.gui.widgets.basics import button, column, label, row
 from rlmodel_studio.gui.widgets.rows import Row
 from rlmodel_studio.gui.widgets.table import Table
-from rlmodel_studio.jobs.messages import Done, Failed, Outcome, Progress
+from rlmodel_studio.jobs.messages import Done, Failed, Outcome, Progressed
 
 
 class EvaluateDialog(QDialog):
@@ -68,11 +68,11 @@ class EvaluateDialog(QDialog):
             raise StudioError(source.name, "it holds several policies", "Open it, choose one, and evaluate again.")
         return model
 
-    def _listen(self, shown: Row, event: Progress | Outcome) -> None:
+    def _listen(self, shown: Row, event: Progressed | Outcome) -> None:
         if event.id not in self._running:
             return
         numbers: list[float | None] = [None] * 4
-        state = f"{event.fraction:.0%}" if isinstance(event, Progress) else "Cancelled"
+        state = f"{event.fraction:.0%}" if isinstance(event, Progressed) else "Cancelled"
         if isinstance(event, Done):
             found = event.result
             numbers = [found.mean, found.std, min(found.returns), max(found.returns)]
@@ -82,7 +82,7 @@ class EvaluateDialog(QDialog):
         elif isinstance(event, Failed):
             state = str(event.error)
         self.table.rewrite(shown, [shown.cells[0], *numbers, state])
-        if not isinstance(event, Progress):
+        if not isinstance(event, Progressed):
             self._running.discard(event.id)
             self.table.tidy()
 

@@ -13,11 +13,11 @@ from rlmodel_studio.gui.session import NOTHING_OPEN, Page, Session
 from rlmodel_studio.gui.widgets.basics import button, column, label, row, say
 from rlmodel_studio.gui.widgets.notices import OrEmpty
 from rlmodel_studio.gui.widgets.saving import ask_path, write_file
-from rlmodel_studio.jobs.messages import Done, Failed, Lane, Outcome, Progress
+from rlmodel_studio.jobs.messages import ActorPool, Done, Failed, Outcome, Progressed
 from rlmodel_studio.jobs.runner import Job, name_of
 from rlmodel_studio.policy.refusals import CodeNeeded
 
-_WATCHING = Lane("play")  # So that an episode never waits behind a batch of evaluations.
+_WATCHING = ActorPool("play")  # So that an episode never waits behind a batch of evaluations.
 _IDLE = ("Watch the policy play", "Play shows one episode. Evaluate gives the mean return over several.")
 
 
@@ -72,16 +72,16 @@ class PlayTab(Page):
             "Play an episode",
             name_of(play),
             lambda: (model.runnable(), environment_for(model.checkpoint, env_id), *options),
-            lane=_WATCHING,
+            pool=_WATCHING,
         )
         self._episode = job.id
         self.stage.show_empty("Starting the environment…", "")
         self.session.worker.submit(job, self._watch)
 
-    def _watch(self, event: Progress | Outcome) -> None:
+    def _watch(self, event: Progressed | Outcome) -> None:
         if event.id != self._episode:
             return
-        if isinstance(event, Progress):
+        if isinstance(event, Progressed):
             self.stage.show_content()
             self.player.extend(event.data)
             return
@@ -96,7 +96,7 @@ class PlayTab(Page):
         if not (model := self._model):
             return
 
-        def listen(event: Progress | Outcome) -> None:
+        def listen(event: Progressed | Outcome) -> None:
             if model is not self._model:
                 return
             if isinstance(event, Failed):
@@ -104,7 +104,7 @@ class PlayTab(Page):
             elif isinstance(event, Done):
                 say(self.score, str(event.result))
             else:
-                say(self.score, event.message if isinstance(event, Progress) else "Cancelled.", "muted")
+                say(self.score, event.message if isinstance(event, Progressed) else "Cancelled.", "muted")
 
         say(self.score, "Waiting for a worker…", "muted")
         self.score.show()

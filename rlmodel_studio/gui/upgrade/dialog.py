@@ -14,7 +14,7 @@ from rlmodel_studio.gui.session import Session
 from rlmodel_studio.gui.upgrade.form import UpgradeForm
 from rlmodel_studio.gui.upgrade.report_view import ReportView
 from rlmodel_studio.gui.widgets.basics import Tone, code_view, column, label, say, tooltip
-from rlmodel_studio.jobs.messages import Done, Failed, Outcome, Progress
+from rlmodel_studio.jobs.messages import Done, Failed, Outcome, Progressed
 from rlmodel_studio.policy.answers import Answers
 from rlmodel_studio.policy.policy import Policy
 from rlmodel_studio.policy.refusals import ChoiceNeeded, ConfigNeeded, SpacesNeeded
@@ -150,8 +150,8 @@ class UpgradeDialog(QDialog):
                 return None
             return check_out(self.form.out, self._checkpoint.path, force=True)
 
-    def _listen(self, out: Path, event: Progress | Outcome) -> None:
-        if isinstance(event, Progress):
+    def _listen(self, out: Path, event: Progressed | Outcome) -> None:
+        if isinstance(event, Progressed):
             self.bar.setValue(int(100 * event.fraction))
             self._say(f"{event.message}…")
             return

@@ -22,7 +22,7 @@ from rlmodel_studio.gui.widgets.notices import OrEmpty
 from rlmodel_studio.gui.widgets.plot_library import PLOTS
 from rlmodel_studio.gui.widgets.rows import Cell, Formatted, Row
 from rlmodel_studio.gui.widgets.table import Table
-from rlmodel_studio.jobs.messages import Done, Failed, Outcome, Progress
+from rlmodel_studio.jobs.messages import Done, Failed, Outcome, Progressed
 from rlmodel_studio.jobs.runner import Job, name_of
 
 _HEADERS = ("Tensor", "Shape", "Mean", "Std", "Min", "Max", "Norm", "Zeros", "NaN/inf")
@@ -130,7 +130,7 @@ class WeightsTab(Page):
         if not (model := self._model):
             return
 
-        def listen(event: Progress | Outcome) -> None:
+        def listen(event: Progressed | Outcome) -> None:
             if model is self._model and isinstance(event, Done):
                 self.health.show_findings(self._findings + event.result, [self._remark, "Checked for dead units."])
             elif model is self._model and isinstance(event, Failed):
