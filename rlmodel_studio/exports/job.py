@@ -22,6 +22,7 @@ from rlmodel_studio.files.output import Output
 from rlmodel_studio.files.scratch import scratch_folder
 from rlmodel_studio.files.source import LocalSource, unreadable
 from rlmodel_studio.network.graph import Network
+from rlmodel_studio.network.passes import optimise
 from rlmodel_studio.policy.policy import Policy
 from rlmodel_studio.rllib.architectures.spec import TraceOptions
 
@@ -103,7 +104,7 @@ def build_export(
     manifest = make_manifest(policy, network, format_name, options) | {"episode_source": source}
     with scratch_folder("export") as folder:
         progress(0.4, f"Writing {form.title}")
-        backend.write(network, policy.weights, folder)
+        backend.write(optimise(network), policy.weights, folder)  # the episode is of the network before the passes
         np.savez(folder / "episode.npz", **episode)
         if state := dict[str, Any](network.initial_state):
             np.savez(folder / "initial_state.npz", **state)
