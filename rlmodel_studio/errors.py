@@ -7,6 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike
 
+from rlmodel_studio.remedies import FrontEnd, Remedy
+
+Advice = tuple[str | Remedy, ...]  # the pieces of a next step
+
 # `KEY:SECRET@` in a bucket's address. A secret may hold any character, and `Path` leaves one slash of the two.
 _CREDENTIALS = re.compile(r"\b((?:s3|gs)://?)[^/:?@\s]*:\S*@")
 # Native libraries report these in exceptions of their own, so only the text tells.
@@ -22,15 +26,32 @@ def without_credentials(text: str) -> str:
 
 
 class StudioError(Exception):
-    """Input that cannot be used. The message names the subject, the cause and the next step."""
+    """Input that cannot be used. The message names the subject, the cause and the next step.
 
-    def __init__(self, subject: str | PathLike[str], cause: str, next_step: str) -> None:
+    The next step may come in pieces with remedies among them, which each front end words in its own way.
+    """
+
+    def __init__(self, subject: str | PathLike[str], cause: str, next_step: str | Advice) -> None:
+        pieces = (next_step,) if isinstance(next_step, str) else next_step
+        self.advice = tuple(without_credentials(piece) if isinstance(piece, str) else piece for piece in pieces)
+        self.subject = without_credentials(str(subject))
+        self.cause = without_credentials(cause)
+        self.next_step = self.next_step_in("library")
         # All three go to the base class, so that the error survives pickling between processes.
-        self.subject, self.cause, self.next_step = map(without_credentials, (str(subject), cause, next_step))
         super().__init__(self.subject, self.cause, self.next_step)
 
     def __str__(self) -> str:
-        return f"{self.subject}: {self.cause.rstrip('.')}. {self.next_step}"
+        return self.message_in("library")
+
+    @property
+    def remedies(self) -> tuple[Remedy, ...]:
+        return tuple(piece for piece in self.advice if isinstance(piece, Remedy))
+
+    def next_step_in(self, front_end: FrontEnd) -> str:
+        return "".join(piece if isinstance(piece, str) else piece.worded(front_end) for piece in self.advice)
+
+    def message_in(self, front_end: FrontEnd) -> str:
+        return f"{self.subject}: {self.cause.rstrip('.')}. {self.next_step_in(front_end)}"
 
 
 class VerificationError(StudioError):

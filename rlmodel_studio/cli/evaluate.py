@@ -9,7 +9,7 @@ from typing import Any
 from rlmodel_studio import api
 from rlmodel_studio.analysis.play import Evaluation, evaluate
 from rlmodel_studio.cli import analysing, options
-from rlmodel_studio.cli.printing import say, say_json
+from rlmodel_studio.cli.printing import message_of, say, say_json
 from rlmodel_studio.environments.rollout import environment_for
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.addresses import open_source
@@ -103,5 +103,5 @@ def _on_ray(jobs: list[Job], address: str | None) -> list[Evaluation | StudioErr
 
 def _data(result: Evaluation | StudioError) -> dict[str, Any]:
     if isinstance(result, StudioError):
-        return {"error": str(result)}
+        return {"error": message_of(result)}
     return {"mean_return": result.mean, "std_return": result.std, **asdict(result)}

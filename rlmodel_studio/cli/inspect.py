@@ -81,7 +81,7 @@ def _policy(checkpoint: api.OpenCheckpoint, name: str, args: argparse.Namespace,
         assumptions = list(policy.assumptions)
         policy.require_finite(policy.trace(TraceOptions()))
     except StudioError as error:
-        refusal = f"{error.cause}. {error.next_step}"
+        refusal = f"{error.cause}. {error.next_step_in('command line')}"
     return {
         "stack": stored.stack,
         "framework": stored.framework,

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import NoReturn
 
-from rlmodel_studio.cli.printing import say, say_json
+from rlmodel_studio.cli.printing import message_of, say, say_json
 from rlmodel_studio.errors import (
     StudioError,
     VerificationError,
@@ -64,7 +64,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (Exception, KeyboardInterrupt) as error:
         kind, failure, status = _explained(error, command or PROGRAM)
         if kind != "internal":
-            say(f"{PROGRAM}: {failure}", sys.stderr)
+            say(f"{PROGRAM}: {message_of(failure)}", sys.stderr)
         try:
             if _wants_json(arguments):
                 _say_failure(kind, failure)
@@ -100,8 +100,9 @@ def _wants_json(arguments: list[str]) -> bool:
 
 
 def _say_failure(kind: str, error: StudioError) -> None:
-    parts = {"subject": error.subject, "cause": error.cause, "next_step": error.next_step}
-    say_json({"error": {"kind": kind, "message": str(error), **parts}})
+    parts = {"subject": error.subject, "cause": error.cause, "next_step": error.next_step_in("command line")}
+    names = [remedy.name for remedy in error.remedies]
+    say_json({"error": {"kind": kind, "message": message_of(error), **parts, "remedies": names}})
 
 
 def _drop_standard_output() -> None:

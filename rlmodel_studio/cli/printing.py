@@ -6,7 +6,7 @@ import re
 import sys
 from typing import Any, TextIO
 
-from rlmodel_studio.errors import without_credentials
+from rlmodel_studio.errors import StudioError, without_credentials
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -16,6 +16,11 @@ def say(text: str, stream: TextIO | None = None) -> None:
     stream, text = stream or sys.stdout, without_credentials(text)
     shown, encoding = _CONTROL.sub(lambda found: repr(found[0])[1:-1], text), stream.encoding or "utf-8"
     print(shown.encode(encoding, "backslashreplace").decode(encoding), file=stream)
+
+
+def message_of(error: StudioError) -> str:
+    """The error's message, with its remedies as flags."""
+    return error.message_in("command line")
 
 
 def say_json(data: Any) -> None:

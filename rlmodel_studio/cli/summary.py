@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rlmodel_studio import api
 from rlmodel_studio.cli import options
-from rlmodel_studio.cli.printing import say, say_json
+from rlmodel_studio.cli.printing import message_of, say, say_json
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.network.graph import Layer
 from rlmodel_studio.policy.policy import Policy
@@ -82,7 +82,7 @@ def _from_config(args: argparse.Namespace) -> dict[str, tuple[Layer, ...]]:
     for name, refusal in refusals.items():
         if not tables:
             raise refusal
-        say(f"Note: the policy {name} is left out. {refusal}", sys.stderr)
+        say(f"Note: the policy {name} is left out. {message_of(refusal)}", sys.stderr)
     return tables
 
 
@@ -97,5 +97,5 @@ def _policy_or_layers(
         was_asked_for = args.observation_space or args.action_space or (tensors and (args.code or args.python))
         if was_asked_for or not (tensors or others_have_weights):
             raise
-        say(f"Note: the layers are listed from the names of the tensors. {error}", sys.stderr)
+        say(f"Note: the layers are listed from the names of the tensors. {message_of(error)}", sys.stderr)
         return layers_from_names(tensors)

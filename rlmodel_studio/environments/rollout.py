@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from rlmodel_studio import remedies
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.files.source import Source
@@ -46,7 +47,7 @@ def environment_for(checkpoint: Checkpoint, requested: str | None = None) -> Env
     # gymnasium imports whatever stands before a colon, and a file must not be able to choose that.
     if not checkpoint.env or ":" in checkpoint.env:
         cause = "this checkpoint does not name a gymnasium environment"
-        raise StudioError(checkpoint.path, cause, "Give an environment's id, with --env on the command line.")
+        raise StudioError(checkpoint.path, cause, ("Give an environment's id with ", remedies.ENV, "."))
     options = checkpoint.config.get("env_config")
     return Environment(checkpoint.env, dict(options) if isinstance(options, dict) else {})
 

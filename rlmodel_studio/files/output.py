@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from glob import escape
 from pathlib import Path
 
+from rlmodel_studio import remedies
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.listing import LIST_FILE, Listing, hashes_of, is_inside, is_unchanged, read_listing
 from rlmodel_studio.files.staging import WORK_FOLDER, obstacle, overtaken, recover, staged
@@ -111,8 +112,8 @@ class Output:
             cause = f"{_some(changed)} changed after the {listing.kind} there was written, so it is never replaced"
             raise StudioError(self.folder, cause, "Move away what was changed, or choose another folder.")
         if not self._force:
-            next_step = "Replace it with --force, or choose another folder."
-            raise TargetExists(self.folder, f"it holds an earlier {listing.kind}", next_step)
+            replace_it = ("Replace it with ", remedies.FORCE, ", or choose another folder.")
+            raise TargetExists(self.folder, f"it holds an earlier {listing.kind}", replace_it)
         return present | self._bytecode_of(present) | ({LIST_FILE} & set(entries))
 
     def _bytecode_of(self, names: Collection[str]) -> set[str]:

@@ -132,7 +132,7 @@ class CompareTab(Page):
             if isinstance(event, Done):
                 self._show_behaviour(event.result)
             elif isinstance(event, Failed):
-                self._results.show_empty("Behaviour could not be compared", str(event.error))
+                self._results.show_empty("Behaviour could not be compared", event.error.message_in("window"))
             elif isinstance(event, Cancelled):
                 self._results.show_empty(*_NOT_RUN)
 

@@ -78,7 +78,7 @@ class JobsPanel(QDockWidget):
         elif isinstance(event, Done):
             entry.fraction = 1
         elif isinstance(event, Failed):
-            line = f"{event.error}\n{event.details}".strip()
+            line = f"{event.error.message_in('window')}\n{event.details}".strip()
         self._note(entry, line)
 
     def _note(self, entry: _Entry, line: str) -> None:

@@ -46,7 +46,7 @@ class StatusBar(QStatusBar):
     def _show_worker(self, event: Event) -> None:
         if isinstance(event, Stopped):
             say(self.worker, "Worker stopped; the next job starts it again", "warning")
-            self.worker.setToolTip(tooltip(str(event.error)))
+            self.worker.setToolTip(tooltip(event.error.message_in("window")))
         elif isinstance(event, Ready | WarmedUp):
             say(self.worker, "Worker loading TensorFlow…" if isinstance(event, Ready) else "Worker ready", "muted")
             self.worker.setToolTip("Exports and evaluations run on a private Ray, which only this machine can reach")

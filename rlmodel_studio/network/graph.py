@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from rlmodel_studio.errors import StudioError
+from rlmodel_studio import remedies
+from rlmodel_studio.errors import Advice, StudioError
 from rlmodel_studio.files.arrays import Array
 
 BATCH = -1
@@ -103,10 +104,14 @@ class Network:
         """Raises StudioError if the network has an operator that this export format, or the NumPy run, lacks."""
         for node in self.nodes:
             if node.op == FOREIGN and runtime not in node.settings["formats"]:
-                formats = " or ".join(f"--format {name}" for name in node.settings["formats"])
-                still = f"An export with {formats} still works" if formats else "No format can hold it"
+                still_work: Advice = ()
+                for name in node.settings["formats"]:
+                    still_work += (" or " if still_work else "An export with ", remedies.exporting_as(name))
+                verdict = (*still_work, " still works") if still_work else ("No format can hold it",)
                 cause = f"the operator {node.settings['name']}, in layer {node.layer}, cannot be carried over"
-                raise StudioError(title, cause, f"{still}; docs/custom-models.md lists the operators for all formats.")
+                raise StudioError(
+                    title, cause, (*verdict, "; docs/custom-models.md lists the operators for all formats.")
+                )
 
     def stored_values(self, weights: Mapping[str, Array]) -> dict[int, Array]:
         """The value of each weight and constant node, laid out as runtimes want them."""

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from rlmodel_studio.errors import StudioError
+from rlmodel_studio import remedies
+from rlmodel_studio.errors import Advice, StudioError
 
 
 class NotRecognised(StudioError):
@@ -47,9 +48,10 @@ class Choice:
 class ChoiceNeeded(StudioError):
     def __init__(self, subject: str, choice: Choice) -> None:
         listed = "; ".join(f"{choice.key}={value} ({meaning})" for value, meaning in choice.options.items())
-        next_step = f"Choose with --assume: {listed}."
+        next_step: Advice = ("Choose with ", remedies.ASSUME, f": {listed}.")
         if choice.config_keys:
-            next_step += f" Or give --config FILE: the run's config, or a file with {', '.join(choice.config_keys)}."
+            keys = ", ".join(choice.config_keys)
+            next_step += (f" Or give the run's config, or a file with {keys}, with ", remedies.CONFIG, ".")
         super().__init__(subject, choice.cause, next_step)
         self.choice = choice
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from rlmodel_studio import remedies
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.files.source import LocalSource
@@ -45,7 +46,7 @@ class Mapping:
         except StudioError as error:
             if error.subject == str(LocalSource(path)):
                 raise
-            raise StudioError(path, f"it does not suit {error.subject}: {error.cause}", error.next_step) from error
+            raise StudioError(path, f"it does not suit {error.subject}: {error.cause}", error.advice) from error
         return mapping
 
     def to_json(self) -> bytes:
@@ -105,7 +106,7 @@ class Mapping:
     def check(self) -> None:
         """Raises while a question is open or nothing is loaded."""
         if questions := [f"{name} could take {' or '.join(r.options)}" for name, r in self.rows.items() if r.options]:
-            next_step = "Choose with --map TARGET=SOURCE or --skip TARGET, or give a saved mapping."
+            next_step = ("Choose with ", remedies.MAPPING, ", or give a saved mapping.")
             raise Ambiguous(self.source.subject, f"the match is ambiguous: {'; '.join(questions)}", next_step)
         if not self.pairs:
             cause = (

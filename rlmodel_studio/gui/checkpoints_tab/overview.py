@@ -70,7 +70,7 @@ def _page(model: Model) -> str:
         state = f"<p style='color: {theme.good}'>Ready to export, play and compare.</p>"
     else:
         is_question = isinstance(obstacle, SpacesNeeded | ChoiceNeeded)
-        step = "<a href='answer'>Answer this…</a>" if is_question else escape(obstacle.next_step)
+        step = "<a href='answer'>Answer this…</a>" if is_question else escape(obstacle.next_step_in("window"))
         if isinstance(obstacle, NotRecognised) and stored.tensors:
             step = "<a href='code'>Build it from your file, or in your own Python…</a>"
         state = (

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QCheckBox, QFormLayout, QHeaderView, QPlainTextEdit, QWidget
 
+from rlmodel_studio import remedies
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.gui.config_tab.editor import explanation, severity_color
 from rlmodel_studio.gui.widgets.basics import button, column, combo, label, line_edit, row, say, search_box
@@ -195,8 +196,8 @@ class NetworkPane(QWidget):
         else:
             next_step = (
                 "Give a well-known environment or the spaces below."
-                if "--env" in network.next_step
-                else network.next_step
+                if remedies.ENV in network.remedies
+                else network.next_step_in("window")
             )
             title = "Spaces needed" if isinstance(network, SpacesNeeded) else "No network to show"
             self.content.show_empty(title, f"{network.cause[:1].upper()}{network.cause[1:]}. {next_step}")

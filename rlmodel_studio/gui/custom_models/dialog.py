@@ -109,7 +109,7 @@ class CodeDialog(QDialog):
         try:
             code = UserCode.of(self.file.text().strip() or None, self.python.text().strip() or None)
         except StudioError as error:
-            say(self.message, str(error), "bad")
+            say(self.message, error.message_in("window"), "bad")
             return
         is_changed = code.source != self._shown
         self._show_file()
@@ -149,8 +149,8 @@ class CodeDialog(QDialog):
         self._set_busy(False)
         self._show_consent()
         if isinstance(event, Failed):
-            summary, _, details = str(event.error).partition("\n\n")
-            say(self.message, summary.replace("--python EXE", "a Python").replace("--python", "a Python"), "bad")
+            summary, _, details = event.error.message_in("window").partition("\n\n")
+            say(self.message, summary, "bad")
             if details or event.details:
                 self.text.setPlainText(details or event.details)
         elif isinstance(event, Done):

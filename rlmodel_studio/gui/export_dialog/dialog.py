@@ -95,7 +95,7 @@ class ExportDialog(QDialog):
 
         def fail(error: StudioError) -> None:
             self._show_models([])
-            self._say(str(error), is_error=True)
+            self._say(error.message_in("window"), is_error=True)
 
         self.ok.setEnabled(False)  # or it would export the policy as it was before this answer
         self._session.background.run(self._key, "Reading the policy", lambda _: asked.answered(answers), show, fail)
@@ -118,7 +118,7 @@ class ExportDialog(QDialog):
         try:
             outputs = confirmed_outputs(self, self._outputs)
         except StudioError as error:
-            self._say(str(error), is_error=True)
+            self._say(error.message_in("window"), is_error=True)
             return
         if not outputs:
             return
@@ -152,7 +152,9 @@ class ExportDialog(QDialog):
             self.cancel.setFocus()
         else:
             error = next((target.error for target in targets if target.error), None)
-            self._say(str(error) if error else "Cancelled. Nothing was written.", is_error=error is not None)
+            self._say(
+                error.message_in("window") if error else "Cancelled. Nothing was written.", is_error=error is not None
+            )
         self.show()
 
     def _set_busy(self, is_busy: bool) -> None:

@@ -54,7 +54,7 @@ class Questions(QWidget):
         self.cause.setVisible(problem is not None)
         self._spaces.setVisible(isinstance(problem, SpacesNeeded) or bool(problem and model and model.answers.env))
         if model and problem:
-            step = "" if isinstance(problem, SpacesNeeded | ConfigNeeded) else problem.next_step
+            step = "" if isinstance(problem, SpacesNeeded | ConfigNeeded) else problem.next_step_in("window")
             say(self.cause, f"{_sentence(model, problem.cause)} {step}", "warning")
             if isinstance(problem, SpacesNeeded):
                 self._show_spaces(model, problem)
@@ -136,7 +136,7 @@ class Questions(QWidget):
             self.give_config(path)
 
     def _complain(self, error: StudioError) -> None:
-        say(self.cause, str(error), "bad")
+        say(self.cause, error.message_in("window"), "bad")
         self.cause.show()
 
 

@@ -80,7 +80,7 @@ class EvaluateDialog(QDialog):
                 found.cut_short
             )
         elif isinstance(event, Failed):
-            state = str(event.error)
+            state = event.error.message_in("window")
         self.table.rewrite(shown, [shown.cells[0], *numbers, state])
         if not isinstance(event, Progressed):
             self._running.discard(event.id)

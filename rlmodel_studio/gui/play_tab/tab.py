@@ -88,7 +88,7 @@ class PlayTab(Page):
         self._episode = None
         self.player.finish()
         if isinstance(event, Failed):
-            self.stage.show_empty("The episode could not be played", str(event.error))
+            self.stage.show_empty("The episode could not be played", event.error.message_in("window"))
         elif not self.player.scenes:
             self.stage.show_empty(*_IDLE)
 
@@ -100,7 +100,7 @@ class PlayTab(Page):
             if model is not self._model:
                 return
             if isinstance(event, Failed):
-                say(self.score, str(event.error), "bad")
+                say(self.score, event.error.message_in("window"), "bad")
             elif isinstance(event, Done):
                 say(self.score, str(event.result))
             else:

@@ -142,7 +142,7 @@ class MappingDialog(QDialog):
                 box.show()
                 return self._load()
         self._can_run = self._is_config and isinstance(error, NotRecognised | SpacesNeeded)
-        advice = f"{error.subject}: {error.cause}. {_ONLY_LIVE}" if self._can_run else str(error)
+        advice = f"{error.subject}: {error.cause}. {_ONLY_LIVE}" if self._can_run else error.message_in("window")
         self.content.show_empty("The layers cannot be shown", advice)
         self._refresh()
 
@@ -151,7 +151,7 @@ class MappingDialog(QDialog):
             self.mapping = self.mapping and change(self.mapping)
             self._refresh()
         except StudioError as error:
-            self.status.say(str(error), "bad")
+            self.status.say(error.message_in("window"), "bad")
 
     def _refresh(self) -> None:
         mapping, is_ready = self.mapping, False
@@ -205,7 +205,7 @@ class MappingDialog(QDialog):
                 raise StudioError("Folder", "none is given", "Choose where the result goes.")
             outputs = confirmed_outputs(self, lambda force: [import_output(self.out.text, force, mapping, into)])
         except StudioError as error:
-            return self.status.say(str(error), "bad")
+            return self.status.say(error.message_in("window"), "bad")
         if not outputs:
             return
         output = outputs[0]
@@ -225,7 +225,7 @@ class MappingDialog(QDialog):
 
         def fail(error: StudioError) -> None:
             self._set_busy(False)
-            self.status.say(str(error), "bad")
+            self.status.say(error.message_in("window"), "bad")
 
         self._set_busy(True)
         self._session.background.run(self._key, "Writing", write, show, fail, must_finish=True)

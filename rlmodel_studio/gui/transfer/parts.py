@@ -94,7 +94,7 @@ class SearchStatus(QWidget):
         try:
             search = Search(request)
         except StudioError as error:
-            self.say(str(error), "bad")
+            self.say(error.message_in("window"), "bad")
             return False
         if scripts and QMessageBox.question(self, "Run your code", question) != QMessageBox.StandardButton.Yes:
             return False
@@ -133,5 +133,5 @@ class SearchStatus(QWidget):
         self.ended.emit(result)
 
     def _fail(self, error: StudioError) -> None:
-        self.say(str(error), "bad")
+        self.say(error.message_in("window"), "bad")
         self._end(None)

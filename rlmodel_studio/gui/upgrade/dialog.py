@@ -76,7 +76,7 @@ class UpgradeDialog(QDialog):
             options = self.form.options()
         except StudioError as error:
             self._session.background.cancel(self._key)
-            self._say(str(error), "bad")
+            self._say(error.message_in("window"), "bad")
             return
         self._session.background.run(self._key, "Planning the upgrade", lambda _: self._plan(options), self._show_plan)
 
@@ -104,13 +104,13 @@ class UpgradeDialog(QDialog):
         self.plan = outcome if isinstance(outcome, Plan) else None
         self.report.show_report(self.plan.report if self.plan else None)
         self.ok.setEnabled(self.plan is not None)
-        if self.plan:
-            runs = f"Upgrading runs {self.plan.code.path}. " if self.plan.code else ""
+        if isinstance(outcome, Plan):
+            runs = f"Upgrading runs {outcome.code.path}. " if outcome.code else ""
             self._say(f"{runs}Nothing has been written yet, and the source is never changed.")
         elif is_question:
             self._say("")  # the question above says it
         else:
-            self._say(str(outcome), "bad")
+            self._say(outcome.message_in("window"), "bad")
 
     def _answer(self, asked: Model, answers: Answers) -> None:
         def keep(model: Model) -> None:
@@ -129,7 +129,7 @@ class UpgradeDialog(QDialog):
         try:
             output = self._output()
         except StudioError as error:
-            self._say(str(error), "bad")
+            self._say(error.message_in("window"), "bad")
             return
         if output is None:
             return
@@ -166,7 +166,7 @@ class UpgradeDialog(QDialog):
             self.cancel.setText("Close")
             self.cancel.setDefault(True)
         elif isinstance(event, Failed):
-            self._say(str(event.error), "bad")
+            self._say(event.error.message_in("window"), "bad")
         else:
             self._say("Cancelled. Nothing was written.")
         self.show()

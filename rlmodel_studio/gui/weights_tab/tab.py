@@ -134,7 +134,9 @@ class WeightsTab(Page):
             if model is self._model and isinstance(event, Done):
                 self.health.show_findings(self._findings + event.result, [self._remark, "Checked for dead units."])
             elif model is self._model and isinstance(event, Failed):
-                self.health.show_findings(self._findings, [self._remark, f"Dead units were not checked. {event.error}"])
+                self.health.show_findings(
+                    self._findings, [self._remark, f"Dead units were not checked. {event.error.message_in('window')}"]
+                )
 
         job = Job("Look for dead units", name_of(rollout_findings), lambda: (model.runnable(), experience()))
         self.session.worker.submit(job, listen)

@@ -3,6 +3,7 @@
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFrame, QStackedWidget, QWidget
 
+from rlmodel_studio.errors import StudioError
 from rlmodel_studio.gui.widgets.basics import label, panel, row, tool_button
 
 
@@ -18,7 +19,7 @@ class Banner(QFrame):
         self.hide()
 
     def show_error(self, error: Exception) -> None:
-        self.message.setText(str(error))
+        self.message.setText(error.message_in("window") if isinstance(error, StudioError) else str(error))
         self.show()
 
 

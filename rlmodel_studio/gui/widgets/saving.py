@@ -50,7 +50,7 @@ def save_as(parent: QWidget, name: str, kinds: dict[str, str], content: Callable
         try:
             write_file(path, content(path.suffix.lower()[1:]))
         except StudioError as error:
-            QMessageBox.warning(parent, "Not saved", tooltip(str(error)))
+            QMessageBox.warning(parent, "Not saved", tooltip(error.message_in("window")))
 
 
 def save_picture(parent: QWidget, name: str, scene: QGraphicsScene, area: QRectF) -> None:

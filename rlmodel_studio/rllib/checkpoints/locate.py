@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from rlmodel_studio import remedies
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.data import is_pickle
 from rlmodel_studio.files.source import Source
@@ -168,7 +169,7 @@ def _below(folder: Source, depth: int, visited: set[str] | None = None) -> Locat
         if found := layout_of(part) or _below(part, depth - 1, visited):
             candidates.append(found)
         if len(candidates) > 1:
-            next_step = "Give one trial or checkpoint folder, or pick the best one with --best METRIC."
+            next_step = ("Give one trial or checkpoint folder, or pick the best one with ", remedies.BEST, ".")
             raise SeveralCheckpoints(str(folder), "this folder holds several trials or checkpoints", next_step)
     return candidates[0] if candidates else None
 

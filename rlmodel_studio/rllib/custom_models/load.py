@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from rlmodel_studio import remedies
 from rlmodel_studio.errors import StudioError, VerificationError
 from rlmodel_studio.exports.episodes import is_near_tie
 from rlmodel_studio.exports.verification import Mismatch, largest_error
@@ -66,8 +67,9 @@ def custom_policy(
     if built_in and not (code.python and stored.tensors):
         return built_in
     if built_in and any(choice.taken == "sampler" for choice in built_in.spec.choices):
-        cause = "--python feeds past actions and rewards as RLlib's loss did, and its sampler gave them a step later"
-        raise StudioError(built_in.subject, cause, "Add --assume history=loss, or leave --python out.")
+        cause = "your own RLlib is fed past actions and rewards as in its loss, and its sampler gave them a step later"
+        next_step = ("Give ", remedies.assuming("history", "loss"), ", or go without ", remedies.PYTHON, ".")
+        raise StudioError(built_in.subject, cause, next_step)
     return load(partial(_built, code, built_in, progress))
 
 

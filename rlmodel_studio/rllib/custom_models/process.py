@@ -14,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from rlmodel_studio.errors import StudioError
+from rlmodel_studio import remedies
+from rlmodel_studio.errors import Advice, StudioError
 from rlmodel_studio.rllib.custom_models.code import UserCode
 from rlmodel_studio.rllib.custom_models.worker import messages
 
@@ -30,7 +31,8 @@ _STAGES = {
 }
 _GRACE_SECONDS = 5  # for the worker to report its own time-out
 _LONGEST_LOG = 50 * 2**20
-_OTHER_PYTHON = "Give --python EXE, the interpreter that the code was written for."
+_OTHER_PYTHON = ("Give ", remedies.PYTHON, ", the interpreter that the code was written for.")
+_WORKER_REMEDIES = {"<code>": remedies.CODE, "<python>": remedies.PYTHON}
 
 
 class CodeFailed(StudioError):
@@ -53,7 +55,8 @@ def run_worker(code: UserCode, request: dict[str, Any], subject: str, progress: 
             raise _ended(code, subject, stage, status, seconds, _log_tail(folder / "log"))
         answer = messages.read(scratch, "answer")
     if "refusal" in answer:
-        raise StudioError(code.path or subject, *answer["refusal"])
+        cause, *pieces = answer["refusal"]
+        raise StudioError(code.path or subject, cause, tuple(_WORKER_REMEDIES.get(piece, piece) for piece in pieces))
     if "failure" in answer:
         raise raised(code, subject, stage, answer["failure"])
     return answer
@@ -125,7 +128,8 @@ def _machine_gigabytes() -> float:
 
 def raised(code: UserCode, subject: str, stage: str, failure: dict[str, Any]) -> CodeFailed:
     kinds, message = failure["kinds"], failure["message"].strip().partition("\n")[0][:300]
-    cause, next_step = f"{kinds[0]} while {stage}: {message}".rstrip(": "), "Correct the code."
+    cause = f"{kinds[0]} while {stage}: {message}".rstrip(": ")
+    next_step: str | Advice = "Correct the code."
     if "MemoryError" in kinds or re.search("allocate memory|OOM when", failure["message"]):
         cause, next_step = f"it ran out of memory while {stage}", f"If it needs more, set {GIGABYTES}."
     elif "SystemExit" in kinds:
@@ -133,9 +137,10 @@ def raised(code: UserCode, subject: str, stage: str, failure: dict[str, Any]) ->
     elif stage == _STAGES["rllib"][1] and code.python:
         subject, next_step = code.python, "Give an interpreter in which `import ray.rllib` works."
     elif not code.python and "SyntaxError" not in kinds:
-        next_step = _OTHER_PYTHON if "ImportError" in kinds else f"If it is right for its own Ray: {_OTHER_PYTHON}"
+        next_step = _OTHER_PYTHON if "ImportError" in kinds else ("If it is right for its own Ray: ", *_OTHER_PYTHON)
     subject = subject if stage == _STAGES["rllib"][1] else code.path or subject
-    return CodeFailed(subject, cause, f"{next_step}\n\n{failure['traceback'].rstrip()}")
+    pieces = (next_step,) if isinstance(next_step, str) else next_step
+    return CodeFailed(subject, cause, (*pieces, "\n\n", failure["traceback"].rstrip()))
 
 
 def _ended(code: UserCode, subject: str, stage: str, status: int | None, seconds: float, log: str) -> CodeFailed:

@@ -4,6 +4,7 @@ import ast
 from dataclasses import dataclass, replace
 from typing import Any
 
+from rlmodel_studio import remedies
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.policy.policy import Policy
 from rlmodel_studio.policy.refusals import CodeNeeded, NotRecognised, SpacesNeeded
@@ -18,7 +19,7 @@ from rlmodel_studio.rllib.loading.load import load_policy
 from rlmodel_studio.spaces.text import parse_space
 
 _SEE_IT_LIVE = "The SummaryCallback prints the table of any model once RLlib has built it (docs/callbacks.md)."
-_GIVE_CODE = f"`summary CONFIG --code FILE` builds it from the file that defines it. {_SEE_IT_LIVE}"
+_GIVE_CODE = ("A summary builds it from the file that defines it, given ", remedies.CODE, f". {_SEE_IT_LIVE}")
 # The top-level settings that shape a network.
 _SHAPING = {
     *("hiddens", "dueling", "noisy", "num_atoms", "twin_q", "policy_model_config", "q_model_config", "policy_model"),
@@ -144,7 +145,7 @@ def _spaces(settings: Settings, policy_id: str, subject: str, environment: Envir
         raise SpacesNeeded(subject, cause, "Give the observation space and the action space instead.")
     observations, actions = environment.observation_space or found[0], environment.action_space or found[1]
     if not (observations and actions):
-        next_step = "Give a well-known environment (--env), or its spaces (--observation-space, --action-space)."
+        next_step = ("Name a well-known environment with ", remedies.ENV, ", or give ", remedies.SPACES, ".")
         raise SpacesNeeded(subject, "the spaces of its environment cannot be told from the config", next_step)
     return observations, actions
 

@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from rlmodel_studio.errors import StudioError
+from rlmodel_studio import remedies
+from rlmodel_studio.errors import Advice, StudioError
 from rlmodel_studio.network.graph import Network
 from rlmodel_studio.network.tracing import ShapeError
 from rlmodel_studio.policy.build import build
@@ -37,18 +38,31 @@ from rlmodel_studio.rllib.upgraded.load import has_module_file, read_module_file
 from rlmodel_studio.spaces.model import Space
 
 _GIVE_SPACES = (
-    "Give --observation-space and --action-space as print(env.observation_space) shows them, "
-    "and a Box action as Box(low, high, shape); or name a gymnasium environment with --env."
+    "Give ",
+    remedies.SPACES,
+    " as print(env.observation_space) shows them, and a Box action as Box(low, high, shape); ",
+    "or name a gymnasium environment with ",
+    remedies.ENV,
+    ".",
 )
-_GIVE_CONFIG = "Give the run's params.json, or the YAML file or script that it was trained from, with --config FILE."
-_ONLY_OPENS = "`inspect` and `weights` still show its config and tensors; docs/support.md lists what exports."
+_GIVE_CONFIG = (
+    "Give the run's params.json, or the YAML file or script that it was trained from, with ",
+    remedies.CONFIG,
+    ".",
+)
+_GIVE_CODE = (
+    "Give the file that defines it with ",
+    remedies.CODE,
+    ", which runs that file. If it was written for another Ray than the studio's, add ",
+    remedies.PYTHON,
+    ", the interpreter that has that Ray.",
+)
+_OTHER_POLICY = ("Open a complete copy, or choose another policy with ", remedies.POLICY, ".")
+_ONLY_OPENS = "Its config and tensors can still be inspected; docs/support.md lists what exports."
 _STILL_OPENS = (
-    "Its config and tensors can still be inspected, and with --python EXE your own Ray builds it "
-    "(docs/custom-models.md)."
-)
-GIVE_CODE = (
-    "Give the file that defines it with --code FILE, which runs that file. If it was written for another Ray than "
-    "the studio's, add --python EXE, the interpreter that has that Ray."
+    "Its config and tensors can still be inspected, and with ",
+    remedies.PYTHON,
+    " your own Ray builds it (docs/custom-models.md).",
 )
 
 
@@ -63,7 +77,7 @@ def load_policy(
     """The two spaces replace the stored ones. With no tensors, as from a config, the policy has only its layers."""
     name, stored = subject(source, stored.id), with_known_connectors(stored)
     if stored.missing:
-        raise NotRecognised(name, stored.missing, "Open a complete copy, or choose another policy with --policy.")
+        raise NotRecognised(name, stored.missing, _OTHER_POLICY)
     observations, actions = observation_space or stored.observation_space, action_space or stored.action_space
     if observations is None or actions is None:
         cause = "this checkpoint does not store the environment's spaces, and its environment is not a well-known one"
@@ -74,7 +88,7 @@ def load_policy(
             return builder(facts(None), source)
         return in_any_release(stored, assume or {}, lambda version: _first_that_binds(facts(version), source))
     except CodeMissing as error:
-        raise CodeNeeded(name, str(error), GIVE_CODE) from None
+        raise CodeNeeded(name, str(error), _GIVE_CODE) from None
     except BoundsNeeded:
         cause = f"the bounds of the action space {actions} are not known, and actions are scaled or clipped to them"
         raise _spaces_needed(name, cause, stored, observations, actions) from None
@@ -82,15 +96,15 @@ def load_policy(
         lacks_config = not stored.has_config and stored.stack == "old"
         if isinstance(error, Misfit) and (observation_space or action_space or stored.model_space is None):
             cause = f"the spaces {observations} and {actions} do not fit the weights: {error}"
-            needed = _spaces_needed(name, cause, stored, None, None, _GIVE_CONFIG if lacks_config else "")
-            raise needed from error
+            raise _spaces_needed(name, cause, stored, None, None, lacks_config) from error
         if isinstance(error, ConfigMissing):
             raise ConfigNeeded(name, str(error), _GIVE_CONFIG) from None
         if lacks_config and isinstance(error, Misfit | Unplaced | ShapeError):
             cause = f"no config was found, and the weights alone do not give the network: {error}"
             raise ConfigNeeded(name, cause, _GIVE_CONFIG) from error
-        next_step = _STILL_OPENS if stored.tensors else "Correct the config or the spaces."
-        next_step = _ONLY_OPENS if isinstance(error, OutOfReach) and stored.tensors else next_step
+        next_step: str | Advice = "Correct the config or the spaces."
+        if stored.tensors:
+            next_step = _ONLY_OPENS if isinstance(error, OutOfReach) else _STILL_OPENS
         raise NotRecognised(name, f"the network cannot be rebuilt: {error}", next_step) from error
 
 
@@ -151,16 +165,24 @@ def assemble(
 
 
 def _spaces_needed(
-    name: str, cause: str, stored: StoredPolicy, observations: Space | None, actions: Space | None, or_else: str = ""
+    name: str,
+    cause: str,
+    stored: StoredPolicy,
+    observations: Space | None,
+    actions: Space | None,
+    lacks_config: bool = False,
 ) -> StudioError:
     readings = {
         "observations": () if observations else tuple(observation_readings(stored)),
         "actions": () if actions else tuple(action_readings(stored)),
     }
-    hints = [f"The weights fit these {side}: {'; '.join(found)}." for side, found in readings.items() if found]
-    if or_else:
-        hints.append(f"If the spaces are right, a setting is not: {or_else[0].lower()}{or_else[1:]}")
-    error = SpacesNeeded(name, cause, " ".join([_GIVE_SPACES, *hints]))
+    next_step: Advice = _GIVE_SPACES
+    next_step += tuple(
+        f" The weights fit these {side}: {'; '.join(found)}." for side, found in readings.items() if found
+    )
+    if lacks_config:
+        next_step += (" If the spaces are right, a setting is not. ", *_GIVE_CONFIG)
+    error = SpacesNeeded(name, cause, next_step)
     error.observation_space, error.action_space = str(observations or ""), str(actions or "")
     error.observation_readings, error.action_readings = readings.values()
     return error

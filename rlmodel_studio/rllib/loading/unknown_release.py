@@ -38,7 +38,9 @@ def in_any_release(stored: StoredPolicy, assume: Mapping[str, str], build: Calla
 def _as_told(release: str, cause: str, build: Callable[[Version], Policy]) -> Policy:
     version = version_of(release)
     if version is None:
-        raise StudioError(f"--assume release={release}", "this is not a Ray release", "Give one such as 1.8 or 2.9.3.")
+        raise StudioError(
+            f"The answer release={release}", "this is not a Ray release", "Give one such as 1.8 or 2.9.3."
+        )
     policy = _noted(build(version), f"{_sentence(cause)}. Assumed release={release}.")
     choice = Choice("release", cause, {release: f"Ray {release} wrote it"}, taken=release, free_form="X.Y")
     return replace(policy, spec=replace(policy.spec, choices=(*policy.spec.choices, choice)))

@@ -34,7 +34,9 @@ class Facts:
         self.choices: dict[str, Choice] = {}
         self.left_to_caller: list[str] = []
         for key in chosen.keys() - set(CHOICE_KEYS):
-            raise StudioError(f"--assume {key}", "there is no such choice", f"Use one of: {', '.join(CHOICE_KEYS)}.")
+            raise StudioError(
+                f"The answer {key}={chosen[key]}", "there is no such choice", f"Use one of: {', '.join(CHOICE_KEYS)}."
+            )
         if stored.spaces_from and (observations, actions) == (stored.observation_space, stored.action_space):
             self.note(f"This checkpoint stores no spaces, so those of {stored.spaces_from} are used.")
         known = version_of(stored.release) or version_of(chosen.get("release"))
@@ -77,7 +79,7 @@ class Facts:
         if meant is None:
             offered = ", ".join([*choice.options, *filter(None, [choice.free_form])])
             raise StudioError(
-                f"--assume {choice.key}={value}", "this is not one of the options", f"Use one of: {offered}."
+                f"The answer {choice.key}={value}", "this is not one of the options", f"Use one of: {offered}."
             )
         self.choices.setdefault(choice.key, choice.answered(value, meant))
         self.note(f"{choice.cause[0].upper()}{choice.cause[1:]}. Assumed {choice.key}={value}: {meant}.")

@@ -9,6 +9,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from rlmodel_studio import remedies
 from rlmodel_studio.errors import StudioError, VerificationError
 from rlmodel_studio.exports.episodes import unmasked_size
 from rlmodel_studio.files.arrays import Array
@@ -116,7 +117,15 @@ def _check_environment(plan: Plan, config: Any) -> None:
         if _outline(own) != _outline(given):
             text = f"the environment has the space {given}, but the policy was trained on {own}"
             if callable(env) or not config.env_config:
-                raise StudioError(plan.subject, text, "Give the environment with its wrappers, as `env` in --code.")
+                raise StudioError(
+                    plan.subject,
+                    text,
+                    (
+                        "Define the environment with its wrappers as `env` in a file, and give that with ",
+                        remedies.CODE,
+                        ".",
+                    ),
+                )
             plan.report.note(f"Without its env_config, {text}.")
 
 

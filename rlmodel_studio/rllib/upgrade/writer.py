@@ -17,6 +17,7 @@ from ray.rllib.utils.filter import RunningStat
 from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
+from rlmodel_studio import remedies
 from rlmodel_studio.errors import StudioError, VerificationError
 from rlmodel_studio.rllib.checkpoints.model import FilterState
 from rlmodel_studio.rllib.upgrade.carried import Numbers
@@ -48,7 +49,7 @@ def load_config(plan: Plan) -> tuple[Any, dict[str, ModuleType]]:
             namespace["config"].copy().validate()
         except (ValueError, TypeError, AssertionError, KeyError) as error:
             cause = f"Ray {ray.__version__} refuses the config: {str(error).splitlines()[0] if str(error) else error!r}"
-            raise StudioError(plan.subject, cause, "Change that setting with --set KEY=VALUE.") from error
+            raise StudioError(plan.subject, cause, ("Change that setting with ", remedies.SETTING, ".")) from error
     return namespace["config"], modules
 
 

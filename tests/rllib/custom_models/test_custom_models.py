@@ -85,7 +85,7 @@ def test_python_holds_a_built_in_policy_to_that_rllib(tmp_path):
 def test_python_is_the_way_out_for_what_is_not_recognised(tmp_path, monkeypatch):
     found = case("ray2.61-ppo-torch-continuous-meanstd")
     monkeypatch.setattr("rlmodel_studio.rllib.resolve.new_models._FAMILIES", {})
-    with pytest.raises(StudioError, match="--python EXE"):
+    with pytest.raises(StudioError, match="argument python"):
         found.policy()
     policy = custom_policy(found.stored(), "here", UserCode.of(None, sys.executable))
     assert first_mismatch(export(policy, tmp_path, "onnx"), "onnx", found.episode) is None

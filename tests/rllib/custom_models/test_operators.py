@@ -188,7 +188,7 @@ def test_every_format_has_the_primitives_of_custom_models(form, tmp_path):
 )
 def test_an_operator_that_we_lack_is_named_with_the_format_that_still_works(trace, function, name, form, tmp_path):
     network, weights, expected = trace(function)
-    with pytest.raises(StudioError, match=f"{name}.*--format {form} still works"):
+    with pytest.raises(StudioError, match=f"{name}.*format='{form}' still works"):
         run_as("onnx", network, weights, tmp_path)
     np.testing.assert_allclose(run_as(form, network, weights, tmp_path), expected, 1e-4, 1e-5)
 

@@ -52,7 +52,7 @@ def write(folder, name, text):
 
 def test_a_file_with_some_keys_settles_those_and_no_others(tmp_path):
     file, activation = alone(CONTROL, tmp_path), CONTROL.stored().model_config["fcnet_activation"]
-    with pytest.raises(ChoiceNeeded, match=r"--config FILE.*model\.fcnet_activation"):
+    with pytest.raises(ChoiceNeeded, match=r"model\.fcnet_activation.*argument config"):
         studio.open(file).policy().agent()
     some = write(tmp_path, "some.yaml", f"model.fcnet_activation: {activation}")
     with pytest.raises(ChoiceNeeded, match="normalize_actions, clip_actions"):
@@ -82,7 +82,7 @@ def test_what_was_saved_outranks_what_is_supplied_and_a_note_says_so(tmp_path):
 
 
 def test_convolutions_are_not_taken_for_the_default_ones(tmp_path):
-    with pytest.raises((ChoiceNeeded, ConfigNeeded), match="--config FILE"):
+    with pytest.raises((ChoiceNeeded, ConfigNeeded), match="argument config"):
         studio.open(alone(case("ray1.13-ppo-tf-vision"), tmp_path)).policy().agent()
 
 
@@ -123,7 +123,7 @@ def test_an_answer_that_nothing_asked_for_gets_a_warning(tmp_path, capsys):
 def test_spaces_come_from_a_named_environment(tmp_path):
     found = case("ray0.8-ppo-tf-pendulum-filter")
     file = alone(found, tmp_path)
-    with pytest.raises(SpacesNeeded, match="--env"):
+    with pytest.raises(SpacesNeeded, match="argument env"):
         studio.open(file).policy()
     config = write(tmp_path, "some.json", json.dumps({"model": found.stored().model_config, "clip_actions": True}))
     checkpoint = studio.open(file, config=config, env="gymnasium.envs:Pendulum-v1")

@@ -56,7 +56,7 @@ def test_a_lost_filter_stops_the_run_but_not_the_table(tmp_path):
     shutil.rmtree(copy_of(NEW, tmp_path) / "env_runner/env_to_module_connector/MeanStdFilter")
     policy = studio.open(tmp_path).policy()
     assert policy.parameters == case(NEW).about_policy["parameters"]
-    with pytest.raises(ChoiceNeeded, match=r"MeanStdFilter.*--assume: filter=none"):
+    with pytest.raises(ChoiceNeeded, match=r"MeanStdFilter.*argument assume: filter=none"):
         studio.export(policy, tmp_path / "out", "numpy")
     assert not (tmp_path / "out").exists()
     chosen = studio.open(tmp_path).policy(assume={"filter": "none"})

@@ -89,7 +89,7 @@ def test_a_random_edit_is_followed_exactly_or_refused(tmp_path, name):
         try:
             policy = with_text(stored, edited)
         except CodeNeeded as error:
-            assert "--code" in error.next_step
+            assert "code" in [remedy.name for remedy in error.remedies]
             refused += 1
             continue
         try:

@@ -73,7 +73,7 @@ def test_an_edit_beside_the_upgrade_counts_only_when_the_file_is_given_as_code(s
 def test_a_refusal_leads_to_the_module_file_as_code(saved, name, cause):
     folder, episodes = saved
     checkpoint = studio.open(folder / "later" / name)
-    with pytest.raises(CodeNeeded, match=f"{cause}.*--code"):
+    with pytest.raises(CodeNeeded, match=f"{cause}.*argument code"):
         checkpoint.policy()
     assert differing(checkpoint.policy(code=folder / name / "upgraded_module.py"), episodes[name]) == []
 

@@ -10,7 +10,10 @@ import numpy as np
 
 
 class Refusal(Exception):
-    """A foreseen failure. Its two arguments are the cause and the next step."""
+    """A foreseen failure. Its arguments are the cause, and then the pieces of the next step.
+
+    The pieces "<code>" and "<python>" stand for those remedies, which the client words.
+    """
 
 
 def write(folder: str, name: str, message: Any) -> None:

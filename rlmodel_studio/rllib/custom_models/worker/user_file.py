@@ -56,7 +56,7 @@ class UserFile:
             try:
                 found = getattr(importlib.import_module(name.rpartition(".")[0]), short, None)
             except ImportError:
-                raise Refusal(f"this Ray has no {name}", "Give --python, with the Ray that wrote it.") from None
+                raise Refusal(f"this Ray has no {name}", "Give ", "<python>", ", with the Ray that wrote it.") from None
         if isinstance(found, type) and issubclass(found, base):
             return found
         kinds = {x for x in self.names.values() if isinstance(x, type) and issubclass(x, base)}
@@ -67,7 +67,7 @@ class UserFile:
             return own.pop()
         defined = ", ".join(sorted(kind.__name__ for kind in own)) or "none"
         if not self.names:
-            raise Refusal(f"it needs the {what} {name!r}", "Give the file that defines it with --code.")
+            raise Refusal(f"it needs the {what} {name!r}", "Give the file that defines it with ", "<code>", ".")
         raise Refusal(
             f"the file neither defines nor registers the {what} {name!r} (it has: {defined})",
             'Give the file that does, and register it outside `if __name__ == "__main__"`.',
