@@ -20,10 +20,10 @@ from rlmodel_studio.spaces.from_gym import as_space
 from rlmodel_studio.spaces.model import Space
 
 if TYPE_CHECKING:
-    from rlmodel_studio.analysis.model import Model
     from rlmodel_studio.analysis.play import Evaluation
     from rlmodel_studio.analysis.reports import Comparison, WeightsReport
     from rlmodel_studio.exports.job import ExportReport, SeveralReports
+    from rlmodel_studio.policy.model import Model
     from rlmodel_studio.rllib.configs.findings import Finding
     from rlmodel_studio.rllib.upgrade.report import UpgradeReport
     from rlmodel_studio.transfer.mapping import Choices
@@ -86,7 +86,7 @@ class OpenCheckpoint(Checkpoint):
         stored, answers = self.stored(id), (_space(observation_space), _space(action_space), assume)
         if code is None and python is None:
             return load_policy(stored, self.path, *answers)
-        from rlmodel_studio.rllib.custom_models.code import UserCode
+        from rlmodel_studio.policy.user_code import UserCode
         from rlmodel_studio.rllib.custom_models.load import custom_policy
 
         return custom_policy(stored, self.path, UserCode.of(code, python), *answers)
@@ -236,8 +236,8 @@ def _opened(checkpoint: "AnyPath | OpenCheckpoint") -> OpenCheckpoint:
 
 
 def _model(checkpoint: OpenCheckpoint, policy: str | Policy | None) -> "Model":
-    from rlmodel_studio.analysis.model import Model
     from rlmodel_studio.policy.answers import Answers
+    from rlmodel_studio.policy.model import Model
 
     if not isinstance(policy, Policy):
         return Model.of(checkpoint, checkpoint.stored(policy).id)

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rlmodel_studio.analysis.model import Progress, no_progress
 from rlmodel_studio.analysis.play import log_probabilities
 from rlmodel_studio.environments.rollout import Arrays, Environment, Recording, open_env, record, replay
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.policy.actions import distribution_parts, is_bounded
+from rlmodel_studio.policy.model import Progress, no_progress
 from rlmodel_studio.policy.policy import Policy
 from rlmodel_studio.spaces.model import Box
 from rlmodel_studio.spaces.structure import named_leaves, structure

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from rlmodel_studio.analysis.model import Model, Progress, no_progress
 from rlmodel_studio.analysis.statistics import Change, change
 from rlmodel_studio.files.arrays import Array
+from rlmodel_studio.policy.model import Model, Progress, no_progress
 from rlmodel_studio.rllib.experiments.hyperparameters import Value, comparable
 from rlmodel_studio.rllib.experiments.log_files import flatten
 from rlmodel_studio.rllib.releases.renames import family, model_family

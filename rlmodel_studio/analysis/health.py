@@ -9,13 +9,13 @@ from typing import Literal
 import numpy as np
 
 from rlmodel_studio.analysis.history import History
-from rlmodel_studio.analysis.model import Model, Progress, Weight, no_progress
 from rlmodel_studio.analysis.statistics import Statistics
 from rlmodel_studio.environments.rollout import Environment, Recording, open_env, record, replay
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.network.graph import Layer
 from rlmodel_studio.policy.actions import distribution_parts
+from rlmodel_studio.policy.model import Model, Progress, Weight, no_progress
 from rlmodel_studio.policy.policy import Policy
 
 GROWTH_FACTOR = 3

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from rlmodel_studio.analysis.model import Progress, no_progress
 from rlmodel_studio.analysis.statistics import Change, Histogram, change, histogram, statistics
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.files.source import Source, is_within
+from rlmodel_studio.policy.model import Progress, no_progress
 from rlmodel_studio.rllib.checkpoints.read import read_checkpoint
 from rlmodel_studio.rllib.experiments.scan import Scanner, trial_around
 

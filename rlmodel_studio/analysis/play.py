@@ -8,10 +8,10 @@ from itertools import islice
 
 import numpy as np
 
-from rlmodel_studio.analysis.model import Progress, no_progress
 from rlmodel_studio.environments.rollout import Environment, Step, open_env, run_episode
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.policy.actions import distribution_parts
+from rlmodel_studio.policy.model import Progress, no_progress
 from rlmodel_studio.policy.policy import Policy
 
 MOST_WATCHED_STEPS = 3000

@@ -12,11 +12,11 @@ from rlmodel_studio.analysis.differences import (
 )
 from rlmodel_studio.analysis.health import Finding, rollout_findings, weight_findings
 from rlmodel_studio.analysis.history import read_history, trial_checkpoints
-from rlmodel_studio.analysis.model import Model, Progress, no_progress
 from rlmodel_studio.analysis.statistics import Statistics, statistics
 from rlmodel_studio.environments.rollout import Environment, Recording, environment_for, read_recording
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.source import LocalSource, Source
+from rlmodel_studio.policy.model import Model, Progress, no_progress
 from rlmodel_studio.rllib.checkpoints.model import Checkpoint
 
 

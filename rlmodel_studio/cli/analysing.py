@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from rlmodel_studio import api
-from rlmodel_studio.analysis.model import Model, Progress, no_progress
 from rlmodel_studio.cli.options import chosen_policy
 from rlmodel_studio.policy.answers import Answers
+from rlmodel_studio.policy.model import Model, Progress, no_progress
 from rlmodel_studio.spaces.text import parse_space
 
 ENV_HELP = "a gymnasium id, or my_module:MyEnv-v0 to import the module that registers it (default: the checkpoint's)"

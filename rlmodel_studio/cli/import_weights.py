@@ -12,8 +12,8 @@ from rlmodel_studio.cli.printing import say, say_json
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.weights.read import FORMATS
 from rlmodel_studio.policy.refusals import CodeNeeded, NotRecognised, SpacesNeeded
+from rlmodel_studio.policy.user_code import UserCode
 from rlmodel_studio.rllib.configs.kinds import is_config_file
-from rlmodel_studio.rllib.custom_models.code import UserCode
 from rlmodel_studio.rllib.custom_models.configs import custom_config_net
 from rlmodel_studio.rllib.loading.from_config import Environment
 from rlmodel_studio.rllib.pretrained.for_config import config_net, write_start

@@ -15,7 +15,7 @@ from rlmodel_studio.cli.printing import say
 if TYPE_CHECKING:
     from rlmodel_studio import api
     from rlmodel_studio.policy.policy import Policy
-from rlmodel_studio.rllib.custom_models.code import UserCode, remember_python, remembered_python
+from rlmodel_studio.policy.user_code import UserCode, remember_python, remembered_python
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:

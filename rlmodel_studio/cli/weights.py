@@ -5,11 +5,11 @@ from dataclasses import asdict
 from typing import Any
 
 from rlmodel_studio import api
-from rlmodel_studio.analysis.model import Model
 from rlmodel_studio.analysis.reports import Observations, weights_report
 from rlmodel_studio.cli import analysing, options
 from rlmodel_studio.cli.printing import say, say_json
 from rlmodel_studio.files.source import Source
+from rlmodel_studio.policy.model import Model
 
 _COLUMNS = {
     "Mean": "mean",

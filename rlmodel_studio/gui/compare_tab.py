@@ -10,7 +10,6 @@ from rlmodel_studio.analysis.differences import (
     config_differences,
     tensor_differences,
 )
-from rlmodel_studio.analysis.model import Model
 from rlmodel_studio.gui.experience import ExperienceButton, ExperienceReader
 from rlmodel_studio.gui.session import NOTHING_OPEN, Page, Session
 from rlmodel_studio.gui.theme import SERIES
@@ -32,6 +31,7 @@ from rlmodel_studio.gui.widgets.rows import Formatted, Row
 from rlmodel_studio.gui.widgets.table import Table
 from rlmodel_studio.jobs.messages import Cancelled, Done, Failed, Outcome, Progressed
 from rlmodel_studio.jobs.runner import Job, name_of
+from rlmodel_studio.policy.model import Model
 
 _NO_BASELINE = (
     "Nothing to compare with yet",

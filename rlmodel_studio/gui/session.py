@@ -9,7 +9,6 @@ from PySide6.QtCore import QObject, Signal
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
-from rlmodel_studio.analysis.model import Model
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.addresses import open_file, open_source
 from rlmodel_studio.files.source import Source, descend, is_within
@@ -17,6 +16,7 @@ from rlmodel_studio.gui.background import Background, Task
 from rlmodel_studio.gui.settings import Settings
 from rlmodel_studio.gui.worker import Worker
 from rlmodel_studio.policy.answers import Answers
+from rlmodel_studio.policy.model import Model
 from rlmodel_studio.rllib.checkpoints.locate import SeveralCheckpoints
 from rlmodel_studio.rllib.checkpoints.model import Checkpoint
 from rlmodel_studio.rllib.checkpoints.read import read_checkpoint

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from rlmodel_studio.analysis.model import Model
 from rlmodel_studio.files.source import Source
 from rlmodel_studio.files.weights.read import read_weights
 from rlmodel_studio.network.graph import Layer
 from rlmodel_studio.policy.answers import Answers
+from rlmodel_studio.policy.model import Model
 from rlmodel_studio.policy.refusals import NotRecognised
 from rlmodel_studio.rllib.checkpoints.model import Checkpoint, StoredPolicy
 from rlmodel_studio.transfer.blocks import Block, Net

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from rlmodel_studio.analysis.model import Model
+from rlmodel_studio.policy.model import Model
 from rlmodel_studio.rllib.checkpoints.read import read_checkpoint
 from tests.cases import case
 

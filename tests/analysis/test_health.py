@@ -9,11 +9,11 @@ import pytest
 from rlmodel_studio.analysis import history as history_module
 from rlmodel_studio.analysis.health import rollout_findings, weight_findings
 from rlmodel_studio.analysis.history import History, read_history, trial_checkpoints
-from rlmodel_studio.analysis.model import Model
 from rlmodel_studio.analysis.statistics import statistics
 from rlmodel_studio.environments.rollout import Environment
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.source import LocalSource
+from rlmodel_studio.policy.model import Model
 from rlmodel_studio.rllib.checkpoints.read import read_checkpoint
 from tests.analysis.planting import edited, model_of
 from tests.cases import case

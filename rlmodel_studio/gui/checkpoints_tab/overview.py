@@ -7,9 +7,9 @@ from PySide6.QtCore import QEvent, Signal
 from PySide6.QtGui import QTextOption
 from PySide6.QtWidgets import QTextBrowser
 
-from rlmodel_studio.analysis.model import Model
 from rlmodel_studio.gui.theme import colors
 from rlmodel_studio.gui.widgets.basics import short_path
+from rlmodel_studio.policy.model import Model
 from rlmodel_studio.policy.refusals import ChoiceNeeded, NotRecognised, SpacesNeeded
 
 _LONGEST_TEXT = 400

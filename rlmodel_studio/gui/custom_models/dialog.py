@@ -6,15 +6,15 @@ from functools import partial
 
 from PySide6.QtWidgets import QDialog, QDialogButtonBox, QFileDialog, QFormLayout, QLineEdit, QProgressBar, QWidget
 
-from rlmodel_studio.analysis.model import Model
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.source import Source
 from rlmodel_studio.gui.session import Session
 from rlmodel_studio.gui.widgets.basics import button, code_view, column, label, line_edit, row, say
 from rlmodel_studio.jobs.messages import Done, Failed, Outcome, Progressed
 from rlmodel_studio.jobs.runner import Job
+from rlmodel_studio.policy.model import Model
 from rlmodel_studio.policy.refusals import CodeNeeded
-from rlmodel_studio.rllib.custom_models.code import UserCode, remember_python, remembered_python
+from rlmodel_studio.policy.user_code import UserCode, remember_python, remembered_python
 
 _WILL_RUN = (
     "{name} will run on this computer, with your permissions, and so will whatever it imports. "

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from PySide6.QtWidgets import QDialog, QDialogButtonBox, QProgressBar, QStackedWidget, QWidget
 
-from rlmodel_studio.analysis.model import Model
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.exports.job import export_output
 from rlmodel_studio.files.output import Output, local_folder
@@ -16,6 +15,7 @@ from rlmodel_studio.gui.session import Session
 from rlmodel_studio.gui.widgets.basics import column, label, row, say, short_path
 from rlmodel_studio.gui.widgets.saving import confirmed_outputs
 from rlmodel_studio.policy.answers import Answers
+from rlmodel_studio.policy.model import Model
 
 _Button = QDialogButtonBox.StandardButton
 _MOST_SOURCES_LISTED = 3

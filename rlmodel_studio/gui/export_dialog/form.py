@@ -9,7 +9,6 @@ from pathlib import Path
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QCheckBox, QFileDialog, QFormLayout, QGridLayout, QWidget
 
-from rlmodel_studio.analysis.model import Model
 from rlmodel_studio.exports.formats import FORMATS
 from rlmodel_studio.exports.manifest import describe_ports
 from rlmodel_studio.files.output import local_folder
@@ -19,6 +18,7 @@ from rlmodel_studio.gui.widgets.basics import button, column, combo, label, line
 from rlmodel_studio.gui.widgets.rows import Row
 from rlmodel_studio.gui.widgets.table import Table
 from rlmodel_studio.policy.answers import Answers
+from rlmodel_studio.policy.model import Model
 from rlmodel_studio.rllib.architectures.spec import TraceOptions
 
 _OPTIONS = {

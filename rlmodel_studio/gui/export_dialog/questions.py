@@ -7,9 +7,9 @@ from functools import partial
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QComboBox, QFileDialog, QFormLayout, QLayout, QLineEdit, QWidget
 
-from rlmodel_studio.analysis.model import Model
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.gui.widgets.basics import button, column, combo, label, line_edit, panel, row, say
+from rlmodel_studio.policy.model import Model
 from rlmodel_studio.policy.refusals import Choice, ConfigNeeded, SpacesNeeded
 from rlmodel_studio.rllib.loading.supplied_config import read_supplied_config
 from rlmodel_studio.spaces.text import parse_space

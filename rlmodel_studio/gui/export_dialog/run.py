@@ -7,7 +7,6 @@ from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
 
-from rlmodel_studio.analysis.model import Model
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.exports.formats import FORMATS
 from rlmodel_studio.exports.job import Bundle, ExportReport, build_export, write_exports
@@ -17,6 +16,7 @@ from rlmodel_studio.files.source import Source
 from rlmodel_studio.gui.session import Session
 from rlmodel_studio.jobs.messages import Cancelled, Done, Failed, Outcome, Progressed
 from rlmodel_studio.jobs.runner import Job, name_of
+from rlmodel_studio.policy.model import Model
 from rlmodel_studio.rllib.architectures.spec import TraceOptions
 from rlmodel_studio.rllib.checkpoints.read import read_checkpoint
 

@@ -4,9 +4,9 @@ import re
 from dataclasses import replace
 
 from rlmodel_studio.analysis.branches import branches, output_sources
-from rlmodel_studio.analysis.model import Model
 from rlmodel_studio.gui.layers_tab.graph import Node
 from rlmodel_studio.network.graph import Layer
+from rlmodel_studio.policy.model import Model
 from rlmodel_studio.policy.summary import activation_text
 
 BRANCH_COLORS = {"input": "#64748b", "shared": "#7c5cd6", "policy": "#2f6fde", "value": "#c9661a", "unused": "#98a1ad"}

@@ -7,7 +7,6 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QApplication, QCheckBox, QLabel
 
 from rlmodel_studio.analysis.branches import branches
-from rlmodel_studio.analysis.model import Model
 from rlmodel_studio.gui.layers_tab.graph import GraphView
 from rlmodel_studio.gui.layers_tab.nodes import BRANCH_COLORS, OUTPUT, graph_nodes, type_text
 from rlmodel_studio.gui.session import NOTHING_OPEN, Page, Session
@@ -26,6 +25,7 @@ from rlmodel_studio.gui.widgets.notices import OrEmpty
 from rlmodel_studio.gui.widgets.rows import Cell, Formatted, Row, text_of
 from rlmodel_studio.gui.widgets.table import Table
 from rlmodel_studio.network.graph import Layer
+from rlmodel_studio.policy.model import Model
 from rlmodel_studio.policy.summary import shape_text, summary_text, unsettled
 
 _HEADERS = ("Layer", "Type", "Output", "Parameters", "Share", "Multiply-adds", "Inputs", "Config key")

@@ -6,7 +6,6 @@ from functools import partial
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QWidget
 
-from rlmodel_studio.analysis.model import Model
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.source import Source
 from rlmodel_studio.gui.play_tab.controls import RunControls
@@ -15,6 +14,7 @@ from rlmodel_studio.gui.widgets.basics import button, column, label, row
 from rlmodel_studio.gui.widgets.rows import Row
 from rlmodel_studio.gui.widgets.table import Table
 from rlmodel_studio.jobs.messages import Done, Failed, Outcome, Progressed
+from rlmodel_studio.policy.model import Model
 
 
 class EvaluateDialog(QDialog):

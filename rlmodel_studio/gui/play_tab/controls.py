@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 from PySide6.QtWidgets import QCheckBox
 
-from rlmodel_studio.analysis.model import Model
 from rlmodel_studio.analysis.play import evaluate
 from rlmodel_studio.environments.rollout import environment_for
 from rlmodel_studio.gui.widgets.basics import label, line_edit, row, spin_box
 from rlmodel_studio.jobs.runner import Job, name_of
+from rlmodel_studio.policy.model import Model
 
 
 class RunControls:

@@ -4,7 +4,6 @@ from functools import partial
 
 from PySide6.QtWidgets import QWidget
 
-from rlmodel_studio.analysis.model import Model
 from rlmodel_studio.analysis.play import make_gif, play
 from rlmodel_studio.environments.rollout import environment_for
 from rlmodel_studio.gui.play_tab.controls import RunControls
@@ -15,6 +14,7 @@ from rlmodel_studio.gui.widgets.notices import OrEmpty
 from rlmodel_studio.gui.widgets.saving import ask_path, write_file
 from rlmodel_studio.jobs.messages import ActorPool, Done, Failed, Outcome, Progressed
 from rlmodel_studio.jobs.runner import Job, name_of
+from rlmodel_studio.policy.model import Model
 from rlmodel_studio.policy.refusals import CodeNeeded
 
 _WATCHING = ActorPool("play")  # So that an episode never waits behind a batch of evaluations.

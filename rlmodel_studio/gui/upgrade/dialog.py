@@ -5,7 +5,6 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QDialog, QDialogButtonBox, QMessageBox, QProgressBar, QWidget
 
-from rlmodel_studio.analysis.model import Model
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.output import Output, TargetExists
 from rlmodel_studio.files.source import Source
@@ -16,6 +15,7 @@ from rlmodel_studio.gui.upgrade.report_view import ReportView
 from rlmodel_studio.gui.widgets.basics import Tone, code_view, column, label, say, tooltip
 from rlmodel_studio.jobs.messages import Done, Failed, Outcome, Progressed
 from rlmodel_studio.policy.answers import Answers
+from rlmodel_studio.policy.model import Model
 from rlmodel_studio.policy.policy import Policy
 from rlmodel_studio.policy.refusals import ChoiceNeeded, ConfigNeeded, SpacesNeeded
 from rlmodel_studio.rllib.upgrade.job import check_out, upgrade_job, write_upgrade

@@ -8,7 +8,6 @@ from PySide6.QtWidgets import QTabWidget
 
 from rlmodel_studio.analysis.health import Finding, rollout_findings, weight_findings
 from rlmodel_studio.analysis.history import History, read_history, trial_checkpoints
-from rlmodel_studio.analysis.model import Model, Weight
 from rlmodel_studio.analysis.statistics import Statistics, histogram, statistics, value_range
 from rlmodel_studio.files.source import Source
 from rlmodel_studio.gui.background import T, Task
@@ -24,6 +23,7 @@ from rlmodel_studio.gui.widgets.rows import Cell, Formatted, Row
 from rlmodel_studio.gui.widgets.table import Table
 from rlmodel_studio.jobs.messages import Done, Failed, Outcome, Progressed
 from rlmodel_studio.jobs.runner import Job, name_of
+from rlmodel_studio.policy.model import Model, Weight
 
 _HEADERS = ("Tensor", "Shape", "Mean", "Std", "Min", "Max", "Norm", "Zeros", "NaN/inf")
 _NO_HISTORY = ("There is no history to show", "It needs a trial folder with two or more checkpoints.")

@@ -4,8 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from rlmodel_studio.errors import StudioError
+from rlmodel_studio.policy.user_code import UserCode
 from rlmodel_studio.rllib.config_reports import config_report
-from rlmodel_studio.rllib.custom_models.code import UserCode
 from rlmodel_studio.rllib.custom_models.load import initial_tensors
 from rlmodel_studio.rllib.loading.from_config import Environment, config_stored, policy_ids
 from rlmodel_studio.transfer.blocks import Net

@@ -20,9 +20,9 @@ from rlmodel_studio.network.numpy_run import NumpyRun
 from rlmodel_studio.policy.build import build
 from rlmodel_studio.policy.policy import Policy, Reference, subject
 from rlmodel_studio.policy.refusals import CodeNeeded, NotRecognised, SpacesNeeded, Unsupported
+from rlmodel_studio.policy.user_code import UserCode
 from rlmodel_studio.rllib.architectures.spec import Custom, Feed, ModelSpec, StackFrames, TraceOptions
 from rlmodel_studio.rllib.checkpoints.model import StoredPolicy
-from rlmodel_studio.rllib.custom_models.code import UserCode
 from rlmodel_studio.rllib.custom_models.process import Progress, raised, run_worker
 from rlmodel_studio.rllib.custom_models.request import make_request
 from rlmodel_studio.rllib.loading.binding import Binding, side_use

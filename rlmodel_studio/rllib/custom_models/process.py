@@ -16,7 +16,7 @@ import numpy as np
 
 from rlmodel_studio import remedies
 from rlmodel_studio.errors import Advice, StudioError
-from rlmodel_studio.rllib.custom_models.code import UserCode
+from rlmodel_studio.policy.user_code import UserCode
 from rlmodel_studio.rllib.custom_models.worker import messages
 
 Progress = Callable[[float, str], object]

@@ -10,8 +10,8 @@ import pytest
 import rlmodel_studio as studio
 from rlmodel_studio.errors import StudioError, VerificationError
 from rlmodel_studio.exports.formats import FORMATS
+from rlmodel_studio.policy.user_code import UserCode
 from rlmodel_studio.rllib.architectures.spec import Custom
-from rlmodel_studio.rllib.custom_models.code import UserCode
 from rlmodel_studio.rllib.custom_models.load import custom_policy
 from tests.cases import case, observations
 from tests.conformance import first_mismatch

@@ -10,12 +10,12 @@ import psutil
 import pytest
 
 import rlmodel_studio as studio
-from rlmodel_studio.analysis.model import Model
 from rlmodel_studio.cli.main import main
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.policy.answers import Answers
+from rlmodel_studio.policy.model import Model
 from rlmodel_studio.policy.refusals import ChoiceNeeded
-from rlmodel_studio.rllib.custom_models.code import UserCode, remembered_python
+from rlmodel_studio.policy.user_code import UserCode, remembered_python
 from rlmodel_studio.rllib.custom_models.load import custom_policy
 from rlmodel_studio.rllib.custom_models.process import GIGABYTES, SECONDS
 from rlmodel_studio.transfer.mapping import FILE_NAME

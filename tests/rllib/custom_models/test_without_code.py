@@ -10,7 +10,7 @@ import rlmodel_studio as studio
 from rlmodel_studio.cli.main import main
 from rlmodel_studio.errors import VerificationError
 from rlmodel_studio.policy.refusals import ChoiceNeeded
-from rlmodel_studio.rllib.custom_models.code import remember_python
+from rlmodel_studio.policy.user_code import remember_python
 from rlmodel_studio.rllib.loading.load import load_policy
 from tests.cases import case
 from tests.conformance import first_mismatch
