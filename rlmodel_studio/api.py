@@ -1,128 +1,77 @@
-"""The public functions. Importing them loads no Qt, Ray, TensorFlow or torch."""
+"""The public functions. Each turns its arguments into a call of one workflow, which it imports only then."""
+
+from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from rlmodel_studio.errors import StudioError, reporting_lack_of_memory
-from rlmodel_studio.files.addresses import open_file, open_source
-from rlmodel_studio.files.source import Source, descend
 from rlmodel_studio.jobs.stopping import tidy_on_sigterm
-from rlmodel_studio.policy.policy import Policy, unused_assumptions
-from rlmodel_studio.rllib.architectures.spec import TraceOptions
-from rlmodel_studio.rllib.checkpoints.model import Checkpoint, StoredPolicy
-from rlmodel_studio.rllib.checkpoints.read import read_checkpoint
-from rlmodel_studio.rllib.loading.load import load_policy
-from rlmodel_studio.spaces.from_gym import as_space
-from rlmodel_studio.spaces.model import Space
+from rlmodel_studio.open_checkpoint import OpenCheckpoint, given_answers, given_code
+from rlmodel_studio.policy.answers import Answers
+from rlmodel_studio.policy.blueprint import TraceOptions
+from rlmodel_studio.policy.model import Model
+from rlmodel_studio.policy.policy import Policy
+from rlmodel_studio.policy.stored import Checkpoint
+from rlmodel_studio.progress import Progress, no_progress
+from rlmodel_studio.workflows.loading import load_model
+from rlmodel_studio.workflows.opening import AnyPath, completed, open_checkpoint
 
 if TYPE_CHECKING:
     from rlmodel_studio.analysis.play import Evaluation
-    from rlmodel_studio.analysis.reports import Comparison, WeightsReport
     from rlmodel_studio.exports.job import ExportReport, SeveralReports
-    from rlmodel_studio.policy.model import Model
     from rlmodel_studio.rllib.configs.findings import Finding
     from rlmodel_studio.rllib.upgrade.report import UpgradeReport
     from rlmodel_studio.transfer.mapping import Choices
+    from rlmodel_studio.workflows.compare import Comparison
+    from rlmodel_studio.workflows.summary import Summary
+    from rlmodel_studio.workflows.weights import WeightsReport
 
-AnyPath = str | os.PathLike[str]
 Config = TypeVar("Config")
 LayerMapping = AnyPath | Mapping[str, str | None] | None
-
-
-@dataclass(frozen=True, kw_only=True, repr=False)
-class OpenCheckpoint(Checkpoint):
-    source: Source
-
-    @classmethod
-    def at(cls, place: Source) -> "OpenCheckpoint":
-        checkpoint = read_checkpoint(place)
-        return cls(**vars(checkpoint), source=descend(place, checkpoint.path))
-
-    def __repr__(self) -> str:
-        return f"<Checkpoint {self.path!r}: {self.algorithm}, Ray {self.release}, policies {list(self.policies)}>"
-
-    def stored(self, id: str | None = None) -> StoredPolicy:
-        """One policy's data, which is there even where its network cannot be rebuilt."""
-        if id is None and len(self.policies) == 1:
-            return next(iter(self.policies.values()))
-        if id not in self.policies:
-            cause = "it holds several policies" if id is None else f"it has no policy {id!r}"
-            raise StudioError(self.path, cause, f"Choose one of: {', '.join(self.policies)}.")
-        return self.policies[id]
-
-    def policy(
-        self,
-        id: str | None = None,
-        *,
-        observation_space: object = None,
-        action_space: object = None,
-        assume: Mapping[str, str] | None = None,
-        code: AnyPath | None = None,
-        python: AnyPath | None = None,
-    ) -> Policy:
-        """The policy, ready to run or export. Spaces, for checkpoints that store none, are gym spaces or their text.
-
-        `code` is the file that defines a custom model, and it is run. `python` is the interpreter that has your Ray.
-        """
-        policy = self.load(id, observation_space, action_space, assume, code, python)
-        for text in unused_assumptions(assume or {}, [policy]):
-            warnings.warn(text, stacklevel=2)
-        return policy
-
-    def load(
-        self,
-        id: str | None,
-        observation_space: object,
-        action_space: object,
-        assume: Mapping[str, str] | None,
-        code: AnyPath | None = None,
-        python: AnyPath | None = None,
-    ) -> Policy:
-        """As `policy`, for a caller that loads several policies and warns of unused answers once."""
-        stored, answers = self.stored(id), (_space(observation_space), _space(action_space), assume)
-        if code is None and python is None:
-            return load_policy(stored, self.path, *answers)
-        from rlmodel_studio.policy.user_code import UserCode
-        from rlmodel_studio.rllib.custom_models.load import custom_policy
-
-        return custom_policy(stored, self.path, UserCode.of(code, python), *answers)
-
-    def completed(self, config: AnyPath | None, env: str | None) -> "OpenCheckpoint":
-        """With the settings of a config file, and an environment's spaces, where it has none of its own."""
-        if config is None and env is None:
-            return self
-        from rlmodel_studio.policy.answers import Answers
-        from rlmodel_studio.rllib.loading.supplied_config import read_supplied_config
-
-        return Answers(config=None if config is None else read_supplied_config(config), env=env).completed(self)
-
-
-def _space(given: object) -> Space | None:
-    return None if given is None else as_space(given)
 
 
 def open(
     path: AnyPath, *, best: str | None = None, config: AnyPath | None = None, env: str | None = None
 ) -> OpenCheckpoint:
-    """Reads a checkpoint of any Ray release as data. With `best`, a metric, `path` is an experiment or a trial.
+    """Reads a checkpoint of any Ray release, or a weight file, as data.
 
-    The file `config` supplies settings, and the gymnasium id `env` supplies spaces, that the checkpoint lacks.
+    With `best`, a metric, `path` is an experiment or a trial. The file `config` supplies settings, and the gymnasium
+    id `env` supplies spaces, that the checkpoint lacks.
     """
-    source = open_source(path)
-    if best is not None:
-        from rlmodel_studio.rllib.experiments.best import best_checkpoint
-        from rlmodel_studio.rllib.experiments.scan import find_trials
+    return OpenCheckpoint(open_checkpoint(path, best, config, env))
 
-        source = best_checkpoint(find_trials(source), best, str(source)).checkpoint.source
-    return OpenCheckpoint.at(source).completed(config, env)
+
+def summary(
+    source: object,
+    *,
+    policy: str | None = None,
+    ray: str | None = None,
+    env: str | None = None,
+    observation_space: object = None,
+    action_space: object = None,
+    assume: Mapping[str, str] | None = None,
+    code: AnyPath | None = None,
+    python: AnyPath | None = None,
+) -> Summary:
+    """The layer table of each policy of a checkpoint, a weight file, a config file, a dict or an AlgorithmConfig."""
+    from rlmodel_studio.workflows.check import is_config
+    from rlmodel_studio.workflows.summary import checkpoint_summary, config_summary
+
+    answers, own_code = given_answers(observation_space, action_space, assume, env), given_code(code, python)
+    if isinstance(source, OpenCheckpoint) or (isinstance(source, str | os.PathLike) and not is_config(source)):
+        found = checkpoint_summary(_opened(source), policy, answers, own_code)
+    else:
+        found = config_summary(source, ray, policy, answers, own_code)
+    _warn(found.warnings)
+    return found
 
 
 def export(
-    policy: Policy,
+    policy: Policy | AnyPath | OpenCheckpoint,
     out: AnyPath,
     format: str = "savedmodel",
     *,
@@ -131,73 +80,83 @@ def export(
     feed_prev_action: bool = False,
     actor_only: bool = False,
     bare: bool = False,
-) -> "ExportReport":
-    """Writes the policy to the folder `out`, once the files have been loaded in their own runtime and checked."""
-    from rlmodel_studio.exports.isolation import in_fit_process
-    from rlmodel_studio.exports.job import build_export, export_output, write_exports
+    address: str | None = None,
+    progress: Progress = no_progress,
+) -> ExportReport | SeveralReports:
+    """Writes the policy to the folder `out`, once the files have been loaded in their own runtime and checked.
 
-    output, options = export_output(out, force, policy.source), TraceOptions(sample, feed_prev_action, actor_only, bare)
-    with tidy_on_sigterm(), reporting_lack_of_memory(policy.subject):
-        report = write_exports({None: in_fit_process(format, build_export, policy, format, options)}, output)[0]
-    for text in report.warnings:
-        warnings.warn(text, stacklevel=2)
+    Given a checkpoint in place of a policy, it writes all its policies, as the command does.
+    """
+    from rlmodel_studio.workflows import export as workflow
+    from rlmodel_studio.workflows.runners import runner_at
+
+    if isinstance(policy, Policy):
+        selection, path = workflow.Selection([policy]), policy.provenance.source
+    else:
+        checkpoint = _opened(policy)
+        selection, path = workflow.select(checkpoint, None), checkpoint.path
+    output, options = workflow.export_output(out, force, path), TraceOptions(sample, feed_prev_action, actor_only, bare)
+    with tidy_on_sigterm(), reporting_lack_of_memory(path):
+        reports = workflow.export(selection, output, format, options, runner_at(address), progress)
+    report = workflow.combined(selection, reports, output)
+    _warn(report.warnings)
     return report
 
 
-def verify(folder: AnyPath, against: AnyPath | None = None) -> "ExportReport | SeveralReports":
+def verify(folder: AnyPath, against: AnyPath | None = None) -> ExportReport | SeveralReports:
     """Runs an export on its own episode, or on a recorded one. Raises VerificationError if a file or number differs."""
-    from rlmodel_studio.exports.job import verify_output
+    from rlmodel_studio.workflows import export as workflow
 
-    episode = None if against is None else Path(os.path.expanduser(against))
-    return verify_output(Path(os.path.expanduser(folder)), episode)
+    return workflow.verify(folder, against)
 
 
-def check(config: object, *, ray: str | None = None) -> "list[Finding]":
+def check(config: object, *, ray: str | None = None) -> list[Finding]:
     """The findings in a config file, a checkpoint's config, a dict or an AlgorithmConfig. Nothing in a file is run."""
-    from rlmodel_studio.rllib.config_reports import config_report
+    from rlmodel_studio.workflows import check as workflow
 
-    return config_report(config, ray).findings
+    return workflow.check(config, ray).findings
 
 
 def weights(
-    checkpoint: "AnyPath | OpenCheckpoint",
+    checkpoint: AnyPath | OpenCheckpoint,
     *,
     policy: str | Policy | None = None,
     env: str | None = None,
     episode: AnyPath | None = None,
-) -> "WeightsReport":
+    progress: Progress = no_progress,
+) -> WeightsReport:
     """Statistics of one policy's tensors, and what is wrong with them. Dead units show in `env`, or over `episode`."""
-    from rlmodel_studio.analysis.reports import Observations, weights_report
+    from rlmodel_studio.workflows.experience import Observations
+    from rlmodel_studio.workflows.runners import InProcess
+    from rlmodel_studio.workflows.weights import require_weights, weights_report
 
-    opened = checkpoint if isinstance(checkpoint, OpenCheckpoint) else checkpoint_or_weight_file(checkpoint)
-    model, source = (_model(opened, policy), opened.source) if isinstance(opened, OpenCheckpoint) else (opened, None)
-    if not model.weights:
-        model.runnable()  # It says why there are none.
-    return weights_report(model, source, Observations(env, episode))
+    model = _model(_opened(checkpoint, env), policy)
+    require_weights([model])
+    return weights_report(model, Observations(env, episode), InProcess(), progress)
 
 
 def evaluate(
-    checkpoint: "AnyPath | OpenCheckpoint",
+    checkpoint: AnyPath | OpenCheckpoint,
     *,
     policy: str | Policy | None = None,
     env: str | None = None,
     episodes: int = 10,
     seed: int = 0,
     sample: bool = False,
-) -> "Evaluation":
+    address: str | None = None,
+    progress: Progress = no_progress,
+) -> Evaluation:
     """The returns of seeded episodes in a gymnasium environment, by default the checkpoint's own."""
-    from rlmodel_studio.analysis import play
-    from rlmodel_studio.environments.rollout import environment_for
+    from rlmodel_studio.workflows import evaluate as workflow
+    from rlmodel_studio.workflows.runners import runner_at
 
-    if episodes < 1 or seed < 0:
-        raise StudioError("evaluate", f"episodes is {episodes} and seed is {seed}", "Give at least 1 and 0.")
-    opened = _opened(checkpoint).completed(None, env)
-    return play.evaluate(_model(opened, policy).runnable(), environment_for(opened, env), episodes, seed, sample)
+    played = workflow.Episodes(env, episodes, seed, sample)
+    return workflow.evaluate(_model(_opened(checkpoint, env), policy), played, runner_at(address), progress)
 
 
 def compare(
-    old: "AnyPath | OpenCheckpoint",
-    new: "AnyPath | OpenCheckpoint",
+    old: AnyPath | OpenCheckpoint,
+    new: AnyPath | OpenCheckpoint,
     *,
     policy: str | tuple[str | Policy, str | Policy] | None = None,
     env: str | None = None,
@@ -205,50 +164,23 @@ def compare(
     min_agreement: float | None = None,
     max_kl: float | None = None,
     max_value_drift: float | None = None,
-) -> "Comparison":
+    progress: Progress = no_progress,
+) -> Comparison:
     """Two checkpoints in config, tensors and behaviour. The result's `failures` are the thresholds that are not met."""
-    from rlmodel_studio.analysis.behaviour import Thresholds
-    from rlmodel_studio.analysis.reports import Observations, compared_ids, comparison
+    from rlmodel_studio.workflows import compare as workflow
+    from rlmodel_studio.workflows.experience import Observations
+    from rlmodel_studio.workflows.runners import InProcess
 
-    old, new = _opened(old), _opened(new)
-    first, second = policy if isinstance(policy, tuple) else compared_ids(old, new, policy)
-    observations, thresholds = (
-        Observations(env, episode),
-        Thresholds(min_agreement, max_kl, max_value_drift),
-    )
-    return comparison(_model(old, first), _model(new, second), observations, thresholds)
-
-
-def checkpoint_or_weight_file(path: AnyPath, best: str | None = None) -> "OpenCheckpoint | Model":
-    try:
-        return open(path, best=best)
-    except StudioError:
-        from rlmodel_studio.transfer.nets import is_loose_weight_file
-        from rlmodel_studio.transfer.reader import weight_file_model
-
-        if best is None and is_loose_weight_file(file := open_file(path)):
-            return weight_file_model(file)
-        raise
-
-
-def _opened(checkpoint: "AnyPath | OpenCheckpoint") -> OpenCheckpoint:
-    return checkpoint if isinstance(checkpoint, OpenCheckpoint) else open(checkpoint)
-
-
-def _model(checkpoint: OpenCheckpoint, policy: str | Policy | None) -> "Model":
-    from rlmodel_studio.policy.answers import Answers
-    from rlmodel_studio.policy.model import Model
-
-    if not isinstance(policy, Policy):
-        return Model.of(checkpoint, checkpoint.stored(policy).id)
-    if policy.source != checkpoint.path:
-        raise StudioError(checkpoint.path, f"the policy is from {policy.source}", "Give one of this checkpoint's own.")
-    return Model(checkpoint, checkpoint.stored(policy.id), Answers(), policy)
+    before, after = _opened(old, env), _opened(new, env)
+    first, second = policy if isinstance(policy, tuple) else workflow.compared_ids(before, after, policy)
+    models = _model(before, first), _model(after, second)
+    thresholds = workflow.Thresholds(min_agreement, max_kl, max_value_drift)
+    return workflow.compare(*models, Observations(env, episode), thresholds, InProcess(), progress)
 
 
 def import_weights(
     file: AnyPath,
-    into: AnyPath,
+    into: AnyPath | OpenCheckpoint,
     out: AnyPath,
     *,
     mapping: LayerMapping = None,
@@ -257,22 +189,21 @@ def import_weights(
     policy: str | None = None,
     from_policy: str | None = None,
     force: bool = False,
+    observation_space: object = None,
+    action_space: object = None,
 ) -> Path:
     """Copies the checkpoint `into` to the folder `out`, with the weights of `file`. Returns the path to restore from.
 
     `mapping` is a saved one, or changes to the proposed one: each target layer's source, or None to skip it.
     """
-    from rlmodel_studio.rllib.pretrained import patch
-    from rlmodel_studio.transfer import nets, review
+    from rlmodel_studio.workflows.import_weights import into_checkpoint, read_source
 
-    source, checkpoint = nets.read_net(file, from_policy), open(into)
-    stored = nets.stored_policy(checkpoint, policy)
-    chosen = _choices(mapping, backbone, copy_to_critic).apply(source, nets.stored_net(stored, checkpoint.path))
-    destination = patch.Destination.of(checkpoint, stored, checkpoint.source)
+    source, checkpoint = read_source(file, from_policy), _opened(into)
+    answers, choices = given_answers(observation_space, action_space), _choices(mapping, backbone, copy_to_critic)
+    planned = into_checkpoint(source, checkpoint, policy, answers, choices)
     with tidy_on_sigterm(), reporting_lack_of_memory(checkpoint.path):
-        written = patch.write_copy(destination, chosen, patch.import_output(out, force, chosen, checkpoint.path))
-    for text in [*review.warnings(chosen), *destination.notes(chosen)]:
-        warnings.warn(text, stacklevel=2)
+        written = planned.write_copy(planned.output(out, force))
+    _warn(planned.warnings())
     return written
 
 
@@ -288,19 +219,17 @@ def warm_start(
     from_policy: str | None = None,
 ) -> Config:
     """Makes every trial of this AlgorithmConfig start from the weights of `file`. Call it after all other changes."""
-    from rlmodel_studio.rllib.pretrained.warm_start import add_weights
-    from rlmodel_studio.transfer import nets, review
+    from rlmodel_studio.workflows import import_weights as workflow
 
-    source, names = nets.read_net(file, from_policy), [freeze] if isinstance(freeze, str) else freeze
-    start = add_weights(config, source, _choices(mapping, backbone, copy_to_critic), names, policy)
-    print("\n\n".join(dict.fromkeys(review.table(chosen) for chosen in start.mappings)))
-    for text in dict.fromkeys(text for chosen in start.mappings for text in review.warnings(chosen)):
-        warnings.warn(text, stacklevel=2)
+    source, frozen = workflow.read_source(file, from_policy), [freeze] if isinstance(freeze, str) else freeze
+    imports = workflow.warm_start(config, source, _choices(mapping, backbone, copy_to_critic), frozen, policy)
+    print("\n\n".join(dict.fromkeys(planned.table() for planned in imports)))
+    _warn(dict.fromkeys(text for planned in imports for text in planned.warnings()))
     return config
 
 
 def upgrade(
-    checkpoint: "AnyPath | OpenCheckpoint",
+    checkpoint: AnyPath | OpenCheckpoint,
     out: AnyPath | None,
     *,
     policies: Sequence[Policy] = (),
@@ -309,27 +238,49 @@ def upgrade(
     agents: Mapping[str, str] | None = None,
     code: AnyPath | None = None,
     force: bool = False,
-) -> "UpgradeReport":
+    address: str | None = None,
+    progress: Progress = no_progress,
+) -> UpgradeReport:
     """Writes a checkpoint that the installed Ray restores and trains on. With no `out`, gives only the report.
 
     `policies` are the checkpoint's own, where only some are wanted or they need spaces or choices.
     """
-    from rlmodel_studio.rllib.upgrade import job, options, plan
+    from rlmodel_studio.workflows import upgrade as workflow
+    from rlmodel_studio.workflows.runners import runner_at
 
     source = _opened(checkpoint)
-    chosen = {policy.id: policy for policy in policies} or plan.policies_to_carry(source, source.policy)
-    file = None if code is None else options.UserFile.read(Path(code).expanduser())
-    planned = plan.plan_upgrade(source, chosen, options.Options(settings or {}, local, agents or {}, file))
+    carried = policies or workflow.carried_policies(source, None)
+    file = None if code is None else workflow.UserFile.read(Path(code).expanduser())
+    planned = workflow.plan(source, carried, workflow.Options(settings or {}, local, agents or {}, file))
     if out is None:
         return planned.report
-    output = job.check_out(out, source.path, force)
+    output = workflow.upgrade_output(out, force, source.path)
     with tidy_on_sigterm(), reporting_lack_of_memory(source.path):
-        return job.write_upgrade(job.run_upgrade(planned), output)
+        return workflow.upgrade(planned, output, runner_at(address), progress)
 
 
-def _choices(mapping: LayerMapping, backbone: bool, copy_to_critic: bool) -> "Choices":
-    from rlmodel_studio.transfer.mapping import Choices
+def _opened(checkpoint: AnyPath | OpenCheckpoint, env: str | None = None) -> Checkpoint:
+    saved = checkpoint.saved if isinstance(checkpoint, OpenCheckpoint) else open_checkpoint(checkpoint)
+    return completed(saved, None, env)
+
+
+def _model(checkpoint: Checkpoint, policy: str | Policy | None) -> Model:
+    if not isinstance(policy, Policy):
+        return load_model(checkpoint, checkpoint.policy_id(policy))
+    if policy.provenance.source != checkpoint.path:
+        cause = f"the policy is from {policy.provenance.source}"
+        raise StudioError(checkpoint.path, cause, "Give one of this checkpoint's own.")
+    return Model(checkpoint, checkpoint.policies[checkpoint.policy_id(policy.id)], Answers(), policy)
+
+
+def _choices(mapping: LayerMapping, backbone: bool, copy_to_critic: bool) -> Choices:
+    from rlmodel_studio.workflows.import_weights import Choices
 
     if mapping is None or isinstance(mapping, Mapping):
         return Choices(None, tuple((mapping or {}).items()), backbone, copy_to_critic)
     return Choices(Path(mapping), (), backbone, copy_to_critic)
+
+
+def _warn(texts: Iterable[str]) -> None:
+    for text in texts:
+        warnings.warn(text, stacklevel=3)

@@ -4,7 +4,8 @@ import pytest
 
 from rlmodel_studio import remedies
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.policy.refusals import Choice, ChoiceNeeded
+from rlmodel_studio.policy.provenance import Choice
+from rlmodel_studio.policy.refusals import ChoiceNeeded
 
 
 @pytest.mark.parametrize(

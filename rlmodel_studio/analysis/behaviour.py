@@ -8,9 +8,9 @@ from rlmodel_studio.analysis.play import log_probabilities
 from rlmodel_studio.environments.rollout import Arrays, Environment, Recording, open_env, record, replay
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.arrays import Array
-from rlmodel_studio.policy.actions import distribution_parts, is_bounded
-from rlmodel_studio.policy.model import Progress, no_progress
+from rlmodel_studio.policy.actions import is_bounded
 from rlmodel_studio.policy.policy import Policy
+from rlmodel_studio.progress import Progress, no_progress
 from rlmodel_studio.spaces.model import Box
 from rlmodel_studio.spaces.structure import named_leaves, structure
 
@@ -120,8 +120,8 @@ def _agreement(old: Policy, before: Arrays, after: Arrays) -> Array:
 
 
 def _kl(old: Policy, new: Policy, before: Arrays, after: Arrays) -> Array | None:
-    first, second = old.spec.actions, new.spec.actions
-    parts = distribution_parts(old.action_space)
+    first, second = old.head, new.head
+    parts = old.distribution_parts
     # Gaussians that are squashed or scaled differently do not measure the same thing.
     is_scaled_alike = old.action_space == new.action_space and (first.squash_sample, "unsquash" in first.finish) == (
         second.squash_sample,

@@ -14,9 +14,9 @@ from rlmodel_studio.environments.rollout import Environment, Recording, open_env
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.network.graph import Layer
-from rlmodel_studio.policy.actions import distribution_parts
-from rlmodel_studio.policy.model import Model, Progress, Weight, no_progress
+from rlmodel_studio.policy.model import Model, Weight
 from rlmodel_studio.policy.policy import Policy
+from rlmodel_studio.progress import Progress, no_progress
 
 GROWTH_FACTOR = 3
 COLLAPSED_STD = 0.01
@@ -109,7 +109,7 @@ def rollout_findings(
     if not isinstance(experience, Environment):
         return _activity_findings(policy, [experience], progress)
     with open_env(experience, policy) as env:
-        sample = policy.spec.actions.kind == "distribution"
+        sample = policy.can_sample
         return _activity_findings(policy, record(policy, env, ROLLOUT_STEPS, sample), progress)
 
 
@@ -152,8 +152,8 @@ def _activity_findings(policy: Policy, recordings: Iterable[Recording], progress
         raise StudioError(policy.subject, cause, f"Record at least {LEAST_STEPS}.")
     findings = [finding for layer in watched for finding in _dead(layer, activity[layer.name], steps)]
     # A free log-std is a weight, and `weight_findings` has looked at it.
-    if policy.spec.actions.kind == "distribution" and not any("log_std" in role for role in policy.weights):
-        parts = [part for part in distribution_parts(policy.action_space) if not part.categories]
+    if policy.can_sample and not any("log_std" in role for role in policy.weights):
+        parts = [part for part in policy.distribution_parts if not part.categories]
         log_std = np.concatenate([[], *(output.mean[(part.start + part.stop) // 2 : part.stop] for part in parts)])
         findings += _collapsed(policy.network.nodes[policy.network.outputs["action_dist_inputs"].node].layer, log_std)
     return findings

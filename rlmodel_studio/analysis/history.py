@@ -1,5 +1,6 @@
 """How each tensor moved across the checkpoints of a trial."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -9,9 +10,8 @@ from rlmodel_studio.analysis.statistics import Change, Histogram, change, histog
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.files.source import Source, is_within
-from rlmodel_studio.policy.model import Progress, no_progress
-from rlmodel_studio.rllib.checkpoints.read import read_checkpoint
-from rlmodel_studio.rllib.experiments.scan import Scanner, trial_around
+from rlmodel_studio.policy.stored import Checkpoint
+from rlmodel_studio.progress import Progress
 
 MOST_CHECKPOINTS = 30  # A longer trial is sampled evenly.
 
@@ -45,30 +45,23 @@ def _bins(tensor: Array) -> int:
     return int(np.clip(1.5 * np.sqrt(tensor.size), 6, 40))
 
 
-def trial_checkpoints(source: Source, path: str) -> list[tuple[int, Source]]:
-    """The iteration and folder of the trial's checkpoints to follow. The one at `path` is among them."""
-    folder = trial_around(source)
-    trial = next(Scanner(folder, depth=0).scan(), None) if folder else None
-    saved = (
-        [(each.iteration, each.source) for each in trial.complete_checkpoints if each.iteration is not None]
-        if trial
-        else []
-    )
+def spread_evenly(saved: list[tuple[int, Source]], path: str) -> list[tuple[int, Source]]:
+    """Those of a trial's checkpoints that are followed. The one at `path` is among them."""
     places = set(np.linspace(0, len(saved) - 1, min(len(saved), MOST_CHECKPOINTS)).round().astype(int).tolist())
-    if not any(is_within(path, str(each)) for _, each in saved):
-        return []
     return [entry for place, entry in enumerate(saved) if place in places or is_within(path, str(entry[1]))]
 
 
-def read_history(checkpoints: list[tuple[int, Source]], policy_id: str, progress: Progress = no_progress) -> History:
-    """A checkpoint that cannot be read, or lacks the policy, is left out."""
+def read_history(
+    checkpoints: list[tuple[int, Source]], policy_id: str, read: Callable[[Source], Checkpoint], progress: Progress
+) -> History:
+    """The history of one policy. A checkpoint that cannot be read, or lacks the policy, is left out."""
     history = History()
     first: dict[str, Array] = {}
     previous: dict[str, Array] = {}
     for index, (iteration, source) in enumerate(checkpoints if len(checkpoints) > 1 else ()):
         progress(index / len(checkpoints), f"Reading {source.name}")
         with suppress(StudioError):
-            stored = read_checkpoint(source).policies.get(policy_id)
+            stored = read(source).policies.get(policy_id)
             for name, tensor in stored.tensors.items() if stored else ():
                 if first.setdefault(name, tensor).shape == tensor.shape:
                     changes = change(previous.get(name, tensor), tensor), change(first[name], tensor)

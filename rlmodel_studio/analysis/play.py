@@ -10,9 +10,8 @@ import numpy as np
 
 from rlmodel_studio.environments.rollout import Environment, Step, open_env, run_episode
 from rlmodel_studio.files.arrays import Array
-from rlmodel_studio.policy.actions import distribution_parts
-from rlmodel_studio.policy.model import Progress, no_progress
 from rlmodel_studio.policy.policy import Policy
+from rlmodel_studio.progress import Progress, no_progress
 
 MOST_WATCHED_STEPS = 3000
 _MOST_TRACES = 10
@@ -113,7 +112,7 @@ def _traces(policy: Policy, step: Step) -> tuple[str, dict[str, float]]:
     output, traces = step.outputs["action_dist_inputs"][0], dict[str, float]()
     if "q_values" in step.outputs:
         return "Q-value", {f"action {index}": float(value) for index, value in enumerate(output[:_MOST_TRACES])}
-    parts = distribution_parts(policy.action_space)
+    parts = policy.distribution_parts
     for part in parts:
         groups = np.split(output[part.start : part.stop], np.cumsum(part.categories)[:-1]) if part.categories else []
         for group, logits in enumerate(groups):

@@ -4,7 +4,7 @@ import argparse
 
 from rlmodel_studio.cli import options
 from rlmodel_studio.cli.printing import say, say_json
-from rlmodel_studio.rllib.config_reports import config_report
+from rlmodel_studio.workflows.check import check
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    report = config_report(args.config, args.ray)
+    report = check(args.config, args.ray)
     if args.json:
         total, unknown = report.coverage
         findings = [finding.as_data() for finding in report.findings]

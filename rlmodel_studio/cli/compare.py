@@ -1,18 +1,24 @@
 """Compares two checkpoints in config, tensors and behaviour. Exits with 1 if a threshold is not met."""
 
+from __future__ import annotations
+
 import argparse
 from collections import Counter
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 
-from rlmodel_studio import api
-from rlmodel_studio.analysis.behaviour import Thresholds
-from rlmodel_studio.analysis.differences import (
-    SettingDifference,
-    TensorDifference,
-)
-from rlmodel_studio.analysis.reports import Observations, compared_ids, comparison
-from rlmodel_studio.cli import analysing, options
-from rlmodel_studio.cli.printing import say, say_json
+from rlmodel_studio.cli import options
+from rlmodel_studio.cli.loading import Loader
+from rlmodel_studio.cli.printing import message_of, progress_bar, say, say_json
+from rlmodel_studio.cli.tables import table_text
+from rlmodel_studio.workflows.compare import Thresholds, compare, compared_ids
+from rlmodel_studio.workflows.experience import Observations
+from rlmodel_studio.workflows.opening import open_checkpoint
+from rlmodel_studio.workflows.runners import InProcess
+
+if TYPE_CHECKING:
+    from rlmodel_studio.analysis.differences import SettingDifference, TensorDifference
+
 
 _LONGEST_VALUE = 48
 
@@ -24,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         )
     parser.add_argument("--best", metavar="METRIC", help="NEW is an experiment: take its best checkpoint")
     parser.add_argument("--policy", metavar="ID", help="this policy, of a checkpoint that has several")
-    analysing.add_experience(parser)
+    options.add_experience(parser)
     parser.add_argument(
         "--min-agreement", metavar="SHARE", type=_share, help="of steps with the same action, from 0 to 1"
     )
@@ -41,24 +47,24 @@ def _share(text: str) -> float:
 
 
 def run(args: argparse.Namespace) -> int:
-    given = {"config": args.config, "env": args.env}
-    checkpoints = api.open(args.old, **given), api.open(args.new, best=args.best, **given)
-    old, new = (
-        analysing.chosen_model(each, name, args)
-        for each, name in zip(checkpoints, compared_ids(*checkpoints, args.policy), strict=True)
-    )
-    options.warn_of_unused_answers(args, [old.policy, new.policy])
+    before = open_checkpoint(args.old, None, args.config, args.env)
+    after = open_checkpoint(args.new, args.best, args.config, args.env)
+    (old_id, new_id), loader = compared_ids(before, after, args.policy), Loader(args)
+    [old], [new] = loader.to_analyse(before, [old_id]), loader.to_analyse(after, [new_id])
+    loader.warn_of_unused_answers()
     thresholds = Thresholds(args.min_agreement, args.max_kl, args.max_value_drift)
-    with analysing.progress_bar("Comparing") as progress:
-        found = comparison(old, new, Observations(args.env, args.episode), thresholds, progress)
-    behaviour = found.behaviour
+    with progress_bar("Comparing") as progress:
+        found = compare(old, new, Observations(args.env, args.episode), thresholds, InProcess(), progress)
+    behaviour, not_compared = found.behaviour, message_of(found.obstacle) if found.obstacle else None
     if args.json:
         measured = behaviour and {"source": behaviour.source, "steps": len(behaviour.agrees), **behaviour.measures()}
         differences = {"config": list(map(asdict, found.config)), "tensors": list(map(asdict, found.tensors))}
-        say_json({**differences, "behaviour": measured, "not_compared": found.not_compared, "failures": found.failures})
+        say_json({**differences, "behaviour": measured, "not_compared": not_compared, "failures": found.failures})
     else:
-        verdict = [f"FAILED: {failure}" for failure in found.failures] or ["Passed."] * (thresholds != Thresholds())
-        acting = f"Behaviour\n{behaviour or f'Not compared. {found.not_compared}'}"
+        verdict = [f"FAILED: {failure}" for failure in found.failures]
+        if not found.failures and thresholds != Thresholds():
+            verdict = ["Passed."]
+        acting = f"Behaviour\n{behaviour or f'Not compared. {not_compared}'}"
         say("\n\n".join([_config_text(found.config), _tensors_text(found.tensors), acting, *verdict]))
     return int(bool(found.failures))
 
@@ -72,7 +78,7 @@ def _config_text(settings: list[SettingDifference]) -> str:
         (setting.key, short(setting.old), short(setting.new)) for setting in settings if setting.status == "changed"
     ]
     title = "Config: " + (", ".join(f"{count} {status}" for status, count in counts.items()) or "the same")
-    return "\n".join([title, *([analysing.table_text([("Setting", "Old", "New"), *rows])] if rows else [])])
+    return "\n".join([title, *([table_text([("Setting", "Old", "New"), *rows])] if rows else [])])
 
 
 def _tensors_text(tensors: list[TensorDifference]) -> str:
@@ -89,5 +95,5 @@ def _tensors_text(tensors: list[TensorDifference]) -> str:
         for tensor in tensors
         if tensor.status != "same"
     ]
-    table = analysing.table_text([("Tensor", "Shape", "Status", "Relative change", "Largest change"), *rows])
+    table = table_text([("Tensor", "Shape", "Status", "Relative change", "Largest change"), *rows])
     return "\n".join([f"Tensors: {len(rows)} of {len(tensors)} differ", *([table] if rows else [])])

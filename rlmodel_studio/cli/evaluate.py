@@ -1,27 +1,30 @@
 """Runs a policy in a gymnasium environment, and gives its mean return over seeded episodes."""
 
+from __future__ import annotations
+
 import argparse
 from collections.abc import Callable
 from dataclasses import asdict
-from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from rlmodel_studio import api
-from rlmodel_studio.analysis.play import Evaluation, evaluate
-from rlmodel_studio.cli import analysing, options
-from rlmodel_studio.cli.printing import message_of, say, say_json
-from rlmodel_studio.environments.rollout import environment_for
+from rlmodel_studio.cli import options
+from rlmodel_studio.cli.loading import Loader, open_checkpoint
+from rlmodel_studio.cli.printing import message_of, progress_bar, say, say_json
+from rlmodel_studio.cli.tables import table_text
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.files.addresses import open_source
 from rlmodel_studio.files.source import Source
-from rlmodel_studio.jobs.messages import Done, Failed, Progressed
-from rlmodel_studio.jobs.runner import Job, name_of, run_all
-from rlmodel_studio.rllib.experiments.scan import find_trials
+from rlmodel_studio.policy.model import Model
+from rlmodel_studio.workflows import opening
+from rlmodel_studio.workflows.evaluate import Episodes, checkpoints_below, evaluate, evaluate_each
+from rlmodel_studio.workflows.runners import OnRay, runner_at
+
+if TYPE_CHECKING:
+    from rlmodel_studio.analysis.play import Evaluation
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_path(parser)
-    parser.add_argument("--env", metavar="ID", help=analysing.ENV_HELP)
+    parser.add_argument("--env", metavar="ID", help=options.ENV_HELP)
     parser.add_argument("--episodes", metavar="N", type=_at_least(1), default=10, help="default: 10")
     parser.add_argument("--seed", type=_at_least(0), default=0, help="of the first episode; the others count up")
     parser.add_argument("--sample", action="store_true", help="draw actions from the policy's distribution")
@@ -41,17 +44,14 @@ def _at_least(least: int) -> Callable[[str], int]:
 
 
 def run(args: argparse.Namespace) -> int:
+    episodes, loader = Episodes(args.env, args.episodes, args.seed, args.sample), Loader(args)
     if args.all:
-        return _run_all(args)
-    arguments = _arguments(options.open_checkpoint(args), args)
-    options.warn_of_unused_answers(args, arguments[:1])
-    if args.address:
-        (result,) = _on_ray([Job("Evaluate", name_of(evaluate), lambda: arguments)], args.address)
-        if isinstance(result, StudioError):
-            raise result
-    else:
-        with analysing.progress_bar("Evaluating") as progress:
-            result = evaluate(*arguments, progress=progress)  # type: ignore[misc]
+        return _run_all(args, episodes, loader)
+    checkpoint = open_checkpoint(args)
+    model = loader(checkpoint, checkpoint.policy_id(args.policy))
+    loader.warn_of_unused_answers()
+    with progress_bar("Evaluating") as progress:
+        result = evaluate(model, episodes, runner_at(args.address), progress)
     if args.json:
         say_json(_data(result))
     else:
@@ -59,46 +59,25 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _run_all(args: argparse.Namespace) -> int:
-    """Exits with 1 if some of the checkpoints could not be evaluated."""
+def _run_all(args: argparse.Namespace, episodes: Episodes, loader: Loader) -> int:
+    """Evaluates every checkpoint below the path, and exits with 1 if some could not be."""
     if args.best:
         raise StudioError("--all", "it cannot go with --best", "Give one of the two.")
-    sources = [saved.source for trial in find_trials(open_source(args.path)) for saved in trial.complete_checkpoints]
-    if not sources:
-        raise StudioError(
-            args.path, "it holds no trial with a checkpoint", "Give a trial or an experiment, or leave out --all."
-        )
 
-    def read(source: Source) -> tuple[Any, ...]:
-        return _arguments(api.OpenCheckpoint.at(source).completed(args.config, args.env), args)
+    def read(source: Source) -> Model:
+        checkpoint = opening.open_checkpoint(source, None, args.config, args.env)
+        return loader(checkpoint, checkpoint.policy_id(args.policy))
 
-    results = _on_ray([Job(str(source), name_of(evaluate), partial(read, source)) for source in sources], args.address)
-    errors = [result for result in results if isinstance(result, StudioError)]
-    if len(errors) == len(results):
-        raise errors[0]
+    sources = checkpoints_below(args.path)
+    with progress_bar("Evaluating") as progress:
+        results = evaluate_each(sources, read, episodes, OnRay(args.address), progress)
     data = [{"path": str(source), **_data(result)} for source, result in zip(sources, results, strict=True)]
     if args.json:
         say_json({"checkpoints": data})
     else:
         rows = [(each.get("mean_return"), each.get("std_return"), each["path"], each.get("error")) for each in data]
-        say(analysing.table_text([("Mean return", "Std", "Checkpoint", ""), *rows]))
-    return int(bool(errors))
-
-
-def _arguments(checkpoint: api.OpenCheckpoint, args: argparse.Namespace) -> tuple[Any, ...]:
-    policy = options.chosen_policy(checkpoint, args.policy, args)
-    return policy, environment_for(checkpoint, args.env), args.episodes, args.seed, args.sample
-
-
-def _on_ray(jobs: list[Job], address: str | None) -> list[Evaluation | StudioError]:
-    fractions, results = dict[int, float](), dict[int, Evaluation | StudioError]()
-    with analysing.progress_bar("Evaluating") as progress:
-        for job, event in run_all(jobs, address):
-            fractions[job.id] = event.fraction if isinstance(event, Progressed) else 1
-            progress(sum(fractions.values()) / len(jobs), job.title)
-            if isinstance(event, Done | Failed):
-                results[job.id] = event.result if isinstance(event, Done) else event.error
-    return [results[job.id] for job in jobs]
+        say(table_text([("Mean return", "Std", "Checkpoint", ""), *rows]))
+    return int(any(isinstance(result, StudioError) for result in results))
 
 
 def _data(result: Evaluation | StudioError) -> dict[str, Any]:

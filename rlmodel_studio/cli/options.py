@@ -1,21 +1,8 @@
 """The arguments that several commands share."""
 
-from __future__ import annotations
-
 import argparse
-import os
-import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import replace
-from typing import TYPE_CHECKING
 
-from rlmodel_studio.cli.printing import say
-
-if TYPE_CHECKING:
-    from rlmodel_studio import api
-    from rlmodel_studio.policy.policy import Policy
-from rlmodel_studio.policy.user_code import UserCode, remember_python, remembered_python
+ENV_HELP = "a gymnasium id, or my_module:MyEnv-v0 to import the module that registers it (default: the checkpoint's)"
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:
@@ -42,6 +29,12 @@ def add_env(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--env", metavar="ID", help=about)
 
 
+def add_experience(parser: argparse.ArgumentParser) -> None:
+    either = parser.add_mutually_exclusive_group()
+    either.add_argument("--env", metavar="ID", help=ENV_HELP)
+    either.add_argument("--episode", metavar="FILE.npz", help="recorded observations, in place of an environment")
+
+
 def add_policy_options(parser: argparse.ArgumentParser, with_code: bool = True) -> None:
     parser.set_defaults(code=None, python=None)
     about = "settings that the checkpoint lacks: the run's params.json, YAML file or script, or just the missing keys"
@@ -62,42 +55,3 @@ def key_and_value(text: str, form: str = "KEY=VALUE") -> tuple[str, str]:
     if not equals:
         raise argparse.ArgumentTypeError(f"{text!r} is not {form}")
     return key, value
-
-
-def open_checkpoint(args: argparse.Namespace) -> api.OpenCheckpoint:
-    from rlmodel_studio import api
-
-    return api.open(args.path, best=args.best, config=args.config, env=args.env)
-
-
-def warn_of_unused_answers(args: argparse.Namespace, policies: Iterable[Policy | None]) -> None:
-    from rlmodel_studio.policy.policy import unused_assumptions
-
-    for text in unused_assumptions(dict(args.assume), [policy for policy in policies if policy]):
-        say(f"Warning: {text}", sys.stderr)
-
-
-def chosen_ids(checkpoint: api.OpenCheckpoint, args: argparse.Namespace) -> list[str]:
-    return list(checkpoint.policies) if args.policy is None else [checkpoint.stored(args.policy).id]
-
-
-def chosen_policy(checkpoint: api.OpenCheckpoint, policy_id: str | None, args: argparse.Namespace) -> Policy:
-    with chosen_code(args) as code:
-        own = (code.path, code.python) if code else ()
-        return checkpoint.load(policy_id, args.observation_space, args.action_space, dict(args.assume), *own)
-
-
-@contextmanager
-def chosen_code(args: argparse.Namespace) -> Iterator[UserCode | None]:
-    """What the flags allow to run. An interpreter that has worked is remembered for the file's folder."""
-    if args.code is None and args.python is None:
-        yield None
-        return
-    code = UserCode.of(args.code, args.python)
-    folder = code.path and os.path.dirname(code.path)
-    if folder and args.python is None and (python := remembered_python(folder)):
-        say(f"Note: using {python}, as last time for this folder. --python chooses another.", sys.stderr)
-        code, args.python = replace(code, python=python), python
-    yield code
-    if folder and code.python:
-        remember_python(folder, code.python)

@@ -8,11 +8,9 @@ from pathlib import Path
 from rlmodel_studio.cli import options, pretrained
 from rlmodel_studio.cli.printing import say, say_json
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.rllib.config_reports import config_report
-from rlmodel_studio.rllib.sweep.client import default_out
-from rlmodel_studio.rllib.sweep.messages import DEFAULT_ITERATIONS, Request
-from rlmodel_studio.transfer.mapping import Choices
-from rlmodel_studio.transfer.nets import read_net
+from rlmodel_studio.workflows.check import check
+from rlmodel_studio.workflows.import_weights import Choices
+from rlmodel_studio.workflows.sweep import DEFAULT_ITERATIONS, Request, default_out, prepare
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,17 +31,15 @@ def _count(text: str) -> int:
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.weights:
-        read_net(args.weights, args.from_policy)  # a fault in it shows before the slow work
-    elif args.freeze or args.policy or args.from_policy or pretrained.choices(args) != Choices():
+    has_mapping = args.freeze or args.policy or args.from_policy or pretrained.choices(args) != Choices()
+    if has_mapping and not args.weights:
         raise StudioError(args.config, "mapping options are given, but no weights", "Add --weights FILE.")
-    for finding in config_report(args.config).findings:
-        say(f"{args.config}:{finding.line}: {finding.severity}: {finding.key}: {finding.message}", sys.stderr)
     weights = pretrained.weights(args.weights, args) if args.weights else None
     out = args.out or str(default_out(args.config))
-    result = pretrained.follow(
-        Request(args.config, out, weights, args.iterations, args.samples, args.address, args.code)
-    )
+    search = prepare(Request(args.config, out, weights, args.iterations, args.samples, args.address, args.code))
+    for finding in check(args.config).findings:
+        say(f"{args.config}:{finding.line}: {finding.severity}: {finding.key}: {finding.message}", sys.stderr)
+    result = pretrained.follow(search, args.config)
     if args.json:
         trials = [{key: value for key, value in asdict(trial).items() if key != "looks"} for trial in result.trials]
         say_json({"folder": result.folder, "cancelled": result.cancelled, "trials": trials})

@@ -2,15 +2,22 @@
 
 import argparse
 import sys
-from functools import partial
 from pathlib import Path
 
 from rlmodel_studio.cli import options
-from rlmodel_studio.cli.printing import say, say_json
+from rlmodel_studio.cli.loading import Loader, open_checkpoint
+from rlmodel_studio.cli.printing import say, say_json, say_progress
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.rllib.upgrade.job import Upgraded, check_out, run_upgrade, upgrade_job, write_upgrade
-from rlmodel_studio.rllib.upgrade.options import Options, UserFile, setting_value
-from rlmodel_studio.rllib.upgrade.plan import Plan, plan_upgrade, policies_to_carry
+from rlmodel_studio.workflows.runners import runner_at
+from rlmodel_studio.workflows.upgrade import (
+    Options,
+    UserFile,
+    carried_policies,
+    plan,
+    setting_value,
+    upgrade,
+    upgrade_output,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,45 +45,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.out is None and not args.dry_run:
         raise StudioError(args.path, "no folder is given for the upgrade", "Give --out DIR, or --dry-run.")
-    checkpoint = options.open_checkpoint(args)
-    load = partial(options.chosen_policy, checkpoint, args=argparse.Namespace(**vars(args) | {"code": None}))
-    policies = policies_to_carry(checkpoint, load, [] if args.policy is None else [args.policy])
-    options.warn_of_unused_answers(args, policies.values())
+    checkpoint, loader = open_checkpoint(args), Loader(args, runs_code=False)
+    policies = carried_policies(checkpoint, args.policy, loader)
+    loader.warn_of_unused_answers()
     settings = {key: setting_value(text) for key, text in args.set}
     code = UserFile.read(args.code.expanduser()) if args.code else None
-    plan = plan_upgrade(checkpoint, policies, Options(settings, args.local, dict(args.agent), code))
-    output = None if args.dry_run else check_out(args.out, checkpoint.path, args.force)
+    planned = plan(checkpoint, policies, Options(settings, args.local, dict(args.agent), code))
+    output = None if args.dry_run else upgrade_output(args.out, args.force, checkpoint.path)
     if not args.json:
-        say(f"{plan.report.details()}\n")
+        say(f"{planned.report.details()}\n")
         sys.stdout.flush()
-    report = plan.report
-    if output:
-        upgraded = _on_cluster(plan, args.address) if args.address else run_upgrade(plan, _progress)
-        report = write_upgrade(upgraded, output)
+    report = upgrade(planned, output, runner_at(args.address), say_progress) if output else planned.report
     if args.json:
         say_json(report.data() | {"folder": str(output.folder) if output else None})
         return 0
-    for note in report.notes[len(plan.report.notes) :]:
+    for note in report.notes[len(planned.report.notes) :]:
         say(f"Note: {note}")
     say(report.verdict)
     if output:
         folder = str(output.folder)
         say(f"Restore it with Algorithm.from_checkpoint({folder!r}), or run its config.py to resume under Tune.")
     return 0
-
-
-def _progress(fraction: float, message: str) -> None:
-    if sys.stderr.isatty():
-        say(f"{fraction:4.0%}  {message}", sys.stderr)
-
-
-def _on_cluster(plan: Plan, address: str) -> Upgraded:
-    from rlmodel_studio.jobs.messages import Done, Failed
-    from rlmodel_studio.jobs.runner import run_all
-
-    results: list[Upgraded] = []
-    for _, event in run_all([upgrade_job(plan, lambda upgraded: upgraded)], address):
-        if isinstance(event, Failed):
-            raise event.error
-        results += [event.result] if isinstance(event, Done) else []
-    return results[0]

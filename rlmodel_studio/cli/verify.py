@@ -2,11 +2,10 @@
 
 import argparse
 
-from rlmodel_studio import api
 from rlmodel_studio.cli import options
 from rlmodel_studio.cli.export import report_data
 from rlmodel_studio.cli.printing import say, say_json
-from rlmodel_studio.exports.job import SeveralReports
+from rlmodel_studio.workflows.export import SeveralReports, verify
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    report = api.verify(args.folder, args.against)
+    report = verify(args.folder, args.against)
     if not args.json:
         say(str(report))
     elif isinstance(report, SeveralReports):

@@ -19,9 +19,9 @@ from rlmodel_studio.files.source import Source
 from rlmodel_studio.network.graph import next_state
 from rlmodel_studio.network.numpy_run import NumpyRun
 from rlmodel_studio.policy.agent import Agent, checked_leaf
+from rlmodel_studio.policy.blueprint import TraceOptions
 from rlmodel_studio.policy.policy import Policy
-from rlmodel_studio.rllib.architectures.spec import TraceOptions
-from rlmodel_studio.rllib.checkpoints.model import Checkpoint
+from rlmodel_studio.policy.stored import Checkpoint
 from rlmodel_studio.spaces.from_gym import as_space
 from rlmodel_studio.spaces.model import Box, Space
 from rlmodel_studio.spaces.structure import named_leaves, structure
@@ -41,15 +41,14 @@ class Environment:
 
 
 def environment_for(checkpoint: Checkpoint, requested: str | None = None) -> Environment:
-    """The one that the user names, or else the checkpoint's own. Its own gets the checkpoint's `env_config`."""
+    """The environment that the user names, or else the checkpoint's own, which gets the options that it had."""
     if requested and requested != checkpoint.env:
         return Environment(requested)
     # gymnasium imports whatever stands before a colon, and a file must not be able to choose that.
     if not checkpoint.env or ":" in checkpoint.env:
         cause = "this checkpoint does not name a gymnasium environment"
         raise StudioError(checkpoint.path, cause, ("Give an environment's id with ", remedies.ENV, "."))
-    options = checkpoint.config.get("env_config")
-    return Environment(checkpoint.env, dict(options) if isinstance(options, dict) else {})
+    return Environment(checkpoint.env, checkpoint.env_options)
 
 
 def make_env(environment: Environment, render: bool = False) -> Any:
@@ -154,7 +153,7 @@ def replay(policy: Policy, recording: Recording) -> Iterator[tuple[Arrays, Array
     """The outputs, and each layer's, for a stretch of steps at a time. A policy with memory carries its own state."""
     run = NumpyRun(policy.trace(TraceOptions()), policy.weights)
     observed = named_leaves("obs", policy.observation_space)
-    needed = [leaf.name for leaf in observed] + ["prev_reward"] * ("prev_reward" in run.network.inputs)
+    needed = [leaf.name for leaf in observed] + (["prev_reward"] if "prev_reward" in run.network.inputs else [])
     lengths = {len(recording[name]) if name in recording and recording[name].ndim else 0 for name in needed}
     if len(lengths) > 1 or 0 in lengths:
         found = ", ".join(f"{name} {array.shape}" for name, array in recording.items()) or "none of them"

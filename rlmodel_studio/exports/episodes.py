@@ -8,9 +8,9 @@ from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.network.graph import Network, next_state
 from rlmodel_studio.network.numpy_run import NumpyRun
 from rlmodel_studio.policy.actions import distribution_parts
+from rlmodel_studio.policy.blueprint import Blueprint, TraceOptions
 from rlmodel_studio.policy.build import filter_ranges, input_space
 from rlmodel_studio.policy.policy import Policy
-from rlmodel_studio.rllib.architectures.spec import ModelSpec, TraceOptions
 from rlmodel_studio.spaces.model import Box, Discrete, MultiDiscrete
 from rlmodel_studio.spaces.structure import NamedLeaf, named_leaves
 
@@ -25,8 +25,10 @@ MASKED = 1e6  # a logit this far below zero rules its action out
 def make_episode(policy: Policy, network: Network, options: TraceOptions) -> dict[str, Array]:
     """Arrays whose first axis is time. A sampled action cannot be replayed, so its state is recorded instead."""
     random, run = np.random.default_rng(0), NumpyRun(network, policy.weights, seed=0)
-    ranges = {} if options.bare else filter_ranges(policy.spec)
-    observed = [leaf for leaf in named_leaves("obs", input_space(policy.spec, options)) if leaf.name in network.inputs]
+    ranges = {} if options.bare else filter_ranges(policy.blueprint)
+    observed = [
+        leaf for leaf in named_leaves("obs", input_space(policy.blueprint, options)) if leaf.name in network.inputs
+    ]
     actions, fed = (named_leaves(prefix, policy.action_space) for prefix in ("action", "prev_action"))
     carried = {name: np.zeros((1, *port.shape[1:]), port.dtype) for name, port in network.inputs.items()}
     carried |= network.initial_state
@@ -35,7 +37,7 @@ def make_episode(policy: Policy, network: Network, options: TraceOptions) -> dic
         for _ in range(_REDRAWS):
             inputs = carried | {leaf.name: draw(leaf, ranges.get(leaf.path), random) for leaf in observed}
             outputs = run(inputs)
-            if not is_near_tie(outputs["action_dist_inputs"][0], policy.spec):
+            if not is_near_tie(outputs["action_dist_inputs"][0], policy.blueprint):
                 break
         rows.append(inputs | outputs)
         following = {before.name: outputs[now.name] for before, now in zip(fed, actions, strict=True)}
@@ -82,11 +84,11 @@ def unmasked_size(values: Array) -> float:
     return float(np.abs(values[values > -MASKED]).max(initial=0))
 
 
-def is_near_tie(logits: Array, spec: ModelSpec) -> bool:
+def is_near_tie(logits: Array, blueprint: Blueprint) -> bool:
     """Rounding alone could decide such an action, so it would make a poor test vector."""
-    if spec.actions.kind == "direct":
+    if blueprint.head.kind == "direct":
         return False
-    for part in distribution_parts(spec.action_space):
+    for part in distribution_parts(blueprint.action_space):
         for group in (
             np.split(logits[part.start : part.stop], np.cumsum(part.categories)[:-1]) if part.categories else ()
         ):

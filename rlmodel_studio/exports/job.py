@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from rlmodel_studio.exports.episodes import make_episode
 from rlmodel_studio.exports.example import example_source
 from rlmodel_studio.exports.folders import EXPORT, exported_policy, policy_folders, subfolder_names
 from rlmodel_studio.exports.formats import format_named, is_read_as_pattern
-from rlmodel_studio.exports.isolation import in_fit_process
+from rlmodel_studio.exports.isolation import with_eager_tensorflow
 from rlmodel_studio.exports.manifest import MANIFEST, make_manifest, read_manifest
 from rlmodel_studio.exports.verification import OWN_RUN, Verification, verify_folder
 from rlmodel_studio.files.listing import file_hash, hashes_of
@@ -23,10 +23,10 @@ from rlmodel_studio.files.scratch import scratch_folder
 from rlmodel_studio.files.source import LocalSource, unreadable
 from rlmodel_studio.network.graph import Network
 from rlmodel_studio.network.passes import optimise
+from rlmodel_studio.policy.blueprint import TraceOptions
 from rlmodel_studio.policy.policy import Policy
-from rlmodel_studio.rllib.architectures.spec import TraceOptions
+from rlmodel_studio.progress import Progress, no_progress
 
-Progress = Callable[[float, str], None]
 _EXPORT_AGAIN = "Do not use this export; copy or export it again."
 _PATTERN_WARNING = (
     "TensorFlow cannot load a SavedModel by a path with brackets or a backslash in it. "
@@ -45,6 +45,8 @@ class Bundle:
 
 @dataclass(frozen=True)
 class ExportReport:
+    """Where one policy's export is, and how it was verified."""
+
     folder: Path
     format: str
     verification: Verification
@@ -90,10 +92,8 @@ class SeveralReports:
         return "\n\n".join(map(str, self.policies.values()))
 
 
-def build_export(
-    policy: Policy, format_name: str, options: TraceOptions, progress: Progress = lambda *_: None
-) -> Bundle:
-    """Raises VerificationError unless the files, loaded in their own runtime, give the policy's numbers."""
+def build_export(policy: Policy, format_name: str, options: TraceOptions, progress: Progress = no_progress) -> Bundle:
+    """The export's files. Raises VerificationError unless they give the policy's numbers in their runtime."""
     form, network = format_named(format_name), policy.trace(options)
     network.require_runtime(format_name, f"{policy.subject}, as {form.title}")
     policy.require_finite(network)
@@ -117,6 +117,11 @@ def build_export(
     return Bundle(files | {MANIFEST: json.dumps(manifest, indent=2).encode() + b"\n"}, manifest, verification)
 
 
+def build_export_anywhere(policy: Policy, format_name: str, options: TraceOptions, progress: Progress) -> Bundle:
+    """The job of an export: `build_export`, in a child process if this one cannot write the format."""
+    return with_eager_tensorflow(format_name, build_export, policy, format_name, options, progress=progress)
+
+
 def _test_vectors(policy: Policy, network: Network, options: TraceOptions) -> tuple[str, dict[str, Any]]:
     """Whose outputs they are, and the episode. The user's own model was run with none of the options."""
     if (reference := policy.reference) is None:
@@ -133,7 +138,7 @@ def export_output(out: str | os.PathLike[str], force: bool, source: str) -> Outp
 
 
 def write_exports(bundles: Mapping[str | None, Bundle], output: Output) -> list[ExportReport]:
-    """All or nothing. The bundle under None goes into the folder itself, and any other into one named after its key."""
+    """Writes all or nothing. The bundle under None goes into the folder itself, any other into a subfolder."""
     names = subfolder_names(key for key in bundles if key is not None)
     files: dict[str, bytes] = {}
     reports = []
@@ -150,7 +155,7 @@ def verify_output(folder: Path, against: Path | None) -> ExportReport | SeveralR
     """Verifies whatever one export wrote there: one policy, or several."""
     parts = policy_folders(folder)
     if not parts:
-        return in_fit_process(read_manifest(folder)["format"], verify_export, folder, against)
+        return with_eager_tensorflow(read_manifest(folder)["format"], verify_export, folder, against)
     if against and len(parts) > 1:
         cause = "it holds several policies, and an episode is of one"
         raise StudioError(folder, cause, f"Give one of its folders: {', '.join(part.name for part in parts)}.")
@@ -158,7 +163,7 @@ def verify_output(folder: Path, against: Path | None) -> ExportReport | SeveralR
         if not (part / MANIFEST).is_file():
             raise VerificationError(folder, f"verification failed: {part.name}/{MANIFEST} is missing", _EXPORT_AGAIN)
     form = read_manifest(parts[0])["format"]
-    return SeveralReports(folder.absolute(), form, in_fit_process(form, _verify_each, parts, against))
+    return SeveralReports(folder.absolute(), form, with_eager_tensorflow(form, _verify_each, parts, against))
 
 
 def _verify_each(folders: list[Path], against: Path | None) -> dict[str, ExportReport]:
@@ -166,7 +171,7 @@ def _verify_each(folders: list[Path], against: Path | None) -> dict[str, ExportR
 
 
 def verify_export(folder: Path, against: Path | None) -> ExportReport:
-    """One policy's folder."""
+    """Verifies one policy's folder."""
     manifest = read_manifest(folder)
     # A short episode does not reach every weight. The example is there to be edited, and is not run.
     unused = ("example.py", "episode.npz") if against else ("example.py",)
@@ -186,13 +191,3 @@ def _require_unchanged(folder: Path, name: str, written_hash: str) -> None:
         raise unreadable(LocalSource(path), error) from error
     fault = "has changed since it was exported" if path.exists() else "is missing"
     raise VerificationError(folder, f"verification failed: {name} {fault}", _EXPORT_AGAIN)
-
-
-def warm_up() -> None:
-    """Exports the sample once, so that the first real export does not pay for TensorFlow's lazy imports."""
-    from rlmodel_studio.bundled import resource
-    from rlmodel_studio.rllib.checkpoints.read import read_checkpoint
-    from rlmodel_studio.rllib.loading.load import load_policy
-
-    sample = read_checkpoint(resource("samples", "cartpole"))
-    build_export(load_policy(sample.policies["default_policy"], sample.path), "savedmodel", TraceOptions())

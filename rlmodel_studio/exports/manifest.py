@@ -12,9 +12,9 @@ from rlmodel_studio.errors import StudioError
 from rlmodel_studio.exports.formats import FORMATS
 from rlmodel_studio.files.listing import are_hashes
 from rlmodel_studio.network.graph import Network, Port
-from rlmodel_studio.policy.build import input_space
+from rlmodel_studio.policy.blueprint import TraceOptions
+from rlmodel_studio.policy.build import input_space, output_space
 from rlmodel_studio.policy.policy import Policy
-from rlmodel_studio.rllib.architectures.spec import TraceOptions
 from rlmodel_studio.spaces.structure import named_leaves
 
 MANIFEST = "manifest.json"
@@ -30,8 +30,8 @@ def describe_ports(ports: dict[str, Port]) -> dict[str, dict[str, Any]]:
 
 
 def make_manifest(policy: Policy, network: Network, format_name: str, options: TraceOptions) -> dict[str, Any]:
-    observations = input_space(policy.spec, options)
-    spaces = {"obs": observations, "action": policy.action_space, "prev_action": policy.action_space}
+    observations, actions = input_space(policy.blueprint, options), output_space(policy.blueprint, options)
+    spaces = {"obs": observations, "action": actions, "prev_action": actions}
     leaves = [leaf for prefix, space in spaces.items() for leaf in named_leaves(prefix, space)]
     digest = hashlib.sha256()
     for role in sorted(policy.weights):
@@ -42,13 +42,13 @@ def make_manifest(policy: Policy, network: Network, format_name: str, options: T
         "format": format_name,
         "options": asdict(options),
         "source": {
-            "ray": policy.release,
-            "algorithm": policy.algorithm,
+            "ray": policy.provenance.release,
+            "algorithm": policy.provenance.algorithm,
             "policy": policy.id,
             "sha256": digest.hexdigest(),
         },
         "observation_space": str(observations),
-        "action_space": str(policy.action_space),
+        "action_space": str(actions),
         "inputs": describe_ports(network.inputs),
         "outputs": describe_ports(network.outputs),
         "keys": {
@@ -56,7 +56,7 @@ def make_manifest(policy: Policy, network: Network, format_name: str, options: T
             for leaf in leaves
             if leaf.path and leaf.name in network.inputs | network.outputs
         },
-        "caller_must_compute": list(policy.spec.left_to_caller),
+        "caller_must_compute": list(policy.provenance.left_to_caller),
         "assumptions": list(policy.assumptions),
     }
 

@@ -15,7 +15,12 @@ def open_file(path: str | os.PathLike[str]) -> Source:
 
 def open_source(path: str | os.PathLike[str]) -> Source:
     """A folder or file. An archive opens as the folder that it holds, and a path may go on inside it."""
-    source = nearest = open_file(path)
+    return unpacked(open_file(path))
+
+
+def unpacked(source: Source) -> Source:
+    """The same place, seen from inside if it is an archive or lies in one."""
+    nearest = source
     inner_names: list[str] = []
     while not (nearest.is_file() or nearest.is_dir()) and nearest.parent:
         inner_names.insert(0, nearest.name)

@@ -7,7 +7,6 @@ from rlmodel_studio.analysis.behaviour import Behaviour, Thresholds, compare_beh
 from rlmodel_studio.analysis.differences import (
     SettingDifference,
     TensorDifference,
-    config_differences,
     tensor_differences,
 )
 from rlmodel_studio.gui.experience import ExperienceButton, ExperienceReader
@@ -32,6 +31,7 @@ from rlmodel_studio.gui.widgets.table import Table
 from rlmodel_studio.jobs.messages import Cancelled, Done, Failed, Outcome, Progressed
 from rlmodel_studio.jobs.runner import Job, name_of
 from rlmodel_studio.policy.model import Model
+from rlmodel_studio.workflows.compare import setting_differences
 
 _NO_BASELINE = (
     "Nothing to compare with yet",
@@ -96,7 +96,7 @@ class CompareTab(Page):
             self.session.background.run(
                 "compare",
                 "Comparing",
-                lambda task: (config_differences(old, new), tensor_differences(old, new, task.progress)),
+                lambda task: (setting_differences(old, new), tensor_differences(old, new, task.progress)),
                 self._show,
             )
 

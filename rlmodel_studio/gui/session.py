@@ -10,19 +10,16 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.files.addresses import open_file, open_source
-from rlmodel_studio.files.source import Source, descend, is_within
+from rlmodel_studio.files.source import Source, is_within
 from rlmodel_studio.gui.background import Background, Task
 from rlmodel_studio.gui.settings import Settings
 from rlmodel_studio.gui.worker import Worker
 from rlmodel_studio.policy.answers import Answers
 from rlmodel_studio.policy.model import Model
-from rlmodel_studio.rllib.checkpoints.locate import SeveralCheckpoints
-from rlmodel_studio.rllib.checkpoints.model import Checkpoint
-from rlmodel_studio.rllib.checkpoints.read import read_checkpoint
+from rlmodel_studio.policy.stored import Checkpoint
 from rlmodel_studio.rllib.experiments.scan import Scanner, trial_around
-from rlmodel_studio.transfer.nets import is_loose_weight_file
-from rlmodel_studio.transfer.reader import weight_file_model
+from rlmodel_studio.workflows.loading import load_model
+from rlmodel_studio.workflows.opening import find, open_checkpoint, place_of
 
 T = TypeVar("T")
 
@@ -137,7 +134,7 @@ class Session(QObject):
         self.background.run(
             "baseline",
             "Opening",
-            lambda _: self.read(open_source(place) if isinstance(place, str) else place, policy_id),
+            lambda _: self.read(place_of(place).contents, policy_id),
             self.set_baseline,
             fail,
         )
@@ -153,55 +150,40 @@ class Session(QObject):
 
     def read(self, source: Source, policy_id: str | None) -> Model:
         """For any thread. It gives the first policy if the checkpoint does not have the one asked for."""
-        checkpoint = read_checkpoint(source)
-        return self.model_of(
-            source, checkpoint, policy_id if policy_id in checkpoint.policies else next(iter(checkpoint.policies))
-        )
+        checkpoint = open_checkpoint(source)
+        if policy_id is None or policy_id not in checkpoint.policies:
+            policy_id = next(iter(checkpoint.policies))
+        return self.model_of(source, checkpoint, policy_id)
 
     def model_of(self, source: Source, checkpoint: Checkpoint, policy_id: str) -> Model:
         """For any thread."""
         built, stored = self._built.get((checkpoint.path, policy_id)), checkpoint.policies[policy_id]
         if built and all(np.array_equal(x, stored.tensors.get(name, ())) for name, x in built.stored.tensors.items()):
-            return replace(Model.of(checkpoint, policy_id, built.answers), outcome=built.outcome)
+            return replace(load_model(checkpoint, policy_id, built.answers), outcome=built.outcome)
         answers = self._answers.get(_question(source, checkpoint, policy_id)) if self._answers else None
-        return Model.of(checkpoint, policy_id, answers)
+        return load_model(checkpoint, policy_id, answers)
 
     def _find(self, addresses: Sequence[str]) -> _Found:
         found = _Found()
         for address in addresses:
             try:
-                if is_loose_weight_file(file := open_file(address)):
-                    found.models.append((file, weight_file_model(file)))
-                else:
-                    self._add(found, open_source(address))
+                self._add(found, address)
                 found.addresses.append(address)
             except StudioError as error:
                 found.errors.append(error)
         return found
 
-    def _add(self, found: _Found, source: Source) -> None:
-        folder = source.parent if source.name.startswith(("experiment_state", "basic-variant", "tuner.pkl")) else None
-        source = folder or source
-        try:
-            model = self.read(source, None)
-        except SeveralCheckpoints:
-            found.scanners.append(Scanner(source))
-            return
-        except StudioError as error:
-            # Trials with no readable checkpoint yet still have curves to show.
-            trial = next(Scanner(source).scan(), None)
-            if trial is None or not (trial.summary.rows or trial.hyperparameters):
-                raise
-            found.scanners.append(Scanner(source))
-            found.errors += [error] if trial.complete_checkpoints else []
-            return
-        path = model.checkpoint.path
-        if is_within(path, str(source)) and path != str(source):
-            found.scanners.append(Scanner(source))
-            source = descend(source, path)
-        elif around := trial_around(source):
-            found.scanners.append(Scanner(around, depth=0))
-        found.models.append((source, model))
+    def _add(self, all_found: _Found, address: str) -> None:
+        found = find(address)
+        if checkpoint := found.checkpoint:
+            source = checkpoint.source
+            all_found.models.append((source, self.model_of(source, checkpoint, next(iter(checkpoint.policies)))))
+        if found.trials_below:
+            all_found.scanners.append(Scanner(found.trials_below))
+        if found.trial_around:
+            all_found.scanners.append(Scanner(found.trial_around, depth=0))
+        if found.error:
+            all_found.errors.append(found.error)
 
     def _show_found(self, found: _Found) -> None:
         if found.addresses:

@@ -8,7 +8,6 @@ from PySide6.QtGui import QAction, QCloseEvent, QDropEvent, QGuiApplication, QKe
 from PySide6.QtWidgets import QFileDialog, QInputDialog, QMainWindow, QMessageBox, QTabWidget, QWidget
 
 from rlmodel_studio.bundled import resource
-from rlmodel_studio.exports.lane import EXPORT_LANE
 from rlmodel_studio.files.source import Source
 from rlmodel_studio.gui import theme
 from rlmodel_studio.gui.checkpoints_tab.tab import CheckpointsTab
@@ -31,6 +30,7 @@ from rlmodel_studio.gui.widgets.notices import Banner
 from rlmodel_studio.gui.worker import Worker
 from rlmodel_studio.policy.refusals import CodeNeeded
 from rlmodel_studio.rllib.configs.kinds import is_config_file
+from rlmodel_studio.workflows.export import EXPORT_ACTORS
 
 _TITLE = "RLModel Studio"
 
@@ -56,7 +56,7 @@ class MainWindow(QMainWindow):
         super().__init__()
         self.setWindowTitle(_TITLE)
         self.setWindowIcon(theme.icon("app"))
-        self.session = session = Session(self, settings, Worker(self, warm=[EXPORT_LANE]))
+        self.session = session = Session(self, settings, Worker(self, warm=[EXPORT_ACTORS]))
         self.banner, self.tabs = Banner(), QTabWidget()
         self.tabs.setAccessibleName("Views")
         self.setCentralWidget(panel(self.banner, self.tabs))

@@ -23,7 +23,7 @@ class ChildEnded(Exception):
 def run_in_child(
     function: Callable[..., Result],
     arguments: Sequence[Any],
-    progress: Callable[[float, str], None] | None = None,
+    progress: Callable[[float, str], object] | None = None,
     environment: Mapping[str, str] | None = None,
 ) -> Result:
     """Its StudioError is raised here. Given `progress`, the function gets a stand-in for it as its last argument."""

@@ -238,7 +238,7 @@ class Runner:
         yield from (Failed(job_id, error) for job_id in lost)
 
 
-def run_all(jobs: Sequence[Job], address: str | None = None) -> Iterator[tuple[Job, Progressed | Outcome]]:
+def run_all(jobs: Sequence[Job], address: str | None = None) -> Generator[tuple[Job, Progressed | Outcome], None, None]:
     """Runs jobs side by side and yields their progress and outcomes. Ray ends with the iteration."""
     if find_spec("ray") is None:
         raise not_installed("ray")

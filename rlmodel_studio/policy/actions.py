@@ -3,15 +3,28 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from rlmodel_studio.network.graph import Label
 from rlmodel_studio.network.tracing import FLOAT, ShapeError, Tensor, concat
 from rlmodel_studio.policy.refusals import Unsupported
-from rlmodel_studio.rllib.architectures.spec import Actions
 from rlmodel_studio.spaces.model import Box, Discrete, Leaf, MultiDiscrete, Space
 from rlmodel_studio.spaces.structure import NamedLeaf, Path, named_leaves
+
+
+@dataclass(frozen=True)
+class ActionHead:
+    """How the network's output becomes an action."""
+
+    kind: Literal["distribution", "greedy", "direct"] = "distribution"
+    squash_mean: bool = False
+    squash_sample: bool = False
+    log_std_range: tuple[float, float] | None = None  # applied when sampling
+    finish: tuple[Literal["clip", "unsquash"], ...] = ()
+    shifts_integers: bool = True  # unsquashing adds an integer Box's lower bound
+    no_sampling_reason: str = ""  # where it is not that the algorithm has no distribution
 
 
 @dataclass(frozen=True)
@@ -50,38 +63,40 @@ def _categories(leaf: Leaf) -> tuple[int, ...]:
     raise Unsupported(f"RLlib has no built-in distribution for the action space {leaf}")
 
 
-def choose(output: Tensor, space: Space, spec: Actions, sample: bool) -> tuple[dict[Path, Tensor], dict[str, Tensor]]:
+def choose(
+    output: Tensor, space: Space, head: ActionHead, sample: bool
+) -> tuple[dict[Path, Tensor], dict[str, Tensor]]:
     """The action by leaf: as the policy chose it, and as the environment gets it."""
     parts = distribution_parts(space)
-    if spec.kind != "direct" and output.width != parts[-1].stop:
+    if head.kind != "direct" and output.width != parts[-1].stop:
         raise ShapeError(
             f"the network gives {output.width} values, but the action space {space} needs {parts[-1].stop}"
         )
     own, final = {}, {}
     for part in parts:
         leaf = part.leaf
-        kind = "Action" if spec.kind == "direct" else "Sample" if sample else "Argmax" if part.categories else "Mean"
+        kind = "Action" if head.kind == "direct" else "Sample" if sample else "Argmax" if part.categories else "Mean"
         with output.tracer.layer(Label(leaf.name), kind):
-            if spec.kind == "direct":
+            if head.kind == "direct":
                 action = output
             elif part.categories:
                 action = _category(output.slice(part.start, part.stop), part.categories, sample)
             else:
-                action = _gaussian(output.slice(part.start, part.stop), spec, sample)
+                action = _gaussian(output.slice(part.start, part.stop), head, sample)
             own[leaf.path] = final[leaf.name] = action.reshape(*leaf.space.shape)
         if isinstance(leaf.space, Box):
-            final[leaf.name] = _finished(own[leaf.path], leaf.name, leaf.space, spec)
+            final[leaf.name] = _finished(own[leaf.path], leaf.name, leaf.space, head)
     return own, final
 
 
-def adopt(chosen: Sequence[Tensor], space: Space, spec: Actions) -> tuple[dict[Path, Tensor], dict[str, Tensor]]:
+def adopt(chosen: Sequence[Tensor], space: Space, head: ActionHead) -> tuple[dict[Path, Tensor], dict[str, Tensor]]:
     """As `choose`, for a model that gives each leaf of the action itself, as floats."""
     own, final = {}, {}
     for leaf, action in zip(named_leaves("action", space), chosen, strict=True):
         with action.tracer.layer(Label(leaf.name), "Action"):
             action = action.reshape(*leaf.space.shape).cast(FLOAT if leaf.space.dtype.kind == "f" else np.int64)
         own[leaf.path] = action
-        final[leaf.name] = _finished(action, leaf.name, leaf.space, spec) if isinstance(leaf.space, Box) else action
+        final[leaf.name] = _finished(action, leaf.name, leaf.space, head) if isinstance(leaf.space, Box) else action
     return own, final
 
 
@@ -94,41 +109,41 @@ def _category(logits: Tensor, sizes: tuple[int, ...], sample: bool) -> Tensor:
     return concat([logits.slice(stop - size, stop).reduce("argmax") for size, stop in zip(sizes, stops, strict=True)])
 
 
-def _gaussian(inputs: Tensor, spec: Actions, sample: bool) -> Tensor:
+def _gaussian(inputs: Tensor, head: ActionHead, sample: bool) -> Tensor:
     mean = inputs.slice(0, inputs.width // 2)
     if not sample:
-        return mean.apply("tanh") if spec.squash_mean else mean
+        return mean.apply("tanh") if head.squash_mean else mean
     log_std = inputs.slice(mean.width, inputs.width)
-    log_std = log_std.clip(*spec.log_std_range) if spec.log_std_range else log_std
+    log_std = log_std.clip(*head.log_std_range) if head.log_std_range else log_std
     drawn = mean + log_std.apply("exp") * mean.apply("normal")
-    return drawn.apply("tanh") if spec.squash_sample else drawn
+    return drawn.apply("tanh") if head.squash_sample else drawn
 
 
 def is_bounded(box: Box) -> bool:
     return bool(np.isfinite(box.low).all() and np.isfinite(box.high).all())
 
 
-def _finished(action: Tensor, name: str, box: Box, spec: Actions) -> Tensor:
+def _finished(action: Tensor, name: str, box: Box, head: ActionHead) -> Tensor:
     whole, low, high = box.dtype.kind == "i", box.low.astype(FLOAT), box.high.astype(FLOAT)
-    for step in spec.finish:
+    for step in head.finish:
         key = "clip_actions" if step == "clip" else "normalize_actions"
         with action.tracer.layer(Label(f"{step}_{name}", config_key=key), step.title()):
             if step == "clip":
                 action = action.cast().clip(low, high)
-            elif box.dtype.kind in "iu" and spec.shifts_integers:
+            elif box.dtype.kind in "iu" and head.shifts_integers:
                 action = action + (box.low if action.dtype.kind == "i" else low)
             elif is_bounded(box) and box.dtype in (np.float32, np.float64):
                 action = ((action + 1.0) * _half_range(box) + low).clip(low, high)
     return action.cast(box.dtype) if whole else action
 
 
-def policy_side(action: Tensor, leaf: Leaf, spec: Actions) -> Tensor:
+def policy_side(action: Tensor, leaf: Leaf, head: ActionHead) -> Tensor:
     """Undoes the unsquashing. Clipping cannot be undone."""
-    if not (isinstance(leaf, Box) and "unsquash" in spec.finish and is_bounded(leaf)):
+    if not (isinstance(leaf, Box) and "unsquash" in head.finish and is_bounded(leaf)):
         return action
     offset, half = action.cast() - leaf.low.astype(FLOAT), _half_range(leaf)
     if leaf.dtype.kind in "iu":
-        return offset if spec.shifts_integers else action
+        return offset if head.shifts_integers else action
     return offset / np.where(half > 0, half, 1) - 1.0
 
 

@@ -1,33 +1,20 @@
-"""Builds the whole policy from its spec: raw observation in, the action for `env.step` out."""
+"""Builds the whole policy from its blueprint: raw observation in, the action for `env.step` out."""
 
 from dataclasses import replace
 
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.network.graph import Network
 from rlmodel_studio.network.tracing import Tensor, Tracer
-from rlmodel_studio.policy.actions import adopt, choose, distribution_width
-from rlmodel_studio.policy.history import Past
-from rlmodel_studio.policy.observations import ORIGINAL_KEY, RAM_SHAPE, Observed, apply_step, observation_inputs
-from rlmodel_studio.rllib.architectures.catalog import catalog_network
-from rlmodel_studio.rllib.architectures.custom import custom_model
-from rlmodel_studio.rllib.architectures.modules import default_module
-from rlmodel_studio.rllib.architectures.off_policy import dense_actor_critic, soft_actor_critic
-from rlmodel_studio.rllib.architectures.q_network import q_network
-from rlmodel_studio.rllib.architectures.scope import Heads, Names, Scope
-from rlmodel_studio.rllib.architectures.spec import (
-    ActorCritic,
-    Custom,
-    DenseActorCritic,
-    ModelSpec,
-    Module,
-    Normalize,
-    QNetwork,
-    SoftActorCritic,
-    TraceOptions,
-)
+from rlmodel_studio.policy.actions import adopt, choose
+from rlmodel_studio.policy.blueprint import Blueprint, LayerNames, TraceOptions
+from rlmodel_studio.policy.encoding import RAM_SHAPE
+from rlmodel_studio.policy.filters import Normalize
+from rlmodel_studio.policy.history import ORIGINAL_KEY, Past
+from rlmodel_studio.policy.observed import Observed, observation_inputs
 from rlmodel_studio.spaces.model import Box, Space
 from rlmodel_studio.spaces.structure import Path, leaves
 
+AS_GIVEN = "as the environment gives it"
 _OUTPUT_MEANINGS = {
     "distribution": "logits; or means, then log deviations",
     "greedy": "the same as q_values",
@@ -35,46 +22,66 @@ _OUTPUT_MEANINGS = {
 }
 
 
-def build(spec: ModelSpec, options: TraceOptions) -> tuple[Network, Names]:
-    tracer = Tracer()
-    actions = replace(spec.actions, finish=()) if options.bare else spec.actions
-    past = Past(tracer, replace(spec, actions=actions), options.feed_prev_action)
+def build(blueprint: Blueprint, options: TraceOptions, input_meaning: str = AS_GIVEN) -> tuple[Network, LayerNames]:
+    """The network, and where its framework stores each layer. `input_meaning` describes the observation."""
+    tracer, names = Tracer(), LayerNames()
     if options.bare:
-        prepared = prepare_observation(Tracer(), spec)
+        prepared = prepared_observation(blueprint)
+        blueprint = without_action_scaling(blueprint)
+        past = blueprint.past(tracer, options.feed_prev_action)
         seen = observation_inputs(tracer, _network_space(prepared), "already preprocessed and filtered")
         seen = replace(seen, joined=prepared.joined)
     else:
-        seen = prepare_observation(tracer, spec, past)
-    scope = Scope(spec.framework == "torch", past)
-    heads = build_architecture(scope, seen, spec)
+        past = blueprint.past(tracer, options.feed_prev_action)
+        seen = _after_steps(observation_inputs(tracer, blueprint.observation_space, input_meaning), blueprint, past)
+    heads = blueprint.body(seen, past, names)
     if heads.chosen:
-        own, final = adopt(heads.chosen, spec.action_space, actions)
+        own, final = adopt(heads.chosen, blueprint.action_space, blueprint.head)
     else:
-        own, final = choose(heads.output, spec.action_space, actions, options.sample)
+        own, final = choose(heads.output, blueprint.action_space, blueprint.head, options.sample)
     past.remember(own)
+    for step in blueprint.action_steps:
+        final = step.apply(final)
 
     how = "sampled" if options.sample else "deterministic"
     use = "neither unsquashed nor clipped" if options.bare else "ready for env.step"
     outputs: dict[str, tuple[Tensor, str]] = {name: (x, f"the {how} action, {use}") for name, x in final.items()}
-    outputs["action_dist_inputs"] = (heads.output, _OUTPUT_MEANINGS[actions.kind])
-    if actions.kind == "greedy":
+    outputs["action_dist_inputs"] = (heads.output, _OUTPUT_MEANINGS[blueprint.head.kind])
+    if blueprint.head.kind == "greedy":
         outputs["q_values"] = (heads.output, "the expected return of each action")
     if heads.value is not None and not options.actor_only:
         outputs["value"] = (heads.value.reshape(), "the critic's estimate of the return")
-    return tracer.finish(outputs), scope.names
+    return tracer.finish(outputs), names
 
 
-def input_space(spec: ModelSpec, options: TraceOptions) -> Space:
+def without_action_scaling(blueprint: Blueprint) -> Blueprint:
+    """The blueprint of a policy that gives its action as it chose it."""
+    return replace(blueprint, head=replace(blueprint.head, finish=()), action_steps=())
+
+
+def input_space(blueprint: Blueprint, options: TraceOptions) -> Space:
     """The space of the `obs` inputs."""
-    return _network_space(prepare_observation(Tracer(), spec)) if options.bare else spec.observation_space
+    return _network_space(prepared_observation(blueprint)) if options.bare else blueprint.observation_space
 
 
-def filter_ranges(spec: ModelSpec) -> dict[Path, tuple[Array, Array]]:
+def output_space(blueprint: Blueprint, options: TraceOptions) -> Space:
+    """The space of the `action` outputs."""
+    return blueprint.action_space if options.bare else blueprint.env_action_space
+
+
+def prepared_observation(blueprint: Blueprint, step_count: int | None = None) -> Observed:
+    """The observation after all the steps, or after the first few, traced on its own to show its space."""
+    tracer, blueprint = Tracer(), replace(blueprint, steps=blueprint.steps[:step_count])
+    seen = observation_inputs(tracer, blueprint.observation_space, AS_GIVEN)
+    return _after_steps(seen, blueprint, blueprint.past(tracer))
+
+
+def filter_ranges(blueprint: Blueprint) -> dict[Path, tuple[Array, Array]]:
     """The mean and deviation that the filter measured, for each leaf of the observation that it saw unchanged."""
-    position = next((at for at, step in enumerate(spec.steps) if isinstance(step, Normalize)), None)
+    position = next((at for at, step in enumerate(blueprint.steps) if isinstance(step, Normalize)), None)
     if position is None:
         return {}
-    step, seen = spec.steps[position], prepare_observation(Tracer(), replace(spec, steps=spec.steps[:position]))
+    step, seen = blueprint.steps[position], prepared_observation(blueprint, position)
     assert isinstance(step, Normalize)
     ranges = {path: (s.mean, s.deviation) for (path, _), s in zip(leaves(seen.space), step.state.stats, strict=True)}
     if seen.joined:
@@ -93,27 +100,7 @@ def _network_space(prepared: Observed) -> Space:
     return Box.unbounded(prepared.space.shape) if isinstance(prepared.space, Box) else prepared.space
 
 
-def prepare_observation(tracer: Tracer, spec: ModelSpec, past: Past | None = None) -> Observed:
-    meaning = "as the manifest's caller_must_compute says" if spec.left_to_caller else "as the environment gives it"
-    seen = observation_inputs(tracer, spec.observation_space, meaning)
-    for step in spec.steps:
-        seen = apply_step(seen, step, past or Past(tracer, spec, fed=False))
+def _after_steps(seen: Observed, blueprint: Blueprint, past: Past) -> Observed:
+    for step in blueprint.steps:
+        seen = step.apply(seen, past)
     return seen
-
-
-def build_architecture(scope: Scope, seen: Observed, spec: ModelSpec) -> Heads:
-    actions = spec.action_space
-    match spec.architecture:
-        case ActorCritic(model, has_value):
-            heads = catalog_network(scope, seen, model, distribution_width(actions))
-            return heads if has_value else Heads(heads.output)
-        case QNetwork() as architecture:
-            return q_network(scope, seen, architecture, distribution_width(actions))
-        case SoftActorCritic() as architecture:
-            return soft_actor_critic(scope, seen, architecture, actions)
-        case DenseActorCritic() as architecture:
-            return dense_actor_critic(scope, seen, architecture, actions)
-        case Module() as architecture:
-            return default_module(scope, seen, architecture, actions)
-        case Custom() as architecture:
-            return custom_model(scope, seen, architecture)

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
+from typing import Literal
 
 import numpy as np
 
@@ -10,18 +12,46 @@ from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.network.graph import Label
 from rlmodel_studio.network.layers import MAX_STATE_VALUES, has_started, one_hot, window
 from rlmodel_studio.network.tracing import FLOAT, ShapeError, Tensor, Tracer, concat
-from rlmodel_studio.policy.actions import policy_side
-from rlmodel_studio.rllib.architectures.spec import History, ModelSpec
-from rlmodel_studio.spaces.model import Box, Discrete, Leaf, MultiDiscrete, Space, encoded_size
+from rlmodel_studio.policy.actions import ActionHead, policy_side
+from rlmodel_studio.policy.observed import Observed
+from rlmodel_studio.spaces.model import Box, Dict, Discrete, Leaf, MultiDiscrete, Space, encoded_size
 from rlmodel_studio.spaces.structure import Path, leaves, named_leaves
+
+ORIGINAL_KEY = "_orig_obs"
+RewardLimit = float | Literal["sign"] | None  # how a reward is clipped before the network reads it
+
+
+@dataclass(frozen=True)
+class History:
+    """How many past actions and rewards are read. As a step, it puts them beside the observation."""
+
+    actions: int = 0
+    rewards: int = 0
+    one_hot: bool = True  # else a discrete action is read as a number
+    late_buffer: int | None = None  # the length of a buffer that is read one step late, and around its end
+
+    def apply(self, seen: Observed, past: "Past") -> Observed:
+        # The sorted order of these keys puts the observation first, then actions, then rewards.
+        parts = {ORIGINAL_KEY: seen}
+        if self.actions:
+            parts["prev_n_actions"] = Observed.of(past.actions(self, starts_at_zero=False))
+        if self.rewards:
+            parts["prev_n_rewards"] = Observed.of(past.rewards(self))
+        values = {(key, *path): x for key, part in parts.items() for path, x in part.values.items()}
+        return Observed(Dict({key: part.space for key, part in parts.items()}), values)
 
 
 class Past:
-    """The policy remembers its own actions, as its sampler did, unless the caller is to feed them."""
+    """The earlier actions and rewards of an episode, for steps and networks that read them.
 
-    def __init__(self, tracer: Tracer, spec: ModelSpec, fed: bool) -> None:
-        self._tracer, self._spec, self._fed = tracer, spec, fed
-        self._leaves = named_leaves("prev_action", spec.action_space)
+    The policy remembers its own actions, as it did in training, unless they are `fed` by the caller.
+    """
+
+    def __init__(
+        self, tracer: Tracer, action_space: Space, head: ActionHead, reward_limit: RewardLimit, fed: bool
+    ) -> None:
+        self._tracer, self._head, self._reward_limit, self._fed = tracer, head, reward_limit, fed
+        self._leaves = named_leaves("prev_action", action_space)
         self._remembered: list[Tensor] = []
         self._one_hot = True
 
@@ -47,13 +77,13 @@ class Past:
         }
         started = has_started(self._tracer)
         with self._tracer.layer(Label("encode_prev_action"), "Encode"):
-            own = {leaf.path: policy_side(given[leaf.path], leaf.space, self._spec.actions) for leaf in self._leaves}
+            own = {leaf.path: policy_side(given[leaf.path], leaf.space, self._head) for leaf in self._leaves}
             offset = (self._encoded(own) - start) * started
         return window(offset, count, _meaning(count - 1, "earlier action")) + np.tile(start, count)
 
     def _rewards(self, count: int) -> Tensor:
         meaning = "the reward of the step before; 0 at the first step"
-        reward, limit = self._tracer.input("prev_reward", (), FLOAT, meaning).reshape(1), self._spec.reward_limit
+        reward, limit = self._tracer.input("prev_reward", (), FLOAT, meaning).reshape(1), self._reward_limit
         with self._tracer.layer(Label("clip_reward", config_key="clip_rewards"), "Clip"):
             if limit == "sign":
                 reward = (reward * 1e30).clip(-1.0, 1.0)

@@ -1,32 +1,26 @@
 """One policy of a checkpoint, as far as it can be understood: always its tensors, and its network if that is known."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import PurePath
-from typing import cast
 
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.network.graph import Layer
 from rlmodel_studio.policy.answers import Answers
+from rlmodel_studio.policy.bindings import OWN_USES, Use
 from rlmodel_studio.policy.policy import Policy
-from rlmodel_studio.policy.refusals import Choice, ChoiceNeeded
-from rlmodel_studio.policy.summary import layers_from_names
-from rlmodel_studio.rllib.checkpoints.model import Checkpoint, StoredPolicy
-from rlmodel_studio.rllib.loading.binding import Use, side_uses
-from rlmodel_studio.rllib.loading.load import load_policy
-
-Progress = Callable[[float, str], object]
-
-
-def no_progress(fraction: float, message: str) -> None:
-    pass
+from rlmodel_studio.policy.provenance import Choice
+from rlmodel_studio.policy.refusals import ChoiceNeeded
+from rlmodel_studio.policy.stored import Checkpoint, StoredPolicy
+from rlmodel_studio.policy.tensor_names import side_uses
 
 
 @dataclass(frozen=True, eq=False)
 class Weight:
+    """One stored tensor, with its place in the network where that is known."""
+
     name: str  # As stored.
     tensor: Array  # As stored.
     layer: Layer | None
@@ -36,7 +30,7 @@ class Weight:
     @property
     def is_own(self) -> bool:
         """Whether it counts as a parameter, unlike a target network's copy or an optimizer's slot."""
-        return self.use in ("live", "unused")
+        return self.use in OWN_USES
 
     @property
     def kind(self) -> str:
@@ -46,23 +40,13 @@ class Weight:
 
 @dataclass(frozen=True, eq=False)
 class Model:
+    """A stored policy with the user's answers, and the policy that they give or the reason why they give none."""
+
     checkpoint: Checkpoint
     stored: StoredPolicy
     answers: Answers
     outcome: Policy | StudioError  # The policy, or why it cannot be rebuilt.
     as_saved: Checkpoint | None = field(default=None, kw_only=True)  # Before the answers completed it.
-
-    @classmethod
-    def of(cls, checkpoint: Checkpoint, policy_id: str, answers: Answers | None = None) -> "Model":
-        answers, completed = answers or Answers(), checkpoint
-        outcome: Policy | StudioError
-        try:
-            completed = answers.completed(checkpoint)
-            spaces = answers.observation_space, answers.action_space
-            outcome = load_policy(completed.policies[policy_id], checkpoint.path, *spaces, answers.assume)
-        except StudioError as error:
-            outcome = error
-        return cls(completed, completed.policies[policy_id], answers, outcome, as_saved=checkpoint)
 
     @property
     def saved_checkpoint(self) -> Checkpoint:
@@ -70,19 +54,7 @@ class Model:
 
     @property
     def choices(self) -> tuple[Choice, ...]:
-        return self.policy.spec.choices if self.policy else ()
-
-    def answered(self, answers: Answers) -> "Model":
-        """With other answers. A policy that the user's code built is kept if they only confirm how it was built."""
-        policy = self.policy
-        if policy and policy.reference and replace(answers, assume={}) == replace(self.answers, assume={}):
-            built = {choice.key: choice.taken or next(iter(choice.options)) for choice in policy.spec.choices}
-            if self.answers.assume.items() <= answers.assume.items() <= built.items():
-                choices = tuple(replace(c, taken=answers.assume.get(c.key, c.taken)) for c in policy.spec.choices)
-                return replace(
-                    self, answers=answers, outcome=replace(policy, spec=replace(policy.spec, choices=choices))
-                )
-        return Model.of(self.saved_checkpoint, self.stored.id, answers)
+        return self.policy.provenance.choices if self.policy else ()
 
     @property
     def policy(self) -> Policy | None:
@@ -100,21 +72,28 @@ class Model:
         """Why the policy cannot be run or exported yet, or at all."""
         if isinstance(self.outcome, StudioError):
             return self.outcome
-        choices = self.outcome.spec.open_choices
+        choices = self.outcome.provenance.open_choices
         return ChoiceNeeded(self.outcome.subject, choices[0]) if choices else None
 
+    def built(self) -> Policy:
+        """The policy, which may still have open choices. Raises the reason if there is none."""
+        if isinstance(self.outcome, StudioError):
+            raise self.outcome
+        return self.outcome
+
     def runnable(self) -> Policy:
+        """The policy. Raises its obstacle if it has one."""
         if obstacle := self.obstacle:
             raise obstacle
-        return cast(Policy, self.outcome)
+        return self.built()
 
     @cached_property
     def layers(self) -> tuple[Layer, ...]:
-        return self.policy.layers if self.policy else layers_from_names(self.stored.tensors)
+        return self.policy.layers if self.policy else self.stored.layers()
 
     @cached_property
     def weights(self) -> list[Weight]:
-        """The policy's own in the order of its layers, and then the others."""
+        """All stored tensors: the policy's own in the order of its layers, and then the others."""
         bindings = {binding.stored: binding for binding in self.policy.bindings} if self.policy else {}
         slots = [(key, layer) for layer in self.layers for key in layer.weights]  # Keys are roles, or else names.
         owners, places = dict(slots), {key: place for place, (key, _) in enumerate(slots)}
@@ -122,9 +101,7 @@ class Model:
         weights = []
         for name, tensor in self.stored.tensors.items():
             role, use = (bindings[name].role, bindings[name].use) if bindings else (None, not_its_own.get(name, "live"))
-            weights.append(
-                Weight(name, tensor, owners.get(role or name) if use in ("live", "unused") else None, role, use)
-            )
+            weights.append(Weight(name, tensor, owners.get(role or name) if use in OWN_USES else None, role, use))
         return sorted(weights, key=lambda weight: places[weight.role or weight.name] if weight.layer else math.inf)
 
     def filters(self, weight: Weight) -> Array | None:

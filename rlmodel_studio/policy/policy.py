@@ -1,7 +1,7 @@
-"""A network with its weights."""
+"""A policy: spaces, steps, a network, an action head, weights and provenance."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -9,18 +9,21 @@ from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.network.graph import Layer, Network
 from rlmodel_studio.network.numpy_run import NumpyRun
+from rlmodel_studio.policy.actions import ActionHead, Part, distribution_parts
 from rlmodel_studio.policy.agent import Agent
+from rlmodel_studio.policy.bindings import Binding
+from rlmodel_studio.policy.blueprint import ActionStep, Blueprint, ObservationStep, TraceOptions
 from rlmodel_studio.policy.build import build
+from rlmodel_studio.policy.filters import Normalize
+from rlmodel_studio.policy.provenance import Provenance, subject
 from rlmodel_studio.policy.refusals import ChoiceNeeded
 from rlmodel_studio.policy.summary import summary_text
-from rlmodel_studio.rllib.architectures.spec import Custom, ModelSpec, Normalize, TraceOptions
-from rlmodel_studio.rllib.loading.binding import Binding
 from rlmodel_studio.spaces.model import Space
 
 
 @dataclass(frozen=True)
 class Reference:
-    """An episode with the outputs that the user's own model or RLlib gave, laid out as in an export."""
+    """An episode with the outputs that the user's own model or framework gave, laid out as in an export."""
 
     source: str  # whose outputs they are, for the verification report
     episode: dict[str, Array]
@@ -28,59 +31,99 @@ class Reference:
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Policy:
+    """A policy that can be shown, run and exported, whichever framework and release wrote it."""
+
     id: str
-    source: str  # the checkpoint's path, for messages; it never goes into an export
-    release: str | None
-    algorithm: str | None
-    spec: ModelSpec
+    blueprint: Blueprint
     network: Network  # deterministic, with every output
-    layers: tuple[Layer, ...]  # the network's, then any critic that is known only by its tensors
     weights: dict[str, Array]  # by role
     bindings: tuple[Binding, ...]
+    provenance: Provenance
+    idle_layers: tuple[Layer, ...] = ()  # known only by their tensors, as a critic that the network leaves out is
     reference: Reference | None = None
 
     def __repr__(self) -> str:
-        return f"<Policy {self.id!r}: {self.algorithm}, {self.parameters:,} parameters>"
+        return f"<Policy {self.id!r}: {self.provenance.algorithm}, {self.parameters:,} parameters>"
+
+    @property
+    def subject(self) -> str:
+        return subject(self.provenance.source, self.id)
 
     @property
     def observation_space(self) -> Space:
-        return self.spec.observation_space
+        return self.blueprint.observation_space
 
     @property
     def action_space(self) -> Space:
-        return self.spec.action_space
+        return self.blueprint.env_action_space
+
+    @property
+    def head(self) -> ActionHead:
+        return self.blueprint.head
+
+    @property
+    def can_sample(self) -> bool:
+        return self.head.kind == "distribution"
+
+    @property
+    def distribution_parts(self) -> list[Part]:
+        """Each action leaf's slice of the output `action_dist_inputs`."""
+        return distribution_parts(self.blueprint.action_space)
 
     @property
     def assumptions(self) -> tuple[str, ...]:
-        return self.spec.assumptions
+        return self.provenance.assumptions
 
     @property
-    def choice_keys(self) -> set[str]:
-        """The keys of the choices that this policy depends on."""
-        return {choice.key for choice in self.spec.choices}
+    def layers(self) -> tuple[Layer, ...]:
+        return (*self.network.layers, *self.idle_layers)
 
     @property
     def parameters(self) -> int:
         return sum(layer.parameters for layer in self.layers)
 
     def summary(self) -> str:
-        return summary_text(f"Policy: {self.id}", self.layers, self.spec.choices)
+        return summary_text(f"Policy: {self.id}", self.layers, self.provenance.choices)
 
     def agent(self, *, sample: bool = False, seed: int | None = None) -> Agent:
-        """Acts deterministically, unless told to `sample` from the policy's distribution."""
+        """An agent that acts deterministically, unless told to `sample` from the policy's distribution."""
         run = NumpyRun(self.trace(TraceOptions(sample=sample)), self.weights, seed)
         return Agent(run, self.observation_space, self.action_space)
 
     def trace(self, options: TraceOptions) -> Network:
         """The network to run or export. It is refused while something that changes the action is unknown."""
-        if self.spec.open_choices:
-            raise ChoiceNeeded(self.subject, self.spec.open_choices[0])
-        if options.sample and self.spec.actions.kind != "distribution":
-            cause = f"{self.algorithm} has no action distribution to sample from; it explores by adding noise"
-            if isinstance(self.spec.architecture, Custom) and self.spec.architecture.family == "actor_critic":
-                cause = "the model chooses its action in its own way, and only the deterministic action is traced"
+        if open_choices := self.provenance.open_choices:
+            raise ChoiceNeeded(self.subject, open_choices[0])
+        if options.sample and not self.can_sample:
+            cause = self.head.no_sampling_reason or (
+                f"{self.provenance.algorithm} has no action distribution to sample from; it explores by adding noise"
+            )
             raise StudioError(self.subject, cause, "Leave sampling off.")
-        return self.network if options == TraceOptions() else build(self.spec, options)[0]
+        if options == TraceOptions():
+            return self.network
+        network, _ = build(self.blueprint, options, self.provenance.input_meaning)
+        is_fed = any(name.startswith("prev_action") for name in network.inputs)
+        if is_fed and self.blueprint.action_steps and not options.bare:
+            cause = "it reads its previous action as it was before later steps changed it, and they cannot be undone"
+            raise StudioError(self.subject, cause, "Let the policy remember its own action.")
+        return network
+
+    def with_step_before(self, step: ObservationStep, observation_space: Space) -> "Policy":
+        """This policy behind a step that takes observations of `observation_space`, and gives those that it took."""
+        steps = (step, *self.blueprint.steps)
+        return self._rebuilt(replace(self.blueprint, observation_space=observation_space, steps=steps))
+
+    def with_step_after(self, step: ActionStep) -> "Policy":
+        """This policy with a step that changes its action last."""
+        return self._rebuilt(replace(self.blueprint, action_steps=(*self.blueprint.action_steps, step)))
+
+    def with_provenance(self, **changes: Any) -> "Policy":
+        return replace(self, provenance=replace(self.provenance, **changes))
+
+    def _rebuilt(self, blueprint: Blueprint) -> "Policy":
+        network, _ = build(blueprint, TraceOptions(), self.provenance.input_meaning)
+        # The reference episode is that of the policy as it was.
+        return replace(self, blueprint=blueprint, network=network, reference=None)
 
     def require_finite(self, network: Network) -> None:
         """Raises StudioError if this network of the policy's reads a weight or a statistic that is NaN or infinite."""
@@ -90,24 +133,6 @@ class Policy:
                 cause = f"tensor {next(stored, role)} holds NaN or infinity, so training had diverged"
                 raise StudioError(self.subject, cause, "Export an earlier checkpoint.")
         has_filter = any(layer.type == "MeanStdFilter" for layer in network.layers)
-        if has_filter and not all(step.state.is_finite for step in self.spec.steps if isinstance(step, Normalize)):
+        if has_filter and not all(step.state.is_finite for step in self.blueprint.steps if isinstance(step, Normalize)):
             cause = "the statistics of its observation filter hold NaN or infinity, so the environment had given those"
             raise StudioError(self.subject, cause, "Export an earlier checkpoint.")
-
-    @property
-    def subject(self) -> str:
-        return subject(self.source, self.id)
-
-
-def unused_assumptions(assume: Mapping[str, str], policies: Sequence[Policy]) -> list[str]:
-    """A warning for each answer that none of these policies asked for."""
-    used = {key for policy in policies for key in policy.choice_keys}
-    return [
-        f"{key}={value} was assumed for nothing: the files settle that, or it does not apply here."
-        for key, value in assume.items()
-        if policies and key not in used
-    ]
-
-
-def subject(source: str, policy_id: str) -> str:
-    return source if policy_id == "default_policy" else f"{source} (policy {policy_id})"

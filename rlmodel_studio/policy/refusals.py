@@ -1,10 +1,10 @@
 """The reasons why a stored policy cannot be run yet, or at all. A checkpoint that raises one still opens."""
 
-from dataclasses import dataclass, replace
 from typing import Any
 
 from rlmodel_studio import remedies
 from rlmodel_studio.errors import Advice, StudioError
+from rlmodel_studio.policy.provenance import Choice
 
 
 class NotRecognised(StudioError):
@@ -30,22 +30,9 @@ class SpacesNeeded(StudioError):
     action_readings: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class Choice:
-    """Something that changes the action and that the files do not say."""
-
-    key: str
-    cause: str
-    options: dict[str, str]  # what each value means
-    taken: str | None = None  # None while the user has to choose
-    free_form: str = ""  # the pattern of answers other than the options, if there are any
-    config_keys: tuple[str, ...] = ()  # the keys of a config that would settle it
-
-    def answered(self, value: str, meaning: str) -> "Choice":
-        return replace(self, taken=value, options=self.options | {value: meaning})
-
-
 class ChoiceNeeded(StudioError):
+    """Something that changes the action is not in the files, and the user has not said it either."""
+
     def __init__(self, subject: str, choice: Choice) -> None:
         listed = "; ".join(f"{choice.key}={value} ({meaning})" for value, meaning in choice.options.items())
         next_step: Advice = ("Choose with ", remedies.ASSUME, f": {listed}.")
@@ -60,19 +47,19 @@ class ChoiceNeeded(StudioError):
 
 
 class Unsupported(Exception):
-    """Raised while resolving or binding, with the cause; it reaches the user as `NotRecognised`."""
+    """The cause why a reader cannot rebuild a network. It reaches the user as `NotRecognised`."""
 
 
 class CodeMissing(Unsupported):
-    """It reaches the user as `CodeNeeded`."""
+    """The network is the user's own. It reaches the user as `CodeNeeded`."""
 
 
 class ConfigMissing(Unsupported):
-    """It reaches the user as `ConfigNeeded`."""
+    """The settings were not saved. It reaches the user as `ConfigNeeded`."""
 
 
 class OutOfReach(Unsupported):
-    """Not even the user's own Ray would help, so the refusal does not suggest it."""
+    """Not even the user's own framework could rebuild this, so the refusal does not suggest it."""
 
 
 class Garbled(OutOfReach):
@@ -88,4 +75,4 @@ class Unplaced(Unsupported):
 
 
 class BoundsNeeded(Exception):
-    """Raised while resolving; it reaches the user as `SpacesNeeded`."""
+    """The action's bounds matter, and are not known. It reaches the user as `SpacesNeeded`."""

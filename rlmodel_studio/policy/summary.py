@@ -1,33 +1,12 @@
 """The layer table, in Keras's manner."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.network.graph import Layer
-from rlmodel_studio.policy.refusals import Choice
-from rlmodel_studio.rllib.loading.binding import side_uses
-from rlmodel_studio.rllib.loading.naming import short_torch_name
+from rlmodel_studio.policy.provenance import Choice
 
 _HEADER = ("Layer (type)", "Output shape", "Parameters", "Connected to")
-
-
-def layers_from_names(tensors: Mapping[str, Array]) -> tuple[Layer, ...]:
-    """Tensors grouped by the layer in their names, for a network that cannot be rebuilt. Weights go by stored name."""
-    groups: dict[str, dict[str, tuple[int, ...]]] = {}
-    not_its_own = side_uses(tensors)
-    for name, tensor in tensors.items():
-        if name not in not_its_own:
-            short = short_torch_name(name.partition("/")[2] or name)
-            groups.setdefault(re.sub(r"[./][^./]*$", "", short), {})[name] = tensor.shape
-    return tuple(Layer(name, _likely_type(weights), None, weights=weights) for name, weights in groups.items())
-
-
-def _likely_type(weights: dict[str, tuple[int, ...]]) -> str:
-    if any(re.search("recurrent_kernel|weight_hh", name) for name in weights):
-        return "Recurrent"
-    return {2: "Dense", 4: "Conv2D"}.get(max(map(len, weights.values())), "Tensors")
 
 
 def shape_text(layer: Layer) -> str:
@@ -39,7 +18,7 @@ def unsettled(choices: Sequence[Choice]) -> list[str]:
     return [
         f"Assumed {choice.key}={choice.taken}: {choice.cause}."
         if choice.taken
-        else f"Not known: {choice.cause}. The table assumes {choice.key}={next(iter(choice.options))}."
+        else f"Not known: {choice.cause}. The table assumes {choice.key}={choice.in_use}."
         for choice in choices
     ]
 
@@ -65,7 +44,8 @@ def summary_text(title: str, layers: Sequence[Layer], choices: Sequence[Choice] 
     widths = [max(len(row[column]) for row in rows) for column in range(len(_HEADER))]
     lines = [f"{a:<{widths[0]}}  {b:<{widths[1]}}  {c:>{widths[2]}}  {d}".rstrip() for a, b, c, d in rows]
     rule = "=" * (sum(widths) + 6)
-    total, unused = (sum(layer.parameters for layer in layers if layer.unused or every) for every in (True, False))
+    total = sum(layer.parameters for layer in layers)
+    unused = sum(layer.parameters for layer in layers if layer.unused)
     footer = f"Total parameters: {total:,}" + (f" ({unused:,} in layers that feed no output)" if unused else "")
     return "\n".join([title, rule, lines[0], "-" * len(rule), *lines[1:], rule, footer, *unsettled(choices)])
 

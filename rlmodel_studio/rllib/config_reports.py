@@ -12,7 +12,7 @@ from rlmodel_studio.rllib.configs.source import Source, read_source
 from rlmodel_studio.rllib.releases.tables import algorithm_named
 
 if TYPE_CHECKING:
-    from rlmodel_studio.rllib.checkpoints.model import Checkpoint
+    from rlmodel_studio.policy.stored import Checkpoint
 
 
 def _read_checkpoint(path: "str | os.PathLike[str]") -> "Checkpoint":

@@ -11,7 +11,7 @@ import torch
 import tree
 
 from rlmodel_studio.network.graph import Layer
-from rlmodel_studio.rllib.loading.binding import side_use
+from rlmodel_studio.policy.tensor_names import side_use
 
 _BATCH = 2
 

@@ -10,15 +10,11 @@ from ray import tune
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.exports.formats import format_named
-from rlmodel_studio.exports.isolation import in_fit_process
-from rlmodel_studio.exports.job import build_export, export_output, write_exports
-from rlmodel_studio.network.graph import Layer
-from rlmodel_studio.policy.summary import summary_text
-from rlmodel_studio.rllib.architectures.spec import TraceOptions
-from rlmodel_studio.rllib.checkpoints.read import read_checkpoint
-from rlmodel_studio.rllib.live_layers import module_layers, policy_layers
-from rlmodel_studio.rllib.loading.load import load_policy
+from rlmodel_studio.policy.blueprint import TraceOptions
+from rlmodel_studio.workflows.export import export, export_output, require_format, select
+from rlmodel_studio.workflows.live_summary import live_summary
+from rlmodel_studio.workflows.opening import open_checkpoint
+from rlmodel_studio.workflows.runners import InProcess
 
 __all__ = ["ExportCallback", "SummaryCallback"]
 
@@ -31,20 +27,11 @@ class SummaryCallback(RLlibCallback):  # type: ignore[misc]
 
     def on_algorithm_init(self, *, algorithm: Any, **kwargs: Any) -> None:
         try:
-            text = "\n\n".join(summary_text(f"Policy: {name}", layers) for name, layers in _tables(algorithm).items())
+            text = str(live_summary(algorithm))
             print(text, flush=True)
             _save(algorithm, text + "\n")
         except Exception:  # a table is never worth a training run
             _log.exception("RLModel Studio could not list or save this model's layers; training goes on.")
-
-
-def _tables(algorithm: Any) -> dict[str, tuple[Layer, ...]]:
-    if algorithm.config.enable_rl_module_and_learner:  # the Learner has the critic, which an EnvRunner may lack
-        results = algorithm.learner_group.foreach_learner(
-            lambda learner: {name: module_layers(module.unwrapped()) for name, module in learner.module.items()}
-        )
-        return dict(next(iter(results)).get())
-    return dict(algorithm.env_runner.foreach_policy(lambda policy, name: (name, policy_layers(policy))))
 
 
 def _save(algorithm: Any, text: str) -> None:
@@ -62,7 +49,7 @@ class ExportCallback(tune.Callback):  # type: ignore[misc]
     """Exports each checkpoint into `exports/` in its trial's folder: `RunConfig(callbacks=[ExportCallback()])`."""
 
     def __init__(self, format: str = "savedmodel") -> None:
-        format_named(format)  # a misspelt name should stop the run at its start, not at its first checkpoint
+        require_format(format)  # a misspelt name should stop the run at its start, not at its first checkpoint
         self._format = format
 
     def on_checkpoint(self, iteration: int, trials: Any, trial: Any, checkpoint: Any, **info: Any) -> None:
@@ -78,13 +65,7 @@ class ExportCallback(tune.Callback):  # type: ignore[misc]
             _log.exception("RLModel Studio could not export this checkpoint; training goes on.")
 
     def _export(self, path: str, out: Path) -> None:
-        output = export_output(out, force=True, source=path)
-        policies = {name: stored for name, stored in read_checkpoint(path).policies.items() if not stored.is_fixed}
-        bundles = {
-            name if len(policies) > 1 else None: in_fit_process(
-                self._format, build_export, load_policy(stored, path), self._format, TraceOptions()
-            )
-            for name, stored in policies.items()
-        }
-        for warning in write_exports(bundles, output)[0].warnings:
+        output = export_output(out, force=True, checkpoint_path=path)
+        reports = export(select(open_checkpoint(path), None), output, self._format, TraceOptions(), InProcess())
+        for warning in reports[0].warnings:
             _log.warning("%s: %s", out, warning)

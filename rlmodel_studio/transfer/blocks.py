@@ -10,7 +10,7 @@ import numpy as np
 
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.network.graph import Shape
-from rlmodel_studio.rllib.loading.binding import Binding
+from rlmodel_studio.policy.bindings import Binding
 from rlmodel_studio.spaces.model import Space
 
 Kind = Literal["dense", "conv", "LSTM", "norm", "other"]

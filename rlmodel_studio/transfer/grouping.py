@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.files.weights.model import keras_kinds
-from rlmodel_studio.rllib.loading.binding import Binding
-from rlmodel_studio.rllib.loading.naming import Layout, short_torch_name
+from rlmodel_studio.policy.bindings import Binding, Layout
+from rlmodel_studio.policy.tensor_names import short_torch_name
 from rlmodel_studio.transfer.blocks import Block, Kind
 
 _PARTS = {

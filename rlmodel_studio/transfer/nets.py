@@ -1,35 +1,24 @@
 """Describes a weight file, a checkpoint's policy or a config's network as a `Net`."""
 
 import math
-import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.files.addresses import open_file
 from rlmodel_studio.files.arrays import Array
-from rlmodel_studio.files.source import Source
 from rlmodel_studio.files.weights.model import WeightFile
-from rlmodel_studio.files.weights.read import is_weight_file, read_weights
 from rlmodel_studio.network.graph import Layer, Network, Node
-from rlmodel_studio.policy.policy import Policy, subject
-from rlmodel_studio.policy.refusals import NotRecognised, SpacesNeeded
-from rlmodel_studio.rllib.architectures.spec import Lstm
-from rlmodel_studio.rllib.checkpoints.locate import NotACheckpoint
-from rlmodel_studio.rllib.checkpoints.model import Checkpoint, StoredPolicy
-from rlmodel_studio.rllib.checkpoints.policy_state import FLAT_VECTOR
-from rlmodel_studio.rllib.checkpoints.read import read_checkpoint
-from rlmodel_studio.rllib.loading.binding import Binding, side_use
-from rlmodel_studio.rllib.loading.load import load_policy
-from rlmodel_studio.spaces.model import Space
+from rlmodel_studio.policy.policy import Policy
+from rlmodel_studio.policy.provenance import subject
+from rlmodel_studio.policy.stored import Checkpoint
+from rlmodel_studio.policy.tensor_names import side_use
 from rlmodel_studio.transfer.blocks import Block, Image, Kind, Net, Side
 from rlmodel_studio.transfer.grouping import grouped
 from rlmodel_studio.transfer.wiring import wired
 
 MAX_LAYERS = 2000
+_LAYOUT_IS_ASSUMED = "Nothing in the source shows whether kernels are [in, out] or [out, in]; [in, out] is assumed."
 _KINDS: dict[str, Kind] = {
     "Dense": "dense",
     "NoisyDense": "dense",
@@ -57,37 +46,17 @@ def chosen_id(ids: Sequence[str], wanted: str | None, where: str) -> str:
     raise error
 
 
-def is_loose_weight_file(file: Source) -> bool:
-    """Whether it is a weight file, and not one in which a checkpoint keeps a module or an optimizer."""
-    is_part = file.name.startswith("module_state") or (file.parent or file).name == "optimizer_state"
-    return not is_part and is_weight_file(file)
-
-
-def read_net(path: str | os.PathLike[str], policy_id: str | None = None) -> Net:
-    """The weights to carry over: a weight file's, or those of a checkpoint's policy."""
-    file = open_file(path)
-    if not is_loose_weight_file(file):
-        try:
-            checkpoint = read_checkpoint(path)
-            return replace(stored_net(stored_policy(checkpoint, policy_id), checkpoint.path), path=checkpoint.path)
-        except ChoosePolicy as error:
-            error.is_of_source = True
-            raise
-        except NotACheckpoint:  # it may be a plain pickle of weights
-            pass
-    return replace(file_net(read_weights(file), str(file)), path=str(file))
-
-
-def stored_policy(checkpoint: Checkpoint, policy_id: str | None) -> StoredPolicy:
+def trained_policy_id(checkpoint: Checkpoint, policy_id: str | None) -> str:
+    """The id of the policy that is meant, among those that have weights."""
     ids = [name for name, stored in checkpoint.policies.items() if not stored.is_fixed]
     stored = checkpoint.policies[chosen_id(ids, policy_id, checkpoint.path)]
     if stored.missing:
         raise StudioError(subject(checkpoint.path, stored.id), stored.missing, "Give a complete checkpoint.")
-    return stored
+    return stored.id
 
 
 def file_net(file: WeightFile, name: str) -> Net:
-    """Its structure is what the file records, or else what names, order and shapes show."""
+    """A weight file's layers. Their structure is what the file records, or else what names, order and shapes show."""
     own = {key: tensor for key, tensor in file.tensors.items() if tensor.dtype.kind == "f" and tensor.size}
     copies = {}
     for key in own:
@@ -102,7 +71,7 @@ def file_net(file: WeightFile, name: str) -> Net:
     blocks = [block for block in blocks if any(block.shapes.values())]  # a lone number is no layer
     if len(blocks) > MAX_LAYERS:
         raise StudioError(name, f"it has more than the limit of {MAX_LAYERS:,} layers", "Save only the layers to load.")
-    notes = ["Nothing in the source shows whether kernels are [in, out] or [out, in]; [in, out] is assumed."] * assumed
+    notes = [_LAYOUT_IS_ASSUMED] if assumed else []
     return Net(
         subject=name,
         blocks=wired(blocks, file.ordered, file.layers),
@@ -118,49 +87,11 @@ def _is_buffer(name: str) -> bool:
     return side_use(name) == "constant" and not re.search(r"(cnns|one_hot|flatten)\.\d+\.", name)
 
 
-def stored_net(
-    stored: StoredPolicy, path: str, observation_space: Space | None = None, action_space: Space | None = None
-) -> Net:
-    """A policy that is not recognised goes by the names and shapes of its tensors."""
-    try:
-        policy, tensors = load_policy(stored, path, observation_space, action_space), stored.tensors
-        if FLAT_VECTOR in tensors:  # which the policy has cut into its layers
-            tensors = dict(policy.weights)
-            policy = replace(policy, bindings=tuple(Binding(role, role, "same", "live") for role in tensors))
-        net = policy_net(policy, tensors)
-    except (NotRecognised, SpacesNeeded):
-        copies = _repeats(stored)
-        rest = {name: tensor for name, tensor in stored.tensors.items() if name not in copies}
-        net = file_net(WeightFile("", rest), subject(path, stored.id))
-        copies = {name: net.copies.get(original, original) for name, original in copies.items()}
-        net = replace(net, tensors=stored.tensors, copies=net.copies | copies)
-    return replace(net, action_space=action_space or stored.action_space, filtered=bool(stored.filters))
-
-
-def _repeats(stored: StoredPolicy) -> dict[str, str]:
-    """A custom model's second copies: Keras's numbered target network, and a torch layer held under two names."""
-    tensors = {name: tensor for name, tensor in stored.tensors.items() if side_use(name) in (None, "target")}
-    names, half = list(tensors), len(tensors) // 2
-    if stored.framework == "tf" and "target_network_update_freq" in stored.config and len(names) == 2 * half:
-        stems = [(re.sub(r"(_\d+)+\b|target_", "", name), tensor.shape) for name, tensor in tensors.items()]
-        return dict(zip(names[half:], names[:half], strict=True)) if stems[:half] == stems[half:] else {}
-    copies, first = dict[str, str](), dict[tuple[object, ...], Block]()
-    for block in grouped(tensors)[0] if stored.framework == "torch" else ():
-        kernel = tensors[block.bindings["kernel"].stored] if "kernel" in block.bindings else np.zeros(1)
-        if kernel.size and np.ptp(kernel) > 0:
-            twin = first.setdefault((tuple(block.shapes.items()), kernel.tobytes()), block)
-            # A second name that `file_net` knows is left to it.
-            if twin is not block and not side_use(twin.bindings["kernel"].stored):
-                copies |= {binding.stored: twin.bindings[part].stored for part, binding in block.bindings.items()}
-    return copies
-
-
 def policy_net(policy: Policy, tensors: Mapping[str, Array]) -> Net:
-    """A recognised policy; with no tensors, the network that a config builds."""
+    """The layers of a recognised policy; with no tensors, of the network that a config builds."""
     network = policy.network
     bindings = {b.role: b for b in policy.bindings if b.role and b.use in ("live", "unused")}
-    memory = getattr(getattr(policy.spec.architecture, "model", None), "memory", None)
-    gate = memory.gate.removeprefix("keras1_") if isinstance(memory, Lstm) else "sigmoid"
+    gate = policy.blueprint.lstm_gate
     products = {node.layer: node for node in reversed(network.nodes) if node.op in ("matmul", "conv2d")}
     feeders: dict[str, tuple[str, ...]] = {}  # what a reader of each layer is fed by
     blocks: dict[str, Block] = {}

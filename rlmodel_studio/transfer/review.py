@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from rlmodel_studio.rllib.loading.binding import side_use
+from rlmodel_studio.policy.tensor_names import side_use
 from rlmodel_studio.spaces.model import Box
 from rlmodel_studio.transfer.blocks import Block, reorders_image
 from rlmodel_studio.transfer.mapping import Mapping

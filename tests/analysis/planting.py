@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from rlmodel_studio.policy.model import Model
 from rlmodel_studio.rllib.checkpoints.read import read_checkpoint
+from rlmodel_studio.workflows.loading import load_model
 from tests.cases import case
 
 
@@ -17,4 +17,4 @@ def edited(checkpoint, edits):
 
 
 def model_of(name, edits=None):
-    return Model.of(edited(read_checkpoint(case(name).checkpoint), edits or {}), "default_policy")
+    return load_model(edited(read_checkpoint(case(name).checkpoint), edits or {}), "default_policy")

@@ -6,15 +6,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rlmodel_studio.analysis import history as history_module
 from rlmodel_studio.analysis.health import rollout_findings, weight_findings
-from rlmodel_studio.analysis.history import History, read_history, trial_checkpoints
+from rlmodel_studio.analysis.history import History, read_history
 from rlmodel_studio.analysis.statistics import statistics
 from rlmodel_studio.environments.rollout import Environment
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.source import LocalSource
-from rlmodel_studio.policy.model import Model
+from rlmodel_studio.progress import no_progress
 from rlmodel_studio.rllib.checkpoints.read import read_checkpoint
+from rlmodel_studio.rllib.reader import RllibReader
+from rlmodel_studio.workflows.loading import load_model
 from tests.analysis.planting import edited, model_of
 from tests.cases import case
 
@@ -28,17 +29,17 @@ def found(model, history=None):
     return [(each.kind, each.layer) for each in weight_findings(model, numbers, history or History())]
 
 
-def found_in_trial(trial, monkeypatch=None, edit=lambda iteration: {}, at=-1):
+def found_in_trial(trial, edit=lambda iteration: {}, at=-1):
     def read(source):
         checkpoint = read_checkpoint(source)
         return edited(checkpoint, edit(checkpoint.iteration))
 
-    if monkeypatch:
-        monkeypatch.setattr(history_module, "read_checkpoint", read)
     source = LocalSource(sorted(trial.glob("checkpoint_*"))[at])
-    checkpoints = trial_checkpoints(source, str(source))
+    checkpoints = RllibReader().trial_checkpoints(read(source))
     assert len(checkpoints) == 3
-    return found(Model.of(read(source), "default_policy"), read_history(checkpoints, "default_policy"))
+    return found(
+        load_model(read(source), "default_policy"), read_history(checkpoints, "default_policy", read, no_progress)
+    )
 
 
 def found_running(model, experience=Environment("CartPole-v1")):  # noqa: B008
@@ -51,7 +52,7 @@ def test_real_training_has_no_findings(trial):
 
 
 def test_a_briefly_trained_policy_has_no_dead_units():
-    assert found_running(Model.of(read_checkpoint(TRIALS[0]), "default_policy")) == []
+    assert found_running(load_model(read_checkpoint(TRIALS[0]), "default_policy")) == []
 
 
 def test_the_trained_cartpoles_critic_is_saturated_as_plain_numpy_shows():
@@ -70,13 +71,13 @@ def test_one_value_that_is_not_finite(value):
     ]
 
 
-def test_a_layer_that_never_changed(monkeypatch):
+def test_a_layer_that_never_changed():
     def freeze(*parts):
         return lambda _: {f"{HIDDEN}.{part}": lambda w: w.fill(0.1) for part in parts}
 
-    assert found_in_trial(TRIALS[0], monkeypatch, freeze("weight", "bias")) == [("unchanged", "_hidden_layers.1")]
-    assert found_in_trial(TRIALS[0], monkeypatch, freeze("bias")) == []
-    assert found_in_trial(TRIALS[0], monkeypatch, freeze("weight", "bias"), at=0) == []  # Nothing came before it.
+    assert found_in_trial(TRIALS[0], freeze("weight", "bias")) == [("unchanged", "_hidden_layers.1")]
+    assert found_in_trial(TRIALS[0], freeze("bias")) == []
+    assert found_in_trial(TRIALS[0], freeze("weight", "bias"), at=0) == []  # Nothing came before it.
 
 
 @pytest.mark.parametrize(
@@ -86,7 +87,7 @@ def test_a_norm_that_keeps_growing(monkeypatch, scales, expected):
     def grow(iteration):
         return {f"{HIDDEN}.weight": lambda w: np.multiply(w, scales[iteration // 3 - 1], out=w)}
 
-    assert found_in_trial(TRIALS[0], monkeypatch, grow) == expected
+    assert found_in_trial(TRIALS[0], grow) == expected
 
 
 @pytest.mark.parametrize(("log_std", "expected"), [(-6, [("collapsed-log-std", "log_std")]), (-2, [])])
@@ -118,7 +119,7 @@ def test_silent_relu_units(bias, expected):
     checkpoint = model_of(CARTPOLE, edits).checkpoint
     stored = checkpoint.policies["default_policy"]
     relu = replace(stored, model_config=stored.model_config | {"fcnet_activation": "relu"})
-    model = Model.of(replace(checkpoint, policies={"default_policy": relu}), "default_policy")
+    model = load_model(replace(checkpoint, policies={"default_policy": relu}), "default_policy")
     assert found_running(model, {"obs": np.random.default_rng(0).normal(size=(300, 4))}) == expected
 
 

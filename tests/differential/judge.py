@@ -185,7 +185,7 @@ class User:
 
     def correct_notes(self, policy):
         """Corrects what the export said that it had assumed. False if it said nothing that the user can correct."""
-        optional = [choice for choice in policy.spec.choices if choice.key not in self.assume]
+        optional = [choice for choice in policy.provenance.choices if choice.key not in self.assume]
         corrected = [self.answer(choice) for choice in optional if choice.key in ("dict-order", "agent")]
         says_no_config = any(note.startswith("No config was found") for note in policy.assumptions)
         asks_for_dtype = any("give the space as" in note for note in policy.assumptions)
@@ -203,7 +203,7 @@ def judge_copy(user, path, scratch):
     while True:
         try:
             policy = user.policy(path)
-            if choices := policy.spec.open_choices:
+            if choices := policy.provenance.open_choices:
                 if not user.answer(choices[0]):
                     return (STOPPED if choices[0].key in (*_NO_TRUE_ANSWER, "own-code") else REFUSED), choices[0].cause
                 outcome = ASKED if outcome == EXACT else outcome

@@ -1,5 +1,5 @@
 from rlmodel_studio.exports.job import build_export, export_output, write_exports
-from rlmodel_studio.rllib.architectures.spec import TraceOptions
+from rlmodel_studio.policy.blueprint import TraceOptions
 
 
 def export(policy, folder, form, **options):

@@ -18,7 +18,7 @@ from rlmodel_studio.exports.formats import FORMATS
 from rlmodel_studio.exports.job import build_export, verify_export
 from rlmodel_studio.network.graph import PRIMITIVES, Label
 from rlmodel_studio.network.tracing import Tracer
-from rlmodel_studio.rllib.architectures.spec import TraceOptions
+from rlmodel_studio.policy.blueprint import TraceOptions
 from tests.cases import BUILT_IN, case
 from tests.conformance import first_mismatch
 from tests.exports.helpers import export

@@ -86,7 +86,7 @@ def reads_its_action(case):
 def was_never_clipped(case):
     """RLlib remembers an action as it was before clipping, which the environment's action cannot show."""
     policy, episode = case.policy(), case.episode
-    return policy.spec.actions.finish == () or np.abs(episode["action_dist_inputs"]).max() < 1
+    return policy.head.finish == () or np.abs(episode["action_dist_inputs"]).max() < 1
 
 
 @pytest.mark.parametrize("case", [c for c in BUILT_IN if reads_its_action(c) and was_never_clipped(c)], ids=str)
@@ -143,7 +143,7 @@ def test_the_bare_network_takes_filtered_input_and_gives_the_raw_action(tmp_path
 @pytest.mark.parametrize("case", BUILT_IN[::3], ids=str)
 def test_every_option_at_once(tmp_path, case):
     policy = case.policy()
-    can_sample = policy.spec.actions.kind == "distribution"
+    can_sample = policy.can_sample
     folder = export(policy, tmp_path, "onnx", sample=can_sample, feed_prev_action=True, actor_only=True, bare=True)
     assert "value" not in manifest(folder)["outputs"]
 

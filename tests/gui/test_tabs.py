@@ -285,7 +285,7 @@ def test_the_export_dialog_takes_the_order_of_a_dicts_keys(studio):
     QTest.keyClicks(field, "position,goal")
     field.editingFinished.emit()
     studio.settle()
-    assert studio.session.model.policy.spec.steps[0].order == (("position",), ("goal",))
+    assert studio.session.model.policy.blueprint.steps[0].order == (("position",), ("goal",))
 
 
 def test_csv_keeps_every_digit_and_no_formula():

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from rlmodel_studio.files.weights.model import WeightFile
-from rlmodel_studio.rllib.checkpoints.model import StoredPolicy
+from rlmodel_studio.rllib.checkpoints.model import RllibPolicy
 from rlmodel_studio.rllib.loading.load import load_policy
 from rlmodel_studio.spaces.text import parse_space
 from rlmodel_studio.transfer.nets import file_net, policy_net
@@ -33,7 +33,7 @@ def source_of(tensors, ordered=True):
 
 
 def module_net(observations="Box(-1, 1, (4,))", actions="Discrete(2)", algorithm="PPO", **model):
-    stored = StoredPolicy(
+    stored = RllibPolicy(
         release="2.61.0",
         algorithm=algorithm,
         stack="new",

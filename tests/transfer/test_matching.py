@@ -7,13 +7,14 @@ import numpy as np
 import pytest
 
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.transfer import nets, review
+from rlmodel_studio.rllib.pretrained.nets import stored_net
+from rlmodel_studio.transfer import review
 from rlmodel_studio.transfer.mapping import Ambiguous, Mapping
-from rlmodel_studio.transfer.nets import stored_net
+from rlmodel_studio.workflows import import_weights
 from tests.cases import case
 from tests.transfer.helpers import CURRENT, MLP, OLD, by_role, module_net, source_of, torch_tensors
 
-read_net = functools.cache(nets.read_net)
+read_source = functools.cache(import_weights.read_source)
 RESIDUAL = {"conv": (8, 8, 3, 3), "bn": (8,)}
 ACTOR = {"actor/0": "a", "actor/1": "b", "logits": "c"}
 
@@ -154,7 +155,7 @@ def test_values_that_are_not_finite_are_refused():
     ],
 )
 def test_warnings(file, target, warning):
-    assert any(re.search(warning, text) for text in review.warnings(Mapping.propose(read_net(file), target)))
+    assert any(re.search(warning, text) for text in review.warnings(Mapping.propose(read_source(file), target)))
 
 
 CNN = {"observations": "Box(-1, 1, (8, 8, 3))", "conv_filters": [[6, 3, 2]]}
@@ -174,7 +175,7 @@ def test_what_a_whole_torch_model_computes_differently_is_named(layers, target, 
     import torch
 
     torch.save(torch.nn.Sequential(*layers(torch.nn)), tmp_path / "model.pt")
-    found = review.warnings(Mapping.propose(nets.read_net(tmp_path / "model.pt"), module_net(**target)))
+    found = review.warnings(Mapping.propose(import_weights.read_source(tmp_path / "model.pt"), module_net(**target)))
     assert any(re.search(warning, text) for text in found), found
 
 
@@ -202,7 +203,7 @@ def test_what_a_whole_keras_model_computes_differently_is_named(shape, layers, t
     import keras
 
     keras.Sequential([keras.Input(shape), *layers(keras.layers)]).save(tmp_path / "model.keras")
-    found = review.warnings(Mapping.propose(nets.read_net(tmp_path / "model.keras"), module_net(**target)))
+    found = review.warnings(Mapping.propose(import_weights.read_source(tmp_path / "model.keras"), module_net(**target)))
     assert any(re.search(warning, text) for text in found), found
 
 
@@ -214,17 +215,17 @@ def test_layers_that_were_made_in_another_order_than_they_run():
 
 
 def test_a_model_that_fits_has_no_warning():
-    assert review.warnings(Mapping.propose(read_net(MLP), module_net())) == []
+    assert review.warnings(Mapping.propose(read_source(MLP), module_net())) == []
 
 
 def test_a_layer_that_does_not_fit_cannot_be_chosen():
     with pytest.raises(StudioError, match=r"does not fit .* These fit: action_logits"):
-        Mapping.propose(read_net(MLP), module_net()).choose("pi.net.mlp.0", "hidden_a")
+        Mapping.propose(read_source(MLP), module_net()).choose("pi.net.mlp.0", "hidden_a")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_saved_mapping_is_used_as_it_is(encoding, tmp_path):
-    source, file = read_net(MLP), tmp_path / "mapping.json"
+    source, file = read_source(MLP), tmp_path / "mapping.json"
     mapping = Mapping.propose(source, module_net()).copied_to_critic().choose("encoder.actor_encoder.net.mlp.2", None)
     file.write_text(mapping.to_json().decode(), encoding, newline="\r\n")
     assert by_role(Mapping.read(source, module_net(), file)) == by_role(mapping)
@@ -241,14 +242,14 @@ def test_a_saved_mapping_is_used_as_it_is(encoding, tmp_path):
     ],
 )
 def test_other_files_are_not_taken_for_a_mapping(change, cause, tmp_path):
-    mapping = Mapping.propose(read_net(MLP), module_net())
+    mapping = Mapping.propose(read_source(MLP), module_net())
     (tmp_path / "mapping.json").write_text(json.dumps(json.loads(mapping.to_json()) | change))
     with pytest.raises(StudioError, match=cause):
         Mapping.read(mapping.source, mapping.target, tmp_path / "mapping.json")
 
 
 def test_layers_are_frozen_by_either_name():
-    mapping = Mapping.propose(read_net(CURRENT / "torch-mlp" / "state_dict.pt"), module_net())
+    mapping = Mapping.propose(read_source(CURRENT / "torch-mlp" / "state_dict.pt"), module_net())
     for patterns in (["backbone"], ["encoder"], ["backbone.0", "*.mlp.2"]):
         assert [block.role for block in mapping.frozen(patterns)] == ["actor/0", "actor/1"]
     with pytest.raises(StudioError, match="no layer that is loaded is called 'back'"):

@@ -10,10 +10,10 @@ import torch
 import rlmodel_studio as studio
 from rlmodel_studio.network.graph import next_state
 from rlmodel_studio.network.numpy_run import NumpyRun
-from rlmodel_studio.rllib.architectures.spec import TraceOptions
+from rlmodel_studio.policy.blueprint import TraceOptions
+from rlmodel_studio.rllib.pretrained.nets import stored_net
 from rlmodel_studio.transfer.blocks import converted
 from rlmodel_studio.transfer.mapping import Mapping
-from rlmodel_studio.transfer.nets import stored_net
 from tests.cases import case
 from tests.transfer.helpers import CURRENT, OLD, module_net
 

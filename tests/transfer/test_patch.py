@@ -13,9 +13,9 @@ from rlmodel_studio.files.output import TargetExists
 from rlmodel_studio.files.pickles import load_pickle
 from rlmodel_studio.files.source import LocalSource
 from rlmodel_studio.rllib.checkpoints.policy_state import FLAT_VECTOR
+from rlmodel_studio.rllib.pretrained.nets import stored_net
 from rlmodel_studio.rllib.pretrained.patch import Destination, import_output, write_copy
 from rlmodel_studio.transfer.mapping import Mapping
-from rlmodel_studio.transfer.nets import stored_net
 from tests.cases import ALL, case
 from tests.transfer.helpers import MLP, torch_tensors
 
@@ -51,7 +51,7 @@ def test_every_corpus_policy_takes_new_weights_and_loses_its_optimizer(found, tm
         pytest.skip(stored.missing)
     if FLAT_VECTOR in stored.tensors:
         with pytest.raises(StudioError, match="one vector"):
-            Destination.of(checkpoint, stored, checkpoint.source)
+            Destination.of(checkpoint.saved, stored)
         return
     target = stored_net(stored, checkpoint.path)
     source = replace(target, tensors={name: tensor * 0.5 + 1 for name, tensor in stored.tensors.items()})
@@ -60,7 +60,7 @@ def test_every_corpus_policy_takes_new_weights_and_loses_its_optimizer(found, tm
 
     copy = studio.open(
         write_copy(
-            Destination.of(checkpoint, stored, checkpoint.source),
+            Destination.of(checkpoint.saved, stored),
             mapping,
             import_output(tmp_path / "out", False, mapping),
         )

@@ -78,7 +78,7 @@ def _page(model: Model) -> str:
         )
     about: dict[str, object] = {
         "Ray release": checkpoint.release or "not saved",
-        "API stack": f"{stored.stack}, {stored.framework}",
+        "API stack": f"{stored.api_stack}, {stored.framework}" if stored.api_stack else None,
         "Iteration": checkpoint.iteration,
         "Steps": checkpoint.timesteps,
         "Policies": ", ".join(list(checkpoint.policies)[:_MOST_POLICIES])

@@ -6,7 +6,8 @@ from rlmodel_studio.errors import StudioError
 from rlmodel_studio.gui.theme import colors
 from rlmodel_studio.gui.widgets.rows import Row
 from rlmodel_studio.policy.policy import Policy
-from rlmodel_studio.rllib.checkpoints.model import Checkpoint
+from rlmodel_studio.policy.stored import Checkpoint
+from rlmodel_studio.rllib.checkpoints.model import RllibPolicy
 from rlmodel_studio.rllib.config_reports import checkpoint_release, source_report
 from rlmodel_studio.rllib.configs.check import default_release, silencing
 from rlmodel_studio.rllib.configs.effective import Value, effective_values
@@ -91,6 +92,8 @@ def checkpoint_draft(checkpoint: Checkpoint, policy_id: str) -> tuple[Draft, tup
     stored = checkpoint.policies[policy_id]
     release = checkpoint_release(checkpoint) or default_release()
     config = {"env": checkpoint.env} | (stored.config or checkpoint.config)
-    draft = from_saved(config, stored.model_config, stored.algorithm, release)
-    observations = (stored.model_space if stored.stack == "new" else None) or stored.observation_space
+    draft = from_saved(config, stored.model_config, checkpoint.algorithm, release)
+    observations = stored.observation_space
+    if isinstance(stored, RllibPolicy) and stored.stack == "new":
+        observations = stored.model_space or observations
     return draft, (str(observations or ""), str(stored.action_space or ""))

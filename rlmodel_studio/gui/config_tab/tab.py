@@ -17,7 +17,7 @@ from rlmodel_studio.gui.config_tab.panes import FindingsPane, NetworkPane, Value
 from rlmodel_studio.gui.widgets import basics
 from rlmodel_studio.gui.widgets.notices import Banner, OrEmpty
 from rlmodel_studio.gui.widgets.saving import ask_path
-from rlmodel_studio.rllib.checkpoints.model import Checkpoint
+from rlmodel_studio.policy.stored import Checkpoint
 from rlmodel_studio.rllib.configs.kinds import LANGUAGES, Language
 from rlmodel_studio.rllib.configs.source import Edit, Source, read_source, write_source
 from rlmodel_studio.rllib.releases.tables import release_names

@@ -15,6 +15,7 @@ from rlmodel_studio.jobs.runner import Job
 from rlmodel_studio.policy.model import Model
 from rlmodel_studio.policy.refusals import CodeNeeded
 from rlmodel_studio.policy.user_code import UserCode, remember_python, remembered_python
+from rlmodel_studio.workflows.loading import build_job
 
 _WILL_RUN = (
     "{name} will run on this computer, with your permissions, and so will whatever it imports. "
@@ -36,7 +37,7 @@ class CodeDialog(QDialog):
         self.setModal(True)
         self.file = line_edit("Model file", "The .py file that defines the model")
         self.python = line_edit(
-            "Python", f"The studio's own; or one that has Ray {model.stored.release or 'as it was'}"
+            "Python", f"The studio's own; or one that has Ray {model.checkpoint.release or 'as it was'}"
         )
         form = QFormLayout()
         for title, field in (("Model file", self.file), ("Python", self.python)):
@@ -116,20 +117,7 @@ class CodeDialog(QDialog):
         if is_changed:
             say(self.message, f"{code.name} has changed, and is now as shown. {self.message.text()}", "warning")
             return
-        model, answers = self._model, self._model.answers
-        given = (
-            model.stored,
-            model.checkpoint.path,
-            code,
-            answers.observation_space,
-            answers.action_space,
-            answers.assume,
-        )
-        self._job = Job(
-            f"Build {model.stored.id} from {code.name}",
-            "rlmodel_studio.rllib.custom_models.load:custom_policy",
-            lambda: given,
-        )
+        self._job = build_job(self._model, code)
         self._set_busy(True)
         say(self.message, "Waiting for a worker", "muted")
         self._session.worker.submit(self._job, partial(self._follow, code))

@@ -16,6 +16,7 @@ from rlmodel_studio.gui.widgets.basics import column, label, row, say, short_pat
 from rlmodel_studio.gui.widgets.saving import confirmed_outputs
 from rlmodel_studio.policy.answers import Answers
 from rlmodel_studio.policy.model import Model
+from rlmodel_studio.workflows.loading import answered
 
 _Button = QDialogButtonBox.StandardButton
 _MOST_SOURCES_LISTED = 3
@@ -98,7 +99,7 @@ class ExportDialog(QDialog):
             self._say(error.message_in("window"), is_error=True)
 
         self.ok.setEnabled(False)  # or it would export the policy as it was before this answer
-        self._session.background.run(self._key, "Reading the policy", lambda _: asked.answered(answers), show, fail)
+        self._session.background.run(self._key, "Reading the policy", lambda _: answered(asked, answers), show, fail)
 
     def _outputs(self, force: bool) -> list[Output]:
         text = self.form.folder.text().strip()

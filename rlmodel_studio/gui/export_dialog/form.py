@@ -18,8 +18,8 @@ from rlmodel_studio.gui.widgets.basics import button, column, combo, label, line
 from rlmodel_studio.gui.widgets.rows import Row
 from rlmodel_studio.gui.widgets.table import Table
 from rlmodel_studio.policy.answers import Answers
+from rlmodel_studio.policy.blueprint import TraceOptions
 from rlmodel_studio.policy.model import Model
-from rlmodel_studio.rllib.architectures.spec import TraceOptions
 
 _OPTIONS = {
     "sample": ("&Sampled actions", "Draw each action from the policy's distribution, and not the likeliest one"),
@@ -81,14 +81,14 @@ class ExportForm(QWidget):
         self._models = models
         self.questions.ask_about(models)
         policies = [model.policy for model in models if model.policy]
-        self.options["sample"].setEnabled(all(policy.spec.actions.kind == "distribution" for policy in policies))
+        self.options["sample"].setEnabled(all(policy.can_sample for policy in policies))
         self.notes.setText(
             "\n".join(
                 dict.fromkeys(
                     f"Note: {note}"
                     for policy in policies
                     for note in policy.assumptions
-                    if not any(choice.cause[1:] in note for choice in policy.spec.choices)
+                    if not any(choice.cause[1:] in note for choice in policy.provenance.choices)
                 )
             )
         )

@@ -10,7 +10,8 @@ from PySide6.QtWidgets import QComboBox, QFileDialog, QFormLayout, QLayout, QLin
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.gui.widgets.basics import button, column, combo, label, line_edit, panel, row, say
 from rlmodel_studio.policy.model import Model
-from rlmodel_studio.policy.refusals import Choice, ConfigNeeded, SpacesNeeded
+from rlmodel_studio.policy.provenance import Choice
+from rlmodel_studio.policy.refusals import ConfigNeeded, SpacesNeeded
 from rlmodel_studio.rllib.loading.supplied_config import read_supplied_config
 from rlmodel_studio.spaces.text import parse_space
 
@@ -142,7 +143,7 @@ class Questions(QWidget):
 
 def _would_use_a_config(model: Model) -> bool:
     is_asked = any(choice.config_keys for choice in model.choices) or isinstance(model.obstacle, ConfigNeeded)
-    return is_asked or (model.stored.stack == "old" and not model.stored.has_config)
+    return is_asked or model.stored.lacks_config
 
 
 def _sentence(model: Model, cause: str) -> str:

@@ -10,15 +10,15 @@ from PySide6.QtCore import QObject, Signal
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.exports.formats import FORMATS
 from rlmodel_studio.exports.job import Bundle, ExportReport, build_export, write_exports
-from rlmodel_studio.exports.lane import EXPORT_LANE
 from rlmodel_studio.files.output import Output
 from rlmodel_studio.files.source import Source
 from rlmodel_studio.gui.session import Session
 from rlmodel_studio.jobs.messages import Cancelled, Done, Failed, Outcome, Progressed
 from rlmodel_studio.jobs.runner import Job, name_of
+from rlmodel_studio.policy.blueprint import TraceOptions
 from rlmodel_studio.policy.model import Model
-from rlmodel_studio.rllib.architectures.spec import TraceOptions
 from rlmodel_studio.rllib.checkpoints.read import read_checkpoint
+from rlmodel_studio.workflows.export import EXPORT_ACTORS
 
 
 @dataclass(eq=False)
@@ -61,7 +61,7 @@ class ExportRun(QObject):
                     f"Export {policy_id if len(targets) == 1 else target.folder.name} as {FORMATS[order.format].title}"
                 )
                 read, keep = partial(self._read, target, policy_id), partial(self._keep, target, bundles, policy_id)
-                job = Job(title, name_of(build_export), read, keep, EXPORT_LANE)
+                job = Job(title, name_of(build_export), read, keep, EXPORT_ACTORS)
                 self._fractions[job.id], self._unfinished[job.id] = 0, target
                 session.worker.submit(job, self._listen)
 

@@ -82,7 +82,7 @@ class LayersTab(Page):
         self.tree.set_rows(_layer_row(model, layer, total, branch.get(layer.name)) for layer in model.layers)
         if model.policy:
             work = sum(layer.multiply_adds for layer in model.layers if not layer.unused)
-            hints = unsettled(model.policy.spec.open_choices) or ["Double-click a layer to see its weights."]
+            hints = unsettled(model.policy.provenance.open_choices) or ["Double-click a layer to see its weights."]
             self.total.setText(" ".join([f"{total:,} parameters, {work:,} multiply-adds a step.", *hints]))
         else:
             self.total.setText(

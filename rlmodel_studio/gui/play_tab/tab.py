@@ -53,7 +53,7 @@ class PlayTab(Page):
             return
         self.pages.show_content()
         self.controls.env.setPlaceholderText(model.checkpoint.env or "a gymnasium id, such as CartPole-v1")
-        can_sample = model.runnable().spec.actions.kind == "distribution"
+        can_sample = model.runnable().can_sample
         self.controls.sample.setEnabled(can_sample)
         self.controls.sample.setChecked(can_sample and self.controls.sample.isChecked())
 

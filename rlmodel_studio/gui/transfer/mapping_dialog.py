@@ -10,15 +10,14 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QComboBox, QDialog, QFileDialog, QFormLayout, QPlainTextEdit, QWidget
 
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.files.addresses import open_source
 from rlmodel_studio.gui.session import Session
 from rlmodel_studio.gui.transfer.mapping_table import MappingTable
 from rlmodel_studio.gui.transfer.parts import CONFIGS, WEIGHTS, PathField, SearchStatus, notes_view
 from rlmodel_studio.gui.widgets.basics import button, code_view, column, combo, label, panel, row
 from rlmodel_studio.gui.widgets.notices import OrEmpty
 from rlmodel_studio.gui.widgets.saving import confirmed_outputs, save_as
+from rlmodel_studio.policy.answers import Answers
 from rlmodel_studio.policy.refusals import NotRecognised, SpacesNeeded
-from rlmodel_studio.rllib.checkpoints.read import read_checkpoint
 from rlmodel_studio.rllib.configs.kinds import is_config_file
 from rlmodel_studio.rllib.loading.from_config import Environment
 from rlmodel_studio.rllib.pretrained.for_config import config_net, write_start
@@ -26,7 +25,8 @@ from rlmodel_studio.rllib.pretrained.patch import Destination, import_output, wr
 from rlmodel_studio.rllib.sweep.messages import Request, Result, Weights
 from rlmodel_studio.transfer import review
 from rlmodel_studio.transfer.mapping import Choices, Mapping
-from rlmodel_studio.transfer.nets import ChoosePolicy, read_net, stored_net, stored_policy
+from rlmodel_studio.workflows.import_weights import ChoosePolicy, into_checkpoint, read_source
+from rlmodel_studio.workflows.opening import open_checkpoint
 
 _NOTHING = ("Choose the weights and where they go", "The layers of both are then shown side by side.")
 _ONLY_LIVE = "The mapping is then proposed when the config runs: use Prove it, or Search."
@@ -106,17 +106,16 @@ class MappingDialog(QDialog):
         opened = self._session.source if shown and shown.checkpoint.path == into else None
 
         def read(_: object) -> _Read:
-            source = read_net(file, from_policy)
+            source = read_source(file, from_policy)
             if is_config:
                 return _Read(Mapping.propose(source, config_net(Path(into), policy, Environment())))
-            place = opened or open_source(into)
-            checkpoint = read_checkpoint(place)
-            stored = stored_policy(checkpoint, policy)
-            answers = shown.answers if shown and (shown.checkpoint.path, shown.stored.id) == (into, stored.id) else None
-            spaces = (answers.observation_space, answers.action_space) if answers else ()
-            mapping = Mapping.propose(source, stored_net(stored, checkpoint.path, *spaces))
-            destination = Destination.of(checkpoint, stored, place)
-            return _Read(mapping, destination, tuple(destination.notes(mapping)))
+            checkpoint = open_checkpoint(opened or into)
+            is_shown = shown and shown.checkpoint.path == into and policy in (None, shown.stored.id)
+            planned = into_checkpoint(
+                source, checkpoint, policy, shown.answers if shown and is_shown else Answers(), Choices()
+            )
+            assert planned.destination
+            return _Read(planned.mapping, planned.destination, tuple(planned.destination.notes(planned.mapping)))
 
         self._read, self.mapping, self._can_run = None, None, False
         self._session.background.cancel(self._key)

@@ -11,6 +11,7 @@ from rlmodel_studio.gui.background import Background, Task
 from rlmodel_studio.gui.widgets.basics import Tone, button, column, label, line_edit, row, say, tooltip
 from rlmodel_studio.rllib.sweep.client import Search
 from rlmodel_studio.rllib.sweep.messages import Request, Result, Update
+from rlmodel_studio.workflows.sweep import prepare
 
 CONFIGS = "Configs (*.py *.yaml *.yml *.json)"
 WEIGHTS = "Weight files (*.h5 *.hdf5 *.keras *.pt *.pth *.ckpt *.safetensors *.npy *.npz);;All files (*)"
@@ -92,7 +93,7 @@ class SearchStatus(QWidget):
         scripts = [str(path) for path in (request.code, request.config) if path and path.suffix.lower() == ".py"]
         question = tooltip(f"This runs the code in {' and '.join(scripts)}, in a process of its own. Run it?")
         try:
-            search = Search(request)
+            search = prepare(request)
         except StudioError as error:
             self.say(error.message_in("window"), "bad")
             return False

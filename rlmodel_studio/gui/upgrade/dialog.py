@@ -16,11 +16,13 @@ from rlmodel_studio.gui.widgets.basics import Tone, code_view, column, label, sa
 from rlmodel_studio.jobs.messages import Done, Failed, Outcome, Progressed
 from rlmodel_studio.policy.answers import Answers
 from rlmodel_studio.policy.model import Model
-from rlmodel_studio.policy.policy import Policy
 from rlmodel_studio.policy.refusals import ChoiceNeeded, ConfigNeeded, SpacesNeeded
+from rlmodel_studio.policy.stored import Checkpoint
 from rlmodel_studio.rllib.upgrade.job import check_out, upgrade_job, write_upgrade
 from rlmodel_studio.rllib.upgrade.options import Options
-from rlmodel_studio.rllib.upgrade.plan import Plan, plan_upgrade, policies_to_carry
+from rlmodel_studio.rllib.upgrade.plan import Plan
+from rlmodel_studio.workflows.loading import load_model
+from rlmodel_studio.workflows.upgrade import carried_policies, plan
 
 _Button = QDialogButtonBox.StandardButton
 _RESTORE = """\
@@ -84,13 +86,13 @@ class UpgradeDialog(QDialog):
         """On a background thread."""
         models: list[Model] = []
 
-        def load(name: str) -> Policy:
-            models.append(self._models.get(name) or self._session.model_of(self._source, self._checkpoint, name))
-            return models[-1].policy or models[-1].runnable()
+        def load(checkpoint: Checkpoint, name: str) -> Model:
+            models.append(self._models.get(name) or self._session.model_of(self._source, checkpoint, name))
+            return models[-1]
 
         try:
-            policies = policies_to_carry(self._checkpoint, load)
-            return models, plan_upgrade(models[0].checkpoint if models else self._checkpoint, policies, options)
+            policies = carried_policies(self._checkpoint, None, load)
+            return models, plan(models[0].checkpoint if models else self._checkpoint, policies, options)
         except StudioError as error:
             return models, error
 
@@ -120,7 +122,10 @@ class UpgradeDialog(QDialog):
             self._replan()
 
         self._session.background.run(
-            self._key, "Reading the policy", lambda _: Model.of(asked.saved_checkpoint, asked.stored.id, answers), keep
+            self._key,
+            "Reading the policy",
+            lambda _: load_model(asked.saved_checkpoint, asked.stored.id, answers),
+            keep,
         )
 
     def _start(self) -> None:

@@ -11,7 +11,8 @@ from PySide6.QtWidgets import QCheckBox, QFileDialog, QFormLayout, QLineEdit, QW
 
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.gui.widgets.basics import button, label, line_edit, row, spin_box
-from rlmodel_studio.rllib.checkpoints.model import DEFAULT_POLICY, Checkpoint
+from rlmodel_studio.policy.provenance import DEFAULT_POLICY
+from rlmodel_studio.policy.stored import Checkpoint
 from rlmodel_studio.rllib.upgrade.options import Options, UserFile
 from rlmodel_studio.rllib.upgrade.settings import OFFLINE
 

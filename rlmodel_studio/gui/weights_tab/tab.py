@@ -7,7 +7,7 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QTabWidget
 
 from rlmodel_studio.analysis.health import Finding, rollout_findings, weight_findings
-from rlmodel_studio.analysis.history import History, read_history, trial_checkpoints
+from rlmodel_studio.analysis.history import History
 from rlmodel_studio.analysis.statistics import Statistics, histogram, statistics, value_range
 from rlmodel_studio.files.source import Source
 from rlmodel_studio.gui.background import T, Task
@@ -24,6 +24,7 @@ from rlmodel_studio.gui.widgets.table import Table
 from rlmodel_studio.jobs.messages import Done, Failed, Outcome, Progressed
 from rlmodel_studio.jobs.runner import Job, name_of
 from rlmodel_studio.policy.model import Model, Weight
+from rlmodel_studio.workflows.weights import followed_checkpoints, weight_history
 
 _HEADERS = ("Tensor", "Shape", "Mean", "Std", "Min", "Max", "Norm", "Zeros", "NaN/inf")
 _NO_HISTORY = ("There is no history to show", "It needs a trial folder with two or more checkpoints.")
@@ -100,9 +101,9 @@ class WeightsTab(Page):
                 task.let_finish("tensor")
                 found[weight.name] = statistics(weight.tensor)
             task.send(self._show_statistics, found)
-            checkpoints = trial_checkpoints(source, model.checkpoint.path)
+            checkpoints = followed_checkpoints(model)
             origin = model.stored.id, [str(each) for _, each in checkpoints]
-            history = known[1] if origin == known[0] else read_history(checkpoints, model.stored.id, task.progress)
+            history = known[1] if origin == known[0] else weight_history(model, checkpoints, task.progress)
             return (origin, history), weight_findings(model, found, history)
 
         def show(result: tuple[tuple[object, History], list[Finding]]) -> None:

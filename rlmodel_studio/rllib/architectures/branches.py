@@ -2,10 +2,12 @@
 
 from rlmodel_studio.network.layers import dense, join
 from rlmodel_studio.network.tracing import Tensor
-from rlmodel_studio.policy.observations import Observed, encode_leaf
+from rlmodel_studio.policy.blueprint import Heads
+from rlmodel_studio.policy.encoding import Encode, encode_leaf
+from rlmodel_studio.policy.observed import Observed
 from rlmodel_studio.rllib.architectures.dense import dense_network
-from rlmodel_studio.rllib.architectures.scope import Heads, Scope
-from rlmodel_studio.rllib.architectures.spec import CatalogModel, Encode
+from rlmodel_studio.rllib.architectures.scope import Scope
+from rlmodel_studio.rllib.architectures.spec import CatalogModel
 from rlmodel_studio.rllib.architectures.vision import vision_network
 from rlmodel_studio.spaces.model import Box, Discrete, Leaf, MultiDiscrete
 from rlmodel_studio.spaces.structure import key_order, leaves

@@ -4,13 +4,15 @@ from dataclasses import replace
 
 from rlmodel_studio.network.layers import dense, join, lstm, lstm_cell
 from rlmodel_studio.network.tracing import Tensor
-from rlmodel_studio.policy.observations import Observed
+from rlmodel_studio.policy.blueprint import Heads
+from rlmodel_studio.policy.history import History
+from rlmodel_studio.policy.observed import Observed
 from rlmodel_studio.policy.refusals import Unsupported
 from rlmodel_studio.rllib.architectures.attention import gtrxl
 from rlmodel_studio.rllib.architectures.branches import branched_network, observation_parts
 from rlmodel_studio.rllib.architectures.dense import dense_network
-from rlmodel_studio.rllib.architectures.scope import Heads, Scope
-from rlmodel_studio.rllib.architectures.spec import Attention, CatalogModel, History, Lstm
+from rlmodel_studio.rllib.architectures.scope import Scope
+from rlmodel_studio.rllib.architectures.spec import Attention, CatalogModel, Lstm
 from rlmodel_studio.rllib.architectures.vision import vision_network
 from rlmodel_studio.spaces.model import Box, Dict, Tuple
 

@@ -5,9 +5,11 @@ import numpy as np
 from rlmodel_studio.network.graph import Label
 from rlmodel_studio.network.layers import window
 from rlmodel_studio.network.tracing import FLOAT, Tensor, concat
-from rlmodel_studio.policy.observations import Observed
-from rlmodel_studio.rllib.architectures.scope import Heads, Scope
-from rlmodel_studio.rllib.architectures.spec import Custom, Feed, History
+from rlmodel_studio.policy.blueprint import Heads
+from rlmodel_studio.policy.history import History
+from rlmodel_studio.policy.observed import Observed
+from rlmodel_studio.rllib.architectures.scope import Scope
+from rlmodel_studio.rllib.architectures.spec import Custom, Feed
 from rlmodel_studio.spaces.structure import leaves
 
 

@@ -3,7 +3,8 @@
 from rlmodel_studio.network.graph import Label
 from rlmodel_studio.network.layers import append_vector, dense
 from rlmodel_studio.network.tracing import ShapeError, Tensor
-from rlmodel_studio.rllib.architectures.scope import Heads, Scope
+from rlmodel_studio.policy.blueprint import Heads
+from rlmodel_studio.rllib.architectures.scope import Scope
 from rlmodel_studio.rllib.architectures.spec import CatalogModel
 
 

@@ -19,9 +19,10 @@ from rlmodel_studio.network.layers import (
 )
 from rlmodel_studio.network.tracing import FLOAT, ShapeError, Tensor, concat
 from rlmodel_studio.policy.actions import distribution_width
-from rlmodel_studio.policy.observations import Observed
+from rlmodel_studio.policy.blueprint import Heads
+from rlmodel_studio.policy.observed import Observed
 from rlmodel_studio.rllib.architectures.q_network import q_values
-from rlmodel_studio.rllib.architectures.scope import Heads, Scope
+from rlmodel_studio.rllib.architectures.scope import Scope
 from rlmodel_studio.rllib.architectures.spec import Module
 from rlmodel_studio.rllib.architectures.vision import filters_for
 from rlmodel_studio.spaces.model import Box, Space

@@ -9,10 +9,11 @@ from rlmodel_studio.network.graph import Label
 from rlmodel_studio.network.layers import dense, join, layer_norm
 from rlmodel_studio.network.tracing import FLOAT, ShapeError, Tensor
 from rlmodel_studio.policy.actions import distribution_width
-from rlmodel_studio.policy.observations import Observed
+from rlmodel_studio.policy.blueprint import Heads
+from rlmodel_studio.policy.observed import Observed
 from rlmodel_studio.rllib.architectures.branches import branched_network, observation_parts
 from rlmodel_studio.rllib.architectures.catalog import catalog_network
-from rlmodel_studio.rllib.architectures.scope import Heads, Scope
+from rlmodel_studio.rllib.architectures.scope import Scope
 from rlmodel_studio.rllib.architectures.spec import DenseActorCritic, SoftActorCritic
 from rlmodel_studio.spaces.model import Box, Discrete, Space
 from rlmodel_studio.spaces.structure import key_order

@@ -5,9 +5,10 @@ import numpy as np
 from rlmodel_studio.network.graph import Label
 from rlmodel_studio.network.layers import dense, layer_norm, noisy_dense
 from rlmodel_studio.network.tracing import FLOAT, Tensor
-from rlmodel_studio.policy.observations import Observed
+from rlmodel_studio.policy.blueprint import Heads
+from rlmodel_studio.policy.observed import Observed
 from rlmodel_studio.rllib.architectures.catalog import catalog_network
-from rlmodel_studio.rllib.architectures.scope import Heads, Scope
+from rlmodel_studio.rllib.architectures.scope import Scope
 from rlmodel_studio.rllib.architectures.spec import Atoms, QNetwork
 
 

@@ -1,26 +1,11 @@
-"""What the architectures share: names for their layers, and the form of their result."""
+"""Names for the layers of an architecture, as RLlib's frameworks give them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from rlmodel_studio.network.graph import Label
-from rlmodel_studio.network.tracing import Tensor
+from rlmodel_studio.policy.blueprint import LayerNames
 from rlmodel_studio.policy.history import Past
-
-
-@dataclass(frozen=True)
-class Heads:
-    output: Tensor  # distribution inputs, Q-values, or the action itself
-    value: Tensor | None = None
-    chosen: tuple[Tensor, ...] = ()  # each leaf of the action, where a custom model chooses it in its own way
-
-
-@dataclass
-class Names:
-    """Where the framework keeps each layer, by role, in the order in which a nameless list holds them."""
-
-    stored: dict[str, str] = field(default_factory=dict)
-    order: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -29,7 +14,7 @@ class Scope:
 
     torch: bool
     past: Past
-    names: Names = field(default_factory=Names)
+    names: LayerNames
     path: str = ""
     role: str = ""
     by_path: bool = False  # Keras layers go by their path too

@@ -1,4 +1,4 @@
-"""Everything that decides a policy's network, with no release numbers left in it."""
+"""The settings of each RLlib architecture, with no release numbers left in them."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -6,59 +6,10 @@ from typing import Literal
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.network.graph import Fragment
 from rlmodel_studio.network.layers import Filter
-from rlmodel_studio.policy.refusals import Choice
-from rlmodel_studio.rllib.checkpoints.model import FilterState, Framework
-from rlmodel_studio.spaces.model import Space
-from rlmodel_studio.spaces.structure import Path
+from rlmodel_studio.policy.history import History
 
 Sizes = tuple[int, ...]
 Filters = tuple[Filter, ...]
-
-
-# Steps from the environment's observation to the network's input.
-
-
-@dataclass(frozen=True)
-class Encode:
-    """One-hot encodes discrete parts, and joins the parts of a Tuple or Dict into a vector."""
-
-    order: tuple[Path, ...] | None = None  # of the leaves, unless it is that of the sorted keys
-    multi_discrete: bool = True  # else it stays as numbers
-    from_start: bool = False  # a one-hot counts from the space's `start`, not from 0
-    scale_ram: bool = False  # any 128 values are taken for Atari's RAM
-    ram_wraps: bool = False  # and 128 is subtracted from bytes as bytes
-    lone_box: bool = True  # a Box on its own is flattened too
-    without: tuple[str, ...] = ()  # top-level keys that are dropped
-
-    @property
-    def sorted_keys(self) -> bool:
-        return self.order is None
-
-
-@dataclass(frozen=True)
-class Normalize:
-    state: FilterState
-    epsilon: float
-    keeps_dtype: bool  # the result is cast back, which truncates integer observations
-
-
-@dataclass(frozen=True)
-class StackFrames:
-    count: int
-    repeats_first: bool = False  # the first frame stands for those before the start, which are otherwise zeros
-
-
-@dataclass(frozen=True)
-class History:
-    """How many past actions and rewards are read."""
-
-    actions: int = 0
-    rewards: int = 0
-    one_hot: bool = True  # else a discrete action is read as a number
-    late_buffer: int | None = None  # the length of a buffer that is read one step late, and around its end
-
-
-ObservationStep = Encode | Normalize | StackFrames | History
 
 
 # The old stack's models.
@@ -220,42 +171,3 @@ class Custom:
 
 
 Architecture = ActorCritic | QNetwork | SoftActorCritic | DenseActorCritic | Module | Custom
-
-
-@dataclass(frozen=True)
-class Actions:
-    """From the network's output to the environment's action."""
-
-    kind: Literal["distribution", "greedy", "direct"] = "distribution"
-    squash_mean: bool = False
-    squash_sample: bool = False
-    log_std_range: tuple[float, float] | None = None  # applied when sampling
-    finish: tuple[Literal["clip", "unsquash"], ...] = ()
-    shifts_integers: bool = True  # unsquashing adds an integer Box's lower bound
-
-
-@dataclass(frozen=True, kw_only=True)
-class ModelSpec:
-    framework: Framework
-    observation_space: Space
-    action_space: Space
-    steps: tuple[ObservationStep, ...]
-    architecture: Architecture
-    actions: Actions
-    reward_limit: float | Literal["sign"] | None = None  # how a reward is clipped before the model reads it
-    assumptions: tuple[str, ...] = ()
-    left_to_caller: tuple[str, ...] = ()  # what ran in training and is not in the network
-    choices: tuple[Choice, ...] = ()
-
-    @property
-    def open_choices(self) -> tuple[Choice, ...]:
-        """Each is built with its first option, so that the network can be shown, but not run."""
-        return tuple(choice for choice in self.choices if choice.taken is None)
-
-
-@dataclass(frozen=True)
-class TraceOptions:
-    sample: bool = False
-    feed_prev_action: bool = False
-    actor_only: bool = False
-    bare: bool = False

@@ -5,7 +5,8 @@ from dataclasses import replace
 from rlmodel_studio.network.graph import Label
 from rlmodel_studio.network.layers import Filter, conv2d, dense, flatten
 from rlmodel_studio.network.tracing import ShapeError, Tensor
-from rlmodel_studio.rllib.architectures.scope import Heads, Scope
+from rlmodel_studio.policy.blueprint import Heads
+from rlmodel_studio.rllib.architectures.scope import Scope
 from rlmodel_studio.rllib.architectures.spec import CatalogModel, Filters
 
 _KEY, _POST_KEY = "conv_filters", "post_fcnet_hiddens"

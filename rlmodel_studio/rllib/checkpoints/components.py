@@ -5,11 +5,12 @@ from dataclasses import replace
 from rlmodel_studio.files.data import reading
 from rlmodel_studio.files.records import fields
 from rlmodel_studio.files.source import Source
+from rlmodel_studio.policy.provenance import DEFAULT_POLICY
 from rlmodel_studio.rllib.checkpoints import tune_files
 from rlmodel_studio.rllib.checkpoints.connectors import acting_on_actions, acting_on_observations
 from rlmodel_studio.rllib.checkpoints.identify import algorithm_from_config, algorithm_from_names
 from rlmodel_studio.rllib.checkpoints.locate import CONSTRUCTOR, EARLY_METADATA, module_folders, state_file
-from rlmodel_studio.rllib.checkpoints.model import DEFAULT_POLICY, Checkpoint, StoredPolicy
+from rlmodel_studio.rllib.checkpoints.model import RllibCheckpoint, RllibPolicy
 from rlmodel_studio.rllib.checkpoints.modules import constructor, read_early_module, read_module, with_env_spaces
 from rlmodel_studio.rllib.checkpoints.pipelines import read_pipeline
 from rlmodel_studio.rllib.checkpoints.plain import class_names, plain_config
@@ -18,7 +19,7 @@ from rlmodel_studio.rllib.checkpoints.saved_code import SavedCode, saved_code
 from rlmodel_studio.rllib.checkpoints.step_count import step_count
 
 
-def read_component_tree(folder: Source) -> Checkpoint:
+def read_component_tree(folder: Source) -> RllibCheckpoint:
     notes: list[str] = []
     header = tune_files.optional(folder / "rllib_checkpoint.json", notes)
     file = state_file(folder, "algorithm_state")
@@ -67,8 +68,8 @@ def read_component_tree(folder: Source) -> Checkpoint:
         notes.append("This folder was saved into twice. policies/ is the earlier save's, and opens on its own.")
     runner = state_file(home, "state")
     steps = tune_files.optional(runner, notes).get("num_env_steps_sampled_lifetime") if runner else None
-    return Checkpoint(
-        path=str(folder),
+    return RllibCheckpoint(
+        source=folder,
         kind="algorithm",
         release=release,
         algorithm=algorithm,
@@ -80,17 +81,17 @@ def read_component_tree(folder: Source) -> Checkpoint:
     )
 
 
-def read_module_folder(folder: Source) -> Checkpoint:
+def read_module_folder(folder: Source) -> RllibCheckpoint:
     """A module, or a folder of modules, saved on its own: there is no config and there are no connectors."""
     parts = {part.name: part for part in module_folders(folder)}
     classes = _saved_class("container module", folder) if parts else {}
-    policies: dict[str, StoredPolicy] = {}
+    policies: dict[str, RllibPolicy] = {}
     for name, part in (parts or {DEFAULT_POLICY: folder}).items():
         read = read_early_module if (part / EARLY_METADATA).is_file() else read_module
         policies[name] = replace(read(part, name), classes=classes)
     first = next(iter(policies.values()))
-    return Checkpoint(
-        path=str(folder), kind="module", release=first.release, algorithm=first.algorithm, policies=policies
+    return RllibCheckpoint(
+        source=folder, kind="module", release=first.release, algorithm=first.algorithm, policies=policies
     )
 
 

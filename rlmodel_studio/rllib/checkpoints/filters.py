@@ -6,7 +6,7 @@ import numpy as np
 
 from rlmodel_studio.files.arrays import decoded_array
 from rlmodel_studio.files.records import DamagedData, fields
-from rlmodel_studio.rllib.checkpoints.model import FilterState, RunningStats
+from rlmodel_studio.policy.filters import FilterState, RunningStats
 
 _MAX_DEPTH = 32
 

@@ -9,11 +9,12 @@ from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.data import read_data, read_json, reading
 from rlmodel_studio.files.records import fields
 from rlmodel_studio.files.source import Source
+from rlmodel_studio.policy.stored import NO_WEIGHTS
 from rlmodel_studio.rllib.checkpoints import tune_files
 from rlmodel_studio.rllib.checkpoints.connectors import reshapes_observations, width_after
 from rlmodel_studio.rllib.checkpoints.identify import algorithm_from_names
 from rlmodel_studio.rllib.checkpoints.locate import CONSTRUCTOR, EARLY_METADATA, state_file, state_files
-from rlmodel_studio.rllib.checkpoints.model import NO_WEIGHTS, StoredPolicy
+from rlmodel_studio.rllib.checkpoints.model import RllibPolicy
 from rlmodel_studio.rllib.checkpoints.plain import class_names, plain
 from rlmodel_studio.rllib.checkpoints.policy_state import has_names, named_tensors
 from rlmodel_studio.rllib.checkpoints.saved_classes import saved_class
@@ -34,7 +35,7 @@ def constructor(folder: Source) -> tuple[Any, list[Any], dict[str, Any]]:
         return data["class"], list(args), dict(keywords)
 
 
-def read_module(folder: Source, module_id: str) -> StoredPolicy:
+def read_module(folder: Source, module_id: str) -> RllibPolicy:
     """Ray 2.3x and later."""
     kind, args, keywords = constructor(folder)
     with reading(folder / CONSTRUCTOR):
@@ -51,13 +52,13 @@ def _weight_files(folder: Source) -> list[Source | None]:
     return [*state_files(folder, "module_state")] or [None]
 
 
-def _have_same_weights(one: StoredPolicy, other: StoredPolicy) -> bool:
+def _have_same_weights(one: RllibPolicy, other: RllibPolicy) -> bool:
     return one.tensors.keys() == other.tensors.keys() and all(
         np.array_equal(tensor, other.tensors[name], equal_nan=True) for name, tensor in one.tensors.items()
     )
 
 
-def read_early_module(folder: Source, module_id: str, weights: bool = True) -> StoredPolicy:
+def read_early_module(folder: Source, module_id: str, weights: bool = True) -> RllibPolicy:
     """Ray 2.4 to 2.3x, where a JSON file describes the module."""
     metadata = read_json(folder / EARLY_METADATA)
     with reading(folder / EARLY_METADATA):
@@ -72,7 +73,7 @@ def _is_number(value: Any) -> bool:
 
 def _module(
     module_id: str, names: list[str], settings: dict[Any, Any], release: Any, file: Source | None
-) -> StoredPolicy:
+) -> RllibPolicy:
     state = (read_bundle if file.name.endswith(".index") else read_data)(file) if file else {}
     # RLlib saves a tensor with no axes as a Python number.
     numbers = {
@@ -82,7 +83,7 @@ def _module(
     catalog = class_names(settings.get("catalog_class") or settings.get("catalog_class_path"))
     space = stored_space(settings.get("observation_space"))
     is_tf = "Tf" in names[0].rpartition(".")[2] or not has_names(tensors)
-    return StoredPolicy(
+    return RllibPolicy(
         id=module_id,
         release=release if isinstance(release, str) else None,
         algorithm=algorithm_from_names(names + catalog),
@@ -103,8 +104,8 @@ def _module(
 
 
 def with_env_spaces(
-    modules: dict[str, StoredPolicy], observations: Space | None, actions: Space | None
-) -> dict[str, StoredPolicy]:
+    modules: dict[str, RllibPolicy], observations: Space | None, actions: Space | None
+) -> dict[str, RllibPolicy]:
     """Gives each module the environment's observation space; its own is the one after the connectors."""
     is_by_agent = isinstance(actions, Dict) and all(module.action_space != actions for module in modules.values())
     if is_by_agent and isinstance(observations, Dict) and isinstance(actions, Dict):
@@ -112,14 +113,14 @@ def with_env_spaces(
     return {name: _with_observations(module, observations) for name, module in modules.items()}
 
 
-def _with_observations(module: StoredPolicy, observations: Space | None) -> StoredPolicy:
+def _with_observations(module: RllibPolicy, observations: Space | None) -> RllibPolicy:
     connectors = module.observation_connectors or ()
     if connectors and (observations is not None or reshapes_observations(connectors)):
         return replace(module, observation_space=observations)
     return module
 
 
-def _with_agents(modules: dict[str, StoredPolicy], observations: Dict, actions: Dict) -> dict[str, StoredPolicy]:
+def _with_agents(modules: dict[str, RllibPolicy], observations: Dict, actions: Dict) -> dict[str, RllibPolicy]:
     """The mapping from agents to modules is a pickled function, so the spaces have to tell whom a module served."""
     fitting = {name: _fitting_agents(module, observations, actions) for name, module in modules.items()}
     # An agent whose very bounds are those of one module was not served by a module with other bounds.
@@ -138,7 +139,7 @@ def _with_agents(modules: dict[str, StoredPolicy], observations: Dict, actions: 
     return result
 
 
-def _fitting_agents(module: StoredPolicy, observations: Dict, actions: Dict) -> list[Any]:
+def _fitting_agents(module: RllibPolicy, observations: Dict, actions: Dict) -> list[Any]:
     if module.action_space is None:
         return []
     shapes, connectors = structure(module.action_space), module.observation_connectors or ()

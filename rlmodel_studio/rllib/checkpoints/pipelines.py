@@ -6,11 +6,12 @@ from typing import Any
 from rlmodel_studio.files.data import read_data, reading
 from rlmodel_studio.files.records import fields
 from rlmodel_studio.files.source import Source
+from rlmodel_studio.policy.filters import FilterState
 from rlmodel_studio.rllib.checkpoints.connector_function import connectors_in_function
 from rlmodel_studio.rllib.checkpoints.connectors import FILTER, PLUMBING, UNSQUASH, connector_name, saved_connector
 from rlmodel_studio.rllib.checkpoints.filters import filter_state
 from rlmodel_studio.rllib.checkpoints.locate import CONSTRUCTOR, state_file
-from rlmodel_studio.rllib.checkpoints.model import Connector, FilterState
+from rlmodel_studio.rllib.checkpoints.model import Connector
 from rlmodel_studio.rllib.checkpoints.modules import constructor
 from rlmodel_studio.rllib.checkpoints.stored_spaces import stored_space
 from rlmodel_studio.spaces.model import Space

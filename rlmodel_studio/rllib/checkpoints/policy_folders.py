@@ -7,19 +7,20 @@ from rlmodel_studio.files.data import read_data, reading
 from rlmodel_studio.files.pickles import CUT_SHORT
 from rlmodel_studio.files.records import fields
 from rlmodel_studio.files.source import Source
+from rlmodel_studio.policy.provenance import DEFAULT_POLICY
 from rlmodel_studio.rllib.checkpoints import tune_files
 from rlmodel_studio.rllib.checkpoints.connector_function import connectors_in_function
 from rlmodel_studio.rllib.checkpoints.connectors import acting_on_actions, acting_on_observations
 from rlmodel_studio.rllib.checkpoints.identify import algorithm_from_config, algorithm_from_names
 from rlmodel_studio.rllib.checkpoints.locate import EARLY_METADATA, state_file
-from rlmodel_studio.rllib.checkpoints.model import DEFAULT_POLICY, Checkpoint, StoredPolicy
+from rlmodel_studio.rllib.checkpoints.model import RllibCheckpoint, RllibPolicy
 from rlmodel_studio.rllib.checkpoints.modules import read_early_module, with_env_spaces
 from rlmodel_studio.rllib.checkpoints.plain import class_names, plain_config
 from rlmodel_studio.rllib.checkpoints.policy_state import read_policy
 from rlmodel_studio.rllib.checkpoints.step_count import step_count
 
 
-def read_algorithm_folder(folder: Source) -> Checkpoint:
+def read_algorithm_folder(folder: Source) -> RllibCheckpoint:
     notes: list[str] = []
     header = tune_files.optional(folder / "rllib_checkpoint.json", notes)
     metadata = tune_files.optional(folder / ".tune_metadata", notes)
@@ -48,8 +49,8 @@ def read_algorithm_folder(folder: Source) -> Checkpoint:
             if name in modules and (modules[name] / EARLY_METADATA).is_file():
                 policy = _with_module(policy, modules[name], fields(state.get("config")))
             policies[name] = policy
-    return Checkpoint(
-        path=str(folder),
+    return RllibCheckpoint(
+        source=folder,
         kind="algorithm",
         release=release,
         algorithm=algorithm or next((policy.algorithm for policy in policies.values()), None),
@@ -61,13 +62,13 @@ def read_algorithm_folder(folder: Source) -> Checkpoint:
     )
 
 
-def read_policy_file(file: Source) -> Checkpoint:
+def read_policy_file(file: Source) -> RllibCheckpoint:
     """A policy saved on its own, which does not hold its id."""
     notes: list[str] = []
     release = _release(tune_files.optional((file.parent or file) / "rllib_checkpoint.json", notes))
     policy = _policy(DEFAULT_POLICY, file, {}, release, None, None)
-    return Checkpoint(
-        path=str(file.parent or file),
+    return RllibCheckpoint(
+        source=file.parent or file,
         kind="policy",
         release=release,
         algorithm=policy.algorithm,
@@ -83,7 +84,7 @@ def _release(metadata: dict[Any, Any]) -> str | None:
 
 def _policy(
     name: str, file: Source | None, config: dict[str, Any], release: str | None, algorithm: str | None, stats: Any
-) -> StoredPolicy:
+) -> RllibPolicy:
     if file is None:
         policy = read_policy(name, {}, spec=None, config=config, release=release, algorithm=algorithm)
         return replace(policy, missing=f"its weights are missing: there is no policies/{name}/policy_state.pkl")
@@ -96,7 +97,7 @@ def _policy(
     return replace(policy, era=((2, 1), (99,)))
 
 
-def _with_module(policy: StoredPolicy, folder: Source, stored_config: dict[Any, Any]) -> StoredPolicy:
+def _with_module(policy: RllibPolicy, folder: Source, stored_config: dict[Any, Any]) -> RllibPolicy:
     """The early RLModule API: the module was run by a Policy, or else by the first EnvRunners."""
     if policy.tensors:
         module = read_early_module(folder, policy.id, weights=False)

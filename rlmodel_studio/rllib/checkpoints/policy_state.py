@@ -6,10 +6,11 @@ import numpy as np
 
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.files.records import Record, fields
+from rlmodel_studio.policy.stored import NO_WEIGHTS, Framework
 from rlmodel_studio.rllib.checkpoints.connectors import REWARD_CLIPPER, SAMPLER_FILTERS
 from rlmodel_studio.rllib.checkpoints.filters import filter_state
 from rlmodel_studio.rllib.checkpoints.identify import algorithm_from_config, algorithm_from_names
-from rlmodel_studio.rllib.checkpoints.model import NO_WEIGHTS, UNSET, Connector, Framework, StoredPolicy
+from rlmodel_studio.rllib.checkpoints.model import UNSET, Connector, RllibPolicy
 from rlmodel_studio.rllib.checkpoints.plain import class_names, merged, plain, plain_config
 from rlmodel_studio.rllib.checkpoints.saved_code import saved_code
 from rlmodel_studio.rllib.checkpoints.stored_spaces import original_space, stored_space
@@ -49,7 +50,7 @@ def read_policy(
     release: str | None,
     algorithm: str | None,
     worker_filter: Any = None,
-) -> StoredPolicy:
+) -> RllibPolicy:
     """`config` is the algorithm's, which the spec's own config overrides."""
     spec = spec_fields(spec)
     own_config = plain_config(spec.get("config"))
@@ -61,7 +62,7 @@ def read_policy(
     classes = {"policy": saved_code(spec.get("policy_class")), "filter": saved_code(worker_filter)}
     # A sampler with connectors uses no filter but theirs.
     filters = [c.filters[None] for c in connectors if c.filters] if connectors else [filter_state(worker_filter)]
-    return StoredPolicy(
+    return RllibPolicy(
         id=policy_id,
         release=release,
         algorithm=algorithm or algorithm_from_config(config) or algorithm_from_names(names),

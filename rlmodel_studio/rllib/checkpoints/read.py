@@ -9,12 +9,12 @@ from rlmodel_studio.files.addresses import open_source
 from rlmodel_studio.files.source import Source
 from rlmodel_studio.rllib.checkpoints.components import read_component_tree, read_module_folder
 from rlmodel_studio.rllib.checkpoints.locate import Layout, locate
-from rlmodel_studio.rllib.checkpoints.model import Checkpoint, StoredPolicy
+from rlmodel_studio.rllib.checkpoints.model import RllibCheckpoint, RllibPolicy
 from rlmodel_studio.rllib.checkpoints.policy_folders import read_algorithm_folder, read_policy_file
 from rlmodel_studio.rllib.checkpoints.single_file import read_single_file
 from rlmodel_studio.spaces.known import known_spaces
 
-_READERS: dict[Layout, Callable[[Source], Checkpoint]] = {
+_READERS: dict[Layout, Callable[[Source], RllibCheckpoint]] = {
     "single file": read_single_file,
     "policy folders": read_algorithm_folder,
     "component tree": read_component_tree,
@@ -23,7 +23,7 @@ _READERS: dict[Layout, Callable[[Source], Checkpoint]] = {
 }
 
 
-def read_checkpoint(path: str | os.PathLike[str] | Source) -> Checkpoint:
+def read_checkpoint(path: str | os.PathLike[str] | Source) -> RllibCheckpoint:
     location = locate(path if isinstance(path, Source) else open_source(path))
     checkpoint = _READERS[location.layout](location.source)
     policies, notes = checkpoint.policies, [*checkpoint.notes, *([location.note] if location.note else [])]
@@ -36,7 +36,7 @@ def read_checkpoint(path: str | os.PathLike[str] | Source) -> Checkpoint:
     return replace(checkpoint, policies=policies, notes=tuple(notes))
 
 
-def with_known_spaces(policy: StoredPolicy, env: object) -> StoredPolicy:
+def with_known_spaces(policy: RllibPolicy, env: object) -> RllibPolicy:
     """Fills in the spaces of a well-known environment, where none are stored."""
     spaces = None if policy.observation_space and policy.action_space else known_spaces(env)
     if spaces is None:

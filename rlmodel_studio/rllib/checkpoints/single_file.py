@@ -11,7 +11,7 @@ from rlmodel_studio.files.records import fields
 from rlmodel_studio.files.source import Source
 from rlmodel_studio.rllib.checkpoints import tune_files
 from rlmodel_studio.rllib.checkpoints.identify import algorithm_from_config, algorithm_from_names
-from rlmodel_studio.rllib.checkpoints.model import Checkpoint, StoredPolicy, Version
+from rlmodel_studio.rllib.checkpoints.model import RllibCheckpoint, RllibPolicy, Version
 from rlmodel_studio.rllib.checkpoints.plain import merged, plain_config
 from rlmodel_studio.rllib.checkpoints.policy_state import read_policy, spec_fields
 from rlmodel_studio.rllib.checkpoints.printed_spaces import printed_space
@@ -19,7 +19,7 @@ from rlmodel_studio.rllib.checkpoints.printed_spaces import printed_space
 _WORKER_KEYS = ("worker", "evaluator", "local_state")
 
 
-def read_single_file(file: Source) -> Checkpoint:
+def read_single_file(file: Source) -> RllibCheckpoint:
     notes: list[str] = []
     data = read_data(file)
     outer = fields(data)
@@ -71,8 +71,8 @@ def read_single_file(file: Source) -> Checkpoint:
             policy = replace(policy, model_space=model_space, assumptions=assumptions, era=_era(worker))
             policies[name] = _with_printed_spaces(policy, spec_fields(specs.get(name)))
         counters = fields(fields(outer.get("train_exec_impl")).get("counters"))
-    return Checkpoint(
-        path=str(file),
+    return RllibCheckpoint(
+        source=file,
         kind="algorithm",
         release=release,
         algorithm=algorithm or next((policy.algorithm for policy in policies.values()), None),
@@ -111,7 +111,7 @@ def _configured_policies(config: Any) -> dict[Any, Any]:
     return fields(multiagent.get("policies")) or fields(multiagent.get("policy_graphs"))  # the name up to Ray 0.7.0
 
 
-def _with_printed_spaces(policy: StoredPolicy, spec: dict[str, Any]) -> StoredPolicy:
+def _with_printed_spaces(policy: RllibPolicy, spec: dict[str, Any]) -> RllibPolicy:
     """JSON keeps a spec's spaces only as text."""
     return replace(
         policy,

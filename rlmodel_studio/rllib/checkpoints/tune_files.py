@@ -57,3 +57,8 @@ def whole_number(*candidates: Any) -> int | None:
 
 def _is_array(value: Any) -> bool:
     return bool(getattr(value, "ndim", 0))
+
+
+def is_experiment_file(file: Source) -> bool:
+    """Whether it has the name of a file that Tune keeps beside an experiment's trials."""
+    return file.name.startswith(("experiment_state", "basic-variant", "tuner.pkl"))

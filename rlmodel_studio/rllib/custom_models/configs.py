@@ -8,8 +8,9 @@ from rlmodel_studio.policy.user_code import UserCode
 from rlmodel_studio.rllib.config_reports import config_report
 from rlmodel_studio.rllib.custom_models.load import initial_tensors
 from rlmodel_studio.rllib.loading.from_config import Environment, config_stored, policy_ids
+from rlmodel_studio.rllib.pretrained.nets import stored_net
 from rlmodel_studio.transfer.blocks import Net
-from rlmodel_studio.transfer.nets import chosen_id, stored_net
+from rlmodel_studio.transfer.nets import chosen_id
 
 
 def custom_config_net(path: Path, policy_id: str | None, environment: Environment, code: UserCode) -> Net:

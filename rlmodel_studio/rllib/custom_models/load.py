@@ -17,15 +17,20 @@ from rlmodel_studio.lowering.lower import lower
 from rlmodel_studio.lowering.values import NotLowered, roles_of
 from rlmodel_studio.network.graph import FOREIGN
 from rlmodel_studio.network.numpy_run import NumpyRun
+from rlmodel_studio.policy.bindings import Binding
+from rlmodel_studio.policy.blueprint import TraceOptions
 from rlmodel_studio.policy.build import build
-from rlmodel_studio.policy.policy import Policy, Reference, subject
+from rlmodel_studio.policy.frames import StackFrames
+from rlmodel_studio.policy.policy import Policy, Reference
+from rlmodel_studio.policy.provenance import subject
 from rlmodel_studio.policy.refusals import CodeNeeded, NotRecognised, SpacesNeeded, Unsupported
+from rlmodel_studio.policy.tensor_names import side_use
 from rlmodel_studio.policy.user_code import UserCode
-from rlmodel_studio.rllib.architectures.spec import Custom, Feed, ModelSpec, StackFrames, TraceOptions
-from rlmodel_studio.rllib.checkpoints.model import StoredPolicy
+from rlmodel_studio.rllib.architectures.model_spec import ModelSpec
+from rlmodel_studio.rllib.architectures.spec import Custom, Feed
+from rlmodel_studio.rllib.checkpoints.model import RllibPolicy
 from rlmodel_studio.rllib.custom_models.process import Progress, raised, run_worker
 from rlmodel_studio.rllib.custom_models.request import make_request
-from rlmodel_studio.rllib.loading.binding import Binding, side_use
 from rlmodel_studio.rllib.loading.load import assemble, load_policy
 from rlmodel_studio.rllib.resolve.facts import Facts
 from rlmodel_studio.rllib.resolve.specs import specs_around
@@ -34,6 +39,7 @@ from rlmodel_studio.spaces.model import Space
 from rlmodel_studio.spaces.structure import named_leaves
 
 Episode = dict[str, Array]
+_OWN_CHOICE = "the model chooses its action in its own way, and only the deterministic action is traced"
 _FAMILIES: dict[str | None, Literal["actor_critic", "q", "soft", "direct"]] = {
     **dict.fromkeys(("DQN", "APEX", "R2D2", "SimpleQ"), "q"),
     **dict.fromkeys(("SAC", "CQL", "IQL", "TQC"), "soft"),
@@ -42,7 +48,7 @@ _FAMILIES: dict[str | None, Literal["actor_critic", "q", "soft", "direct"]] = {
 
 
 def custom_policy(
-    stored: StoredPolicy,
+    stored: RllibPolicy,
     source: str,
     code: UserCode,
     observation_space: Space | None = None,
@@ -66,14 +72,14 @@ def custom_policy(
         pass
     if built_in and not (code.python and stored.tensors):
         return built_in
-    if built_in and any(choice.taken == "sampler" for choice in built_in.spec.choices):
+    if built_in and any(choice.taken == "sampler" for choice in built_in.provenance.choices):
         cause = "your own RLlib is fed past actions and rewards as in its loss, and its sampler gave them a step later"
         next_step = ("Give ", remedies.assuming("history", "loss"), ", or go without ", remedies.PYTHON, ".")
         raise StudioError(built_in.subject, cause, next_step)
     return load(partial(_built, code, built_in, progress))
 
 
-def initial_tensors(stored: StoredPolicy, source: str, code: UserCode) -> dict[str, Array]:
+def initial_tensors(stored: RllibPolicy, source: str, code: UserCode) -> dict[str, Array]:
     """Those of a config's model, by the names that its checkpoints will have."""
     assert stored.observation_space and stored.action_space
     try:
@@ -129,10 +135,8 @@ def _candidates(
 ) -> Iterator[Policy]:
     """Our own reading; then the traced model under our action layers, which can sample; then under its own."""
     if built_in:
-        yield replace(
-            built_in,
-            spec=replace(built_in.spec, assumptions=tuple(dict.fromkeys([*built_in.assumptions, *facts.assumptions]))),
-        )
+        assumptions = dict.fromkeys([*built_in.assumptions, *facts.assumptions])
+        yield built_in.with_provenance(assumptions=tuple(assumptions))
     if answer["graph"] is None:
         raise raised(code, subject(source, facts.stored.id), "tracing the model", answer["trace_failure"])
     if reads := answer["graph"]["reads"]:
@@ -157,15 +161,13 @@ def _traced(facts: Facts, source: str, spec: ModelSpec, answer: dict[str, Any], 
         ) from None
     feeds = tuple(Feed(f["source"], f["index"], tuple(f["shifts"]), f.get("initial")) for f in answer["feeds"])
     assert isinstance(spec.architecture, Custom)
-    is_plain = not with_actions or spec.actions.kind == "greedy"
-    spec = replace(
-        spec,
-        architecture=replace(spec.architecture, fragment=fragment, feeds=feeds),
-        actions=spec.actions if is_plain else replace(spec.actions, kind="direct"),
-        assumptions=tuple(facts.assumptions),
-        choices=tuple(facts.choices.values()),
-    )
-    network, _ = build(spec, TraceOptions())
+    head, provenance = spec.head, facts.provenance(source)
+    if with_actions and head.kind != "greedy":
+        head = replace(head, kind="direct")
+        if spec.architecture.family == "actor_critic":
+            head = replace(head, no_sampling_reason=_OWN_CHOICE)
+    spec = replace(spec, architecture=replace(spec.architecture, fragment=fragment, feeds=feeds), head=head)
+    network, _ = build(spec, TraceOptions(), provenance.input_meaning)
     live = {node.settings["role"] for node in network.nodes if node.op == "weight"}
     placed = {role for layer in network.layers for role in layer.weights}
     bindings = []
@@ -174,7 +176,7 @@ def _traced(facts: Facts, source: str, spec: ModelSpec, answer: dict[str, Any], 
             bindings.append(Binding(name, roles[name], "same", "live" if roles[name] in live else "unused"))
         else:
             bindings.append(Binding(name, None, "same", side_use(name) or ("unused" if name in roles else "constant")))
-    return assemble(replace(stored, tensors=tensors), source, spec, network, bindings)
+    return assemble(replace(stored, tensors=tensors), provenance, spec, network, bindings)
 
 
 def _episodes(request: dict[str, Any], answer: dict[str, Any], spec: ModelSpec) -> Iterator[Episode]:

@@ -1,19 +1,22 @@
 """Describes a stored policy to the worker, in plain data. The checkpoint's own files never reach it."""
 
 import re
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.exports.episodes import STEPS, draw
+from rlmodel_studio.policy.blueprint import ObservationStep, TraceOptions
 from rlmodel_studio.policy.build import filter_ranges, input_space
-from rlmodel_studio.rllib.architectures.spec import Custom, Encode, ModelSpec, Normalize, ObservationStep, TraceOptions
+from rlmodel_studio.policy.encoding import Encode
+from rlmodel_studio.policy.filters import Normalize
+from rlmodel_studio.policy.tensor_names import side_use
+from rlmodel_studio.rllib.architectures.model_spec import ModelSpec
+from rlmodel_studio.rllib.architectures.spec import Custom
 from rlmodel_studio.rllib.checkpoints.identify import algorithm_from_config
-from rlmodel_studio.rllib.checkpoints.model import StoredPolicy
+from rlmodel_studio.rllib.checkpoints.model import RllibPolicy
 from rlmodel_studio.rllib.checkpoints.plain import Opaque
-from rlmodel_studio.rllib.loading.binding import side_use
 from rlmodel_studio.spaces.model import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple
 from rlmodel_studio.spaces.structure import named_leaves
 from rlmodel_studio.spaces.text import parse_space
@@ -22,7 +25,7 @@ _EPISODES = 4
 _MODEL_KEY = re.compile(r"model|(policy|[qQ])_model(_config)?")
 
 
-def make_request(stored: StoredPolicy, spec: ModelSpec) -> dict[str, Any]:
+def make_request(stored: RllibPolicy, spec: ModelSpec) -> dict[str, Any]:
     assert isinstance(spec.architecture, Custom)
     prepared = input_space(spec, TraceOptions(bare=True)) if spec.steps else spec.observation_space
     return {
@@ -41,7 +44,7 @@ def make_request(stored: StoredPolicy, spec: ModelSpec) -> dict[str, Any]:
         "actions": _space(spec.action_space),
         "preprocessed": stored.observation_connectors is None and any(isinstance(s, Encode) for s in spec.steps),
         "steps": [_step(step) for step in spec.steps],
-        "finish": spec.actions.finish,
+        "finish": spec.head.finish,
         "reward_limit": spec.reward_limit or np.inf,
         "tensors": stored.tensors,
         "spare": [name for name in stored.tensors if side_use(name)],
@@ -114,6 +117,6 @@ def _space(space: Space) -> dict[str, Any]:
 
 def _step(step: ObservationStep) -> dict[str, Any]:
     if not isinstance(step, Normalize):
-        return {"kind": type(step).__name__} | asdict(step)
+        return {"kind": type(step).__name__} | vars(step)
     options = {key: value for key, value in vars(step.state).items() if key != "stats"}
     return {"kind": "Normalize", "filters": [options | vars(s) if s.count else None for s in step.state.stats]}

@@ -1,70 +1,24 @@
 """Binds stored tensors to a network, strictly: every slot is filled and every tensor is accounted for."""
 
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Iterator
 
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.network.graph import Network
+from rlmodel_studio.policy.bindings import Binding
+from rlmodel_studio.policy.blueprint import LayerNames
 from rlmodel_studio.policy.refusals import Misfit, OutOfReach, Unplaced, Unsupported
-from rlmodel_studio.rllib.architectures.scope import Names
-from rlmodel_studio.rllib.checkpoints.model import StoredPolicy
+from rlmodel_studio.policy.tensor_names import side_use
+from rlmodel_studio.rllib.checkpoints.model import RllibPolicy
 from rlmodel_studio.rllib.checkpoints.policy_state import has_names
-from rlmodel_studio.rllib.loading.naming import Layout, Slot, match_attributes, match_keras, match_list, match_torch
+from rlmodel_studio.rllib.loading.naming import Slot, match_attributes, match_keras, match_list, match_torch
 
-Use = Literal["live", "unused", "target", "optimizer", "constant"]
-
-_SIDE_USES: dict[Use, re.Pattern[str]] = {
-    "optimizer": re.compile(r"/(Adam|RMSProp|Momentum)(_\d+)?$|(^|/)beta\d_power(_\d+)?$|/(Adam|RMSprop)(_\d+)?/"),
-    "target": re.compile(r"(^|/)_?(target(?!_entropy)|old)_"),
-    # Buffers, schedules, an exploration's own networks, and the second name of a ComplexInputNetwork's branch.
-    "constant": re.compile(
-        r"\.(log_std_clip_param_const|inverse_freq|weight_epsilon|bias_epsilon)$|(^|\.)(cnns|one_hot|flatten)\.\d+\."
-        r"|(^|/)(_curiosity_|(inverse|forward)_net_\d|(global_step|timestep|kl_coeff|lr|entropy_coeff|ou_state|stddev|moving_average_of_\w+)(_\d+)?$)"
-    ),
-}
 _CRITIC = re.compile(r"^((twin_)?q_net\.|qf|vf|log_alpha$|target_entropy$)")
 _BOUNDS = re.compile("action_range|low_action")  # Ray 1.3 and earlier save them for an unbounded DDPG too
 _LOST = ", so this policy cannot be recovered, by Ray either"
-_TO_OURS = {"transposed": (1, 0), "channels_first": (2, 3, 1, 0)}
-_TO_STORED = {"transposed": (1, 0), "channels_first": (3, 2, 0, 1)}
 
 
-@dataclass(frozen=True)
-class Binding:
-    stored: str
-    role: str | None  # such as `actor/0/kernel`; for a target, that of the tensor that it follows, where known
-    layout: Layout
-    use: Use
-
-    def to_ours(self, tensor: Array) -> Array:
-        return tensor.transpose(_TO_OURS[self.layout]) if self.layout != "same" else tensor
-
-    def to_stored(self, weight: Array) -> Array:
-        return weight.transpose(_TO_STORED[self.layout]) if self.layout != "same" else weight
-
-
-def side_use(name: str) -> Use | None:
-    """What a tensor is for, if its name alone shows that it is not one of the policy's own weights."""
-    return next((use for use, pattern in _SIDE_USES.items() if pattern.search(name)), None)
-
-
-def side_uses(tensors: Mapping[str, Array]) -> dict[str, Use]:
-    """The tensors that are not the policy's own weights, as far as that shows without the network.
-
-    Keras names a target network's layers as the policy's, with later numbers, so they show as a whole second copy.
-    """
-    uses = {name: use for name in tensors if (use := side_use(name))}
-    networks = [name for name in tensors if "/" in name and uses.get(name) in (None, "target")]
-    halves = networks[: len(networks) // 2], networks[len(networks) // 2 :]
-    forms = [[(re.sub(r"target_|_\d+", "", name), tensors[name].shape) for name in half] for half in halves]
-    if forms[0] == forms[1] and any(name.endswith(("_out/bias", "value_out/kernel")) for name in halves[0]):
-        uses |= dict.fromkeys(halves[1], "target")
-    return uses
-
-
-def bind(network: Network, names: Names, stored: StoredPolicy, idle_critics: bool) -> tuple[Binding, ...]:
+def bind(network: Network, names: LayerNames, stored: RllibPolicy, idle_critics: bool) -> tuple[Binding, ...]:
     """With `idle_critics`, tensors of critics that the network leaves out count as unused."""
     tensors, bindings = stored.tensors, dict[str, Binding]()
     live = {node.settings["role"] for node in network.nodes if node.op == "weight"}
@@ -79,7 +33,7 @@ def bind(network: Network, names: Names, stored: StoredPolicy, idle_critics: boo
             raise _missing(slot, stored)
         bindings[name] = binding = Binding(name, slot.role, layout, "live" if slot.role in live else "unused")
         if not _fits(binding, tensors[name], slot):
-            due = tuple(slot.shape[axis] for axis in _TO_STORED.get(layout, range(len(slot.shape))))
+            due = binding.stored_shape(slot.shape)
             which = f"{name} ({slot.layer})" if name.isdigit() else name
             raise Misfit(f"tensor {which} has shape {tensors[name].shape}, where its config and spaces give {due}")
 
@@ -111,14 +65,14 @@ def bind(network: Network, names: Names, stored: StoredPolicy, idle_critics: boo
     return tuple(bindings[name] for name in tensors)
 
 
-def _has_own_networks(stored: StoredPolicy) -> bool:
+def _has_own_networks(stored: RllibPolicy) -> bool:
     """Whether the policy's exploration has networks of its own."""
     exploration = stored.config.get("exploration_config")
     is_configured = isinstance(exploration, dict) and str(exploration.get("type")).endswith(("Curiosity", "RE3"))
     return is_configured or any("/inverse_net_" in name for name in stored.tensors)
 
 
-def _slots(network: Network, names: Names, listed: bool) -> Iterator[Slot]:
+def _slots(network: Network, names: LayerNames, listed: bool) -> Iterator[Slot]:
     layers = {layer.role: layer for layer in network.layers if layer.weights}
     for role in names.order if listed else names.stored:
         for weight, shape in layers[role].weights.items():
@@ -129,7 +83,7 @@ def _fits(binding: Binding, tensor: Array, slot: Slot) -> bool:
     return tensor.ndim == len(slot.shape) and tensor.dtype.kind == "f" and binding.to_ours(tensor).shape == slot.shape
 
 
-def _missing(slot: Slot, stored: StoredPolicy) -> Unsupported:
+def _missing(slot: Slot, stored: RllibPolicy) -> Unsupported:
     if (
         stored.framework == "torch"
         and re.search(r"(^|\.)(flatten|one_hot)_\d+\.", slot.layer)
@@ -144,11 +98,11 @@ def _missing(slot: Slot, stored: StoredPolicy) -> Unsupported:
     return Unplaced(f"the {slot.kind} of {slot.layer}, which its config calls for, is not among its tensors")
 
 
-def _lacks_dense_branches(stored: StoredPolicy) -> bool:
+def _lacks_dense_branches(stored: RllibPolicy) -> bool:
     """Whether it has no dense branch among its tensors, and is no plain network under the wrong spaces either."""
     signs = r"(^|\.)(flatten|one_hot)[._]\d+\.|^(action_model\.)?(_hidden_layers|_convs)\."
     return not any(re.search(signs, name) for name in stored.tensors)
 
 
-def _writer(stored: StoredPolicy) -> str:
+def _writer(stored: RllibPolicy) -> str:
     return f"Ray {stored.release}" if stored.release else "this Ray"

@@ -10,8 +10,9 @@ import numpy as np
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.network.graph import Layer, Network
 from rlmodel_studio.policy.refusals import Misfit, Unsupported
-from rlmodel_studio.rllib.architectures.spec import ActorCritic, ModelSpec, QNetwork
-from rlmodel_studio.rllib.checkpoints.model import StoredPolicy
+from rlmodel_studio.rllib.architectures.model_spec import ModelSpec
+from rlmodel_studio.rllib.architectures.spec import ActorCritic, QNetwork
+from rlmodel_studio.rllib.checkpoints.model import RllibPolicy
 
 _KL, _ENTROPY = "kl_coeff", "entropy_coeff"  # PPO's, which lie among the weights
 _MOST_KL_RAISES = 20_000
@@ -21,7 +22,7 @@ Order = tuple[str, ...]
 Cut = dict[str, Array]
 
 
-def split_vector(spec: ModelSpec, network: Network, stored: StoredPolicy) -> tuple[Cut, bool]:
+def split_vector(spec: ModelSpec, network: Network, stored: RllibPolicy) -> tuple[Cut, bool]:
     """The weights by role, and whether the critic's place is certain. The actor comes first in every order."""
     [vector] = stored.tensors.values()
     layers = [layer for layer in network.layers if layer.weights]

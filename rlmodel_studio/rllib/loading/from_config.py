@@ -6,9 +6,11 @@ from typing import Any
 
 from rlmodel_studio import remedies
 from rlmodel_studio.errors import StudioError
+from rlmodel_studio.policy.answers import Answers
 from rlmodel_studio.policy.policy import Policy
+from rlmodel_studio.policy.provenance import DEFAULT_POLICY
 from rlmodel_studio.policy.refusals import CodeNeeded, NotRecognised, SpacesNeeded
-from rlmodel_studio.rllib.checkpoints.model import DEFAULT_POLICY, Connector, StoredPolicy
+from rlmodel_studio.rllib.checkpoints.model import Connector, RllibPolicy
 from rlmodel_studio.rllib.configs.effective import effective_values, first_value
 from rlmodel_studio.rllib.configs.environment import named_spaces, space_texts
 from rlmodel_studio.rllib.configs.nodes import UNKNOWN, Choice, Node, Table, is_known, walk
@@ -36,6 +38,11 @@ class Environment:
     observation_space: str | None = None
     action_space: str | None = None
 
+    @classmethod
+    def of(cls, answers: Answers) -> "Environment":
+        spaces = (None if space is None else str(space) for space in (answers.observation_space, answers.action_space))
+        return cls(answers.env, *spaces)
+
 
 def policy_ids(settings: Settings) -> list[str]:
     return list(settings.policies or [DEFAULT_POLICY])
@@ -61,7 +68,7 @@ def config_policy(top: Settings, policy_id: str, release: str, subject: str, env
 
 def config_stored(
     top: Settings, policy_id: str, release: str, subject: str, environment: Environment, refuses_custom: bool = False
-) -> StoredPolicy:
+) -> RllibPolicy:
     """What a checkpoint of this config would hold, but for the weights."""
     if policy_id not in policy_ids(top):
         raise StudioError(subject, f"it has no policy {policy_id!r}", f"Choose one of: {', '.join(policy_ids(top))}.")
@@ -97,7 +104,7 @@ def config_stored(
     }
     observation_space, action_space = _spaces(top, policy_id, subject, environment)
     framework = config.get("framework")
-    return StoredPolicy(
+    return RllibPolicy(
         id=policy_id,
         release=release,
         algorithm=settings.algorithm.name,

@@ -2,14 +2,14 @@
 
 import re
 
-from rlmodel_studio.rllib.checkpoints.model import StoredPolicy
-from rlmodel_studio.rllib.loading.naming import short_torch_name
+from rlmodel_studio.policy.tensor_names import short_torch_name
+from rlmodel_studio.rllib.checkpoints.model import RllibPolicy
 
 _FIRST_KERNEL = r"/(fc_?1|actor_hidden_0|action_1)/kernel$|(^_hidden_layers\.0|\.action_0)\.weight$"
 _HEADS = (r"/logits/bias$|_logits_branch\.bias$", r"(?<!value)_out/bias$|_logits\.bias$")
 
 
-def observation_readings(stored: StoredPolicy) -> list[str]:
+def observation_readings(stored: RllibPolicy) -> list[str]:
     """Every kind of observation space that fits the first layer, in words."""
     if stored.model_space:
         return [f"any space that becomes {stored.model_space}"]
@@ -25,7 +25,7 @@ def observation_readings(stored: StoredPolicy) -> list[str]:
     ]
 
 
-def action_readings(stored: StoredPolicy) -> list[str]:
+def action_readings(stored: RllibPolicy) -> list[str]:
     """Every kind of action space that fits the last layer, in words."""
     if size := _width(stored, r"log_std$|actor_out/bias$|policy_model\.action_out\.bias$"):
         return [f"Box(low, high, ({size},))"]
@@ -45,7 +45,7 @@ def action_readings(stored: StoredPolicy) -> list[str]:
     return readings
 
 
-def _width(stored: StoredPolicy, pattern: str, torch_axis: int = 0, keras_axis: int = 0) -> int:
+def _width(stored: RllibPolicy, pattern: str, torch_axis: int = 0, keras_axis: int = 0) -> int:
     """A size of the first tensor whose name has the pattern, or 0."""
     axis = torch_axis if stored.framework == "torch" else keras_axis
     for name, tensor in stored.tensors.items():

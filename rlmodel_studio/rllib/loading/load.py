@@ -8,8 +8,11 @@ from rlmodel_studio import remedies
 from rlmodel_studio.errors import Advice, StudioError
 from rlmodel_studio.network.graph import Network
 from rlmodel_studio.network.tracing import ShapeError
+from rlmodel_studio.policy.bindings import OWN_USES, Binding
+from rlmodel_studio.policy.blueprint import TraceOptions
 from rlmodel_studio.policy.build import build
-from rlmodel_studio.policy.policy import Policy, subject
+from rlmodel_studio.policy.policy import Policy
+from rlmodel_studio.policy.provenance import Provenance, subject
 from rlmodel_studio.policy.refusals import (
     BoundsNeeded,
     CodeMissing,
@@ -23,11 +26,12 @@ from rlmodel_studio.policy.refusals import (
     Unplaced,
     Unsupported,
 )
-from rlmodel_studio.policy.summary import layers_from_names
-from rlmodel_studio.rllib.architectures.spec import ActorCritic, ModelSpec, Module, SoftActorCritic, TraceOptions
-from rlmodel_studio.rllib.checkpoints.model import StoredPolicy
+from rlmodel_studio.policy.tensor_names import layers_from_names
+from rlmodel_studio.rllib.architectures.model_spec import ModelSpec
+from rlmodel_studio.rllib.architectures.spec import ActorCritic, Module, SoftActorCritic
+from rlmodel_studio.rllib.checkpoints.model import RllibPolicy
 from rlmodel_studio.rllib.checkpoints.policy_state import FLAT_VECTOR
-from rlmodel_studio.rllib.loading.binding import Binding, bind
+from rlmodel_studio.rllib.loading.binding import bind
 from rlmodel_studio.rllib.loading.flat_vector import split_vector
 from rlmodel_studio.rllib.loading.implied_spaces import action_readings, observation_readings
 from rlmodel_studio.rllib.loading.unknown_release import in_any_release
@@ -67,14 +71,17 @@ _STILL_OPENS = (
 
 
 def load_policy(
-    stored: StoredPolicy,
+    stored: RllibPolicy,
     source: str,
     observation_space: Space | None = None,
     action_space: Space | None = None,
     assume: Mapping[str, str] | None = None,
     builder: Callable[[Facts, str], Policy] | None = None,
 ) -> Policy:
-    """The two spaces replace the stored ones. With no tensors, as from a config, the policy has only its layers."""
+    """The policy that these files hold. With no tensors, as from a config, it has only its layers.
+
+    The two spaces replace the stored ones.
+    """
     name, stored = subject(source, stored.id), with_known_connectors(stored)
     if stored.missing:
         raise NotRecognised(name, stored.missing, _OTHER_POLICY)
@@ -93,7 +100,7 @@ def load_policy(
         cause = f"the bounds of the action space {actions} are not known, and actions are scaled or clipped to them"
         raise _spaces_needed(name, cause, stored, observations, actions) from None
     except (Unsupported, ShapeError) as error:
-        lacks_config = not stored.has_config and stored.stack == "old"
+        lacks_config = stored.lacks_config
         if isinstance(error, Misfit) and (observation_space or action_space or stored.model_space is None):
             cause = f"the spaces {observations} and {actions} do not fit the weights: {error}"
             raise _spaces_needed(name, cause, stored, None, None, lacks_config) from error
@@ -110,11 +117,12 @@ def load_policy(
 
 def _first_that_binds(facts: Facts, source: str) -> Policy:
     if has_module_file(facts.stored):
-        return assemble(facts.stored, source, *read_module_file(facts))
+        spec, network, bindings = read_module_file(facts)
+        return assemble(facts.stored, facts.provenance(source), spec, network, bindings)
     errors: list[Exception] = []
     for spec in candidate_specs(facts):
         try:
-            return _bound(spec, facts.stored, source)
+            return _bound(spec, facts.stored, facts.provenance(source))
         except (Unsupported, ShapeError) as error:
             errors.append(error)
             if not facts.stored.tensors:
@@ -122,52 +130,51 @@ def _first_that_binds(facts: Facts, source: str) -> Policy:
     raise errors[0]
 
 
-def _bound(spec: ModelSpec, stored: StoredPolicy, source: str) -> Policy:
-    network, names = build(spec, TraceOptions())
+def _bound(spec: ModelSpec, stored: RllibPolicy, provenance: Provenance) -> Policy:
+    network, names = build(spec, TraceOptions(), provenance.input_meaning)
     if FLAT_VECTOR in stored.tensors:
-        return _cut_out(spec, network, stored, source)
+        return _cut_out(spec, network, stored, provenance)
     match spec.architecture:
         case SoftActorCritic(critics=0) | Module(family="soft", critics=0):
             idle_critics = True
         case _:
             idle_critics = False
-    return assemble(stored, source, spec, network, bind(network, names, stored, idle_critics) if stored.tensors else ())
+    bindings = bind(network, names, stored, idle_critics) if stored.tensors else ()
+    return assemble(stored, provenance, spec, network, bindings)
 
 
-def _cut_out(spec: ModelSpec, network: Network, stored: StoredPolicy, source: str) -> Policy:
+def _cut_out(spec: ModelSpec, network: Network, stored: RllibPolicy, provenance: Provenance) -> Policy:
     weights, is_critic_placed = split_vector(spec, network, stored)
     if not is_critic_placed and isinstance(spec.architecture, ActorCritic):
         note = "The critic's place in the one vector of weights cannot be told, so the policy has no value output."
-        architecture = replace(spec.architecture, has_value=False)
-        spec = replace(spec, architecture=architecture, assumptions=(*spec.assumptions, note))
-        network, _ = build(spec, TraceOptions())
-    policy = assemble(stored, source, spec, network, [Binding(FLAT_VECTOR, None, "same", "live")])
+        provenance = replace(provenance, assumptions=(*provenance.assumptions, note))
+        spec = replace(spec, architecture=replace(spec.architecture, has_value=False))
+        network, _ = build(spec, TraceOptions(), provenance.input_meaning)
+    policy = assemble(stored, provenance, spec, network, [Binding(FLAT_VECTOR, None, "same", "live")])
     return replace(policy, weights=weights)
 
 
 def assemble(
-    stored: StoredPolicy, source: str, spec: ModelSpec, network: Network, bindings: Sequence[Binding]
+    stored: RllibPolicy, provenance: Provenance, spec: ModelSpec, network: Network, bindings: Sequence[Binding]
 ) -> Policy:
-    """Unused tensors that have no place in the network are listed after its layers."""
-    own = [binding for binding in bindings if binding.use in ("live", "unused")]
+    """The policy, with its weights in our layout. Unused tensors that have no place in it become its idle layers."""
+    own = [binding for binding in bindings if binding.use in OWN_USES]
     idle = layers_from_names({b.stored: stored.tensors[b.stored] for b in own if b.use == "unused" and not b.role})
     return Policy(
         id=stored.id,
-        source=source,
-        release=stored.release,
-        algorithm=stored.algorithm,
-        spec=spec,
+        blueprint=spec,
         network=network,
-        layers=(*network.layers, *(replace(layer, unused=True) for layer in idle)),
         weights={b.role: b.to_ours(stored.tensors[b.stored]) for b in own if b.role},
         bindings=tuple(bindings),
+        provenance=provenance,
+        idle_layers=tuple(replace(layer, unused=True) for layer in idle),
     )
 
 
 def _spaces_needed(
     name: str,
     cause: str,
-    stored: StoredPolicy,
+    stored: RllibPolicy,
     observations: Space | None,
     actions: Space | None,
     lacks_config: bool = False,

@@ -3,11 +3,10 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 from rlmodel_studio.network.graph import Shape
-
-Layout = Literal["same", "transposed", "channels_first"]
+from rlmodel_studio.policy.bindings import Layout
+from rlmodel_studio.policy.tensor_names import short_torch_name
 
 # A slot's kind, and what it is called in torch, after the layer's own name.
 _TORCH = {
@@ -61,11 +60,6 @@ class Slot:
 
 
 Match = tuple[Slot, str | None, Layout]
-
-
-def short_torch_name(name: str) -> str:
-    """Without the wrapper that RLlib puts around each torch layer."""
-    return re.sub(r"\._model\.\d+", "", name)
 
 
 def match_torch(slots: Sequence[Slot], names: Sequence[str]) -> Iterator[Match]:

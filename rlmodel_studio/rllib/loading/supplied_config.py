@@ -1,16 +1,17 @@
 """A config that the user supplies for a checkpoint that lacks its own: the run's whole config, or just some keys."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.data import is_pickle, read_data, reading
 from rlmodel_studio.files.records import fields
 from rlmodel_studio.files.source import LocalSource
+from rlmodel_studio.policy.answers import SuppliedConfig
 from rlmodel_studio.rllib.checkpoints.identify import algorithm_from_config, is_merged
-from rlmodel_studio.rllib.checkpoints.model import UNSET, Checkpoint, StoredPolicy
+from rlmodel_studio.rllib.checkpoints.model import UNSET, RllibCheckpoint, RllibPolicy
 from rlmodel_studio.rllib.checkpoints.plain import Opaque, merged, plain_config
 from rlmodel_studio.rllib.checkpoints.policy_state import spec_fields
 from rlmodel_studio.rllib.checkpoints.printed_spaces import printed_space
@@ -20,7 +21,6 @@ from rlmodel_studio.rllib.configs import nodes
 from rlmodel_studio.rllib.configs.document import read_configs
 from rlmodel_studio.rllib.configs.source import read_source
 
-AnyCheckpoint = TypeVar("AnyCheckpoint", bound=Checkpoint)
 # A script that leaves one of these to be worked out when it runs does not tell the whole config.
 _ACTING_KEYS = (
     *("model", "policy_model", "policy_model_config", "actor_hiddens", "actor_hidden_activation", "hiddens"),
@@ -35,20 +35,13 @@ _ACTING_KEYS = (
 )
 
 
-@dataclass(frozen=True)
-class SuppliedConfig:
-    name: str  # of the file, without its folder
-    values: dict[str, Any]
-    algorithm: str | None
-    is_whole: bool  # so a key that it lacks had its default value
-
-    def spec(self, policy_id: str) -> dict[str, Any]:
-        """One policy's entry in a multi-agent config."""
-        multiagent = fields(self.values.get("multiagent"))
-        policies = self.values.get("policies") or multiagent.get("policies") or multiagent.get("policy_graphs")
-        entry = fields(policies).get(policy_id)
-        is_positional = isinstance(entry, dict) and "0" in entry  # the arguments of a PolicySpec in a script
-        return spec_fields(list(entry.values()) if is_positional and entry else entry)
+def _policy_spec(supplied: SuppliedConfig, policy_id: str) -> dict[str, Any]:
+    """One policy's entry in a multi-agent config."""
+    multiagent = fields(supplied.values.get("multiagent"))
+    policies = supplied.values.get("policies") or multiagent.get("policies") or multiagent.get("policy_graphs")
+    entry = fields(policies).get(policy_id)
+    is_positional = isinstance(entry, dict) and "0" in entry  # the arguments of a PolicySpec in a script
+    return spec_fields(list(entry.values()) if is_positional and entry else entry)
 
 
 def read_supplied_config(path: str | os.PathLike[str]) -> SuppliedConfig:
@@ -99,7 +92,7 @@ def _known_part(values: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in known.items() if nodes.is_known(value)}
 
 
-def with_supplied_config(checkpoint: AnyCheckpoint, supplied: SuppliedConfig) -> AnyCheckpoint:
+def with_supplied_config(checkpoint: RllibCheckpoint, supplied: SuppliedConfig) -> RllibCheckpoint:
     """The checkpoint with the keys that it lacks. What was saved outranks what is supplied."""
     config = merged(supplied.values, checkpoint.config)
     policies = {name: _completed(stored, supplied) for name, stored in checkpoint.policies.items()}
@@ -111,8 +104,8 @@ def with_supplied_config(checkpoint: AnyCheckpoint, supplied: SuppliedConfig) ->
     )
 
 
-def _completed(stored: StoredPolicy, supplied: SuppliedConfig) -> StoredPolicy:
-    spec = supplied.spec(stored.id)
+def _completed(stored: RllibPolicy, supplied: SuppliedConfig) -> RllibPolicy:
+    spec = _policy_spec(supplied, stored.id)
     overrides = fields(spec.get("config"))
     given = merged(supplied.values, overrides)
     notes = [f"Settings that the checkpoint lacks are taken from {supplied.name}."]

@@ -1,7 +1,6 @@
 """Builds a policy whose release was not saved: as each possible release would, and asks only if they disagree."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 
 import numpy as np
 
@@ -9,14 +8,15 @@ from rlmodel_studio.errors import StudioError
 from rlmodel_studio.network.graph import Network, Node
 from rlmodel_studio.network.tracing import ShapeError
 from rlmodel_studio.policy.policy import Policy
-from rlmodel_studio.policy.refusals import BoundsNeeded, Choice, Garbled, Unsupported
-from rlmodel_studio.rllib.checkpoints.model import StoredPolicy, Version
+from rlmodel_studio.policy.provenance import Choice
+from rlmodel_studio.policy.refusals import BoundsNeeded, Garbled, Unsupported
+from rlmodel_studio.rllib.checkpoints.model import RllibPolicy, Version
 from rlmodel_studio.rllib.resolve.releases import possible_versions, version_of, version_text
 
 _TOLERANCE = 1e-4  # between two constants, as between an export and its reference
 
 
-def in_any_release(stored: StoredPolicy, assume: Mapping[str, str], build: Callable[[Version], Policy]) -> Policy:
+def in_any_release(stored: RllibPolicy, assume: Mapping[str, str], build: Callable[[Version], Policy]) -> Policy:
     versions = possible_versions(stored)
     if version_of(stored.release):
         return build(versions[0])
@@ -27,12 +27,12 @@ def in_any_release(stored: StoredPolicy, assume: Mapping[str, str], build: Calla
     policy, first = groups[0]
     if len(groups) == 1 and not garbling:
         return _noted(policy, f"{_sentence(cause)}; it is taken to act like {_stretch(first)}.")
-    if policy.spec.open_choices:  # their answers may settle it
+    if policy.provenance.open_choices:  # their answers may settle it
         return policy
     stretches = [members for _, members in groups] + ([garbling] if garbling else [])
     options = {version_text(members[0]): f"it acts like {_stretch(members)}" for members in stretches}
     choice = Choice("release", f"{cause}, and the possible ones act differently here", options, free_form="X.Y")
-    return replace(policy, spec=replace(policy.spec, choices=(*policy.spec.choices, choice)))
+    return policy.with_provenance(choices=(*policy.provenance.choices, choice))
 
 
 def _as_told(release: str, cause: str, build: Callable[[Version], Policy]) -> Policy:
@@ -43,7 +43,7 @@ def _as_told(release: str, cause: str, build: Callable[[Version], Policy]) -> Po
         )
     policy = _noted(build(version), f"{_sentence(cause)}. Assumed release={release}.")
     choice = Choice("release", cause, {release: f"Ray {release} wrote it"}, taken=release, free_form="X.Y")
-    return replace(policy, spec=replace(policy.spec, choices=(*policy.spec.choices, choice)))
+    return policy.with_provenance(choices=(*policy.provenance.choices, choice))
 
 
 def _alike(
@@ -91,7 +91,7 @@ def _is_same_node(one: Node, other: Node) -> bool:
 
 
 def _noted(policy: Policy, note: str) -> Policy:
-    return replace(policy, spec=replace(policy.spec, assumptions=(note, *policy.spec.assumptions)))
+    return policy.with_provenance(assumptions=(note, *policy.assumptions))
 
 
 def _stretch(versions: list[Version]) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rlmodel_studio.errors import StudioError, without_credentials
 from rlmodel_studio.files.output import Output
-from rlmodel_studio.rllib.checkpoints.model import DEFAULT_POLICY
+from rlmodel_studio.policy.provenance import DEFAULT_POLICY
 from rlmodel_studio.rllib.config_reports import config_report
 from rlmodel_studio.rllib.loading.from_config import Environment, config_policy, policy_ids
 from rlmodel_studio.rllib.pretrained.earlier_imports import LINE_FILE

@@ -12,18 +12,17 @@ from typing import Any
 import numpy as np
 
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.files.addresses import open_source
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.files.data import is_pickle, reading
 from rlmodel_studio.files.editing import Editable, EditablePickle, editable
 from rlmodel_studio.files.output import Output
 from rlmodel_studio.files.records import fields
 from rlmodel_studio.files.source import Source
+from rlmodel_studio.policy.tensor_names import side_use
 from rlmodel_studio.rllib.checkpoints import tune_files
 from rlmodel_studio.rllib.checkpoints.locate import Location, locate, module_folders
-from rlmodel_studio.rllib.checkpoints.model import Checkpoint, StoredPolicy
+from rlmodel_studio.rllib.checkpoints.model import RllibCheckpoint, RllibPolicy
 from rlmodel_studio.rllib.checkpoints.policy_state import FLAT_VECTOR, named_tensors
-from rlmodel_studio.rllib.loading.binding import side_use
 from rlmodel_studio.rllib.pretrained import tf_learner
 from rlmodel_studio.rllib.pretrained.earlier_imports import IMPORT
 from rlmodel_studio.transfer.mapping import FILE_NAME, Mapping
@@ -47,17 +46,16 @@ _KEEPS_ITS_RATE = (
 class Destination:
     """The checkpoint to copy, and the policy in it that gets the weights."""
 
-    checkpoint: Checkpoint
-    stored: StoredPolicy
+    checkpoint: RllibCheckpoint
+    stored: RllibPolicy
     location: Location
 
     @classmethod
-    def of(cls, checkpoint: Checkpoint, stored: StoredPolicy, source: Source) -> "Destination":
-        """`source` is what the checkpoint was read from."""
+    def of(cls, checkpoint: RllibCheckpoint, stored: RllibPolicy) -> "Destination":
         if FLAT_VECTOR in stored.tensors:
             cause = "Ray before 0.8 saves all weights as one vector, which is not written"
             raise StudioError(checkpoint.path, cause, "Import into a checkpoint of a later release, or into a config.")
-        return cls(checkpoint, stored, locate(source))
+        return cls(checkpoint, stored, locate(checkpoint.source))
 
     @property
     def regains_its_rate(self) -> bool:
@@ -75,11 +73,6 @@ class Destination:
         if self.checkpoint.iteration:
             notes.append(f"Training goes on from iteration {self.checkpoint.iteration}, which stop conditions count.")
         return notes
-
-
-def source_at(address: str) -> Source:
-    """Opens a checkpoint's `path` again. A bucket's options and credentials are not in that, so keep its Source."""
-    return open_source(address)
 
 
 def import_output(out: str | os.PathLike[str], force: bool, mapping: Mapping, into: str = "") -> Output:
@@ -118,7 +111,7 @@ def _present(folder: Source, *names: str) -> dict[str, bytes]:
     return {name: (folder / name).read() for name in names if (folder / name).is_file()}
 
 
-def _single_file(file: Source, checkpoint: Checkpoint, patcher: "_Patcher") -> tuple[str, dict[str, bytes]]:
+def _single_file(file: Source, checkpoint: RllibCheckpoint, patcher: "_Patcher") -> tuple[str, dict[str, bytes]]:
     """Laid out as a trial, because these releases keep the config only in the trial's files."""
     folder = file.parent or file
     inner = folder.name if re.fullmatch(r"checkpoint_\d+", folder.name) else f"checkpoint_{checkpoint.iteration or 0}"

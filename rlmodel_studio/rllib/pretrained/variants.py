@@ -18,7 +18,7 @@ from ray.tune.search.variant_generator import generate_variants
 
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.rllib.checkpoints.identify import algorithm_from_names
-from rlmodel_studio.rllib.checkpoints.model import StoredPolicy
+from rlmodel_studio.rllib.checkpoints.model import RllibPolicy
 from rlmodel_studio.rllib.checkpoints.policy_state import named_tensors
 from rlmodel_studio.spaces.model import Space
 from rlmodel_studio.spaces.text import parse_space
@@ -61,7 +61,7 @@ def _spread(value: Any, every: bool) -> Any:
     return [_spread(item, every) for item in value] if isinstance(value, list | tuple) else value
 
 
-def built_policies(config: Any) -> dict[str, StoredPolicy]:
+def built_policies(config: Any) -> dict[str, RllibPolicy]:
     """Each policy of a plain config as a checkpoint would hold it, with RLlib's own random weights."""
     config = config.copy(copy_frozen=False)
     config.callbacks(None, on_environment_created=None)
@@ -80,7 +80,7 @@ def built_policies(config: Any) -> dict[str, StoredPolicy]:
     policies = {}
     for name, built in (_modules(config) if is_new else _policies(config)).items():
         seen = built.observation_space
-        policies[name] = StoredPolicy(
+        policies[name] = RllibPolicy(
             id=name,
             model_config=dict(built.model_config if is_new else built.config["model"]),
             observation_space=_space(getattr(seen, "original_space", seen)),

@@ -8,10 +8,11 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.rllib.pretrained.hooks import attach, loading_hooks
+from rlmodel_studio.rllib.pretrained.nets import stored_net
 from rlmodel_studio.rllib.pretrained.variants import SHAPING, built_policies, variants
 from rlmodel_studio.transfer.blocks import Net
 from rlmodel_studio.transfer.mapping import Choices, Mapping
-from rlmodel_studio.transfer.nets import chosen_id, stored_net
+from rlmodel_studio.transfer.nets import chosen_id
 
 _SUBJECT = "The config"
 

@@ -4,7 +4,8 @@ from typing import Literal
 
 import numpy as np
 
-from rlmodel_studio.policy.refusals import BoundsNeeded, Choice, Garbled
+from rlmodel_studio.policy.provenance import Choice
+from rlmodel_studio.policy.refusals import BoundsNeeded, Garbled
 from rlmodel_studio.rllib.checkpoints.connectors import UNSQUASH
 from rlmodel_studio.rllib.resolve.connector_steps import served_agent
 from rlmodel_studio.rllib.resolve.facts import Facts

@@ -2,8 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
+from rlmodel_studio.policy.blueprint import ObservationStep
+from rlmodel_studio.policy.encoding import Encode
+from rlmodel_studio.policy.frames import StackFrames
+from rlmodel_studio.policy.history import History
 from rlmodel_studio.policy.refusals import Unsupported
-from rlmodel_studio.rllib.architectures.spec import Encode, History, ObservationStep, StackFrames
 from rlmodel_studio.rllib.checkpoints import connectors as known
 from rlmodel_studio.rllib.checkpoints.model import Connector
 from rlmodel_studio.rllib.resolve import values

@@ -7,7 +7,8 @@ where parts are alike enough to change places, the order depends on what the env
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from rlmodel_studio.policy.refusals import Choice, Unsupported
+from rlmodel_studio.policy.provenance import Choice
+from rlmodel_studio.policy.refusals import Unsupported
 from rlmodel_studio.rllib.resolve.facts import Facts
 from rlmodel_studio.spaces.model import Dict, Discrete, MultiDiscrete, OtherSpace, Space, Tuple, encoded_size
 from rlmodel_studio.spaces.structure import Path, key_order, leaves

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.policy.refusals import Choice
-from rlmodel_studio.rllib.checkpoints.model import StoredPolicy, Version
+from rlmodel_studio.policy.provenance import Choice, Provenance
+from rlmodel_studio.rllib.checkpoints.model import RllibPolicy, Version
 from rlmodel_studio.rllib.checkpoints.policy_state import FLAT_VECTOR
 from rlmodel_studio.rllib.resolve.releases import NEWEST_KNOWN, possible_versions, version_of, version_text
 from rlmodel_studio.spaces.model import Space
@@ -22,7 +22,7 @@ class Facts:
 
     def __init__(
         self,
-        stored: StoredPolicy,
+        stored: RllibPolicy,
         observations: Space,
         actions: Space,
         chosen: Mapping[str, str],
@@ -84,6 +84,17 @@ class Facts:
         self.choices.setdefault(choice.key, choice.answered(value, meant))
         self.note(f"{choice.cause[0].upper()}{choice.cause[1:]}. Assumed {choice.key}={value}: {meant}.")
         return value
+
+    def provenance(self, source: str) -> Provenance:
+        """All that has been assumed and asked so far."""
+        return Provenance(
+            source=source,
+            release=self.stored.release,
+            algorithm=self.stored.algorithm,
+            assumptions=tuple(self.assumptions),
+            choices=tuple(self.choices.values()),
+            left_to_caller=tuple(self.left_to_caller),
+        )
 
     def choose(self, key: str, cause: str, options: dict[str, str], required: bool = True) -> str:
         return self.ask(Choice(key, cause, options), required)

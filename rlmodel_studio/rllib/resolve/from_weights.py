@@ -5,10 +5,10 @@ from typing import Any
 
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.policy.history import encoded_action_width
-from rlmodel_studio.policy.refusals import Choice, ConfigMissing
+from rlmodel_studio.policy.provenance import Choice
+from rlmodel_studio.policy.refusals import ConfigMissing
+from rlmodel_studio.policy.tensor_names import short_torch_name, side_use
 from rlmodel_studio.rllib.checkpoints.plain import merged
-from rlmodel_studio.rllib.loading.binding import side_use
-from rlmodel_studio.rllib.loading.naming import short_torch_name
 from rlmodel_studio.rllib.resolve.facts import Facts
 from rlmodel_studio.spaces.model import Discrete
 

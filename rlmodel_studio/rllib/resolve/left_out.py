@@ -1,7 +1,7 @@
 """Parts of the way from the environment to the network that the files do not hold, and that the caller may take on."""
 
-from rlmodel_studio.rllib.architectures.spec import Normalize, ObservationStep
-from rlmodel_studio.rllib.checkpoints.model import FilterState
+from rlmodel_studio.policy.blueprint import ObservationStep
+from rlmodel_studio.policy.filters import FilterState, Normalize
 from rlmodel_studio.rllib.resolve.facts import Facts
 
 

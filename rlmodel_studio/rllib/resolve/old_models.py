@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from rlmodel_studio.policy.history import History
 from rlmodel_studio.policy.refusals import CodeMissing, Garbled, OutOfReach, Unsupported
 from rlmodel_studio.rllib.architectures.spec import (
     ActorCritic,
@@ -12,7 +13,6 @@ from rlmodel_studio.rllib.architectures.spec import (
     Attention,
     CatalogModel,
     DenseActorCritic,
-    History,
     Lstm,
     QNetwork,
     Sizes,

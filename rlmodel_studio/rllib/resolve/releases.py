@@ -3,7 +3,7 @@
 import re
 
 from rlmodel_studio.rllib.checkpoints.identify import is_merged
-from rlmodel_studio.rllib.checkpoints.model import StoredPolicy, Version
+from rlmodel_studio.rllib.checkpoints.model import RllibPolicy, Version
 from rlmodel_studio.rllib.checkpoints.policy_state import FLAT_VECTOR
 
 NEWEST_KNOWN = (2, 61)
@@ -42,7 +42,7 @@ def version_text(version: Version) -> str:
     return ".".join(map(str, version))
 
 
-def possible_versions(stored: StoredPolicy) -> list[Version]:
+def possible_versions(stored: RllibPolicy) -> list[Version]:
     """One for each way in which the possible releases differ, the likeliest first."""
     if saved := version_of(stored.release):
         return [saved]
@@ -55,7 +55,7 @@ def possible_versions(stored: StoredPolicy) -> list[Version]:
     return sorted(versions, key=lambda version: (version != likeliest, [-number for number in version]))
 
 
-def _module_era(stored: StoredPolicy) -> tuple[Version, Version]:
+def _module_era(stored: RllibPolicy) -> tuple[Version, Version]:
     if ".default_" in stored.class_name:
         return (2, 41), NEWEST_KNOWN
     if "post_fcnet_hiddens" in stored.model_config:
@@ -63,7 +63,7 @@ def _module_era(stored: StoredPolicy) -> tuple[Version, Version]:
     return (2, 38), (2, 40) if stored.class_name.startswith("ray.") else NEWEST_KNOWN
 
 
-def _fits_config(stored: StoredPolicy, version: Version) -> bool:
+def _fits_config(stored: RllibPolicy, version: Version) -> bool:
     if version >= (2, 0):
         return True
     return all(
@@ -72,7 +72,7 @@ def _fits_config(stored: StoredPolicy, version: Version) -> bool:
     )
 
 
-def _likeliest(stored: StoredPolicy) -> Version:
+def _likeliest(stored: RllibPolicy) -> Version:
     if stored.stack == "new":
         return _module_era(stored)[1]
     if stored.sampler_connectors or "enable_connectors" in stored.config:

@@ -3,9 +3,10 @@
 import re
 from typing import Literal
 
-from rlmodel_studio.policy.observations import RAM_SHAPE
+from rlmodel_studio.policy.blueprint import ObservationStep
+from rlmodel_studio.policy.encoding import RAM_SHAPE, Encode
+from rlmodel_studio.policy.frames import StackFrames
 from rlmodel_studio.policy.refusals import Unsupported
-from rlmodel_studio.rllib.architectures.spec import Encode, ObservationStep, StackFrames
 from rlmodel_studio.rllib.checkpoints.connectors import REWARD_CLIPPER, SAMPLER_FILTERS
 from rlmodel_studio.rllib.resolve import values
 from rlmodel_studio.rllib.resolve.action_scaling import SAMPLER_SCALING

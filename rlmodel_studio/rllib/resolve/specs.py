@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from rlmodel_studio.policy.actions import ActionHead
 from rlmodel_studio.policy.refusals import Unsupported
+from rlmodel_studio.rllib.architectures.model_spec import ModelSpec
 from rlmodel_studio.rllib.architectures.spec import (
-    Actions,
     Architecture,
     Custom,
     DenseActorCritic,
-    ModelSpec,
     Module,
     QNetwork,
     SoftActorCritic,
@@ -54,20 +54,17 @@ def specs_around(facts: Facts, architectures: Sequence[Architecture]) -> Iterato
             action_space=action_space,
             steps=steps,
             architecture=architecture,
-            actions=actions,
+            head=actions,
             reward_limit=reward_limit(facts),
-            assumptions=tuple(facts.assumptions),
-            left_to_caller=tuple(facts.left_to_caller),
-            choices=tuple(facts.choices.values()),
         )
 
 
-def _actions(facts: Facts, space: Space, architecture: Architecture) -> Actions:
+def _actions(facts: Facts, space: Space, architecture: Architecture) -> ActionHead:
     family = architecture.family if isinstance(architecture, Module | Custom) else None
     if isinstance(architecture, QNetwork) or family == "q":
         if not isinstance(facts.actions, Discrete):
             raise Unsupported(f"DQN needs a Discrete action space, not {facts.actions}")
-        return Actions("greedy")
+        return ActionHead("greedy")
     is_dense = isinstance(architecture, DenseActorCritic) or family == "direct"
     is_soft = isinstance(architecture, SoftActorCritic) or (
         isinstance(architecture, DenseActorCritic) and architecture.soft
@@ -75,16 +72,16 @@ def _actions(facts: Facts, space: Space, architecture: Architecture) -> Actions:
     is_soft |= family == "soft" and facts.stored.stack == "old"
     finish = finishing(facts, space, normalizes_by_default=is_soft)
     if family == "soft" and not is_soft:  # its deterministic action is the bare mean, though its samples are squashed
-        return Actions(squash_sample=True, log_std_range=(-5, 2), finish=finish)
+        return ActionHead(squash_sample=True, log_std_range=(-5, 2), finish=finish)
     is_squashed = facts.config.get("normalize_actions", facts.stored.has_config or "unsquash" in finish)
     if is_soft and isinstance(facts.actions, Box) and is_squashed:
         if facts.setting("_use_beta_distribution", False):
             raise Unsupported("the option _use_beta_distribution is not implemented")
         lowest = -20 if facts.before(1, 4) else -5
-        return Actions(squash_mean=True, squash_sample=True, log_std_range=(lowest, 2), finish=finish)
+        return ActionHead(squash_mean=True, squash_sample=True, log_std_range=(lowest, 2), finish=finish)
     if is_dense and not is_soft:
-        return Actions("direct", finish=finish)
-    return Actions(finish=finish, shifts_integers=not facts.before(1, 13))
+        return ActionHead("direct", finish=finish)
+    return ActionHead(finish=finish, shifts_integers=not facts.before(1, 13))
 
 
 def _note_surroundings(facts: Facts) -> None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from rlmodel_studio.transfer.blocks import Net
 from rlmodel_studio.transfer.mapping import Choices
 
 DEFAULT_ITERATIONS = 10
@@ -10,11 +11,14 @@ DEFAULT_ITERATIONS = 10
 
 @dataclass(frozen=True)
 class Weights:
+    """The pretrained weights that every trial starts from."""
+
     file: str
     choices: Choices = field(default_factory=Choices)
     freeze: tuple[str, ...] = ()
     policy: str | None = None
     from_policy: str | None = None
+    net: Net | None = field(default=None, compare=False)  # what the client read from the file
 
 
 @dataclass(frozen=True)

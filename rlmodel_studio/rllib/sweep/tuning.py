@@ -22,7 +22,6 @@ from rlmodel_studio.rllib.pretrained.warm_start import Start, add_weights
 from rlmodel_studio.rllib.sweep.experiment import Arguments, read_experiment
 from rlmodel_studio.rllib.sweep.messages import DEFAULT_ITERATIONS, Look, Request, Result, TrialState, Update
 from rlmodel_studio.transfer import review
-from rlmodel_studio.transfer.nets import read_net
 
 _STATUS = {"PENDING": "waiting", "RUNNING": "running", "PAUSED": "paused", "TERMINATED": "done", "ERROR": "failed"}
 _RESOURCES = {"num_env_runners", "num_learners", "evaluation_num_env_runners", "num_cpus_per_env_runner"}
@@ -40,8 +39,8 @@ def search(
         if arguments.get("restore"):
             cause = "it restores a checkpoint, whose weights would replace the pretrained ones"
             raise StudioError(request.config, cause, "Take `restore` out, or give no weights.")
-        source = read_net(weights.file, weights.from_policy)
-        start = add_weights(arguments["config"], source, weights.choices, weights.freeze, weights.policy)
+        assert weights.net
+        start = add_weights(arguments["config"], weights.net, weights.choices, weights.freeze, weights.policy)
         notes += dict.fromkeys(text for one in start.mappings for text in (review.tally(one), *review.warnings(one)))
         if request.out is None:
             arguments = _proof(arguments, start)

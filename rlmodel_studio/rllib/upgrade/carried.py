@@ -9,10 +9,13 @@ import numpy as np
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.exports.episodes import make_episode
 from rlmodel_studio.files.arrays import Array
+from rlmodel_studio.policy.bindings import Binding
+from rlmodel_studio.policy.blueprint import TraceOptions
+from rlmodel_studio.policy.filters import Normalize
 from rlmodel_studio.policy.policy import Policy
-from rlmodel_studio.rllib.architectures.spec import ModelSpec, Module, Normalize, SoftActorCritic, TraceOptions
-from rlmodel_studio.rllib.checkpoints.model import StoredPolicy
-from rlmodel_studio.rllib.loading.binding import Binding
+from rlmodel_studio.rllib.architectures.model_spec import ModelSpec, spec_of
+from rlmodel_studio.rllib.architectures.spec import Module, SoftActorCritic
+from rlmodel_studio.rllib.checkpoints.model import RllibPolicy
 from rlmodel_studio.rllib.upgrade.default_module import Differs, Place, algorithm_keys, as_default_module
 from rlmodel_studio.rllib.upgrade.graphs import POLICY, Graphs, trace
 from rlmodel_studio.rllib.upgrade.module_source import ModuleSource, module_source
@@ -55,9 +58,9 @@ def with_critics(spec: ModelSpec) -> ModelSpec:
     return spec
 
 
-def design(policy: Policy, stored: StoredPolicy, algorithm: str, done: int, class_name: str) -> Design:
+def design(policy: Policy, stored: RllibPolicy, algorithm: str, done: int, class_name: str) -> Design:
     """Connectors take the first `done` observation steps."""
-    spec = with_critics(policy.spec)
+    spec = with_critics(spec_of(policy))
     graphs = trace(spec, done, algorithm in _WITH_VALUE)
     length = stored.model_config.get("max_seq_len")
     sequences = {"max_seq_len": length if isinstance(length, int) and length > 0 else _DEFAULT_SEQUENCE}
@@ -86,10 +89,10 @@ def module_space(policy: Policy, graphs: Graphs) -> Space:
 
 
 def frozen_filter(policy: Policy, done: int) -> bool:
-    return any(isinstance(step, Normalize) for step in policy.spec.steps[done:])
+    return any(isinstance(step, Normalize) for step in policy.blueprint.steps[done:])
 
 
-def numbers(policy: Policy, stored: StoredPolicy, plan: Design, optimizer: Any) -> Numbers:
+def numbers(policy: Policy, stored: RllibPolicy, plan: Design, optimizer: Any) -> Numbers:
     targets = {b.role: b.to_ours(stored.tensors[b.stored]) for b in policy.bindings if b.use == "target" and b.role}
     moments = moments_by_role(optimizer, policy, stored)
     result = Numbers(

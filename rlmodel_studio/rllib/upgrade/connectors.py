@@ -5,11 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from rlmodel_studio.network.tracing import Tracer
-from rlmodel_studio.policy.build import prepare_observation
-from rlmodel_studio.policy.observations import RAM_SHAPE
-from rlmodel_studio.rllib.architectures.spec import Encode, History, ModelSpec, Normalize, StackFrames
-from rlmodel_studio.rllib.checkpoints.model import RunningStats, StoredPolicy
+from rlmodel_studio.policy.build import prepared_observation
+from rlmodel_studio.policy.encoding import RAM_SHAPE, Encode
+from rlmodel_studio.policy.filters import Normalize, RunningStats
+from rlmodel_studio.policy.frames import StackFrames
+from rlmodel_studio.policy.history import History
+from rlmodel_studio.rllib.architectures.model_spec import ModelSpec
+from rlmodel_studio.rllib.checkpoints.model import RllibPolicy
 from rlmodel_studio.rllib.configs.literals import literal
 from rlmodel_studio.rllib.upgraded import connector_parts as parts
 from rlmodel_studio.rllib.upgraded.connector_parts import CLIP_THEN_UNSQUASH, PREVIOUS_STEP
@@ -20,12 +22,12 @@ from rlmodel_studio.spaces.structure import leaves
 FILTER_EPSILON = 1e-6  # today's
 
 
-def stock_connectors(spec: ModelSpec, stored: StoredPolicy, multi_agent: bool) -> list[str]:
+def stock_connectors(spec: ModelSpec, stored: RllibPolicy, multi_agent: bool) -> list[str]:
     """The source of a connector for each leading step that one of Ray's takes exactly; empty for an idle step."""
     found: list[str] = []
     had_connectors = stored.observation_connectors is not None
     for position, step in enumerate(spec.steps):
-        space = prepare_observation(Tracer(), replace(spec, steps=spec.steps[:position])).space
+        space = prepared_observation(spec, position).space
         options = ["multi_agent=True"] * multi_agent
         if isinstance(step, Encode) and isinstance(space, Box) and not step.lone_box and space.shape != RAM_SHAPE:
             found.append("")

@@ -5,20 +5,21 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from rlmodel_studio.network.tracing import ShapeError
+from rlmodel_studio.policy.bindings import Layout
+from rlmodel_studio.policy.history import History
 from rlmodel_studio.policy.refusals import Unsupported
+from rlmodel_studio.rllib.architectures.model_spec import ModelSpec
 from rlmodel_studio.rllib.architectures.spec import (
     ActorCritic,
     Attention,
     CatalogModel,
     Filters,
-    History,
     Lstm,
-    ModelSpec,
     Module,
     QNetwork,
 )
-from rlmodel_studio.rllib.checkpoints.model import StoredPolicy
-from rlmodel_studio.rllib.loading.naming import Layout, Slot, match_torch
+from rlmodel_studio.rllib.checkpoints.model import RllibPolicy
+from rlmodel_studio.rllib.loading.naming import Slot, match_torch
 from rlmodel_studio.rllib.resolve.facts import Facts
 from rlmodel_studio.rllib.resolve.new_models import new_architectures
 from rlmodel_studio.rllib.resolve.releases import NEWEST_KNOWN
@@ -71,7 +72,7 @@ def as_default_module(spec: ModelSpec, graphs: Graphs, algorithm: str, done: int
     if any(isinstance(leaf, Box) and leaf.dtype.kind != "f" for _, leaf in leaves(spec.action_space)):
         raise Differs("the default module cannot act in an integer Box")
     config = _model_config(spec, space)
-    stored = StoredPolicy(
+    stored = RllibPolicy(
         release=".".join(map(str, NEWEST_KNOWN)),
         algorithm=algorithm,
         stack="new",
@@ -112,7 +113,7 @@ def _model_config(spec: ModelSpec, space: Box) -> dict[str, Any]:
         case Module() as module:
             config = _own_keys(module, space)
         case _:
-            if spec.actions.squash_mean:
+            if spec.head.squash_mean:
                 raise Differs("today's SAC leaves the tanh out of its deterministic action, and has other critics")
             raise Differs("today's SAC has other critics")
     if not any(isinstance(leaf, Box) for _, leaf in leaves(spec.action_space)):
@@ -196,6 +197,6 @@ def _convolutions(filters: Filters, activation: str) -> dict[str, Any]:
 def _difference(spec: ModelSpec, graphs: Graphs) -> str:
     if "q" in graphs.networks:
         return "today's SAC has other critics"
-    if spec.actions.kind == "greedy":
+    if spec.head.kind == "greedy":
         return "today's DQN computes its Q-values in another way"
     return "no model config gives the default module these layers"

@@ -7,11 +7,10 @@ import numpy as np
 
 from rlmodel_studio.network.graph import Network, Node
 from rlmodel_studio.network.tracing import Tensor, Tracer
-from rlmodel_studio.policy.build import build_architecture, prepare_observation
-from rlmodel_studio.policy.history import Past
-from rlmodel_studio.policy.observations import apply_step, observation_inputs
-from rlmodel_studio.rllib.architectures.scope import Scope
-from rlmodel_studio.rllib.architectures.spec import ModelSpec
+from rlmodel_studio.policy.blueprint import LayerNames
+from rlmodel_studio.policy.build import prepared_observation, without_action_scaling
+from rlmodel_studio.policy.observed import observation_inputs
+from rlmodel_studio.rllib.architectures.model_spec import ModelSpec
 from rlmodel_studio.spaces.model import Space
 
 POLICY, CRITICS = "policy", ("q", "twin_q")
@@ -32,14 +31,14 @@ class Graphs:
 
 def trace(spec: ModelSpec, done: int, with_value: bool) -> Graphs:
     """What is left for the module once connectors have taken the first `done` steps."""
-    tracer, prepared = Tracer(), prepare_observation(Tracer(), replace(spec, steps=spec.steps[:done]))
+    tracer, prepared = Tracer(), prepared_observation(spec, done)
     # A module in training samples, so it is fed the action that it took: its own, not the environment's.
-    past = Past(tracer, replace(spec, actions=replace(spec.actions, finish=())), fed=True)
+    past = without_action_scaling(spec).past(tracer, fed=True)
     seen = replace(observation_inputs(tracer, prepared.space, ""), joined=prepared.joined)
     for step in spec.steps[done:]:
-        seen = apply_step(seen, step, past)
-    scope = Scope(spec.framework == "torch", past)
-    heads = build_architecture(scope, seen, spec)
+        seen = step.apply(seen, past)
+    names = LayerNames()
+    heads = spec.body(seen, past, names)
 
     outputs = {OUTPUT: heads.output}
     if with_value and heads.value is not None:
@@ -56,7 +55,7 @@ def trace(spec: ModelSpec, done: int, with_value: bool) -> Graphs:
         for role in ("logits", "out", "head"):
             if (end := ends.get(f"{critic}/{role}")) is not None:
                 networks[critic] = tracer.finish({OUTPUT: (Tensor(tracer, end).flatten(), "")})
-    return Graphs(prepared.space, networks, scope.names.stored)
+    return Graphs(prepared.space, networks, names.stored)
 
 
 def same_computation(old: Graphs, new: Graphs) -> Roles | None:

@@ -49,7 +49,7 @@ def _build(plan: Plan, progress: Callable[[float, str], None]) -> Upgraded:
     return build(plan, progress)
 
 
-def upgrade_job(plan: Plan, finish: Callable[[Upgraded], Any]) -> Job:
+def upgrade_job(plan: Plan, finish: Callable[[Upgraded], Any] = lambda upgraded: upgraded) -> Job:
     return Job(f"Upgrade {plan.report.title}", name_of(run_upgrade), lambda: (plan,), finish)
 
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from rlmodel_studio.files.arrays import Array
-from rlmodel_studio.rllib.architectures.spec import Atoms, ModelSpec, Module, QNetwork
+from rlmodel_studio.rllib.architectures.model_spec import ModelSpec
+from rlmodel_studio.rllib.architectures.spec import Atoms, Module, QNetwork
 from rlmodel_studio.rllib.configs.literals import literal
 from rlmodel_studio.rllib.upgrade.default_module import Place
 from rlmodel_studio.rllib.upgrade.graphs import ACTION, ATOM_LOGITS, OUTPUT, POLICY, VALUE, Graphs
@@ -74,7 +75,7 @@ def _inputs(spec: ModelSpec, graphs: Graphs) -> dict[str, str]:
 
 
 def _outline(name: str, spec: ModelSpec, graphs: Graphs, algorithm: str) -> Outline:
-    network, actions = graphs.networks[POLICY], spec.actions
+    network, actions = graphs.networks[POLICY], spec.head
     return Outline(
         name=name,
         algorithm=algorithm,

@@ -11,8 +11,8 @@ import numpy as np
 
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.network.graph import Layer, Network, Node
+from rlmodel_studio.policy.bindings import Layout
 from rlmodel_studio.rllib.configs.literals import literal
-from rlmodel_studio.rllib.loading.naming import Layout
 from rlmodel_studio.rllib.upgrade.default_module import Place
 from rlmodel_studio.rllib.upgraded.members import LSTM_NAMES
 from rlmodel_studio.rllib.upgraded.operations import ACTIVATION_CALLS

@@ -7,10 +7,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from rlmodel_studio.errors import StudioError, not_installed
+from rlmodel_studio.policy.blueprint import TraceOptions
+from rlmodel_studio.policy.filters import FilterState, Normalize
 from rlmodel_studio.policy.policy import Policy
+from rlmodel_studio.policy.provenance import DEFAULT_POLICY
 from rlmodel_studio.policy.refusals import CodeNeeded, NotRecognised
-from rlmodel_studio.rllib.architectures.spec import Custom, Normalize, TraceOptions
-from rlmodel_studio.rllib.checkpoints.model import DEFAULT_POLICY, Checkpoint, FilterState, StoredPolicy
+from rlmodel_studio.rllib.architectures.model_spec import spec_of
+from rlmodel_studio.rllib.architectures.spec import Custom
+from rlmodel_studio.rllib.checkpoints.model import RllibCheckpoint, RllibPolicy
 from rlmodel_studio.rllib.configs.literals import Verbatim
 from rlmodel_studio.rllib.loading.load import load_policy
 from rlmodel_studio.rllib.releases.tables import installed_release, releases_near
@@ -61,7 +65,7 @@ class Plan:
     code: UserFile | None
 
 
-def _check_algorithm(checkpoint: Checkpoint) -> None:
+def _check_algorithm(checkpoint: RllibCheckpoint) -> None:
     """Before anything about the policies is asked of the user."""
     name, release = checkpoint.algorithm, installed_release()
     if release is None:
@@ -77,7 +81,7 @@ def _check_algorithm(checkpoint: Checkpoint) -> None:
 
 
 def policies_to_carry(
-    checkpoint: Checkpoint, load: Callable[[str], Policy], ids: Sequence[str] = ()
+    checkpoint: RllibCheckpoint, load: Callable[[str], Policy], ids: Sequence[str] = ()
 ) -> dict[str, Policy]:
     """Without `ids`, all that have weights: any other is code, and has nothing to carry."""
     _check_algorithm(checkpoint)
@@ -88,20 +92,20 @@ def policies_to_carry(
         raise NotRecognised(error.subject, error.cause, _PORT_IT) from None
 
 
-def plan_upgrade(checkpoint: Checkpoint, policies: Mapping[str, Policy], options: Options) -> Plan:
+def plan_upgrade(checkpoint: RllibCheckpoint, policies: Mapping[str, Policy], options: Options) -> Plan:
     """`policies` are those to carry, with any spaces and choices that the user gave."""
     _check_algorithm(checkpoint)
     for policy in policies.values():
         if checkpoint.policies[policy.id].class_name.startswith(f"{MODULE_FILE}."):
             cause = "it is an upgrade with a module file, which is not upgraded a second time"
             raise NotRecognised(policy.subject, cause, "Change its config.py, or upgrade its source again.")
-        if isinstance(policy.spec.architecture, Custom):
+        if isinstance(spec_of(policy).architecture, Custom):
             raise NotRecognised(policy.subject, "it uses a custom model, which is not upgraded", _PORT_IT)
     return _Planner(checkpoint, policies, options).plan()
 
 
 class _Planner:
-    def __init__(self, checkpoint: Checkpoint, policies: Mapping[str, Policy], options: Options) -> None:
+    def __init__(self, checkpoint: RllibCheckpoint, policies: Mapping[str, Policy], options: Options) -> None:
         self.checkpoint, self.options, self.policies = checkpoint, options, dict(policies)
         self.stored = {name: checkpoint.policies[name] for name in policies}
         self.algorithm, self.release = str(checkpoint.algorithm), str(installed_release())
@@ -169,18 +173,16 @@ class _Planner:
         """Each agent keeps its own filter, so which one a module is checked with need not be asked."""
         chosen: dict[str, Any] = dict.fromkeys(self.policies)
         for name, policy in self.policies.items() if self.multi_agent else ():
-            stored, choices = self.stored[name], policy.spec.open_choices
+            stored, choices = self.stored[name], policy.provenance.open_choices
             if [choice.key for choice in choices] == ["agent"] and len(set(map(str, stored.agents.values()))) == 1:
-                answer = {choice.key: choice.taken or next(iter(choice.options)) for choice in policy.spec.choices}
-                settled = load_policy(stored, policy.source, assume=answer)
-                if len(stock_connectors(settled.spec, stored, True)) == len(settled.spec.steps):
-                    self.policies[name] = policy = replace(
-                        settled, spec=replace(settled.spec, assumptions=policy.assumptions)
-                    )
+                answer = {choice.key: choice.in_use for choice in policy.provenance.choices}
+                settled = load_policy(stored, policy.provenance.source, assume=answer)
+                if len(stock_connectors(spec_of(settled), stored, True)) == len(settled.blueprint.steps):
+                    self.policies[name] = policy = settled.with_provenance(assumptions=policy.assumptions)
             fitting = [
                 a for a, pair in self.saved.agents.items() if pair == (policy.observation_space, policy.action_space)
             ]
-            states = [step.state for step in policy.spec.steps if isinstance(step, Normalize)]
+            states = [step.state for step in policy.blueprint.steps if isinstance(step, Normalize)]
             own = [agent for agent in fitting if any(stored.filters.get(str(agent)) is state for state in states)]
             chosen[name] = next(iter(own + fitting), name)
         for policy in self.policies.values():
@@ -191,7 +193,7 @@ class _Planner:
         """One pipeline serves every module, so it takes only the steps that they all share."""
         if self.is_old_stack and self.algorithm in OFFLINE:
             return []  # offline data does not pass through it
-        lists = [stock_connectors(p.spec, self.stored[name], self.multi_agent) for name, p in self.policies.items()]
+        lists = [stock_connectors(spec_of(p), self.stored[name], self.multi_agent) for name, p in self.policies.items()]
         shared = []
         for calls in zip(*lists, strict=False):
             if len(set(calls)) > 1:
@@ -202,7 +204,7 @@ class _Planner:
     def _designs(self, done: int) -> dict[str, Design]:
         designs = {}
         for position, (name, policy) in enumerate(self.policies.items()):
-            own = stock_connectors(policy.spec, self.stored[name], self.multi_agent)
+            own = stock_connectors(spec_of(policy), self.stored[name], self.multi_agent)
             idle = len(own) if not any(own[done:]) else done
             title = carried.class_name(name, position)
             designs[name] = carried.design(policy, self.stored[name], self.algorithm, idle, title)
@@ -212,7 +214,7 @@ class _Planner:
         ids = {str(agent): agent for agent in self.saved.agents}
         filters: dict[Any, FilterState] = {}
         for name, policy in self.policies.items():
-            for step in policy.spec.steps[:done]:
+            for step in policy.blueprint.steps[:done]:
                 if isinstance(step, Normalize) and self.multi_agent:
                     filters |= {ids[str(agent)]: state for agent, state in self.stored[name].filters.items()}
                 elif isinstance(step, Normalize):
@@ -220,7 +222,7 @@ class _Planner:
         return filters
 
     def _set_connectors(self, stock: list[str], designs: Mapping[str, Design]) -> None:
-        finishes = {policy.spec.actions.finish for policy in self.policies.values()} - {()}
+        finishes = {policy.head.finish for policy in self.policies.values()} - {()}
         finish = next(iter(finishes), None)
         clips_first = finish == ("clip", "unsquash")
         if finish is not None or any("Box" in str(policy.action_space) for policy in self.policies.values()):
@@ -237,7 +239,7 @@ class _Planner:
             policy, arguments = self.policies[name], dict[str, Any]()
             if design.source:
                 arguments["module_class"] = Verbatim(f"{MODULE_FILE}.{carried.class_name(name, position)}")
-            elif is_masked(policy.spec):
+            elif is_masked(spec_of(policy)):
                 arguments["module_class"] = Verbatim(MASKING_MODULE)
             if self.multi_agent or design.graphs.reads_past:
                 arguments["observation_space"] = space_source(carried.module_space(policy, design.graphs))
@@ -318,13 +320,13 @@ class _Planner:
         if not numbers.moments:
             optimizer = f"starts afresh: {self.saved.problem or 'no state of Adam that fits the weights was saved'}"
         statistics = ""
-        if any(isinstance(step, Normalize) for step in policy.spec.steps):
+        if any(isinstance(step, Normalize) for step in policy.blueprint.steps):
             is_frozen = carried.frozen_filter(policy, done)
             statistics = (
                 "statistics inside the module, fixed from now on" if is_frozen else "statistics, still counting"
             )
         position = list(self.policies).index(name)
-        module = f"RLlib's {MASKING_MODULE}" if is_masked(policy.spec) else "default"
+        module = f"RLlib's {MASKING_MODULE}" if is_masked(spec_of(policy)) else "default"
         if design.source:
             module = f"{carried.class_name(name, position)} of {MODULE_FILE}.py"
         report.policies[name] = PolicyReport(module, design.reason, statistics, optimizer)
@@ -338,7 +340,7 @@ class _Planner:
             report.note("The replay buffer starts empty.")
 
 
-def _alpha(stored: StoredPolicy, policy: Policy) -> float | None:
+def _alpha(stored: RllibPolicy, policy: Policy) -> float | None:
     named = [tensor for name, tensor in stored.tensors.items() if re.search(r"(^|/)log_alpha$", name)]
     found = policy.weights.get("log_alpha/scalar", named[0] if named else None)
     return None if found is None or found.size != 1 else math.exp(min(found.item(), 80))

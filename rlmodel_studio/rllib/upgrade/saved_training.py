@@ -16,10 +16,9 @@ from rlmodel_studio.files.records import Record, fields
 from rlmodel_studio.files.source import Source
 from rlmodel_studio.policy.policy import Policy
 from rlmodel_studio.rllib.checkpoints.locate import CONSTRUCTOR, state_file
-from rlmodel_studio.rllib.checkpoints.model import Checkpoint, StoredPolicy
+from rlmodel_studio.rllib.checkpoints.model import RllibCheckpoint, RllibPolicy
 from rlmodel_studio.rllib.checkpoints.modules import constructor
 from rlmodel_studio.rllib.checkpoints.stored_spaces import stored_space
-from rlmodel_studio.rllib.pretrained.patch import source_at
 from rlmodel_studio.spaces.model import Dict, Space
 
 _SOFT_OPTIMIZERS = ("policy", "qf", "qf_twin")  # in the order of the old stack's list
@@ -52,9 +51,9 @@ class _WithVariables(DataPickle):
         return super().call(function, args)
 
 
-def read_training(checkpoint: Checkpoint) -> SavedTraining:
+def read_training(checkpoint: RllibCheckpoint) -> SavedTraining:
     """A damaged optimizer file costs only the optimizer state."""
-    saved, source = SavedTraining(), source_at(checkpoint.path)
+    saved, source = SavedTraining(), checkpoint.source
     try:
         with reading(source):
             _read_agents(source, saved)
@@ -111,7 +110,7 @@ def _read_agents(source: Source, saved: SavedTraining) -> None:
                 saved.agents = {agent: (observations.parts[agent], actions.parts[agent]) for agent in agents}
 
 
-def moments_by_role(saved: Any, policy: Policy, stored: StoredPolicy) -> dict[str, Moments]:
+def moments_by_role(saved: Any, policy: Policy, stored: RllibPolicy) -> dict[str, Moments]:
     """In our layout. Empty unless the saved state is Adam's and fits the weights in number and in every shape."""
     try:
         if stored.framework == "torch":
@@ -129,7 +128,7 @@ def moments_by_role(saved: Any, policy: Policy, stored: StoredPolicy) -> dict[st
     }
 
 
-def _torch_moments(optimizers: Sequence[Any], policy: Policy, stored: StoredPolicy) -> dict[str, Moments]:
+def _torch_moments(optimizers: Sequence[Any], policy: Policy, stored: RllibPolicy) -> dict[str, Moments]:
     """torch numbers the parameters in the order of the state dict, without its buffers and second names."""
     roles = {binding.stored: binding.role or "" for binding in policy.bindings if binding.use in ("live", "unused")}
     first_names = dict.fromkeys(
@@ -155,7 +154,7 @@ def _torch_moments(optimizers: Sequence[Any], policy: Policy, stored: StoredPoli
     return found
 
 
-def _graph_moments(variables: Mapping[str, Array], stored: StoredPolicy) -> dict[str, Moments]:
+def _graph_moments(variables: Mapping[str, Array], stored: RllibPolicy) -> dict[str, Moments]:
     """A slot is named after its weight, inside one more scope. TensorFlow keeps a power in place of the count."""
     variables = stored.tensors | dict(variables or {})
     power = next(iter([float(value) for name, value in variables.items() if "/beta2_power" in name]), 0.0)
@@ -169,7 +168,7 @@ def _graph_moments(variables: Mapping[str, Array], stored: StoredPolicy) -> dict
     }
 
 
-def _eager_moments(variables: Sequence[Array], policy: Policy, stored: StoredPolicy) -> dict[str, Moments]:
+def _eager_moments(variables: Sequence[Array], policy: Policy, stored: RllibPolicy) -> dict[str, Moments]:
     """The count, then every first moment, then every second one, for the weights that had a gradient."""
     names = [binding.stored for binding in policy.bindings if binding.use == "live"]
     if not isinstance(variables, list) or len(variables) != 1 + 2 * len(names):

@@ -19,7 +19,7 @@ from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
 from rlmodel_studio import remedies
 from rlmodel_studio.errors import StudioError, VerificationError
-from rlmodel_studio.rllib.checkpoints.model import FilterState
+from rlmodel_studio.policy.filters import FilterState
 from rlmodel_studio.rllib.upgrade.carried import Numbers
 from rlmodel_studio.rllib.upgrade.config_source import CONFIG_FILE
 from rlmodel_studio.rllib.upgrade.options import USER_FILE

@@ -6,7 +6,7 @@ from itertools import combinations
 
 from rlmodel_studio.network.tracing import ShapeError
 from rlmodel_studio.rllib.checkpoints.connectors import FILTER, FLATTEN, HISTORY
-from rlmodel_studio.rllib.checkpoints.model import Connector, StoredPolicy
+from rlmodel_studio.rllib.checkpoints.model import Connector, RllibPolicy
 from rlmodel_studio.rllib.configs.literals import literal
 from rlmodel_studio.rllib.upgraded import connector_parts as parts
 from rlmodel_studio.rllib.upgraded.connector_parts import CLIP_THEN_UNSQUASH, PREVIOUS_STEP
@@ -17,7 +17,7 @@ from rlmodel_studio.spaces.model import Dict
 _STOCK = (FLATTEN, FILTER, HISTORY)  # those that the file imports together
 
 
-def with_known_connectors(stored: StoredPolicy) -> StoredPolicy:
+def with_known_connectors(stored: RllibPolicy) -> RllibPolicy:
     """Gives each unchanged connector of an upgrade its short name, and leaves out one that passes this policy over."""
     # ClipThenUnsquash goes by the module's bounds, and the spec by the agent's.
     has_same_bounds = all(space == stored.action_space for space in stored.agent_actions.values())

@@ -8,13 +8,15 @@ from dataclasses import replace
 from typing import Literal
 
 from rlmodel_studio.network.graph import BATCH, Fragment, Network
-from rlmodel_studio.network.tracing import ShapeError, Tracer
-from rlmodel_studio.policy.build import build, prepare_observation
+from rlmodel_studio.network.tracing import ShapeError
+from rlmodel_studio.policy.bindings import Binding, Use
+from rlmodel_studio.policy.blueprint import TraceOptions
+from rlmodel_studio.policy.build import build, prepared_observation
 from rlmodel_studio.policy.refusals import CodeMissing
-from rlmodel_studio.rllib.architectures.spec import Custom, Feed, ModelSpec, TraceOptions
+from rlmodel_studio.rllib.architectures.model_spec import ModelSpec
+from rlmodel_studio.rllib.architectures.spec import Custom, Feed
 from rlmodel_studio.rllib.checkpoints.connectors import HISTORY
-from rlmodel_studio.rllib.checkpoints.model import StoredPolicy
-from rlmodel_studio.rllib.loading.binding import Binding, Use
+from rlmodel_studio.rllib.checkpoints.model import RllibPolicy
 from rlmodel_studio.rllib.resolve.facts import Facts
 from rlmodel_studio.rllib.resolve.specs import specs_around
 from rlmodel_studio.rllib.upgraded import module_parts as parts
@@ -36,7 +38,7 @@ _CRITIC = re.compile(r"qf(_twin)?_encoder\.")
 _CRITIC_BUFFER = re.compile(r"constant(_\d+)?$")
 
 
-def has_module_file(stored: StoredPolicy) -> bool:
+def has_module_file(stored: RllibPolicy) -> bool:
     return stored.class_name.startswith(f"{parts.MODULE_FILE}.")
 
 
@@ -79,7 +81,7 @@ def _read(facts: Facts, name: str) -> tuple[ModelSpec, Network, list[Binding]]:
     spec = replace(spec, architecture=Custom(family, _fragment(found, family), found.feeds))
     if family == "soft" and isinstance(spec.action_space, Box):
         spec = _with_squashing(spec, outline)
-    network, _ = build(spec, TraceOptions())
+    network, _ = build(spec, TraceOptions(), facts.provenance("").input_meaning)
     return spec, network, _bindings(stored, found, prefix, network)
 
 
@@ -107,7 +109,7 @@ def _family(definition: ast.stmt) -> Family:
 def _inputs(spec: ModelSpec, reads_past: bool) -> dict[Path, Input]:
     """What the module finds in `batch[Columns.OBS]`, by the keys that lead to it."""
     inputs = {}
-    for index, (path, leaf) in enumerate(leaves(prepare_observation(Tracer(), spec).space)):
+    for index, (path, leaf) in enumerate(leaves(prepared_observation(spec).space)):
         part = Input(Feed("obs", index, (0,)), leaf.shape, leaf.shape, _is_float32(leaf))
         inputs[("obs", *path) if reads_past else path] = part
     if not reads_past:
@@ -143,15 +145,15 @@ def _fragment(found: NetworkClass, family: Family) -> Fragment:
 
 def _with_squashing(spec: ModelSpec, outline: Outline) -> ModelSpec:
     """The spec is that of today's SAC, from which the file's own action distribution differs."""
-    actions = spec.actions
+    actions = spec.head
     if outline.squash_mean:
         actions = replace(actions, squash_mean=True, log_std_range=outline.log_std_range)
     elif not outline.squash_sample:
         actions = replace(actions, squash_sample=False, log_std_range=None)
-    return replace(spec, actions=actions)
+    return replace(spec, head=actions)
 
 
-def _bindings(stored: StoredPolicy, found: NetworkClass, prefix: str, network: Network) -> list[Binding]:
+def _bindings(stored: RllibPolicy, found: NetworkClass, prefix: str, network: Network) -> list[Binding]:
     """One for each stored tensor."""
     live = {node.settings["role"] for node in network.nodes if node.op == "weight"}
     own = {prefix + binding.stored: binding for binding in found.bindings}

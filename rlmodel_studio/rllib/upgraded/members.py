@@ -13,7 +13,7 @@ from rlmodel_studio.network import layers
 from rlmodel_studio.network.activations import ACTIVATIONS
 from rlmodel_studio.network.graph import BATCH, Label
 from rlmodel_studio.network.tracing import FLOAT, ShapeError, Tensor
-from rlmodel_studio.rllib.loading.naming import Layout
+from rlmodel_studio.policy.bindings import Layout
 from rlmodel_studio.rllib.upgraded.syntax import (
     Parts,
     integer,

@@ -11,8 +11,8 @@ from rlmodel_studio.network.activations import ACTIVATIONS
 from rlmodel_studio.network.graph import BATCH, Fragment, Label, Shape
 from rlmodel_studio.network.layers import MAX_STATE_VALUES
 from rlmodel_studio.network.tracing import FLOAT, ShapeError, Tensor, Tracer
+from rlmodel_studio.policy.bindings import Binding
 from rlmodel_studio.rllib.architectures.spec import Feed
-from rlmodel_studio.rllib.loading.binding import Binding
 from rlmodel_studio.rllib.upgraded import members
 from rlmodel_studio.rllib.upgraded.operations import ACTIVATION_CALLS, Operations, Value, constant, is_number, scalar
 from rlmodel_studio.rllib.upgraded.syntax import (

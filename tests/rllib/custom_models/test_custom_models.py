@@ -77,7 +77,7 @@ def test_a_distribution_of_the_users_own_cannot_be_sampled():
 def test_python_holds_a_built_in_policy_to_that_rllib(tmp_path):
     found = case("ray2.61-ppo-torch-lstm-prev-action")
     policy = studio.open(found.checkpoint).policy(python=sys.executable)
-    assert not isinstance(policy.spec.architecture, Custom)
+    assert not isinstance(policy.blueprint.architecture, Custom)
     assert "Matches your own RLlib (Ray " in str(studio.export(policy, tmp_path / "out", "onnx"))
     assert first_mismatch(tmp_path / "out", "onnx", found.episode) is None
 
@@ -106,5 +106,5 @@ def test_python_is_the_way_out_for_what_is_not_recognised(tmp_path, monkeypatch)
 def test_python_holds_a_built_in_policy_to_an_earlier_rllib(name):
     found = case(name)
     policy = studio.open(found.checkpoint).policy(python=python_of(found))
-    assert not isinstance(policy.spec.architecture, Custom)
+    assert not isinstance(policy.blueprint.architecture, Custom)
     assert policy.reference.source == f"your own RLlib (Ray {found.facts['ray']})"

@@ -144,7 +144,7 @@ def test_a_branch_on_a_value_stops_the_export_until_the_user_chooses(tmp_path):
     branch = "if features.max() > 5:\n            features = features * 0\n        mean = 3"
     (file := tmp_path / "model.py").write_text(code_of(GRU).read_text().replace("mean = 3", branch))
     checkpoint = studio.open(GRU.checkpoint)
-    model = Model(checkpoint, checkpoint.stored(), Answers(), checkpoint.policy(code=file))
+    model = Model(checkpoint.saved, checkpoint.stored(), Answers(), checkpoint.policy(code=file))
     with pytest.raises(ChoiceNeeded, match=r"line \d+ of model\.py.*branch=traced"):
         model.policy.agent()
     assert model.answered(Answers(assume={"branch": "traced"})).obstacle is None

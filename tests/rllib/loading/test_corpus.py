@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.policy.summary import layers_from_names
+from rlmodel_studio.policy.tensor_names import layers_from_names
 from rlmodel_studio.rllib.checkpoints.policy_state import FLAT_VECTOR
 from rlmodel_studio.spaces.structure import named_leaves, pick
 from tests.cases import ALL, BUILT_IN, TOLERANCE, UNRECOVERABLE, case, cases_in, observations

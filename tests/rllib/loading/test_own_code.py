@@ -66,7 +66,7 @@ def test_code_that_may_act_stops_the_run_by_name_until_it_is_called_harmless(fou
     ],
 )
 def test_code_that_only_learns_or_reports_stops_nothing(found, settings):
-    assert load_policy(with_config(found, **settings), "here").spec.choices == ()
+    assert load_policy(with_config(found, **settings), "here").provenance.choices == ()
 
 
 @pytest.mark.parametrize(

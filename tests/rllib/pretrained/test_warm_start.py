@@ -22,7 +22,7 @@ from rlmodel_studio.rllib.sweep import tuning
 from rlmodel_studio.rllib.sweep.client import Search
 from rlmodel_studio.rllib.sweep.messages import Request, Weights
 from rlmodel_studio.transfer.mapping import Choices
-from rlmodel_studio.transfer.nets import read_net
+from rlmodel_studio.workflows.import_weights import read_source
 from tests.cases import case
 from tests.transfer.helpers import CURRENT, MLP
 
@@ -229,7 +229,7 @@ def test_a_search_that_cannot_work_is_refused_before_ray_starts(arguments, out, 
 
 def test_the_proof_catches_a_load_that_only_rllibs_next_sync_would_mend(own_ray):
     config = small().training(lr=0.0)
-    start = add_weights(config.copy(), read_net(FILE), Choices(), (), None)
+    start = add_weights(config.copy(), read_source(FILE), Choices(), (), None)
     state = {"learner": {"rl_module": {"default_policy": start.plans[0]["tensors"]}}}
     config.callbacks(on_algorithm_init=lambda algorithm, **_: algorithm.learner_group.set_state(state))
     attach(config, proving_hooks(start.policy_id, start.plans))

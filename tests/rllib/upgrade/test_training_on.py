@@ -7,7 +7,7 @@ import numpy as np
 
 import rlmodel_studio as studio
 from rlmodel_studio.network.numpy_run import NumpyRun
-from rlmodel_studio.rllib.architectures.spec import TraceOptions
+from rlmodel_studio.policy.blueprint import TraceOptions
 from rlmodel_studio.rllib.checkpoints.plain import Opaque
 from rlmodel_studio.rllib.upgrade.options import UserFile
 from tests.cases import TOLERANCE, case

@@ -8,7 +8,7 @@ import numpy as np
 import rlmodel_studio as studio
 from rlmodel_studio.network.graph import next_state
 from rlmodel_studio.network.numpy_run import NumpyRun
-from rlmodel_studio.rllib.architectures.spec import TraceOptions
+from rlmodel_studio.policy.blueprint import TraceOptions
 from tests.cases import TOLERANCE
 
 # Upgrades of the corpus cases of these names, as the first release wrote them: their files have format version 1.
@@ -29,7 +29,7 @@ def reopened(folder, policy_id="default_policy", agent=None):
     """`agent` answers the one question that any multi-agent checkpoint may leave open."""
     checkpoint = studio.open(folder)
     policy = checkpoint.policy(policy_id)
-    is_asked = any(choice.key == "agent" for choice in policy.spec.open_choices)
+    is_asked = any(choice.key == "agent" for choice in policy.provenance.open_choices)
     return checkpoint.policy(policy_id, assume={"agent": str(agent)}) if is_asked else policy
 
 

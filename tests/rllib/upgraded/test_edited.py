@@ -10,8 +10,8 @@ import pytest
 import rlmodel_studio as studio
 from rlmodel_studio.network.graph import next_state
 from rlmodel_studio.network.numpy_run import NumpyRun
+from rlmodel_studio.policy.blueprint import TraceOptions
 from rlmodel_studio.policy.refusals import ChoiceNeeded, CodeNeeded
-from rlmodel_studio.rllib.architectures.spec import TraceOptions
 from rlmodel_studio.rllib.checkpoints.saved_classes import SavedClass
 from rlmodel_studio.rllib.loading.load import load_policy
 from rlmodel_studio.spaces.structure import named_leaves, nest, pick

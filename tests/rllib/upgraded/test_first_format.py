@@ -7,7 +7,7 @@ import pytest
 import rlmodel_studio as studio
 from rlmodel_studio.cli.main import main
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.rllib.architectures.spec import TraceOptions
+from rlmodel_studio.policy.blueprint import TraceOptions
 from tests.cases import case
 from tests.rllib.upgraded.reopening import SAMPLES, differing, module_alone, reopened, unpacked
 
@@ -25,7 +25,7 @@ def test_it_opens_whole_and_acts_as_its_source(tmp_path, name):
         policy = reopened(folder, policy_id)
         assert differing(policy, case(name, policy_id).episode) == []
         assert [binding.stored for binding in policy.bindings] == list(stored.tensors)
-        assert not policy.spec.left_to_caller
+        assert not policy.provenance.left_to_caller
 
 
 @pytest.mark.parametrize("name", [PENDULUM, "ray1.13-sac-tf-not-normalized", "ray2.40-sac-torch-box"])

@@ -1,0 +1,71 @@
+"""Turns the flags of `options.add_policy_options` into a checkpoint and its models."""
+
+import argparse
+import os
+import sys
+from collections.abc import Iterable
+from dataclasses import replace
+
+from rlmodel_studio.cli.printing import say, say_warnings
+from rlmodel_studio.policy.answers import Answers
+from rlmodel_studio.policy.model import Model
+from rlmodel_studio.policy.provenance import Choice, unused_assumptions
+from rlmodel_studio.policy.stored import Checkpoint
+from rlmodel_studio.policy.user_code import UserCode, remember_python, remembered_python
+from rlmodel_studio.spaces.text import parse_space
+from rlmodel_studio.workflows import opening
+from rlmodel_studio.workflows.loading import load_model
+
+
+def open_checkpoint(args: argparse.Namespace) -> Checkpoint:
+    return opening.open_checkpoint(args.path, args.best, args.config, args.env)
+
+
+def given_spaces(args: argparse.Namespace) -> Answers:
+    observations = None if args.observation_space is None else parse_space(args.observation_space)
+    actions = None if args.action_space is None else parse_space(args.action_space)
+    return Answers(observations, actions)
+
+
+class Loader:
+    """Loads models with the answers that the flags give, and the code that they allow to run."""
+
+    def __init__(self, args: argparse.Namespace, runs_code: bool = True) -> None:
+        self.answers = replace(given_spaces(args), assume=dict(args.assume))
+        self.code = _allowed_code(args.code, args.python) if runs_code else None
+        self._asked: list[Choice] = []
+        self._has_built = False
+
+    def __call__(self, checkpoint: Checkpoint, policy_id: str) -> Model:
+        model = load_model(checkpoint, policy_id, self.answers, self.code)
+        if model.policy:
+            self._asked += model.choices
+            self._has_built = True
+            self.remember_python()
+        return model
+
+    def to_analyse(self, checkpoint: Checkpoint, policy_ids: Iterable[str]) -> list[Model]:
+        """Models that need no network, unless the user has asked for their code to build one."""
+        models = [self(checkpoint, policy_id) for policy_id in policy_ids]
+        for model in models if self.code else ():
+            model.built()
+        return models
+
+    def remember_python(self) -> None:
+        """Keeps an interpreter that has worked, for the folder of the code's file."""
+        if self.code and self.code.path and self.code.python:
+            remember_python(os.path.dirname(self.code.path), self.code.python)
+
+    def warn_of_unused_answers(self) -> None:
+        if self._has_built:
+            say_warnings(unused_assumptions(self.answers.assume, self._asked))
+
+
+def _allowed_code(file: str | None, python: str | None) -> UserCode | None:
+    if file is None and python is None:
+        return None
+    code = UserCode.of(file, python)
+    if code.path and python is None and (remembered := remembered_python(os.path.dirname(code.path))):
+        say(f"Note: using {remembered}, as last time for this folder. --python chooses another.", sys.stderr)
+        return replace(code, python=remembered)
+    return code

@@ -1,0 +1,35 @@
+"""An observation on its way through a policy's steps."""
+
+from dataclasses import dataclass
+
+from rlmodel_studio.network.tracing import ShapeError, Tensor, Tracer
+from rlmodel_studio.spaces.model import Box, Dict, Leaf, Space, Tuple
+from rlmodel_studio.spaces.structure import Path, named_leaves
+
+
+@dataclass(frozen=True)
+class Observed:
+    """An observation as some steps have left it: its space now, and a tensor for each leaf."""
+
+    space: Space
+    values: dict[Path, Tensor]
+    joined: tuple[tuple[Path, Leaf, int], ...] = ()  # the parts of an encoded vector, each with its width
+
+    @classmethod
+    def of(cls, x: Tensor, joined: tuple[tuple[Path, Leaf, int], ...] = ()) -> "Observed":
+        return cls(Box.unbounded(x.shape[1:], x.dtype), {(): x}, joined)
+
+    def array(self, reader: str) -> Tensor:
+        if isinstance(self.space, Tuple | Dict):
+            raise ShapeError(f"{reader} takes one array, but the observation is a {type(self.space).__name__}")
+        return self.values[()]
+
+
+def observation_inputs(tracer: Tracer, space: Space, meaning: str) -> Observed:
+    values = {}
+    for leaf in named_leaves("obs", space):
+        where = "".join(f"[{key!r}]" for key in leaf.path)
+        values[leaf.path] = tracer.input(
+            leaf.name, leaf.space.shape, leaf.space.dtype, f"observation{where}, {meaning}"
+        )
+    return Observed(space, values)

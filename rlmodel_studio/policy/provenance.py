@@ -1,0 +1,61 @@
+"""Where a policy came from, and what had to be assumed or chosen to rebuild it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+DEFAULT_POLICY = "default_policy"
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Something that changes the action and that the files do not say."""
+
+    key: str
+    cause: str
+    options: dict[str, str]  # what each value means
+    taken: str | None = None  # None while the user has to choose
+    free_form: str = ""  # the pattern of answers other than the options, if there are any
+    config_keys: tuple[str, ...] = ()  # the keys of a config that would settle it
+
+    @property
+    def in_use(self) -> str:
+        """The answer that the network is built with. While there is none, that is the first option."""
+        return self.taken or next(iter(self.options))
+
+    def answered(self, value: str, meaning: str) -> "Choice":
+        return replace(self, taken=value, options=self.options | {value: meaning})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Provenance:
+    source: str  # the checkpoint's path, for messages; it never goes into an export
+    release: str | None  # of the framework that wrote it
+    algorithm: str | None
+    assumptions: tuple[str, ...] = ()
+    choices: tuple[Choice, ...] = ()
+    left_to_caller: tuple[str, ...] = ()  # what ran in training and is not in the network
+
+    @property
+    def open_choices(self) -> tuple[Choice, ...]:
+        """The choices that have no answer yet. With one of them, the network can be shown but not run."""
+        return tuple(choice for choice in self.choices if choice.taken is None)
+
+    @property
+    def input_meaning(self) -> str:
+        """How the observation is to be given."""
+        return "as the manifest's caller_must_compute says" if self.left_to_caller else "as the environment gives it"
+
+
+def subject(source: str, policy_id: str) -> str:
+    """How a message names a policy."""
+    return source if policy_id == DEFAULT_POLICY else f"{source} (policy {policy_id})"
+
+
+def unused_assumptions(assume: Mapping[str, str], asked: Iterable[Choice]) -> list[str]:
+    """A warning for each answer that belongs to none of these choices."""
+    keys = {choice.key for choice in asked}
+    return [
+        f"{key}={value} was assumed for nothing: the files settle that, or it does not apply here."
+        for key, value in assume.items()
+        if key not in keys
+    ]

@@ -1,0 +1,76 @@
+"""Scores policies over seeded episodes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from rlmodel_studio.analysis import play
+from rlmodel_studio.analysis.play import Evaluation
+from rlmodel_studio.environments.rollout import environment_for
+from rlmodel_studio.errors import StudioError
+from rlmodel_studio.files.source import Source
+from rlmodel_studio.jobs.runner import Job, name_of
+from rlmodel_studio.policy.model import Model
+from rlmodel_studio.progress import Progress, no_progress
+from rlmodel_studio.workflows.opening import AnyPath, place_of
+from rlmodel_studio.workflows.runners import JobRunner, outcomes, results
+
+
+@dataclass(frozen=True)
+class Episodes:
+    """The episodes to play. With no `env`, they are of the checkpoint's own environment."""
+
+    env: str | None = None
+    count: int = 10
+    seed: int = 0  # of the first; the others count up
+    sample: bool = False
+
+    def __post_init__(self) -> None:
+        if self.count < 1 or self.seed < 0:
+            raise StudioError("evaluate", f"episodes is {self.count} and seed is {self.seed}", "Give at least 1 and 0.")
+
+
+def evaluate(model: Model, episodes: Episodes, runner: JobRunner, progress: Progress = no_progress) -> Evaluation:
+    arguments = _arguments(model, episodes)
+    job = Job(f"Evaluate {model.title}", name_of(play.evaluate), lambda: arguments)
+    evaluation: Evaluation = results(runner, [job], progress)[0]
+    return evaluation
+
+
+def checkpoints_below(path: AnyPath) -> list[Source]:
+    """Every complete checkpoint of the trials below a path."""
+    from rlmodel_studio.rllib.experiments.scan import find_trials
+
+    sources = [saved.source for trial in find_trials(place_of(path).contents) for saved in trial.complete_checkpoints]
+    if not sources:
+        raise StudioError(path, "it holds no trial with a checkpoint", "Give a trial or an experiment.")
+    return sources
+
+
+def evaluation_jobs(sources: Sequence[Source], read: Callable[[Source], Model], episodes: Episodes) -> list[Job]:
+    """A job for each checkpoint, which is read only when its turn comes."""
+
+    def arguments(source: Source) -> tuple[object, ...]:
+        return _arguments(read(source), episodes)
+
+    return [Job(f"Evaluate {source.name}", name_of(play.evaluate), partial(arguments, source)) for source in sources]
+
+
+def evaluate_each(
+    sources: Sequence[Source],
+    read: Callable[[Source], Model],
+    episodes: Episodes,
+    runner: JobRunner,
+    progress: Progress = no_progress,
+) -> list[Evaluation | StudioError]:
+    """The evaluation of each checkpoint, or why it has none. Raises if none has one."""
+    found: list[Evaluation | StudioError] = outcomes(runner, evaluation_jobs(sources, read, episodes), progress)
+    errors = [outcome for outcome in found if isinstance(outcome, StudioError)]
+    if len(errors) == len(found):
+        raise errors[0]
+    return found
+
+
+def _arguments(model: Model, episodes: Episodes) -> tuple[object, ...]:
+    policy, environment = model.runnable(), environment_for(model.checkpoint, episodes.env)
+    return policy, environment, episodes.count, episodes.seed, episodes.sample

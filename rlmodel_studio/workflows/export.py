@@ -1,0 +1,106 @@
+"""Exports policies, and verifies exports."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rlmodel_studio.bundled import resource
+from rlmodel_studio.exports import job
+from rlmodel_studio.exports.formats import FORMATS, format_named
+from rlmodel_studio.exports.job import ExportReport
+from rlmodel_studio.exports.job import SeveralReports as SeveralReports
+from rlmodel_studio.files.output import Output
+from rlmodel_studio.jobs.messages import ActorPool
+from rlmodel_studio.jobs.runner import Job, name_of
+from rlmodel_studio.policy.blueprint import TraceOptions
+from rlmodel_studio.policy.policy import Policy
+from rlmodel_studio.policy.stored import Checkpoint
+from rlmodel_studio.progress import Progress, no_progress
+from rlmodel_studio.workflows.loading import LoadModel, chosen_ids, load_model, unused_answers
+from rlmodel_studio.workflows.opening import AnyPath, open_checkpoint
+from rlmodel_studio.workflows.runners import JobRunner, results
+
+FORMAT_TITLES = {name: form.title for name, form in FORMATS.items()}
+# Ray reuses the workers of plain tasks, and one that has imported RLlib cannot write a SavedModel.
+EXPORT_ACTORS = ActorPool("export", f"{__name__}:warm_up")
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The policies that one export writes."""
+
+    policies: Sequence[Policy]
+    in_subfolders: bool = False
+    notes: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+
+
+def exported_ids(checkpoint: Checkpoint, policy_id: str | None) -> list[str]:
+    """The one policy that is asked for, or else all that have weights."""
+    ids = chosen_ids(checkpoint, policy_id)
+    return [name for name in ids if not checkpoint.policies[name].is_fixed] or ids
+
+
+def select(checkpoint: Checkpoint, policy_id: str | None, load: LoadModel = load_model) -> Selection:
+    """One policy, or all of them. Of several, each gets a subfolder, even if only one has weights."""
+    ids, exported = chosen_ids(checkpoint, policy_id), exported_ids(checkpoint, policy_id)
+    models = []
+    for name in exported:
+        models.append(load(checkpoint, name))
+        models[-1].runnable()
+    notes = [f"policy {name} has no weights, so it is left out." for name in ids if name not in exported]
+    return Selection([model.runnable() for model in models], len(ids) > 1, notes, unused_answers(models))
+
+
+def export_output(out: AnyPath, force: bool, checkpoint_path: str) -> Output:
+    """The folder to export to. Raises now, before any work, if it will not do."""
+    return job.export_output(out, force, checkpoint_path)
+
+
+def export(
+    selection: Selection,
+    output: Output,
+    format_name: str,
+    options: TraceOptions,
+    runner: JobRunner,
+    progress: Progress = no_progress,
+) -> list[ExportReport]:
+    """Builds and verifies each policy's export, and then writes all of them or none."""
+    policies = selection.policies
+    for policy in policies:
+        policy.trace(options)  # every refusal comes before any slow work
+    bundles = results(runner, [_export_job(policy, format_name, options) for policy in policies], progress)
+    keys = [policy.id if selection.in_subfolders else None for policy in policies]
+    return job.write_exports(dict(zip(keys, bundles, strict=True)), output)
+
+
+def _export_job(policy: Policy, format_name: str, options: TraceOptions) -> Job:
+    title = f"Export {policy.id} as {format_named(format_name).title}"
+    arguments = policy, format_name, options
+    return Job(title, name_of(job.build_export_anywhere), lambda: arguments, pool=EXPORT_ACTORS)
+
+
+def combined(selection: Selection, reports: Sequence[ExportReport], output: Output) -> ExportReport | SeveralReports:
+    """One report on all that an export wrote."""
+    if not selection.in_subfolders:
+        return reports[0]
+    by_id = {policy.id: report for policy, report in zip(selection.policies, reports, strict=True)}
+    return SeveralReports(output.folder, reports[0].format, by_id)
+
+
+def require_format(format_name: str) -> None:
+    """Raises unless there is such a format."""
+    format_named(format_name)
+
+
+def verify(folder: AnyPath, against: AnyPath | None = None) -> ExportReport | SeveralReports:
+    """Runs an export on its own episode, or on a recorded one. Raises VerificationError if a file or number differs."""
+    episode = None if against is None else Path(os.path.expanduser(against))
+    return job.verify_output(Path(os.path.expanduser(folder)), episode)
+
+
+def warm_up() -> None:
+    """Exports the sample once, so that the first real export does not pay for TensorFlow's lazy imports."""
+    [policy] = select(open_checkpoint(resource("samples", "cartpole")), None).policies
+    job.build_export(policy, "savedmodel", TraceOptions())

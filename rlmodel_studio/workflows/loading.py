@@ -1,0 +1,68 @@
+"""Rebuilds the policies of a checkpoint, with the user's answers and, if they allow it, their code."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from rlmodel_studio.errors import StudioError
+from rlmodel_studio.jobs.runner import Job, name_of
+from rlmodel_studio.policy.answers import Answers
+from rlmodel_studio.policy.model import Model
+from rlmodel_studio.policy.policy import Policy
+from rlmodel_studio.policy.provenance import unused_assumptions
+from rlmodel_studio.policy.stored import Checkpoint, StoredPolicy
+from rlmodel_studio.policy.user_code import UserCode
+from rlmodel_studio.progress import Progress, no_progress
+from rlmodel_studio.workflows.opening import completed
+from rlmodel_studio.workflows.readers import reader_named
+
+LoadModel = Callable[[Checkpoint, str], Model]  # takes a checkpoint and the id of one of its policies
+
+
+def load_policy(
+    stored: StoredPolicy, path: str, answers: Answers, code: UserCode | None, progress: Progress = no_progress
+) -> Policy:
+    return reader_named(stored.reader_name).load(stored, path, answers, code, progress)
+
+
+def load_model(
+    checkpoint: Checkpoint, policy_id: str, answers: Answers | None = None, code: UserCode | None = None
+) -> Model:
+    """The model of one policy. A refusal is not raised, but becomes its outcome."""
+    answers, whole = answers or Answers(), checkpoint
+    outcome: Policy | StudioError
+    try:
+        whole = completed(checkpoint, answers.config, answers.env)
+        outcome = load_policy(whole.policies[policy_id], checkpoint.path, answers, code)
+    except StudioError as error:
+        outcome = error
+    return Model(whole, whole.policies[policy_id], answers, outcome, as_saved=checkpoint)
+
+
+def answered(model: Model, answers: Answers) -> Model:
+    """The model with other answers. One that the user's code built is kept if they only confirm how it was built."""
+    policy = model.policy
+    if policy and policy.reference and replace(answers, assume={}) == replace(model.answers, assume={}):
+        choices = policy.provenance.choices
+        built_with = {choice.key: choice.in_use for choice in choices}
+        if model.answers.assume.items() <= answers.assume.items() <= built_with.items():
+            confirmed = tuple(replace(choice, taken=answers.assume.get(choice.key, choice.taken)) for choice in choices)
+            return replace(model, answers=answers, outcome=policy.with_provenance(choices=confirmed))
+    return load_model(model.saved_checkpoint, model.stored.id, answers)
+
+
+def build_job(model: Model, code: UserCode) -> Job:
+    """The job that builds the model's policy from the user's code."""
+    arguments = model.stored, model.checkpoint.path, model.answers, code
+    return Job(f"Build {model.stored.id} from {code.name}", name_of(load_policy), lambda: arguments)
+
+
+def chosen_ids(checkpoint: Checkpoint, policy_id: str | None) -> list[str]:
+    """The one policy that is asked for, or else all."""
+    return list(checkpoint.policies) if policy_id is None else [checkpoint.policy_id(policy_id)]
+
+
+def unused_answers(models: Iterable[Model]) -> list[str]:
+    """A warning for each choice that was answered, and that none of these policies asked for."""
+    built = [model for model in models if model.policy]
+    assume = {key: value for model in built for key, value in model.answers.assume.items()}
+    return unused_assumptions(assume, [choice for model in built for choice in model.choices])
