@@ -4,8 +4,9 @@ from scipy import special, stats
 
 from rlmodel_studio.analysis.behaviour import Thresholds, compare_behaviour
 from rlmodel_studio.analysis.branches import branches
-from rlmodel_studio.analysis.differences import config_differences, tensor_differences
+from rlmodel_studio.analysis.differences import tensor_differences
 from rlmodel_studio.errors import StudioError
+from rlmodel_studio.workflows.compare import setting_differences
 from tests.analysis.planting import model_of
 from tests.cases import case
 
@@ -69,10 +70,10 @@ def test_tensors_are_matched_across_releases_and_stacks():
 
 
 def test_a_renamed_setting_is_compared_with_its_new_name():
-    found = {each.key: (each.old, each.new) for each in config_differences(model_of(OLD), model_of(NEW))}
+    found = {each.key: (each.old, each.new) for each in setting_differences(model_of(OLD), model_of(NEW))}
     assert found["sgd_minibatch_size -> minibatch_size"] == (250, 256)
     assert not [key for key in found if "num_rollout_workers" in key or "fcnet_hiddens" in key]
-    assert config_differences(model_of(OLD), model_of(OLD)) == []
+    assert setting_differences(model_of(OLD), model_of(OLD)) == []
 
 
 def test_branches_tell_policy_from_value_and_shared_from_unused():
