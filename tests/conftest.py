@@ -1,5 +1,8 @@
+import atexit
 import os
+import shutil
 import sys
+import tempfile
 
 import pytest
 
@@ -7,7 +10,30 @@ from rlmodel_studio.cli.desktop import require_qt_libraries
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.jobs.embedded import prepare_environment
 
+# Each of these would lead a library back into the real home folder. Without them, all go by HOME.
+_FOLDER_VARIABLES = (
+    "XDG_CACHE_HOME",
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
+    "XDG_STATE_HOME",
+    "KERAS_HOME",
+    "MPLCONFIGDIR",
+    "TORCH_HOME",
+)
+
+
+def _use_a_temporary_home():
+    """For this process and its children, where Ray, Keras, Qt and the studio keep results, caches and settings."""
+    home = tempfile.mkdtemp(prefix="test-home-")
+    atexit.register(shutil.rmtree, home, ignore_errors=True)
+    for name in ("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA"):
+        os.environ[name] = home
+    for name in _FOLDER_VARIABLES:
+        os.environ.pop(name, None)
+
+
 # Before any test can import Ray, Qt or TensorFlow.
+_use_a_temporary_home()
 prepare_environment()
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
