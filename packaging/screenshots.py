@@ -18,7 +18,7 @@ from PySide6.QtWidgets import QApplication
 
 from rlmodel_studio.gui.app import launch
 from rlmodel_studio.gui.export_dialog.dialog import ExportDialog
-from rlmodel_studio.gui.settings import Settings
+from rlmodel_studio.gui.settings import WindowSettings
 
 ROOT = Path(__file__).resolve().parents[1]
 CORPUS = ROOT / "tests" / "corpus"
@@ -27,7 +27,7 @@ CORPUS = ROOT / "tests" / "corpus"
 class Camera:
     def __init__(self, out, scratch):
         self.out, self.scratch = out, scratch
-        self.window = launch(Settings(scratch / "settings.ini"))
+        self.window = launch(WindowSettings(scratch / "settings.ini"))
         self.window.choose_theme("Light")
         self.window.resize(1280, 760)
 

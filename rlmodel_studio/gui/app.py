@@ -11,9 +11,9 @@ from PySide6.QtCore import QObject, QTimer
 from PySide6.QtWidgets import QApplication
 
 from rlmodel_studio.gui.crash import CrashReporter, default_log_file
-from rlmodel_studio.gui.settings import Settings
+from rlmodel_studio.gui.pacing.plot_library import preload
+from rlmodel_studio.gui.settings import WindowSettings
 from rlmodel_studio.gui.widgets.plot import Plot
-from rlmodel_studio.gui.widgets.plot_library import preload
 from rlmodel_studio.gui.window import MainWindow
 
 _COLLECT_MS = 700
@@ -23,7 +23,7 @@ _LONGEST_COLLECTION_SECONDS = 0.01
 def run(paths: list[str]) -> int:
     app = QApplication.instance() or QApplication(["rlmodel-studio"])
     QApplication.setDesktopFileName("rlmodel-studio")
-    window = launch(Settings())
+    window = launch(WindowSettings())
     sys.excepthook = CrashReporter(window, default_log_file()).handle
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, partial(_stop, window))
@@ -45,7 +45,7 @@ def _stop(window: MainWindow, number: int, _frame: object) -> None:
     QTimer.singleShot(0, window, end)  # A signal's handler runs in the middle of whatever slot is running.
 
 
-def launch(settings: Settings) -> MainWindow:
+def launch(settings: WindowSettings) -> MainWindow:
     """Shows the window, and then warms up the worker and the plots."""
 
     def warm_up() -> None:

@@ -26,7 +26,7 @@ class _Superseded(BaseException):
 class Task:
     """The running work's handle. Each of its calls ends the work if a newer request has taken its place."""
 
-    _background: "Background"
+    _background: "BackgroundTasks"
     key: str
     message: str  # For the status bar; empty for work that the user did not ask for.
     fraction: float | None = None
@@ -52,7 +52,7 @@ class Task:
             raise _Superseded
 
 
-class Background(QObject):
+class BackgroundTasks(QObject):
     """One task runs per key: a new request replaces the one before, whose result is dropped."""
 
     changed = Signal()

@@ -10,7 +10,7 @@ from rlmodel_studio.analysis.differences import (
     tensor_differences,
 )
 from rlmodel_studio.gui.experience import ExperienceButton, ExperienceReader
-from rlmodel_studio.gui.session import NOTHING_OPEN, Page, Session
+from rlmodel_studio.gui.session import NOTHING_OPEN, Session, Tab
 from rlmodel_studio.gui.theme import SERIES
 from rlmodel_studio.gui.widgets.basics import (
     button,
@@ -19,15 +19,15 @@ from rlmodel_studio.gui.widgets.basics import (
     label,
     panel,
     row,
-    say,
+    set_message,
     splitter,
     tool_button,
     tooltip,
 )
-from rlmodel_studio.gui.widgets.notices import OrEmpty
+from rlmodel_studio.gui.widgets.notices import ContentOrNotice
 from rlmodel_studio.gui.widgets.plot import Plot
-from rlmodel_studio.gui.widgets.rows import Formatted, Row
-from rlmodel_studio.gui.widgets.table import Table
+from rlmodel_studio.gui.widgets.rows import FormattedNumber, Row
+from rlmodel_studio.gui.widgets.table import RowTable
 from rlmodel_studio.jobs.messages import Cancelled, Done, Failed, Outcome, Progressed
 from rlmodel_studio.jobs.runner import Job, name_of
 from rlmodel_studio.policy.model import Model
@@ -40,15 +40,17 @@ _NO_BASELINE = (
 _NOT_RUN = ("Behaviour is not compared yet", "Run both policies on the same observations.")
 
 
-class CompareTab(Page):
+class CompareTab(Tab):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._pair: tuple[Model, Model] | None = None
         self.behaviour: Behaviour | None = None
         self.names = label(wrap=True)
         self.keep = button("Keep the open one as baseline", lambda: session.set_baseline(session.model))
-        self.settings = Table("Config differences", ["Setting", "Old", "New"])
-        self.tensors = Table("Tensor differences", ["Tensor", "Shape", "Status", "Relative change", "Largest change"])
+        self.settings = RowTable("Config differences", ["Setting", "Old", "New"])
+        self.tensors = RowTable(
+            "Tensor differences", ["Tensor", "Shape", "Status", "Relative change", "Largest change"]
+        )
         self._settings_title, self._tensors_title = label(scale=1.05), label(scale=1.05)
         self.run = ExperienceButton("Run both", session, self._run)
         self.gate = QDoubleSpinBox(suffix=" %", decimals=1, maximum=100, value=95)
@@ -59,7 +61,7 @@ class CompareTab(Page):
         self.plot = Plot("Behaviour step by step", self._series)
         results = panel(self.verdict, self.measures, self.plot)
         results.layout().setStretch(2, 1)  # type: ignore[union-attr]
-        self._results = OrEmpty(results, *_NOT_RUN)
+        self._results = ContentOrNotice(results, *_NOT_RUN)
         tables = [
             panel(
                 row(title, None, tool_button(f"Save {table.accessibleName().lower()} as CSV…", "save", table.save_csv)),
@@ -71,7 +73,7 @@ class CompareTab(Page):
             row(label("Behaviour", scale=1.05), None, label("Least agreement"), self.gate, self.run), self._results
         )
         left = splitter("differences", (tables[0], 2), (tables[1], 3), vertical=True)
-        self.pages = OrEmpty(splitter("compare", (left, 1), (behaviour, 1)), *NOTHING_OPEN)
+        self.pages = ContentOrNotice(splitter("compare", (left, 1), (behaviour, 1)), *NOTHING_OPEN)
         top = row(self.names, self.keep, button("Choose baseline…", self._ask_baseline))
         top.setStretch(0, 1)
         column(top, self.pages, on=self, margin=8).setStretch(1, 1)
@@ -163,7 +165,7 @@ class CompareTab(Page):
         if self.behaviour:
             failures = Thresholds(min_agreement=self.gate.value() / 100).failures(self.behaviour)
             verdict = f"{'Fails' if failures else 'Passes'}: {self.behaviour.agrees.mean():.1%} of actions agree"
-            say(self.verdict, verdict, "bad" if failures else "good")
+            set_message(self.verdict, verdict, "bad" if failures else "good")
 
     def _plot(self) -> None:
         values = self._series.currentData()
@@ -196,7 +198,7 @@ def _tensor_row(tensor: TensorDifference) -> Row:
         dict.fromkeys("×".join(map(str, shape)) for shape in (tensor.old_shape, tensor.new_shape) if shape is not None)
     )
     moved = (
-        [Formatted(f"{tensor.change.relative:.1%}", tensor.change.relative), tensor.change.largest]
+        [FormattedNumber(f"{tensor.change.relative:.1%}", tensor.change.relative), tensor.change.largest]
         if tensor.change
         else [None, None]
     )

@@ -7,8 +7,8 @@ from PySide6.QtWidgets import QDockWidget, QProgressBar, QWidget
 
 from rlmodel_studio.gui.theme import ACCENT, LIGHT, SERIES
 from rlmodel_studio.gui.widgets.basics import button, code_view, label, panel, row, splitter
-from rlmodel_studio.gui.widgets.rows import Formatted, Row
-from rlmodel_studio.gui.widgets.table import Table
+from rlmodel_studio.gui.widgets.rows import FormattedNumber, Row
+from rlmodel_studio.gui.widgets.table import RowTable
 from rlmodel_studio.gui.worker import Worker
 from rlmodel_studio.jobs.messages import Cancelled, Done, Event, Failed, Progressed, Started
 from rlmodel_studio.jobs.runner import Job
@@ -37,8 +37,8 @@ class JobsPanel(QDockWidget):
         self._worker = worker
         self._rows: dict[int, Row] = {}
         self._batch: list[_Entry] = []  # The jobs since the panel was last idle, which the bar counts.
-        self.table = Table("Jobs", ["Job", "State", "Progress"])
-        self.table.setSelectionMode(Table.SelectionMode.ExtendedSelection)
+        self.table = RowTable("Jobs", ["Job", "State", "Progress"])
+        self.table.setSelectionMode(RowTable.SelectionMode.ExtendedSelection)
         self.table.setMinimumHeight(70)
         self.log = code_view("Log of the selected job")
         self.log.setLineWrapMode(self.log.LineWrapMode.WidgetWidth)
@@ -57,7 +57,9 @@ class JobsPanel(QDockWidget):
 
     def _add(self, job: Job) -> None:
         entry = _Entry(job.id, job.title)
-        self._rows[job.id] = Row([job.title, "Cancelled", Formatted("100%", 1)], entry)  # The widest, for the columns.
+        self._rows[job.id] = Row(
+            [job.title, "Cancelled", FormattedNumber("100%", 1)], entry
+        )  # The widest, for the columns.
         self.table.add(self._rows[job.id])
         if all(other.is_over for other in self._batch):
             self._batch = []
@@ -86,7 +88,7 @@ class JobsPanel(QDockWidget):
             entry.log.append(f"{datetime.now():%H:%M:%S}  {line}")
         shown = self._rows[entry.id]
         shown.color = _COLORS[entry.state]
-        self.table.rewrite(shown, [entry.title, entry.state, Formatted(f"{entry.fraction:.0%}", entry.fraction)])
+        self.table.rewrite(shown, [entry.title, entry.state, FormattedNumber(f"{entry.fraction:.0%}", entry.fraction)])
         self._refresh()
 
     def _selected(self) -> list[_Entry]:

@@ -11,13 +11,13 @@ from PySide6.QtWidgets import QWidget
 
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.source import Source, is_within
-from rlmodel_studio.gui.background import Background, Task
-from rlmodel_studio.gui.settings import Settings
+from rlmodel_studio.gui.background import BackgroundTasks, Task
+from rlmodel_studio.gui.settings import WindowSettings
 from rlmodel_studio.gui.worker import Worker
 from rlmodel_studio.policy.answers import Answers
 from rlmodel_studio.policy.model import Model
 from rlmodel_studio.policy.stored import Checkpoint
-from rlmodel_studio.rllib.experiments.scan import Scanner, trial_around
+from rlmodel_studio.rllib.experiments.scan import TrialScanner, trial_around
 from rlmodel_studio.workflows.loading import load_model
 from rlmodel_studio.workflows.opening import find, open_checkpoint, place_of
 
@@ -30,7 +30,7 @@ class _Found:
 
     addresses: list[str] = field(default_factory=list)  # Those that held something.
     models: list[tuple[Source, Model]] = field(default_factory=list)
-    scanners: list[Scanner] = field(default_factory=list)
+    scanners: list[TrialScanner] = field(default_factory=list)
     errors: list[StudioError] = field(default_factory=list)
 
 
@@ -41,9 +41,9 @@ class Session(QObject):
     layer_selected = Signal()
     failed = Signal(object)  # StudioError
 
-    def __init__(self, parent: QObject, settings: Settings, worker: Worker) -> None:
+    def __init__(self, parent: QObject, settings: WindowSettings, worker: Worker) -> None:
         super().__init__(parent)
-        self.settings, self.worker, self.background = settings, worker, Background(self)
+        self.settings, self.worker, self.background = settings, worker, BackgroundTasks(self)
         self.background.failed.connect(self.failed)
         self.model: Model | None = None
         self.source: Source | None = None  # Of the model's checkpoint.
@@ -179,9 +179,9 @@ class Session(QObject):
             source = checkpoint.source
             all_found.models.append((source, self.model_of(source, checkpoint, next(iter(checkpoint.policies)))))
         if found.trials_below:
-            all_found.scanners.append(Scanner(found.trials_below))
+            all_found.scanners.append(TrialScanner(found.trials_below))
         if found.trial_around:
-            all_found.scanners.append(Scanner(found.trial_around, depth=0))
+            all_found.scanners.append(TrialScanner(found.trial_around, depth=0))
         if found.error:
             all_found.errors.append(found.error)
 
@@ -225,7 +225,7 @@ def _question(source: Source, checkpoint: Checkpoint, policy_id: str) -> tuple[s
     return (str(trial.parent) if trial and checkpoint.env else checkpoint.path), checkpoint.env, policy_id
 
 
-class Page(QWidget):
+class Tab(QWidget):
     """A tab. It catches up with the session only while it is visible."""
 
     def __init__(self, session: Session) -> None:

@@ -13,7 +13,7 @@ FORMAT_VERSION = 1
 _MOST_RECENT = 10
 
 
-class Settings:
+class WindowSettings:
     """An INI file in the user's config folder, or at `path`. Each format version has a section of its own."""
 
     def __init__(self, path: Path | None = None) -> None:

@@ -4,7 +4,7 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QProgressBar, QStatusBar
 
 from rlmodel_studio.gui.session import Session
-from rlmodel_studio.gui.widgets.basics import label, say, tooltip
+from rlmodel_studio.gui.widgets.basics import label, set_message, tooltip
 from rlmodel_studio.jobs.messages import Event, Ready, Stopped, WarmedUp
 
 _PATIENCE_MS = 150  # Work that is over sooner is not worth a flicker.
@@ -45,8 +45,10 @@ class StatusBar(QStatusBar):
 
     def _show_worker(self, event: Event) -> None:
         if isinstance(event, Stopped):
-            say(self.worker, "Worker stopped; the next job starts it again", "warning")
+            set_message(self.worker, "Worker stopped; the next job starts it again", "warning")
             self.worker.setToolTip(tooltip(event.error.message_in("window")))
         elif isinstance(event, Ready | WarmedUp):
-            say(self.worker, "Worker loading TensorFlow…" if isinstance(event, Ready) else "Worker ready", "muted")
+            set_message(
+                self.worker, "Worker loading TensorFlow…" if isinstance(event, Ready) else "Worker ready", "muted"
+            )
             self.worker.setToolTip("Exports and evaluations run on a private Ray, which only this machine can reach")

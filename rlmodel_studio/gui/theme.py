@@ -16,7 +16,7 @@ SERIES = ("#3b82f6", "#f0883e", "#2eaa6e", "#d6549b", "#8e6be8", "#1fb1c1", "#c9
 
 
 @dataclass(frozen=True)
-class Colors:
+class ThemeColors:
     window: str
     base: str
     stripe: str
@@ -30,7 +30,7 @@ class Colors:
     bad: str
 
 
-LIGHT = Colors(
+LIGHT = ThemeColors(
     "#f3f4f7",
     "#ffffff",
     "#f8f9fb",
@@ -43,7 +43,7 @@ LIGHT = Colors(
     "#9a6200",
     "#c22f2f",
 )
-DARK = Colors(
+DARK = ThemeColors(
     "#22262d",
     "#181b20",
     "#1d2026",
@@ -90,7 +90,7 @@ QLabel[tone=bad] {{ color: {c.bad}; }}
 """
 
 
-def colors() -> Colors:
+def colors() -> ThemeColors:
     return DARK if QApplication.palette().window().color().lightness() < 128 else LIGHT
 
 

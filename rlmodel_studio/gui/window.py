@@ -13,16 +13,16 @@ from rlmodel_studio.gui import theme
 from rlmodel_studio.gui.checkpoints_tab.tab import CheckpointsTab
 from rlmodel_studio.gui.checkpoints_tab.welcome import Welcome
 from rlmodel_studio.gui.compare_tab import CompareTab
-from rlmodel_studio.gui.config_tab.tab import ConfigTab
+from rlmodel_studio.gui.config_tab.config_editor import ConfigEditor
 from rlmodel_studio.gui.custom_models.dialog import CodeDialog
 from rlmodel_studio.gui.export_dialog.dialog import ExportDialog
 from rlmodel_studio.gui.jobs_panel import JobsPanel
 from rlmodel_studio.gui.layers_tab.tab import LayersTab
 from rlmodel_studio.gui.menus import add_menus
-from rlmodel_studio.gui.play_tab.batch import EvaluateDialog
+from rlmodel_studio.gui.play_tab.evaluate_dialog import EvaluateDialog
 from rlmodel_studio.gui.play_tab.tab import PlayTab
-from rlmodel_studio.gui.session import Page, Session
-from rlmodel_studio.gui.settings import Settings
+from rlmodel_studio.gui.session import Session, Tab
+from rlmodel_studio.gui.settings import WindowSettings
 from rlmodel_studio.gui.status_bar import StatusBar
 from rlmodel_studio.gui.weights_tab.tab import WeightsTab
 from rlmodel_studio.gui.widgets.basics import button, column, combo, label, panel, row, tool_button
@@ -35,10 +35,10 @@ from rlmodel_studio.workflows.export import EXPORT_ACTORS
 _TITLE = "RLModel Studio"
 
 
-class ConfigPage(Page):
+class ConfigTab(Tab):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        self.editor = ConfigTab()
+        self.editor = ConfigEditor()
         self._shown: object = None
         column(self.editor, on=self)
 
@@ -52,7 +52,7 @@ class ConfigPage(Page):
 
 
 class MainWindow(QMainWindow):
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: WindowSettings) -> None:
         super().__init__()
         self.setWindowTitle(_TITLE)
         self.setWindowIcon(theme.icon("app"))
@@ -72,7 +72,7 @@ class MainWindow(QMainWindow):
             LayersTab(session),
             WeightsTab(session),
         )
-        self.config, self.play, self.compare = ConfigPage(session), PlayTab(session), CompareTab(session)
+        self.config, self.play, self.compare = ConfigTab(session), PlayTab(session), CompareTab(session)
         pages = (self.checkpoints, self.layers, self.weights, self.config, self.play, self.compare)
         for page, name in zip(pages, ("Checkpoints", "Layers", "Weights", "Config", "Play", "Compare"), strict=True):
             self.tabs.addTab(page, name)

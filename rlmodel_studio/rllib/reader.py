@@ -46,10 +46,10 @@ class RllibReader:
         return _by_newest_name("", general, family) | _by_newest_name("model/", stored.model_config, model_family)
 
     def trial_checkpoints(self, checkpoint: RllibCheckpoint) -> list[tuple[int, Source]]:
-        from rlmodel_studio.rllib.experiments.scan import Scanner, trial_around
+        from rlmodel_studio.rllib.experiments.scan import TrialScanner, trial_around
 
         folder = trial_around(checkpoint.source)
-        trial = next(Scanner(folder, depth=0).scan(), None) if folder else None
+        trial = next(TrialScanner(folder, depth=0).scan(), None) if folder else None
         if trial is None:
             return []
         saved = [(each.iteration, each.source) for each in trial.complete_checkpoints if each.iteration is not None]

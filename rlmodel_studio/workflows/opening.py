@@ -62,18 +62,18 @@ def open_checkpoint(
 
 def find(path: AnyPath) -> Found:
     """Everything at a path, for those who can show an experiment as well as a checkpoint."""
-    from rlmodel_studio.rllib.experiments.scan import Scanner, trial_around
+    from rlmodel_studio.rllib.experiments.scan import TrialScanner, trial_around
 
     place = place_of(path)
     try:
         checkpoint = read_place(place)
     except (SeveralCheckpoints, NoCheckpoint):
-        if next(Scanner(place.contents).scan(), None) is None:
+        if next(TrialScanner(place.contents).scan(), None) is None:
             raise
         return Found(None, trials_below=place.contents)
     except StudioError as error:
         # A trial whose checkpoint cannot be read still has curves to show.
-        trial = next(Scanner(place.contents).scan(), None) if _is_folder(place) else None
+        trial = next(TrialScanner(place.contents).scan(), None) if _is_folder(place) else None
         if trial is None or not (trial.summary.rows or trial.hyperparameters):
             raise
         return Found(None, trials_below=place.contents, error=error)

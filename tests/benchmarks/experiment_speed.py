@@ -19,7 +19,7 @@ from PySide6.QtWidgets import QApplication
 
 from rlmodel_studio.bundled import resource
 from rlmodel_studio.gui.app import launch
-from rlmodel_studio.gui.settings import Settings
+from rlmodel_studio.gui.settings import WindowSettings
 from tests.benchmarks.window_timing import Stopwatch
 from tests.gui.driving import drop, is_at_rest
 
@@ -111,7 +111,7 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         folders = {trials: write_experiment(scratch / f"run{trials}", trials) for trials in (100, 1000)}
-        window = launch(Settings(scratch / "settings.ini"))
+        window = launch(WindowSettings(scratch / "settings.ini"))
         app.processEvents()
         watch = Stopwatch()
         watch.wait(lambda: window.status.worker.text() == "Worker ready" and is_at_rest(window))

@@ -84,13 +84,13 @@ def use_the_window(scratch):
     from PySide6.QtWidgets import QApplication
 
     from rlmodel_studio.gui.app import launch
-    from rlmodel_studio.gui.settings import Settings
+    from rlmodel_studio.gui.settings import WindowSettings
     from tests.benchmarks.window_timing import Stopwatch
     from tests.gui.driving import click, drop, export_dialog, is_at_rest
     from tests.jobs.processes import ray_processes, survivors
 
     app = QApplication([])
-    window = launch(Settings(scratch / "settings.ini"))
+    window = launch(WindowSettings(scratch / "settings.ini"))
     window.session.settings.set("export/place", str(scratch))
     app.processEvents()
     watch = Stopwatch()

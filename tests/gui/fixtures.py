@@ -7,7 +7,7 @@ import pytest
 from PySide6.QtCore import QEvent
 from PySide6.QtWidgets import QApplication, QFileDialog
 
-from rlmodel_studio.gui.settings import Settings
+from rlmodel_studio.gui.settings import WindowSettings
 from rlmodel_studio.gui.window import MainWindow
 from tests.gui.driving import drop, is_at_rest
 
@@ -33,7 +33,7 @@ class Studio:
 def main_window(folder):
     """Ray starts with its first job. As in the app, garbage is collected on the GUI thread only."""
     gc.disable()
-    window = MainWindow(Settings(folder / "settings.ini"))
+    window = MainWindow(WindowSettings(folder / "settings.ini"))
     window.session.settings.set("export/place", str(folder))
     window.resize(1280, 800)
     window.show()

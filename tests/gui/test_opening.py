@@ -187,7 +187,7 @@ from rlmodel_studio.gui.widgets.plot import Plot
 
 worker.Worker.warm_up = lambda _: None
 application = QApplication([])
-window = app.launch(app.Settings(sys.argv[1]))
+window = app.launch(app.WindowSettings(sys.argv[1]))
 print({"ray", "tensorflow", "torch", "pyarrow", "pyqtgraph"} & set(sys.modules))
 window.open([sys.argv[2]])
 while QTest.qWait(20) or window.session.background.tasks or not window.session.model:

@@ -16,8 +16,8 @@ from PySide6.QtWidgets import QApplication
 
 from rlmodel_studio.gui.layers_tab.layout import lay_out
 from rlmodel_studio.gui.widgets.plot import Plot
-from rlmodel_studio.gui.widgets.rows import Formatted, Row, as_csv
-from rlmodel_studio.gui.widgets.table import Table
+from rlmodel_studio.gui.widgets.rows import FormattedNumber, Row, as_csv
+from rlmodel_studio.gui.widgets.table import RowTable
 from tests.cases import CORPUS, case
 from tests.gui.driving import click, click_in_scene, click_row, export_dialog
 
@@ -131,7 +131,7 @@ def test_a_layer_is_selected_in_the_tree_the_graph_and_the_weights_at_once(studi
     assert sum(row.cells[3] for row in layers.tree.rows) == 134_915
     click_in_scene(layers.graph, layers.graph.center_of("fc_value_2"))
     (selected,) = layers.tree.selected_rows()
-    share = Formatted("48.8%", 65_792 / 134_915)
+    share = FormattedNumber("48.8%", 65_792 / 134_915)
     assert selected.cells == [
         "fc_value_2",
         "Dense · tanh",
@@ -289,7 +289,7 @@ def test_the_export_dialog_takes_the_order_of_a_dicts_keys(studio):
 
 
 def test_csv_keeps_every_digit_and_no_formula():
-    cells = ["=1+1", "a,b", -0.1234567891, Formatted("2 kB", 2048), float("nan")]
+    cells = ["=1+1", "a,b", -0.1234567891, FormattedNumber("2 kB", 2048), float("nan")]
     assert as_csv([cells]) == '\'=1+1,"a,b",-0.1234567891,2048,\r\n'
 
 
@@ -315,8 +315,8 @@ def test_a_damaged_log_is_named_above_the_curves(studio, tmp_path):
 
 
 def test_a_large_tree_gives_way_to_the_next_at_once_and_is_deleted_later(qtbot):
-    table = Table("Test", ["Name"], is_tree=True)
-    table.setSelectionMode(Table.SelectionMode.ExtendedSelection)
+    table = RowTable("Test", ["Name"], is_tree=True)
+    table.setSelectionMode(RowTable.SelectionMode.ExtendedSelection)
     qtbot.addWidget(table)
     table.set_rows([large := Row(["large"], children=[Row([str(n)]) for n in range(350)]), Row(["small"])])
     table.expand_row(large)
@@ -330,7 +330,7 @@ def test_a_large_tree_gives_way_to_the_next_at_once_and_is_deleted_later(qtbot):
 
 
 def test_no_number_is_cut_however_far_down_it_stands(studio):
-    table = Table("Test", ["Name", "N"], is_tree=True)
+    table = RowTable("Test", ["Name", "N"], is_tree=True)
     table.set_rows([*(Row(["a", n]) for n in range(300)), Row(["a longer name", 123_456_789], color="red")])
     table.scrollToBottom()
     assert all(table.columnWidth(column) >= table.sizeHintForColumn(column) > 60 for column in (0, 1))

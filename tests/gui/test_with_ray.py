@@ -14,7 +14,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QMessageBox
 
 from rlmodel_studio.bundled import resource
-from rlmodel_studio.gui.play_tab.batch import EvaluateDialog
+from rlmodel_studio.gui.play_tab.evaluate_dialog import EvaluateDialog
 from rlmodel_studio.jobs.runner import Job
 from tests.cases import TOLERANCE, case
 from tests.gui.driving import click, click_row, export_dialog

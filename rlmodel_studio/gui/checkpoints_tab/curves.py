@@ -10,12 +10,12 @@ from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtWidgets import QComboBox, QCompleter, QSlider, QWidget
 
 from rlmodel_studio.files.source import is_within
-from rlmodel_studio.gui.background import Background, Task
-from rlmodel_studio.gui.checkpoints_tab.tree import Choice
+from rlmodel_studio.gui.background import BackgroundTasks, Task
+from rlmodel_studio.gui.checkpoints_tab.tree import TreeEntry
+from rlmodel_studio.gui.pacing.plot_library import PLOTS, pyqtgraph
 from rlmodel_studio.gui.theme import colors
 from rlmodel_studio.gui.widgets.basics import column, combo, label, row, tooltip
 from rlmodel_studio.gui.widgets.plot import Plot
-from rlmodel_studio.gui.widgets.plot_library import PLOTS, pyqtgraph
 from rlmodel_studio.gui.widgets.rows import text_of
 from rlmodel_studio.rllib.experiments.log_files import ITERATION
 from rlmodel_studio.rllib.experiments.results import RETURN, STEPS, TIME, Results, read_results
@@ -27,19 +27,19 @@ _AXES = {"Iteration": ITERATION, "Steps": STEPS, "Seconds": TIME}
 
 
 @dataclass(frozen=True)
-class Series:
+class TrialCurve:
     trial: Trial
     name: str
     color: str
 
 
-class Curves(QWidget):
+class LearningCurves(QWidget):
     checkpoint_clicked = Signal(object)  # Choice
 
-    def __init__(self, background: Background) -> None:
+    def __init__(self, background: BackgroundTasks) -> None:
         super().__init__()
         self._background = background
-        self._series: Sequence[Series] = ()
+        self._series: Sequence[TrialCurve] = ()
         self._results: dict[Trial, Results] = {}
         self._open_path = ""
         self.metric_box = combo("Metric", [RETURN], self._draw)
@@ -75,7 +75,7 @@ class Curves(QWidget):
     def chosen_metric(self) -> str:
         return self.metric_box.itemText(self.metric_box.currentIndex())
 
-    def show_trials(self, series: Sequence[Series], total: int) -> None:
+    def show_trials(self, series: Sequence[TrialCurve], total: int) -> None:
         more = f"The best {len(series)} of {total:,} trials. Select or filter to see others."
         self.note.setText(more if total > len(series) else "Click a marker to open its checkpoint.")
         flaws = [f"{each.name}: {each.trial.summary.flaw}" for each in series if each.trial.summary.flaw]
@@ -157,12 +157,12 @@ class Curves(QWidget):
                 x, y = results.value(against, saved.iteration), results.value(metric, saved.iteration)
                 if math.isfinite(x) and math.isfinite(y):
                     is_open = is_within(self._open_path, str(saved.source))
-                    spot = x, y, Choice(each.trial, saved), brush, pens[is_open], 15 if is_open else 10
+                    spot = x, y, TreeEntry(each.trial, saved), brush, pens[is_open], 15 if is_open else 10
                     for values, value in zip(spots.values(), spot, strict=True):
                         values.append(value)
         self.marks.setData(**spots)
 
-    def _results_of(self, series: Series) -> Results:
+    def _results_of(self, series: TrialCurve) -> Results:
         return self._results.get(series.trial, series.trial.summary)
 
     @staticmethod
@@ -174,7 +174,7 @@ class Curves(QWidget):
         return f"{name}: {text_of(y)} at {text_of(x)}"
 
 
-def _tip(x: float, y: float, data: Choice) -> str:
+def _tip(x: float, y: float, data: TreeEntry) -> str:
     return tooltip(f"{data.trial.source.name}\n{data.saved.source.name if data.saved else ''}: {text_of(y)}")
 
 

@@ -8,20 +8,20 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from rlmodel_studio.files.source import Source, is_within
-from rlmodel_studio.gui.checkpoints_tab.curves import MOST_CURVES, Curves, Series
+from rlmodel_studio.gui.checkpoints_tab.curves import MOST_CURVES, LearningCurves, TrialCurve
 from rlmodel_studio.gui.checkpoints_tab.overview import Overview
-from rlmodel_studio.gui.checkpoints_tab.tree import Choice, ExperimentTree
+from rlmodel_studio.gui.checkpoints_tab.tree import ExperimentTree, TreeEntry
+from rlmodel_studio.gui.layers_tab.cards import graph_cards
 from rlmodel_studio.gui.layers_tab.graph import GraphView
-from rlmodel_studio.gui.layers_tab.nodes import graph_nodes
-from rlmodel_studio.gui.session import Page, Session
+from rlmodel_studio.gui.session import Session, Tab
 from rlmodel_studio.gui.widgets.basics import button, column, menu_button, panel, row, search_box, splitter
 from rlmodel_studio.gui.widgets.rows import text_of
-from rlmodel_studio.rllib.experiments.best import Best, best_checkpoint
+from rlmodel_studio.rllib.experiments.best import BestCheckpoint, best_checkpoint
 from rlmodel_studio.rllib.experiments.results import RETURN
-from rlmodel_studio.rllib.experiments.scan import Scanner, Trial
+from rlmodel_studio.rllib.experiments.scan import Trial, TrialScanner
 
 
-class CheckpointsTab(Page):
+class CheckpointsTab(Tab):
     evaluation_wanted = Signal()
     comparison_wanted = Signal()
     layers_wanted = Signal()
@@ -29,7 +29,7 @@ class CheckpointsTab(Page):
     def __init__(self, session: Session, welcome: QWidget) -> None:
         super().__init__(session)
         self._is_browsing = False
-        self.tree, self.curves = ExperimentTree(session.background), Curves(session.background)
+        self.tree, self.curves = ExperimentTree(session.background), LearningCurves(session.background)
         self.overview, self.graph = Overview(), GraphView()
         self.filter = search_box("Filter trials", "Filter: any text, or return>200 lr<0.001", lambda _: self._filter())
         by_metric = {
@@ -56,7 +56,9 @@ class CheckpointsTab(Page):
         self.graph.clicked.connect(self.layers_wanted)
 
     def selected_checkpoints(self) -> list[Source]:
-        found = {str(saved.source): saved.source for choice in self.tree.choices() if (saved := choice.checkpoint)}
+        found = {
+            str(saved.source): saved.source for entry in self.tree.selected_entries() if (saved := entry.checkpoint)
+        }
         return list(found.values())
 
     def open_best(self, prefix: str = "") -> None:
@@ -72,12 +74,12 @@ class CheckpointsTab(Page):
         model = self.session.model
         self._pages.setCurrentIndex(1 if model or self._is_browsing else 0)
         self.overview.show_model(model)
-        self.graph.show_nodes(graph_nodes(model) if model else [])
+        self.graph.show_cards(graph_cards(model) if model else [])
         self._arrange()
         self._select_open()
         self.curves.mark_open(model.checkpoint.path if model else "")
 
-    def _browse(self, scanners: Sequence[Scanner]) -> None:
+    def _browse(self, scanners: Sequence[TrialScanner]) -> None:
         self._is_browsing = bool(scanners)
         self.session.background.cancel("best")
         self.filter.clear()
@@ -112,8 +114,12 @@ class CheckpointsTab(Page):
 
     def _select_open(self) -> None:
         holder = self.tree.row_holding(self.session.model.checkpoint.path) if self.session.model else None
-        choices = self.tree.choices()
-        if holder and len(choices) < 2 and not any(choice.checkpoint is holder.value.saved for choice in choices):
+        selected_entries = self.tree.selected_entries()
+        if (
+            holder
+            and len(selected_entries) < 2
+            and not any(entry.checkpoint is holder.value.saved for entry in selected_entries)
+        ):
             self.tree.select(holder)
         self._update_buttons()
 
@@ -127,33 +133,35 @@ class CheckpointsTab(Page):
         is_among_them = model and any(is_within(model.checkpoint.path, str(source)) for source in sources)
         if len(sources) == 1 or (sources and not is_among_them):
             self.session.open_checkpoint(*sources)
-        elif not sources and self.tree.choices():
+        elif not sources and self.tree.selected_entries():
             self.session.close_checkpoint()
         self._show_curves()
 
-    def _open_best(self, best: Best) -> None:
-        self._open(Choice(best.trial, best.checkpoint))
+    def _open_best(self, best: BestCheckpoint) -> None:
+        self._open(TreeEntry(best.trial, best.checkpoint))
 
-    def _open(self, choice: Choice) -> None:
-        if choice.checkpoint:
-            self.tree.select(self.tree.row_holding(str(choice.checkpoint.source)))
+    def _open(self, entry: TreeEntry) -> None:
+        if entry.checkpoint:
+            self.tree.select(self.tree.row_holding(str(entry.checkpoint.source)))
             self._open_selected()
 
     def _compare(self) -> None:
-        choices = sorted(self.tree.choices(), key=lambda choice: choice.trial.standing(choice.checkpoint).iteration)
-        old, new = (saved.source for choice in choices if (saved := choice.checkpoint))
+        selected_entries = sorted(
+            self.tree.selected_entries(), key=lambda entry: entry.trial.stats_at(entry.checkpoint).iteration
+        )
+        old, new = (saved.source for entry in selected_entries if (saved := entry.checkpoint))
         self.session.open_baseline(old)
         self.session.open_checkpoint(new)
         self.comparison_wanted.emit()
 
     def _update_buttons(self) -> None:
-        count = sum(choice.checkpoint is not None for choice in self.tree.choices())
+        count = sum(entry.checkpoint is not None for entry in self.tree.selected_entries())
         self.evaluate.setEnabled(count > 0)
         self.compare.setEnabled(count == 2)
 
     def _show_curves(self) -> None:
         """Several selected trials are shown alone. A single one is shown among the others."""
-        selected = list(dict.fromkeys(choice.trial for choice in self.tree.choices()))
+        selected = list(dict.fromkeys(entry.trial for entry in self.tree.selected_entries()))
         trials = selected if len(selected) > 1 else self.tree.shown_trials()
         total = len(trials)
         if total > MOST_CURVES:
@@ -161,7 +169,7 @@ class CheckpointsTab(Page):
             trials = list(dict.fromkeys([*first, *sorted(trials, key=_final_return, reverse=True)]))[:MOST_CURVES]
         rows = [self.tree.trial_rows[str(trial.source)] for trial in trials]
         self.curves.show_trials(
-            [Series(each.value.trial, self._name(each.value.trial), each.color or "") for each in rows], total
+            [TrialCurve(each.value.trial, self._name(each.value.trial), each.color or "") for each in rows], total
         )
         self._update_buttons()
 

@@ -12,13 +12,13 @@ from functools import partial
 from PySide6.QtCore import QTimer, Signal
 
 from rlmodel_studio.files.source import is_within
-from rlmodel_studio.gui.background import Background, Task
+from rlmodel_studio.gui.background import BackgroundTasks, Task
 from rlmodel_studio.gui.theme import series_color
-from rlmodel_studio.gui.widgets.rows import Cell, Formatted, Row
-from rlmodel_studio.gui.widgets.table import Table
+from rlmodel_studio.gui.widgets.rows import Cell, FormattedNumber, Row
+from rlmodel_studio.gui.widgets.table import RowTable
 from rlmodel_studio.rllib.experiments.hyperparameters import DifferingKeys
 from rlmodel_studio.rllib.experiments.saved import SavedCheckpoint
-from rlmodel_studio.rllib.experiments.scan import Scanner, Standing, Trial
+from rlmodel_studio.rllib.experiments.scan import IterationStats, Trial, TrialScanner
 
 _HEADERS = ("Name", "Iteration", "Steps", "Return", "Size", "Date")
 _MOST_HYPERPARAMETERS = 24
@@ -29,7 +29,7 @@ _LEAST_PAUSE_SECONDS = 2.0  # Between scans. A slow folder gets ten times as lon
 
 
 @dataclass(frozen=True)
-class Choice:
+class TreeEntry:
     """What a row stands for: a trial, or one of its checkpoints."""
 
     trial: Trial
@@ -53,13 +53,13 @@ class _Experiment:
     differing: DifferingKeys = field(default_factory=DifferingKeys)
 
 
-class ExperimentTree(Table):
+class ExperimentTree(RowTable):
     updated = Signal()  # Trials came, changed or went.
     scanned = Signal()  # The first scan is complete.
 
-    def __init__(self, background: Background) -> None:
+    def __init__(self, background: BackgroundTasks) -> None:
         super().__init__("Trials and checkpoints", _HEADERS, is_tree=True)
-        self.setSelectionMode(Table.SelectionMode.ExtendedSelection)
+        self.setSelectionMode(RowTable.SelectionMode.ExtendedSelection)
         self._background = background
         self._drain_timer = QTimer(self, singleShot=True)
         self._drain_timer.timeout.connect(self._drain)
@@ -68,7 +68,7 @@ class ExperimentTree(Table):
         self.trial_rows: dict[str, Row] = {}  # By address.
         self.follow([])
 
-    def follow(self, scanners: Sequence[Scanner]) -> None:
+    def follow(self, scanners: Sequence[TrialScanner]) -> None:
         self._scanners, former = scanners, self.trial_rows
         self._experiments: dict[str, _Experiment] = {}
         self.trial_rows = {}
@@ -94,7 +94,7 @@ class ExperimentTree(Table):
     def shown_trials(self) -> list[Trial]:
         return [row.value.trial for row in self.trial_rows.values() if self.is_shown(row)]
 
-    def choices(self) -> list[Choice]:
+    def selected_entries(self) -> list[TreeEntry]:
         """The selection, with an experiment standing for those of its trials that the filter shows."""
         rows = (
             row for selected in self.selected_rows() for row in ([selected] if selected.value else selected.children)
@@ -229,34 +229,34 @@ def _trial_row(trial: Trial, with_sizes: bool) -> Row:
         Row(
             _cells(
                 saved.source.name + ("" if saved.is_complete else " (unfinished)"),
-                trial.standing(saved),
+                trial.stats_at(saved),
                 saved.size if with_sizes else None,
             ),
-            Choice(trial, saved),
+            TreeEntry(trial, saved),
             is_dim=not saved.is_complete,
         )
         for saved in trial.checkpoints
     ]
     cells = _cells(
-        trial.source.name, trial.standing(), sum(saved.size for saved in trial.checkpoints) if with_sizes else None
+        trial.source.name, trial.stats_at(), sum(saved.size for saved in trial.checkpoints) if with_sizes else None
     )
-    return Row(cells, Choice(trial), children, tip=f"{trial.source}\n{trial.summary.flaw}".strip())
+    return Row(cells, TreeEntry(trial), children, tip=f"{trial.source}\n{trial.summary.flaw}".strip())
 
 
-def _cells(name: str, standing: Standing, size: int | None) -> list[Cell]:
+def _cells(name: str, stats_at: IterationStats, size: int | None) -> list[Cell]:
     date = ""
     with suppress(ValueError, OverflowError, OSError):
-        date = time.strftime("%Y-%m-%d %H:%M", time.localtime(standing.time))
+        date = time.strftime("%Y-%m-%d %H:%M", time.localtime(stats_at.time))
     return [
         name,
-        standing.iteration,
-        standing.steps,
-        standing.episode_return,
+        stats_at.iteration,
+        stats_at.steps,
+        stats_at.episode_return,
         None if size is None else _size(size),
         date,
     ]
 
 
-def _size(count: int) -> Formatted:
+def _size(count: int) -> FormattedNumber:
     power = min(int(math.log10(max(count, 1)) // 3), 4)
-    return Formatted(f"{count / 1000**power:.{int(power > 1)}f} {('B', 'kB', 'MB', 'GB', 'TB')[power]}", count)
+    return FormattedNumber(f"{count / 1000**power:.{int(power > 1)}f} {('B', 'kB', 'MB', 'GB', 'TB')[power]}", count)

@@ -9,11 +9,11 @@ from PySide6.QtWidgets import QCheckBox, QFormLayout, QHeaderView, QPlainTextEdi
 
 from rlmodel_studio import remedies
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.gui.config_tab.editor import explanation, severity_color
-from rlmodel_studio.gui.widgets.basics import button, column, combo, label, line_edit, row, say, search_box
-from rlmodel_studio.gui.widgets.notices import OrEmpty
-from rlmodel_studio.gui.widgets.rows import Formatted, Row
-from rlmodel_studio.gui.widgets.table import Table
+from rlmodel_studio.gui.config_tab.text_edit import explanation, severity_color
+from rlmodel_studio.gui.widgets.basics import button, column, combo, label, line_edit, row, search_box, set_message
+from rlmodel_studio.gui.widgets.notices import ContentOrNotice
+from rlmodel_studio.gui.widgets.rows import FormattedNumber, Row
+from rlmodel_studio.gui.widgets.table import RowTable
 from rlmodel_studio.policy.policy import Policy
 from rlmodel_studio.policy.refusals import SpacesNeeded
 from rlmodel_studio.policy.summary import shape_text
@@ -29,7 +29,7 @@ class FindingsPane(QWidget):
         super().__init__()
         self._go_to, self._apply = go_to, apply
         self._silencers: dict[Finding, list[Edit]] = {}
-        self.table = Table("Findings", ["Severity", "Line", "Key"], wide_column=2)
+        self.table = RowTable("Findings", ["Severity", "Line", "Key"], wide_column=2)
         self.table.header().setSectionResizeMode(2, QHeaderView.ResizeMode.Stretch)
         self.status, self.detail = label(tone="muted", wrap=True), QPlainTextEdit(readOnly=True)
         self.detail.setAccessibleName("The chosen finding")
@@ -54,7 +54,7 @@ class FindingsPane(QWidget):
 
     def show_analysis(self, analysis: "Analysis", line: int) -> None:
         self._silencers = analysis.silencers
-        say(self.status, analysis.status, "muted" if analysis.findings or not analysis.settings else "good")
+        set_message(self.status, analysis.status, "muted" if analysis.findings or not analysis.settings else "good")
         self.table.set_rows(
             Row([finding.severity, finding.line, finding.key], finding, color=severity_color(finding))
             for finding in analysis.findings[:200]
@@ -91,7 +91,7 @@ class ValuesPane(QWidget):
         super().__init__()
         self._rows: list[Row] = []
         self._is_stale = False
-        self.table = Table("Effective values", ["Setting", "Value", "Default"], is_tree=True, wide_column=1)
+        self.table = RowTable("Effective values", ["Setting", "Value", "Default"], is_tree=True, wide_column=1)
         self.table.header().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
         self.search = search_box("Search settings", "Search settings", self._filter)
         self.changed_only = QCheckBox("Changed only")
@@ -138,10 +138,10 @@ class NetworkPane(QWidget):
         self._networks: dict[str, Policy | StudioError] = {}
         self.policy = combo("Policy", chosen=self._show_policy)
         self.total, self.notes = label(scale=1.1), label(tone="muted", wrap=True)
-        self.table = Table("Layers", ["Layer", "Type", "Output shape", "Parameters"], wide_column=0)
+        self.table = RowTable("Layers", ["Layer", "Type", "Output shape", "Parameters"], wide_column=0)
         self.table.setSortingEnabled(False)
         self.table.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
-        self.content = OrEmpty(self.table, "No network yet", "It appears once the text holds a config.")
+        self.content = ContentOrNotice(self.table, "No network yet", "It appears once the text holds a config.")
         self.fields = (
             line_edit("Environment", "the config's own"),
             line_edit("Observation space", "such as Box(-1.0, 1.0, (8,))"),
@@ -169,7 +169,7 @@ class NetworkPane(QWidget):
         self.policy.addItems(list(networks))
         self.policy.setCurrentText(chosen)
         self.policy.setVisible(len(networks) > 1)
-        say(self.notes, " ".join(notes), "muted")
+        set_message(self.notes, " ".join(notes), "muted")
         self.notes.setVisible(bool(notes))
         self._show_policy()
 
@@ -183,7 +183,7 @@ class NetworkPane(QWidget):
                         layer.name,
                         ", ".join(filter(None, (layer.type, layer.activation, "unused" * layer.unused))),
                         shape_text(layer),
-                        Formatted(f"{layer.parameters:,}", layer.parameters),
+                        FormattedNumber(f"{layer.parameters:,}", layer.parameters),
                     ],
                     tip=f"Reads {', '.join(layer.inputs)}" if layer.inputs else "",
                     is_dim=layer.unused,

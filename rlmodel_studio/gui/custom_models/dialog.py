@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QDialog, QDialogButtonBox, QFileDialog, QFormLayou
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.source import Source
 from rlmodel_studio.gui.session import Session
-from rlmodel_studio.gui.widgets.basics import button, code_view, column, label, line_edit, row, say
+from rlmodel_studio.gui.widgets.basics import button, code_view, column, label, line_edit, row, set_message
 from rlmodel_studio.jobs.messages import Done, Failed, Outcome, Progressed
 from rlmodel_studio.jobs.runner import Job
 from rlmodel_studio.policy.model import Model
@@ -100,26 +100,28 @@ class CodeDialog(QDialog):
         self.run.setText("Run this file" if file or needs_file else "Run RLlib")
         self.run.setEnabled(self._shown is not None and bool(file or not needs_file))
         if self._shown is None:
-            say(self.message, "There is no readable Python file at this path.", "muted")
+            set_message(self.message, "There is no readable Python file at this path.", "muted")
         elif file:
-            say(self.message, _WILL_RUN.format(name=os.path.basename(file)), "warning")
+            set_message(self.message, _WILL_RUN.format(name=os.path.basename(file)), "warning")
         else:
-            say(self.message, "Choose the file. Nothing runs until you say so." if needs_file else _ONLY_RLLIB, "muted")
+            set_message(
+                self.message, "Choose the file. Nothing runs until you say so." if needs_file else _ONLY_RLLIB, "muted"
+            )
 
     def _run(self) -> None:
         try:
             code = UserCode.of(self.file.text().strip() or None, self.python.text().strip() or None)
         except StudioError as error:
-            say(self.message, error.message_in("window"), "bad")
+            set_message(self.message, error.message_in("window"), "bad")
             return
         is_changed = code.source != self._shown
         self._show_file()
         if is_changed:
-            say(self.message, f"{code.name} has changed, and is now as shown. {self.message.text()}", "warning")
+            set_message(self.message, f"{code.name} has changed, and is now as shown. {self.message.text()}", "warning")
             return
         self._job = build_job(self._model, code)
         self._set_busy(True)
-        say(self.message, "Waiting for a worker", "muted")
+        set_message(self.message, "Waiting for a worker", "muted")
         self._session.worker.submit(self._job, partial(self._follow, code))
 
     def _set_busy(self, is_busy: bool) -> None:
@@ -131,14 +133,14 @@ class CodeDialog(QDialog):
     def _follow(self, code: UserCode, event: Progressed | Outcome) -> None:
         if isinstance(event, Progressed):
             self.bar.setValue(round(100 * event.fraction))
-            say(self.message, event.message, "muted")
+            set_message(self.message, event.message, "muted")
             return
         self._job = None
         self._set_busy(False)
         self._show_consent()
         if isinstance(event, Failed):
             summary, _, details = event.error.message_in("window").partition("\n\n")
-            say(self.message, summary, "bad")
+            set_message(self.message, summary, "bad")
             if details or event.details:
                 self.text.setPlainText(details or event.details)
         elif isinstance(event, Done):

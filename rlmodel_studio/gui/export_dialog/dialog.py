@@ -12,7 +12,7 @@ from rlmodel_studio.gui.export_dialog.form import ExportForm
 from rlmodel_studio.gui.export_dialog.result import ResultPage
 from rlmodel_studio.gui.export_dialog.run import ExportRun, Order, Target
 from rlmodel_studio.gui.session import Session
-from rlmodel_studio.gui.widgets.basics import column, label, row, say, short_path
+from rlmodel_studio.gui.widgets.basics import column, label, row, set_message, short_path
 from rlmodel_studio.gui.widgets.saving import confirmed_outputs
 from rlmodel_studio.policy.answers import Answers
 from rlmodel_studio.policy.model import Model
@@ -164,7 +164,7 @@ class ExportDialog(QDialog):
         self.bar.setVisible(is_busy)
 
     def _say(self, text: str, is_error: bool = False) -> None:
-        say(self.status, text, "bad" if is_error else "muted")
+        set_message(self.status, text, "bad" if is_error else "muted")
         self.status.show()
 
     def _release(self) -> None:

@@ -12,11 +12,11 @@ from PySide6.QtWidgets import QCheckBox, QFileDialog, QFormLayout, QGridLayout, 
 from rlmodel_studio.exports.formats import FORMATS
 from rlmodel_studio.exports.manifest import describe_ports
 from rlmodel_studio.files.output import local_folder
-from rlmodel_studio.gui.export_dialog.questions import Questions
-from rlmodel_studio.gui.settings import Settings
+from rlmodel_studio.gui.answers.questions import QuestionsPane
+from rlmodel_studio.gui.settings import WindowSettings
 from rlmodel_studio.gui.widgets.basics import button, column, combo, label, line_edit, row
 from rlmodel_studio.gui.widgets.rows import Row
-from rlmodel_studio.gui.widgets.table import Table
+from rlmodel_studio.gui.widgets.table import RowTable
 from rlmodel_studio.policy.answers import Answers
 from rlmodel_studio.policy.blueprint import TraceOptions
 from rlmodel_studio.policy.model import Model
@@ -32,7 +32,7 @@ _OPTIONS = {
 class ExportForm(QWidget):
     policies_chosen = Signal()
 
-    def __init__(self, model: Model, checkpoints: int, settings: Settings) -> None:
+    def __init__(self, model: Model, checkpoints: int, settings: WindowSettings) -> None:
         super().__init__()
         self._model, self._checkpoints, self._settings = model, checkpoints, settings
         self._models: Sequence[Model] = ()
@@ -53,8 +53,8 @@ class ExportForm(QWidget):
             box.setToolTip(_OPTIONS[name][1])
             box.clicked.connect(self._preview)
             grid.addWidget(box, index % 2, index // 2)
-        self.questions = Questions()
-        self.ports = Table("Inputs and outputs", ["", "Name", "Shape", "Type", "Meaning"], wide_column=4)
+        self.questions = QuestionsPane()
+        self.ports = RowTable("Inputs and outputs", ["", "Name", "Shape", "Type", "Meaning"], wide_column=4)
         self.ports.setSortingEnabled(False)
         self.notes, self._caption = label(tone="muted", wrap=True), label(scale=1.0)
         self.forget = button("Ask me again", self._forget)

@@ -8,9 +8,18 @@ from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QApplication, QWidget
 
 from rlmodel_studio.gui.export_dialog.run import Target
-from rlmodel_studio.gui.widgets.basics import button, code_view, column, label, row, say, short_path, tool_button
-from rlmodel_studio.gui.widgets.rows import Formatted, Row
-from rlmodel_studio.gui.widgets.table import Table
+from rlmodel_studio.gui.widgets.basics import (
+    button,
+    code_view,
+    column,
+    label,
+    row,
+    set_message,
+    short_path,
+    tool_button,
+)
+from rlmodel_studio.gui.widgets.rows import FormattedNumber, Row
+from rlmodel_studio.gui.widgets.table import RowTable
 
 
 class ResultPage(QWidget):
@@ -18,7 +27,7 @@ class ResultPage(QWidget):
         super().__init__()
         self._top = ""
         self.headline, self.details, self.folder = label(scale=1.3), label(wrap=True), label(wrap=True)
-        self.table = Table("Exports", ["Folder", "Largest error", "Result"])
+        self.table = RowTable("Exports", ["Folder", "Largest error", "Result"])
         self.example = code_view("example.py")
         opening = button("Open folder", lambda: QDesktopServices.openUrl(QUrl.fromLocalFile(self._top)))
         copying = tool_button(
@@ -35,7 +44,7 @@ class ResultPage(QWidget):
         missing = [target for target in targets if not target.reports]
         worst = max(reports, key=lambda report: report.largest_error)
         done = f"{len(targets) - len(missing)} of {len(targets)} exported" if missing else "Exported"
-        say(
+        set_message(
             self.headline,
             f"{done} and verified: largest error {worst.largest_error:.1e}",
             "warning" if missing else "good",
@@ -50,7 +59,7 @@ class ResultPage(QWidget):
             Row(
                 [
                     os.path.relpath(each.folder, top),
-                    Formatted(f"{each.largest_error:.1e}", each.largest_error),
+                    FormattedNumber(f"{each.largest_error:.1e}", each.largest_error),
                     "verified",
                 ]
             )

@@ -39,7 +39,7 @@ _NAME = 0  # The key of a card's layer name among its item's data.
 
 
 @dataclass(frozen=True)
-class Node:
+class Card:
     """A card, or without a `title` a pill: one of the network's inputs or outputs."""
 
     name: str
@@ -61,7 +61,7 @@ class GraphView(QGraphicsView):
         self.setRenderHints(QPainter.RenderHint.Antialiasing | QPainter.RenderHint.TextAntialiasing)
         self.setDragMode(QGraphicsView.DragMode.ScrollHandDrag)
         self.setTransformationAnchor(QGraphicsView.ViewportAnchor.AnchorUnderMouse)
-        self._nodes: Sequence[Node] = ()
+        self._nodes: Sequence[Card] = ()
         self._cards: dict[str, QGraphicsPathItem] = {}
         self._is_zoomed = False
         self.selected = ""
@@ -71,7 +71,7 @@ class GraphView(QGraphicsView):
             font.setHintingPreference(QFont.HintingPreference.PreferNoHinting)  # So that text zooms evenly.
         self._bold.setBold(True)
 
-    def show_nodes(self, nodes: Sequence[Node]) -> None:
+    def show_cards(self, nodes: Sequence[Card]) -> None:
         if nodes != self._nodes:
             self._nodes, self._is_zoomed = nodes, False
             self._draw()
@@ -170,7 +170,7 @@ class GraphView(QGraphicsView):
         head = QPolygonF([points[-1] + QPointF(x, y) for x, y in ((-3.5, 0), (3.5, 0), (0, 6))])
         self.scene().addPolygon(head, QPen(Qt.PenStyle.NoPen), QColor(color))
 
-    def _add_card(self, node: Node, box: QRectF) -> None:
+    def _add_card(self, node: Card, box: QRectF) -> None:
         theme, path = colors(), QPainterPath()
         radius = 5 if node.title else _PILL_HEIGHT / 2
         path.addRoundedRect(box, radius, radius)
@@ -200,7 +200,7 @@ class GraphView(QGraphicsView):
         item.setBrush(QColor(color))
         item.setPos(box.center() - item.boundingRect().center())
 
-    def _outline(self, node: Node) -> None:
+    def _outline(self, node: Card) -> None:
         is_selected = node.name == self.selected
         self._cards[node.name].setPen(
             QPen(QColor(colors().text if is_selected else node.color), 3 if is_selected else 1.2)

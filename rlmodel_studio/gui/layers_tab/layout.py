@@ -22,14 +22,14 @@ class _Slot:
 
 
 @dataclass(frozen=True)
-class Layout:
+class GraphLayout:
     """Places are (x of the centre, row). A route has the places of its two ends, and of the bends between."""
 
     places: dict[str, tuple[float, int]]
     routes: dict[tuple[str, str], list[tuple[float, int]]]
 
 
-def lay_out(inputs: Mapping[str, Sequence[str]], widths: Mapping[str, float]) -> Layout:
+def lay_out(inputs: Mapping[str, Sequence[str]], widths: Mapping[str, float]) -> GraphLayout:
     """`inputs` gives each node's inputs, and lists every node after them."""
     slots = {name: _Slot(row, widths[name]) for name, row in _rows(inputs).items()}
     rows: dict[int, list[_Slot]] = defaultdict(list)
@@ -56,7 +56,7 @@ def lay_out(inputs: Mapping[str, Sequence[str]], widths: Mapping[str, float]) ->
             }
             row_slots.sort(key=wanted.__getitem__)
             _spread(row_slots, [wanted[slot] for slot in row_slots])
-    return Layout(
+    return GraphLayout(
         {name: (slot.x, slot.row) for name, slot in slots.items()},
         {edge: [(slot.x, slot.row) for slot in route] for edge, route in routes.items()},
     )

@@ -7,9 +7,9 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QApplication, QCheckBox, QLabel
 
 from rlmodel_studio.analysis.branches import branches
+from rlmodel_studio.gui.layers_tab.cards import BRANCH_COLORS, OUTPUT, graph_cards, type_text
 from rlmodel_studio.gui.layers_tab.graph import GraphView
-from rlmodel_studio.gui.layers_tab.nodes import BRANCH_COLORS, OUTPUT, graph_nodes, type_text
-from rlmodel_studio.gui.session import NOTHING_OPEN, Page, Session
+from rlmodel_studio.gui.session import NOTHING_OPEN, Session, Tab
 from rlmodel_studio.gui.widgets.basics import (
     add_shortcut,
     column,
@@ -21,9 +21,9 @@ from rlmodel_studio.gui.widgets.basics import (
     splitter,
     tool_button,
 )
-from rlmodel_studio.gui.widgets.notices import OrEmpty
-from rlmodel_studio.gui.widgets.rows import Cell, Formatted, Row, text_of
-from rlmodel_studio.gui.widgets.table import Table
+from rlmodel_studio.gui.widgets.notices import ContentOrNotice
+from rlmodel_studio.gui.widgets.rows import Cell, FormattedNumber, Row, text_of
+from rlmodel_studio.gui.widgets.table import RowTable
 from rlmodel_studio.network.graph import Layer
 from rlmodel_studio.policy.model import Model
 from rlmodel_studio.policy.summary import shape_text, summary_text, unsettled
@@ -32,12 +32,12 @@ _HEADERS = ("Layer", "Type", "Output", "Parameters", "Share", "Multiply-adds", "
 _ZOOM_STEP = 1.25
 
 
-class LayersTab(Page):
+class LayersTab(Tab):
     weights_wanted = Signal()
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        self.tree, self.graph = Table("Layers", _HEADERS, is_tree=True), GraphView()
+        self.tree, self.graph = RowTable("Layers", _HEADERS, is_tree=True), GraphView()
         self.search = search_box("Search layers", "Search: any text, or parameters>1000", self.tree.filter)
         self.total = label(tone="muted", wrap=True)
         self.unused = QCheckBox("Unused layers")
@@ -61,7 +61,7 @@ class LayersTab(Page):
         content = splitter(
             "layers", (panel(row(self.search, copying), self.tree, self.total), 3), (panel(tools, self.graph), 2)
         )
-        self.pages = OrEmpty(content, *NOTHING_OPEN)
+        self.pages = ContentOrNotice(content, *NOTHING_OPEN)
         column(self.pages, on=self, margin=8)
         for keys, factor in (("Ctrl++", _ZOOM_STEP), ("Ctrl+=", _ZOOM_STEP), ("Ctrl+-", 1 / _ZOOM_STEP)):
             add_shortcut(self, keys, partial(self.graph.zoom, factor))
@@ -93,7 +93,7 @@ class LayersTab(Page):
         self._legend.setText(
             " &nbsp;".join(f"<span style='color: {BRANCH_COLORS[name]}'>●</span> {name}" for name in shown)
         )
-        self.graph.show_nodes(graph_nodes(model, self.unused.isChecked()))
+        self.graph.show_cards(graph_cards(model, self.unused.isChecked()))
         self._show_selection()
 
     def copy_text(self) -> None:
@@ -118,8 +118,8 @@ class LayersTab(Page):
             self.tree.select(self.tree.find_row(lambda value: value == name))
 
 
-def _share(count: int, total: int) -> Formatted | None:
-    return Formatted(f"{count / total:.1%}", count / total) if count else None
+def _share(count: int, total: int) -> FormattedNumber | None:
+    return FormattedNumber(f"{count / total:.1%}", count / total) if count else None
 
 
 def _layer_row(model: Model, layer: Layer, total: int, branch: str | None) -> Row:

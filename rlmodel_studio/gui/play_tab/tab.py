@@ -8,9 +8,9 @@ from rlmodel_studio.analysis.play import make_gif, play
 from rlmodel_studio.environments.rollout import environment_for
 from rlmodel_studio.gui.play_tab.controls import RunControls
 from rlmodel_studio.gui.play_tab.player import Player
-from rlmodel_studio.gui.session import NOTHING_OPEN, Page, Session
-from rlmodel_studio.gui.widgets.basics import button, column, label, row, say
-from rlmodel_studio.gui.widgets.notices import OrEmpty
+from rlmodel_studio.gui.session import NOTHING_OPEN, Session, Tab
+from rlmodel_studio.gui.widgets.basics import button, column, label, row, set_message
+from rlmodel_studio.gui.widgets.notices import ContentOrNotice
 from rlmodel_studio.gui.widgets.saving import ask_path, write_file
 from rlmodel_studio.jobs.messages import ActorPool, Done, Failed, Outcome, Progressed
 from rlmodel_studio.jobs.runner import Job, name_of
@@ -21,7 +21,7 @@ _WATCHING = ActorPool("play")  # So that an episode never waits behind a batch o
 _IDLE = ("Watch the policy play", "Play shows one episode. Evaluate gives the mean return over several.")
 
 
-class PlayTab(Page):
+class PlayTab(Tab):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._model: Model | None = None
@@ -30,11 +30,11 @@ class PlayTab(Page):
         self.play, self.evaluate = button("Play", self._play, primary=True), button("Evaluate", self._evaluate)
         self.controls.env.returnPressed.connect(self._play)
         self.score = label(wrap=True)
-        self.stage = OrEmpty(self.player, *_IDLE)
+        self.stage = ContentOrNotice(self.player, *_IDLE)
         top = row(self.controls.layout, self.play, label("    Episodes"), self.controls.episodes, self.evaluate)
         content = QWidget()
         column(top, self.score, self.stage, on=content).setStretch(2, 1)
-        self.pages = OrEmpty(content, *NOTHING_OPEN)
+        self.pages = ContentOrNotice(content, *NOTHING_OPEN)
         column(self.pages, on=self, margin=8)
 
     def refresh(self) -> None:
@@ -100,13 +100,13 @@ class PlayTab(Page):
             if model is not self._model:
                 return
             if isinstance(event, Failed):
-                say(self.score, event.error.message_in("window"), "bad")
+                set_message(self.score, event.error.message_in("window"), "bad")
             elif isinstance(event, Done):
-                say(self.score, str(event.result))
+                set_message(self.score, str(event.result))
             else:
-                say(self.score, event.message if isinstance(event, Progressed) else "Cancelled.", "muted")
+                set_message(self.score, event.message if isinstance(event, Progressed) else "Cancelled.", "muted")
 
-        say(self.score, "Waiting for a worker…", "muted")
+        set_message(self.score, "Waiting for a worker…", "muted")
         self.score.show()
         self.session.worker.submit(self.controls.evaluation_job(model.stored.id, lambda: model), listen)
 

@@ -14,7 +14,7 @@ from rlmodel_studio.gui.session import Session
 from rlmodel_studio.gui.transfer.mapping_table import MappingTable
 from rlmodel_studio.gui.transfer.parts import CONFIGS, WEIGHTS, PathField, SearchStatus, notes_view
 from rlmodel_studio.gui.widgets.basics import button, code_view, column, combo, label, panel, row
-from rlmodel_studio.gui.widgets.notices import OrEmpty
+from rlmodel_studio.gui.widgets.notices import ContentOrNotice
 from rlmodel_studio.gui.widgets.saving import confirmed_outputs, save_as
 from rlmodel_studio.policy.answers import Answers
 from rlmodel_studio.policy.refusals import NotRecognised, SpacesNeeded
@@ -79,7 +79,7 @@ class MappingDialog(QDialog):
         tools = row(
             self.backbone_button, self.critic_button, self.reset_button, None, self.load_button, self.save_button
         )
-        self.content = OrEmpty(panel(tools, self.table, self.tally, self.warnings), *_NOTHING)
+        self.content = ContentOrNotice(panel(tools, self.table, self.tally, self.warnings), *_NOTHING)
         self.prove_button, self.search_button = button("Prove it", self._prove), button("Search…", self._search)
         self.prove_button.setToolTip("Runs the config at learning rate 0, and looks inside each runner's first sample")
         self.open_button = button("Open the copy", lambda: self.copy_wanted.emit(self._written))
@@ -150,11 +150,11 @@ class MappingDialog(QDialog):
             self.mapping = self.mapping and change(self.mapping)
             self._refresh()
         except StudioError as error:
-            self.status.say(error.message_in("window"), "bad")
+            self.status.set_message(error.message_in("window"), "bad")
 
     def _refresh(self) -> None:
         mapping, is_ready = self.mapping, False
-        self.status.say("")
+        self.status.set_message("")
         for stale in (self.outcome, self.open_button):
             stale.hide()
         if mapping and self._read:
@@ -166,11 +166,11 @@ class MappingDialog(QDialog):
             self.critic_button.setEnabled(mapping.copied_to_critic().rows != mapping.rows)
             self.backbone_button.setEnabled(any(target.is_head for _, target in mapping.pairs))
             if questions := [f"{n} could take {' or '.join(r.options)}" for n, r in mapping.rows.items() if r.options]:
-                self.status.say(f"Which is meant? {'; '.join(questions[:3])}.", "warning")
+                self.status.set_message(f"Which is meant? {'; '.join(questions[:3])}.", "warning")
             elif not (is_ready := bool(mapping.pairs)):
                 can_choose = any(map(mapping.choices, mapping.rows))
                 advice = "Choose a source for one." if can_choose else "Give the target the source's layer sizes."
-                self.status.say(f"No layer is matched. {advice}", "bad")
+                self.status.set_message(f"No layer is matched. {advice}", "bad")
         self.write_button.setText("Save and show the line" if self._is_config else "Write the copy")
         self.write_button.setEnabled(is_ready)
         for control in (self.prove_button, self.search_button):
@@ -204,7 +204,7 @@ class MappingDialog(QDialog):
                 raise StudioError("Folder", "none is given", "Choose where the result goes.")
             outputs = confirmed_outputs(self, lambda force: [import_output(self.out.text, force, mapping, into)])
         except StudioError as error:
-            return self.status.say(error.message_in("window"), "bad")
+            return self.status.set_message(error.message_in("window"), "bad")
         if not outputs:
             return
         output = outputs[0]
@@ -220,11 +220,13 @@ class MappingDialog(QDialog):
             self._session.settings.set("import/place", str(output.folder.parent))
             self._show_outcome(f"tune.run(..., restore={written!r})" if destination else written)
             self.open_button.setVisible(destination is not None)
-            self.status.say("The copy is written." if destination else "Add this line last to the config.", "good")
+            self.status.set_message(
+                "The copy is written." if destination else "Add this line last to the config.", "good"
+            )
 
         def fail(error: StudioError) -> None:
             self._set_busy(False)
-            self.status.say(error.message_in("window"), "bad")
+            self.status.set_message(error.message_in("window"), "bad")
 
         self._set_busy(True)
         self._session.background.run(self._key, "Writing", write, show, fail, must_finish=True)
@@ -239,11 +241,11 @@ class MappingDialog(QDialog):
     def _show_proof(self, result: Result | None) -> None:
         self._set_busy(False)
         if result and result.cancelled:
-            self.status.say("Cancelled.")
+            self.status.set_message("Cancelled.")
         elif result:
             looks, _, verdict = result.proof_text().rpartition("\n")
             self._show_outcome(looks)
-            self.status.say(verdict, "good" if result.is_proof else "bad")
+            self.status.set_message(verdict, "good" if result.is_proof else "bad")
 
     def _show_outcome(self, text: str) -> None:
         lines = min(text.count("\n") + 2, 7)  # One more than it has, for a long path that wraps.

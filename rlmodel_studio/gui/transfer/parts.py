@@ -7,8 +7,8 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QFileDialog, QMessageBox, QPlainTextEdit, QProgressBar, QWidget
 
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.gui.background import Background, Task
-from rlmodel_studio.gui.widgets.basics import Tone, button, column, label, line_edit, row, say, tooltip
+from rlmodel_studio.gui.background import BackgroundTasks, Task
+from rlmodel_studio.gui.widgets.basics import Tone, button, column, label, line_edit, row, set_message, tooltip
 from rlmodel_studio.rllib.sweep.client import Search
 from rlmodel_studio.rllib.sweep.messages import Request, Result, Update
 from rlmodel_studio.workflows.sweep import prepare
@@ -72,7 +72,7 @@ class SearchStatus(QWidget):
     updated = Signal(object)  # Update
     ended = Signal(object)  # Result, or None after an error
 
-    def __init__(self, background: Background) -> None:
+    def __init__(self, background: BackgroundTasks) -> None:
         super().__init__()
         self._background, self._key = background, f"search {id(self)}"
         self.search: Search | None = None
@@ -82,10 +82,10 @@ class SearchStatus(QWidget):
         row(self._bar, self.cancel_button, on=self._progress)
         column(self.message, self._progress, on=self)
         self._progress.hide()
-        self.say("")
+        self.set_message("")
 
-    def say(self, text: str, tone: Tone = "muted") -> None:
-        say(self.message, text, tone)
+    def set_message(self, text: str, tone: Tone = "muted") -> None:
+        set_message(self.message, text, tone)
         self.message.setVisible(bool(text))
 
     def start(self, request: Request) -> bool:
@@ -95,7 +95,7 @@ class SearchStatus(QWidget):
         try:
             search = prepare(request)
         except StudioError as error:
-            self.say(error.message_in("window"), "bad")
+            self.set_message(error.message_in("window"), "bad")
             return False
         if scripts and QMessageBox.question(self, "Run your code", question) != QMessageBox.StandardButton.Yes:
             return False
@@ -107,7 +107,7 @@ class SearchStatus(QWidget):
         self._bar.setValue(0)
         self.cancel_button.setEnabled(True)
         self._progress.show()
-        self.say("Reading the config…")
+        self.set_message("Reading the config…")
         self._background.run(self._key, "Running a search", work, self._end, self._fail)
         return True
 
@@ -115,7 +115,7 @@ class SearchStatus(QWidget):
         if self.search:
             self.search.cancel()
             self.cancel_button.setEnabled(False)
-            self.say("Stopping the trials…")
+            self.set_message("Stopping the trials…")
 
     def abandon(self) -> None:
         """Cancels, and reports no more."""
@@ -125,7 +125,7 @@ class SearchStatus(QWidget):
     def _update(self, update: Update) -> None:
         self._bar.setValue(int(100 * update.fraction))
         if self.cancel_button.isEnabled():
-            self.say(f"{update.message}…")
+            self.set_message(f"{update.message}…")
         self.updated.emit(update)
 
     def _end(self, result: Result | None) -> None:
@@ -134,5 +134,5 @@ class SearchStatus(QWidget):
         self.ended.emit(result)
 
     def _fail(self, error: StudioError) -> None:
-        self.say(error.message_in("window"), "bad")
+        self.set_message(error.message_in("window"), "bad")
         self._end(None)

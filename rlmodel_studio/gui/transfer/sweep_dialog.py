@@ -9,9 +9,9 @@ from rlmodel_studio.gui.session import Session
 from rlmodel_studio.gui.theme import colors
 from rlmodel_studio.gui.transfer.parts import CONFIGS, WEIGHTS, PathField, SearchStatus, notes_view
 from rlmodel_studio.gui.widgets.basics import Tone, button, column, line_edit, row, spin_box
-from rlmodel_studio.gui.widgets.notices import OrEmpty
+from rlmodel_studio.gui.widgets.notices import ContentOrNotice
 from rlmodel_studio.gui.widgets.rows import Row
-from rlmodel_studio.gui.widgets.table import Table
+from rlmodel_studio.gui.widgets.table import RowTable
 from rlmodel_studio.rllib.sweep.client import default_out
 from rlmodel_studio.rllib.sweep.messages import Request, Result, TrialState, Update, Weights
 
@@ -47,8 +47,8 @@ class SweepDialog(QDialog):
         form.addRow("Samples", row(self.samples, None))
         form.addRow("Cluster", self.address)
         form.addRow("Results", self.out)
-        self.trials = Table("Trials", ("Trial", "Searched settings", "Status", "Iteration", "Return"), wide_column=1)
-        self._content = OrEmpty(self.trials, *_NO_TRIALS)
+        self.trials = RowTable("Trials", ("Trial", "Searched settings", "Status", "Iteration", "Return"), wide_column=1)
+        self._content = ContentOrNotice(self.trials, *_NO_TRIALS)
         self.notes = notes_view("Notes and errors")
         self.notes.hide()
         self.status = SearchStatus(session.background)
@@ -67,7 +67,7 @@ class SweepDialog(QDialog):
 
     def _start(self) -> None:
         if not (self.config.text and self.out.text):
-            return self.status.say("Choose a config, and a folder for the results.", "bad")
+            return self.status.set_message("Choose a config, and a folder for the results.", "bad")
         is_as_mapped = self._weights and self._weights.file == self.weights.text
         request = Request(
             Path(self.config.text).expanduser(),
@@ -109,7 +109,7 @@ class SweepDialog(QDialog):
         )
         has_results = result.folder and any(trial.iteration for trial in result.trials)
         tone: Tone = "bad" if failed else "muted" if result.cancelled else "good"
-        self.status.say(how + " The results are open in the Checkpoints tab." * bool(has_results), tone)
+        self.status.set_message(how + " The results are open in the Checkpoints tab." * bool(has_results), tone)
         if has_results:
             self.results_ready.emit(result.folder)
         self._suggest_folder()

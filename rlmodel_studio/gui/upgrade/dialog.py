@@ -8,11 +8,11 @@ from PySide6.QtWidgets import QDialog, QDialogButtonBox, QMessageBox, QProgressB
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.output import Output, TargetExists
 from rlmodel_studio.files.source import Source
-from rlmodel_studio.gui.export_dialog.questions import Questions
+from rlmodel_studio.gui.answers.questions import QuestionsPane
 from rlmodel_studio.gui.session import Session
 from rlmodel_studio.gui.upgrade.form import UpgradeForm
 from rlmodel_studio.gui.upgrade.report_view import ReportView
-from rlmodel_studio.gui.widgets.basics import Tone, code_view, column, label, say, tooltip
+from rlmodel_studio.gui.widgets.basics import Tone, code_view, column, label, set_message, tooltip
 from rlmodel_studio.jobs.messages import Done, Failed, Outcome, Progressed
 from rlmodel_studio.policy.answers import Answers
 from rlmodel_studio.policy.model import Model
@@ -51,7 +51,7 @@ class UpgradeDialog(QDialog):
         self.setWindowTitle(f"Upgrade {model.title}")
         self.resize(900, 640)
         self.form = UpgradeForm(model.checkpoint, session.settings.text("export/place"))
-        self.questions, self.report, self.usage = Questions(), ReportView(), code_view("How to restore it")
+        self.questions, self.report, self.usage = QuestionsPane(), ReportView(), code_view("How to restore it")
         self.usage.setFixedHeight(5 * self.usage.fontMetrics().lineSpacing() + 16)
         self.status, self.bar = label(wrap=True), QProgressBar()
         self.bar.setAccessibleName("Progress of the upgrade")
@@ -184,7 +184,7 @@ class UpgradeDialog(QDialog):
         self.bar.setVisible(job is not None)
 
     def _say(self, text: str, tone: Tone = "muted") -> None:
-        say(self.status, text, tone)
+        set_message(self.status, text, tone)
 
     def _release(self) -> None:
         if self._job is None:

@@ -4,7 +4,7 @@ from PySide6.QtWidgets import QWidget
 
 from rlmodel_studio.gui.widgets.basics import column, label, row, search_box
 from rlmodel_studio.gui.widgets.rows import Row
-from rlmodel_studio.gui.widgets.table import Table
+from rlmodel_studio.gui.widgets.table import RowTable
 from rlmodel_studio.rllib.upgrade.report import KINDS, UpgradeReport
 
 # The report's advice names the command line's flags.
@@ -26,7 +26,7 @@ class ReportView(QWidget):
             label(tone="warning", wrap=True),
             label("", "muted", True),
         )
-        self.table = Table("Upgrade report", ["Key", "What becomes of it"], is_tree=True, wide_column=1)
+        self.table = RowTable("Upgrade report", ["Key", "What becomes of it"], is_tree=True, wide_column=1)
         self.table.setSortingEnabled(False)
         heading = row(self.title, None, search_box("Filter the report", "Filter", self.table.filter))
         column(heading, self.needs, self.notes, self.table, on=self).setStretch(3, 1)

@@ -8,10 +8,10 @@ from PySide6.QtWidgets import QCheckBox, QWidget
 
 from rlmodel_studio.analysis.history import Moment
 from rlmodel_studio.analysis.statistics import Histogram
+from rlmodel_studio.gui.pacing.plot_library import pyqtgraph
 from rlmodel_studio.gui.theme import ACCENT, SERIES, colors
 from rlmodel_studio.gui.widgets.basics import column, label, row, spin_box
 from rlmodel_studio.gui.widgets.plot import Plot
-from rlmodel_studio.gui.widgets.plot_library import pyqtgraph
 
 _MOST_LABELS = 8
 

@@ -9,9 +9,9 @@ from PySide6.QtGui import QColor, QLinearGradient, QPainter, QPixmap
 from PySide6.QtWidgets import QLabel
 
 from rlmodel_studio.files.arrays import Array
+from rlmodel_studio.gui.pacing.plot_library import pyqtgraph
 from rlmodel_studio.gui.widgets.basics import label
 from rlmodel_studio.gui.widgets.plot import Plot
-from rlmodel_studio.gui.widgets.plot_library import pyqtgraph
 
 _SCALE = ("#1d4f9e", "#7fb0e4", "#f7f7f7", "#f2a27f", "#b2182b")  # Negative, zero, positive.
 _GAP, _NOT_FINITE = 255, 254  # Entries of the colour table past the scale.

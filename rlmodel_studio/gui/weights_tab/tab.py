@@ -12,15 +12,15 @@ from rlmodel_studio.analysis.statistics import Statistics, histogram, statistics
 from rlmodel_studio.files.source import Source
 from rlmodel_studio.gui.background import T, Task
 from rlmodel_studio.gui.experience import ExperienceButton, ExperienceReader
-from rlmodel_studio.gui.session import NOTHING_OPEN, Page, Session
+from rlmodel_studio.gui.pacing.plot_library import PLOTS
+from rlmodel_studio.gui.session import NOTHING_OPEN, Session, Tab
 from rlmodel_studio.gui.weights_tab.charts import HistogramPlot, HistoryPlots
 from rlmodel_studio.gui.weights_tab.health_list import HealthList
 from rlmodel_studio.gui.weights_tab.heat_map import HeatMap
 from rlmodel_studio.gui.widgets.basics import column, label, panel, row, search_box, splitter, tool_button
-from rlmodel_studio.gui.widgets.notices import OrEmpty
-from rlmodel_studio.gui.widgets.plot_library import PLOTS
-from rlmodel_studio.gui.widgets.rows import Cell, Formatted, Row
-from rlmodel_studio.gui.widgets.table import Table
+from rlmodel_studio.gui.widgets.notices import ContentOrNotice
+from rlmodel_studio.gui.widgets.rows import Cell, FormattedNumber, Row
+from rlmodel_studio.gui.widgets.table import RowTable
 from rlmodel_studio.jobs.messages import Done, Failed, Outcome, Progressed
 from rlmodel_studio.jobs.runner import Job, name_of
 from rlmodel_studio.policy.model import Model, Weight
@@ -30,7 +30,7 @@ _HEADERS = ("Tensor", "Shape", "Mean", "Std", "Min", "Max", "Norm", "Zeros", "Na
 _NO_HISTORY = ("There is no history to show", "It needs a trial folder with two or more checkpoints.")
 
 
-class WeightsTab(Page):
+class WeightsTab(Tab):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._model: Model | None = None
@@ -38,14 +38,14 @@ class WeightsTab(Page):
         self._history: tuple[object, History] = None, History()  # With what it was read from.
         self._findings: list[Finding] = []
         self._remark = ""
-        self.table = Table("Tensor statistics", _HEADERS)
+        self.table = RowTable("Tensor statistics", _HEADERS)
         self.search = search_box("Search tensors", "Search: any text, or std<0.01", self.table.filter)
         self.health = HealthList()
         self.check_units = ExperienceButton("Look for dead units", session, self._check_units)
         self.title, self.subtitle = label(scale=1.15), label(tone="muted", wrap=True)
         self.histogram, self.heat_map, self.tiles = HistogramPlot(), HeatMap("Heat map"), HeatMap("Filters")
         self.history = HistoryPlots()
-        self._history_page = OrEmpty(self.history, *_NO_HISTORY)
+        self._history_page = ContentOrNotice(self.history, *_NO_HISTORY)
         self.views = QTabWidget()
         self.views.setAccessibleName("Views of the tensor")
         for page, name in (
@@ -58,7 +58,7 @@ class WeightsTab(Page):
         listing = panel(row(self.search, tool_button("Save as CSV…", "save", self.table.save_csv)), self.table)
         health = panel(row(label("Health", scale=1.05), None, self.check_units), self.health)
         left = splitter("health", (listing, 2), (health, 1), vertical=True)
-        self.pages = OrEmpty(
+        self.pages = ContentOrNotice(
             splitter("weights", (left, 13), (panel(self.title, self.subtitle, self.views), 9)), *NOTHING_OPEN
         )
         column(self.pages, on=self, margin=8)
@@ -210,14 +210,14 @@ def _name(weight: Weight) -> str:
 def _cells(weight: Weight, found: Statistics | None = None) -> list[Cell]:
     cells: list[Cell] = [
         _name(weight),
-        Formatted("×".join(map(str, weight.tensor.shape)) or "1", weight.tensor.size, False),
+        FormattedNumber("×".join(map(str, weight.tensor.shape)) or "1", weight.tensor.size, False),
     ]
     if found:
         numbers = (found.mean, found.std, found.minimum, found.maximum, found.norm)
         zeros = found.zeros / max(found.count, 1)
         cells += [
-            *(Formatted(f"{number:.3g}", number) for number in numbers),
-            Formatted(f"{zeros:.0%}", zeros),
+            *(FormattedNumber(f"{number:.3g}", number) for number in numbers),
+            FormattedNumber(f"{zeros:.0%}", zeros),
             found.not_finite,
         ]
     return cells

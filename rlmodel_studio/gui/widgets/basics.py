@@ -43,11 +43,11 @@ def label(text: str = "", tone: Tone = "plain", wrap: bool = False, scale: float
         font.setPointSizeF(font.pointSizeF() * scale)
         font.setWeight(QFont.Weight.DemiBold)
         widget.setFont(font)
-    say(widget, text, tone)
+    set_message(widget, text, tone)
     return widget
 
 
-def say(widget: QLabel, text: str, tone: Tone = "plain") -> None:
+def set_message(widget: QLabel, text: str, tone: Tone = "plain") -> None:
     widget.setText(text)
     if widget.property("tone") != tone:
         widget.setProperty("tone", tone)

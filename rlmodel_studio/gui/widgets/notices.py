@@ -23,7 +23,7 @@ class Banner(QFrame):
         self.show()
 
 
-class OrEmpty(QStackedWidget):
+class ContentOrNotice(QStackedWidget):
     """Shows its content, or says why there is none and what to do about it."""
 
     def __init__(self, content: QWidget, title: str, advice: str) -> None:

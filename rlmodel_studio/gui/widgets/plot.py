@@ -9,9 +9,9 @@ from PySide6.QtCore import QEvent, QPointF, Qt
 from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
-from rlmodel_studio.gui.theme import Colors, colors
+from rlmodel_studio.gui.pacing.plot_library import pyqtgraph
+from rlmodel_studio.gui.theme import ThemeColors, colors
 from rlmodel_studio.gui.widgets.basics import add_action, column, label, row, tool_button
-from rlmodel_studio.gui.widgets.plot_library import pyqtgraph
 from rlmodel_studio.gui.widgets.saving import save_picture
 
 _MOST_POINTS = 600  # About what a plot has pixels for, and few enough to paint in milliseconds.
@@ -25,7 +25,7 @@ class Plot(QWidget):
         super().__init__()
         self.name = name
         self._view: Any = None
-        self._theme: Colors | None = None
+        self._theme: ThemeColors | None = None
         self._axes: tuple[str, str, bool] | None = None
         self._thinned: list[tuple[Any, Any, Any, Any]] = []  # Lines with all their points, and those of their outline.
         self.describe: Callable[[float, float], str] | None = None  # What is at a point of the plot.

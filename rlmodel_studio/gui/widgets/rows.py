@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 
-class Formatted(NamedTuple):
+class FormattedNumber(NamedTuple):
     """A number that sorts and filters as `number`, but reads as `text`."""
 
     text: str
@@ -20,7 +20,7 @@ class Formatted(NamedTuple):
     saves_number: bool = True
 
 
-Cell = str | float | Formatted | None
+Cell = str | float | FormattedNumber | None
 
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, "!=": operator.ne, ">": operator.gt, "<": operator.lt}
 _TERM = re.compile(r"(?:([^\s<>=!]+)\s*(>=|<=|!=|>|<|=)\s*)?([^\s<>=!]+)")
@@ -41,7 +41,7 @@ class Row:
 
 
 def text_of(cell: Cell) -> str:
-    if isinstance(cell, Formatted):
+    if isinstance(cell, FormattedNumber):
         return cell.text
     if cell is None or isinstance(cell, str | bool):
         return "" if cell is None else str(cell)
@@ -53,7 +53,7 @@ def text_of(cell: Cell) -> str:
 def number_of(cell: Cell) -> float | None:
     if type(cell) is float:
         return cell
-    if isinstance(cell, Formatted):
+    if isinstance(cell, FormattedNumber):
         return cell.number
     return None if cell is None or isinstance(cell, str | bool) else cell
 
@@ -90,7 +90,7 @@ def as_csv(lines: Iterable[Sequence[Cell]]) -> str:
 
     def exact(cell: Cell) -> object:
         number, text = number_of(cell), text_of(cell)
-        if number is not None and (not isinstance(cell, Formatted) or cell.saves_number):
+        if number is not None and (not isinstance(cell, FormattedNumber) or cell.saves_number):
             return "" if math.isnan(number) else number
         return f"'{text}" if text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else text
 

@@ -27,7 +27,7 @@ _AS_ZEROS = str.maketrans("123456789", "0" * 9)
 _ROWS_A_TURN = 100
 
 
-class Table(QTreeView):
+class RowTable(QTreeView):
     chosen = Signal()  # The user changed the selection.
 
     def __init__(self, name: str, headers: Sequence[str], is_tree: bool = False, wide_column: int = 0) -> None:

@@ -11,7 +11,7 @@ from rlmodel_studio.rllib.experiments.scan import Trial
 
 
 @dataclass(frozen=True)
-class Best:
+class BestCheckpoint:
     trial: Trial
     checkpoint: SavedCheckpoint
     metric: str
@@ -20,7 +20,7 @@ class Best:
 
 def best_checkpoint(
     trials: Sequence[Trial], metric: str, subject: str, progress: Callable[[float, str], None] = lambda *_: None
-) -> Best:
+) -> BestCheckpoint:
     """The complete checkpoint whose own iteration logged the highest value, or with `min:METRIC` the lowest.
 
     Of equal ones, the later iteration wins. `subject` names the experiment in an error.
@@ -42,7 +42,9 @@ def best_checkpoint(
             subject, "it holds no trial with a finished checkpoint", "Open an experiment or trial folder."
         )
     metric = resolve_metric(metric, logged, subject)
-    scored = [Best(trial, saved, metric, rows.value(metric, saved.iteration)) for trial, saved, rows in candidates]
+    scored = [
+        BestCheckpoint(trial, saved, metric, rows.value(metric, saved.iteration)) for trial, saved, rows in candidates
+    ]
     if not (scored := [best for best in scored if math.isfinite(best.value)]):
         cause = f"{metric!r} was not logged at the iteration of any checkpoint"
         raise StudioError(subject, cause, "Choose another metric, or open a checkpoint's own folder.")

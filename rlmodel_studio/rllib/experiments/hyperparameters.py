@@ -14,10 +14,10 @@ from rlmodel_studio.rllib.experiments.log_files import flatten
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _NUMBERS, _AS_THEY_ARE = (int, float), (type(None), bool, int)
 
-Value = str | int | float | bool | None
+Hyperparameter = str | int | float | bool | None
 
 
-def read_hyperparameters(trial: Source) -> dict[str, Value]:
+def read_hyperparameters(trial: Source) -> dict[str, Hyperparameter]:
     """params.json, flat. It is empty where that file is missing, or is still being written."""
     with suppress(StudioError, ValueError, RecursionError):
         if isinstance(params := json.loads((trial / "params.json").read()), dict):
@@ -29,7 +29,7 @@ def read_hyperparameters(trial: Source) -> dict[str, Value]:
     return {}
 
 
-def comparable(value: Any) -> Value:
+def comparable(value: Any) -> Hyperparameter:
     """Lists and NaN become text, and objects lose their memory addresses, which differ from trial to trial."""
     if value is None or (isinstance(value, _NUMBERS) and value == value):
         return value
@@ -42,9 +42,9 @@ class DifferingKeys:
 
     def __init__(self) -> None:
         self.keys: list[str] = []
-        self._first: Mapping[str, Value] = {}
+        self._first: Mapping[str, Hyperparameter] = {}
 
-    def add(self, hyperparameters: Mapping[str, Value]) -> None:
+    def add(self, hyperparameters: Mapping[str, Hyperparameter]) -> None:
         self._first = self._first or hyperparameters
         if hyperparameters:
             different = {key for key, _ in self._first.items() ^ hyperparameters.items()}

@@ -9,7 +9,7 @@ from rlmodel_studio.errors import StudioError
 from rlmodel_studio.rllib.experiments.best import best_checkpoint
 from rlmodel_studio.rllib.experiments.hyperparameters import DifferingKeys
 from rlmodel_studio.rllib.experiments.results import RETURN
-from rlmodel_studio.rllib.experiments.scan import Standing, Trial
+from rlmodel_studio.rllib.experiments.scan import IterationStats, Trial
 
 
 def trials_report(trials: Sequence[Trial]) -> dict[str, Any]:
@@ -20,7 +20,7 @@ def trials_report(trials: Sequence[Trial]) -> dict[str, Any]:
     best = None
     with suppress(StudioError):
         found = best_checkpoint(trials, RETURN, "")
-        best = {"path": str(found.checkpoint.source), **_numbers(found.trial.standing(found.checkpoint))}
+        best = {"path": str(found.checkpoint.source), **_numbers(found.trial.stats_at(found.checkpoint))}
     return {"trials": [_trial(trial, differing[str(trial.experiment)].keys) for trial in trials], "best": best}
 
 
@@ -29,13 +29,13 @@ def _trial(trial: Trial, keys: list[str]) -> dict[str, Any]:
         "name": trial.source.name,
         "path": str(trial.source),
         "experiment": trial.experiment.name,
-        **_numbers(trial.standing()),
+        **_numbers(trial.stats_at()),
         "hyperparameters": {key: trial.hyperparameters.get(key) for key in keys},
         "note": trial.summary.flaw or None,
         "checkpoints": [
             {
                 "path": str(saved.source),
-                **_numbers(trial.standing(saved)),
+                **_numbers(trial.stats_at(saved)),
                 "bytes": saved.size,
                 "complete": saved.is_complete,
             }
@@ -44,9 +44,9 @@ def _trial(trial: Trial, keys: list[str]) -> dict[str, Any]:
     }
 
 
-def _numbers(standing: Standing) -> dict[str, float | None]:
+def _numbers(stats_at: IterationStats) -> dict[str, float | None]:
     return {
-        "iteration": int(standing.iteration) if math.isfinite(standing.iteration) else None,
-        "steps": int(standing.steps) if math.isfinite(standing.steps) else None,
-        "return": standing.episode_return if math.isfinite(standing.episode_return) else None,
+        "iteration": int(stats_at.iteration) if math.isfinite(stats_at.iteration) else None,
+        "steps": int(stats_at.steps) if math.isfinite(stats_at.steps) else None,
+        "return": stats_at.episode_return if math.isfinite(stats_at.episode_return) else None,
     }

@@ -55,7 +55,7 @@ def holds_checkpoint(entries: list[Source]) -> bool:
     return any(_MARKER.fullmatch(entry.name) for entry in entries)
 
 
-def describe(folder: Source, is_newest: bool) -> SavedCheckpoint:
+def read_saved_checkpoint(folder: Source, is_newest: bool) -> SavedCheckpoint:
     """Only the newest of a trial can be in the middle of being written, so only there are the weights looked for."""
     try:
         names = folder.names()

@@ -13,16 +13,16 @@ from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.source import LocalSource, Source
 from rlmodel_studio.rllib.checkpoints.locate import MAX_DEPTH, NEVER_TRIALS
 from rlmodel_studio.rllib.checkpoints.tune_files import TRIAL_FILES
-from rlmodel_studio.rllib.experiments.hyperparameters import Value, read_hyperparameters
+from rlmodel_studio.rllib.experiments.hyperparameters import Hyperparameter, read_hyperparameters
 from rlmodel_studio.rllib.experiments.results import LOG_FILES, RETURN, STEPS, Results, read_results
-from rlmodel_studio.rllib.experiments.saved import TUNE_NAME, SavedCheckpoint, describe, holds_checkpoint
+from rlmodel_studio.rllib.experiments.saved import TUNE_NAME, SavedCheckpoint, holds_checkpoint, read_saved_checkpoint
 
 MANY_TRIALS, _BATCH = 200, 10
 _DEEPEST_PART = 8  # Of a checkpoint.
 
 
 @dataclass(frozen=True)
-class Standing:
+class IterationStats:
     """Where a trial stood at one iteration. What was not logged is NaN."""
 
     iteration: float
@@ -36,7 +36,7 @@ class Trial:
     """A folder of Tune's logs, of checkpoints, or of both."""
 
     source: Source
-    hyperparameters: dict[str, Value]
+    hyperparameters: dict[str, Hyperparameter]
     summary: Results  # Steps, return and time stamp only; `read_results` gives every metric.
     checkpoints: tuple[SavedCheckpoint, ...]  # Oldest first.
 
@@ -48,13 +48,13 @@ class Trial:
     def complete_checkpoints(self) -> list[SavedCheckpoint]:
         return [saved for saved in self.checkpoints if saved.is_complete]
 
-    def standing(self, saved: SavedCheckpoint | None = None) -> Standing:
+    def stats_at(self, saved: SavedCheckpoint | None = None) -> IterationStats:
         """At one of its checkpoints, or at its last logged iteration."""
         if saved is None and not self.summary.rows and self.checkpoints:
             saved = self.checkpoints[-1]
         iteration = saved.iteration if saved else next(reversed(self.summary.rows), None)
         time = self.summary.value("timestamp", iteration)
-        return Standing(
+        return IterationStats(
             math.nan if iteration is None else iteration,
             self.summary.value(STEPS, iteration),
             self.summary.value(RETURN, iteration),
@@ -62,7 +62,7 @@ class Trial:
         )
 
 
-class Scanner:
+class TrialScanner:
     """Reads again only the trials that have changed, so a running experiment can be followed cheaply."""
 
     def __init__(self, root: Source, depth: int = MAX_DEPTH) -> None:
@@ -143,7 +143,7 @@ def _signature(logs: list[Source], checkpoints: list[Source]) -> object:
 
 
 def find_trials(root: Source) -> list[Trial]:
-    return list(Scanner(root).scan())
+    return list(TrialScanner(root).scan())
 
 
 def trial_around(source: Source) -> Source | None:
@@ -159,14 +159,18 @@ def trial_around(source: Source) -> Source | None:
 
 
 def _has_finished_a_checkpoint(trial: Trial) -> bool:
-    return any(describe(saved.source, True).is_complete for saved in trial.checkpoints if not saved.is_complete)
+    return any(
+        read_saved_checkpoint(saved.source, True).is_complete for saved in trial.checkpoints if not saved.is_complete
+    )
 
 
 def _read_trial(folder: Source, checkpoints: list[Source], known: Trial | None) -> Trial:
     # Shorter names first, because Ray 0.8 does not pad the number.
     checkpoints = sorted(checkpoints, key=lambda source: len(source.name))
     settled = {saved.source.name: saved for saved in known.complete_checkpoints[:-1]} if known else {}
-    described = [settled.get(source.name) or describe(source, source is checkpoints[-1]) for source in checkpoints]
+    described = [
+        settled.get(source.name) or read_saved_checkpoint(source, source is checkpoints[-1]) for source in checkpoints
+    ]
     described.sort(key=lambda saved: (saved.iteration is None, saved.iteration))
     return Trial(folder, read_hyperparameters(folder), read_results(folder, summary_only=True), tuple(described))
 

@@ -8,7 +8,7 @@ from PySide6.QtGui import QTextCursor
 from PySide6.QtWidgets import QMessageBox
 
 import rlmodel_studio
-from rlmodel_studio.gui.config_tab.tab import ConfigTab
+from rlmodel_studio.gui.config_tab.config_editor import ConfigEditor
 from tests.rllib.configs.checking import SAMPLES
 
 Button = QMessageBox.StandardButton
@@ -17,7 +17,7 @@ CHECKPOINT = Path(__file__).parents[2] / "corpus" / "ray2.61-ppo-torch-cnn" / "c
 
 @pytest.fixture
 def tab(qtbot):
-    tab = ConfigTab()
+    tab = ConfigEditor()
     qtbot.addWidget(tab)
     tab.resize(1200, 700)
     tab.show()

@@ -20,8 +20,8 @@ from rlmodel_studio.rllib.experiments.best import best_checkpoint
 from rlmodel_studio.rllib.experiments.hyperparameters import DifferingKeys, read_hyperparameters
 from rlmodel_studio.rllib.experiments.report import trials_report
 from rlmodel_studio.rllib.experiments.results import read_results
-from rlmodel_studio.rllib.experiments.saved import describe
-from rlmodel_studio.rllib.experiments.scan import Scanner, find_trials, trial_around
+from rlmodel_studio.rllib.experiments.saved import read_saved_checkpoint
+from rlmodel_studio.rllib.experiments.scan import TrialScanner, find_trials, trial_around
 
 EXPERIMENTS = Path(__file__).parents[2] / "experiments"
 OLD, NEW = EXPERIMENTS / "ray1.13-ppo-grid", EXPERIMENTS / "ray2.61-ppo-grid"
@@ -83,7 +83,7 @@ def test_the_quick_look_gives_the_iteration_that_a_full_read_gives():
     folders = [LocalSource(next(case.glob("checkpoint_*"), case)) for case in cases]
     assert len(folders) > 30
     for folder in folders:
-        for saved in (describe(folder, is_newest=True), describe(folder, is_newest=False)):
+        for saved in (read_saved_checkpoint(folder, is_newest=True), read_saved_checkpoint(folder, is_newest=False)):
             assert (saved.iteration, saved.is_complete) == (read_checkpoint(folder).iteration, True), str(folder)
 
 
@@ -101,8 +101,8 @@ def test_a_running_trial_is_followed_and_half_written_parts_do_no_harm(trial, tm
     whole = log.read_bytes()
     finished = shutil.move(last, tmp_path / "finished")
     log.write_bytes(whole[:-500])
-    scanner = Scanner(LocalSource(trial.parent))
-    assert [(found.standing().iteration, len(found.checkpoints)) for found in scanner.scan()] == [(5, 2)]
+    scanner = TrialScanner(LocalSource(trial.parent))
+    assert [(found.stats_at().iteration, len(found.checkpoints)) for found in scanner.scan()] == [(5, 2)]
     assert list(scanner.scan()) == []
 
     log.write_bytes(whole)
@@ -126,7 +126,7 @@ def test_trials_that_a_child_reads_ahead_are_the_same_unless_they_changed_since(
     ahead, read_here, read_trial = scan._ReadAhead(), [], scan._read_trial
     monkeypatch.setattr(scan, "_ReadAhead", lambda: ahead)
     monkeypatch.setattr(scan, "_read_trial", lambda *given: read_here.append(given[0].name) or read_trial(*given))
-    scanning, deadline = Scanner(LocalSource(trial.parent)).scan(), time.monotonic() + 120
+    scanning, deadline = TrialScanner(LocalSource(trial.parent)).scan(), time.monotonic() + 120
     found = [next(scanning), next(scanning)]
     while len(ahead._read) < 40 and time.monotonic() < deadline:
         time.sleep(0.05)

@@ -38,7 +38,7 @@ def explanation(finding: Finding) -> str:
 
 
 class _Gutter(QWidget):
-    def __init__(self, editor: "Editor") -> None:
+    def __init__(self, editor: "ConfigTextEdit") -> None:
         super().__init__(editor)
         self.editor = editor
 
@@ -63,7 +63,7 @@ class _Gutter(QWidget):
                 block = block.next()
 
 
-class Editor(QPlainTextEdit):
+class ConfigTextEdit(QPlainTextEdit):
     def __init__(self, complete: "Callable[[str], tuple[str, list[Completion]]]") -> None:
         """`complete` takes the text before the cursor, and gives the word being typed and what may replace it."""
         super().__init__()

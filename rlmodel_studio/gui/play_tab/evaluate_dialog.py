@@ -12,7 +12,7 @@ from rlmodel_studio.gui.play_tab.controls import RunControls
 from rlmodel_studio.gui.session import Session
 from rlmodel_studio.gui.widgets.basics import button, column, label, row
 from rlmodel_studio.gui.widgets.rows import Row
-from rlmodel_studio.gui.widgets.table import Table
+from rlmodel_studio.gui.widgets.table import RowTable
 from rlmodel_studio.jobs.messages import Done, Failed, Outcome, Progressed
 from rlmodel_studio.policy.model import Model
 
@@ -30,7 +30,7 @@ class EvaluateDialog(QDialog):
         self.controls = RunControls()
         self.start = button("Evaluate", self._start, primary=True)
         self.start.setDefault(True)
-        self.table = Table("Evaluation", ["Checkpoint", "Mean return", "Std", "Min", "Max", "State"])
+        self.table = RowTable("Evaluation", ["Checkpoint", "Mean return", "Std", "Min", "Max", "State"])
         self.table.set_rows(Row([_title(source)], source, tip=str(source)) for source in sources)
         self.table.activated.connect(self._open)
         top = row(self.controls.layout, label("Episodes"), self.controls.episodes, self.start)

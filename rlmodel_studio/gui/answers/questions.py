@@ -8,7 +8,7 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QComboBox, QFileDialog, QFormLayout, QLayout, QLineEdit, QWidget
 
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.gui.widgets.basics import button, column, combo, label, line_edit, panel, row, say
+from rlmodel_studio.gui.widgets.basics import button, column, combo, label, line_edit, panel, row, set_message
 from rlmodel_studio.policy.model import Model
 from rlmodel_studio.policy.provenance import Choice
 from rlmodel_studio.policy.refusals import ConfigNeeded, SpacesNeeded
@@ -19,7 +19,7 @@ _CONFIG_HINT = "The run's params.json, YAML file or script, or a file with just 
 _CONFIG_FILES = "Configs (*.json *.yaml *.yml *.py *.pkl);;All files (*)"
 
 
-class Questions(QWidget):
+class QuestionsPane(QWidget):
     """Spaces are asked for one policy at a time. What must be answered has nothing preselected."""
 
     answered = Signal(object, object)  # The Model that was asked about, and all of its Answers.
@@ -56,7 +56,7 @@ class Questions(QWidget):
         self._spaces.setVisible(isinstance(problem, SpacesNeeded) or bool(problem and model and model.answers.env))
         if model and problem:
             step = "" if isinstance(problem, SpacesNeeded | ConfigNeeded) else problem.next_step_in("window")
-            say(self.cause, f"{_sentence(model, problem.cause)} {step}", "warning")
+            set_message(self.cause, f"{_sentence(model, problem.cause)} {step}", "warning")
             if isinstance(problem, SpacesNeeded):
                 self._show_spaces(model, problem)
         asked = [(model, choice) for model in models for choice in model.choices]
@@ -137,7 +137,7 @@ class Questions(QWidget):
             self.give_config(path)
 
     def _complain(self, error: StudioError) -> None:
-        say(self.cause, error.message_in("window"), "bad")
+        set_message(self.cause, error.message_in("window"), "bad")
         self.cause.show()
 
 

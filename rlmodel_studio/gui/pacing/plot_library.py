@@ -8,7 +8,7 @@ from typing import Any
 
 from PySide6 import QtCore, QtGui, QtWidgets
 
-from rlmodel_studio.gui.background import Background, Task
+from rlmodel_studio.gui.background import BackgroundTasks, Task
 
 PLOTS = "plots"  # The task's key. Work whose result is drawn lets it finish first.
 _CLASSES_A_TURN = 30
@@ -20,7 +20,7 @@ def pyqtgraph() -> Any:
     return pyqtgraph
 
 
-def preload(background: Background, builders: Iterable[Callable[[], object]]) -> None:
+def preload(background: BackgroundTasks, builders: Iterable[Callable[[], object]]) -> None:
     """Imports it on a thread, and then has the GUI thread call the `builders`, one a turn."""
 
     def load(task: Task) -> None:

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from rlmodel_studio.analysis.branches import branches, output_sources
-from rlmodel_studio.gui.layers_tab.graph import Node
+from rlmodel_studio.gui.layers_tab.graph import Card
 from rlmodel_studio.network.graph import Layer
 from rlmodel_studio.policy.model import Model
 from rlmodel_studio.policy.summary import activation_text
@@ -19,7 +19,7 @@ def type_text(model: Model, layer: Layer) -> str:
     return f"{layer.type} · {activation}" if activation else layer.type
 
 
-def graph_nodes(model: Model, with_unused: bool = False) -> list[Node]:
+def graph_cards(model: Model, with_unused: bool = False) -> list[Card]:
     if model.policy is None:
         return [_node(model, layer, "unused") for layer in model.layers[:_MOST_UNCONNECTED]]
     branch = branches(model.policy)
@@ -28,14 +28,14 @@ def graph_nodes(model: Model, with_unused: bool = False) -> list[Node]:
     }
     for name, source in output_sources(model.policy).items():
         color = BRANCH_COLORS["value" if name == "value" else "policy"]
-        nodes[OUTPUT + name] = Node(
+        nodes[OUTPUT + name] = Card(
             OUTPUT + name, "", name, "", [source], color, model.policy.network.outputs[name].meaning
         )
     # A layer that is in use may name an unused one as an input, if the part of it that reads that one is not used.
     return [replace(node, inputs=[name for name in node.inputs if name in nodes]) for node in nodes.values()]
 
 
-def _node(model: Model, layer: Layer, branch: str) -> Node:
+def _node(model: Model, layer: Layer, branch: str) -> Card:
     shape = "×".join(map(str, layer.output_shape or ()))
     tip = "\n".join(
         [f"{layer.name} ({type_text(model, layer)})", *(f"{role}: {size}" for role, size in layer.weights.items())]
@@ -43,5 +43,5 @@ def _node(model: Model, layer: Layer, branch: str) -> Node:
     name = re.sub(r"^encoder\.(?=\w+\.)|(tokenizer\.)?net\.(mlp\.|0\.)", "", layer.name)  # What every module repeats.
     text = f"{name} · {layer.parameters:,}" if layer.parameters else name
     if layer.type == "Input":
-        return Node(layer.name, "", f"{layer.name}  {shape}".strip(), "", (), BRANCH_COLORS[branch], tip)
-    return Node(layer.name, type_text(model, layer), text, shape, layer.inputs, BRANCH_COLORS[branch], tip)
+        return Card(layer.name, "", f"{layer.name}  {shape}".strip(), "", (), BRANCH_COLORS[branch], tip)
+    return Card(layer.name, type_text(model, layer), text, shape, layer.inputs, BRANCH_COLORS[branch], tip)

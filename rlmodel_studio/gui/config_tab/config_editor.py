@@ -11,11 +11,11 @@ from PySide6.QtCore import QFileSystemWatcher, QTimer
 from PySide6.QtWidgets import QFileDialog, QMessageBox, QTabWidget, QWidget
 
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.gui.background import Background
-from rlmodel_studio.gui.config_tab.editor import Editor
+from rlmodel_studio.gui.background import BackgroundTasks
 from rlmodel_studio.gui.config_tab.panes import FindingsPane, NetworkPane, ValuesPane
+from rlmodel_studio.gui.config_tab.text_edit import ConfigTextEdit
 from rlmodel_studio.gui.widgets import basics
-from rlmodel_studio.gui.widgets.notices import Banner, OrEmpty
+from rlmodel_studio.gui.widgets.notices import Banner, ContentOrNotice
 from rlmodel_studio.gui.widgets.saving import ask_path
 from rlmodel_studio.policy.stored import Checkpoint
 from rlmodel_studio.rllib.configs.kinds import LANGUAGES, Language
@@ -45,7 +45,7 @@ def _analysis() -> ModuleType:
     return analysis
 
 
-class ConfigTab(QWidget):
+class ConfigEditor(QWidget):
     def __init__(self, parent: QWidget | None = None) -> None:
         super().__init__(parent)
         self.source: Source | None = None  # as it was last read or saved
@@ -54,7 +54,7 @@ class ConfigTab(QWidget):
         self._draft: Draft | None = None  # behind a text that was generated, which can be saved in either language
         self._checkpoint: tuple[Checkpoint, str, str] | None = None
         self._title = ""
-        self.background = Background(self)
+        self.background = BackgroundTasks(self)
         self._pause = QTimer(self, singleShot=True, interval=_PAUSE_MS)
         self._pause.timeout.connect(self._check)
         self._watcher = QFileSystemWatcher(self)
@@ -74,7 +74,7 @@ class ConfigTab(QWidget):
         self._show_state()
 
     def _build(self) -> None:
-        self.banner, self.editor = Banner(), Editor(self._completions)
+        self.banner, self.editor = Banner(), ConfigTextEdit(self._completions)
         self.findings = FindingsPane(self._go_to, self._apply)
         self.network, self.values = NetworkPane(self._pause.start), ValuesPane(self._go_to)
         self.side = QTabWidget()
@@ -97,7 +97,7 @@ class ConfigTab(QWidget):
         )
         left = basics.splitter("config-text", (self.editor, 7), (self.findings, 3), vertical=True)
         panes = basics.splitter("config-panes", (left, 3), (self.side, 2))
-        self.content = OrEmpty(panes, *_NO_CONFIG)
+        self.content = ContentOrNotice(panes, *_NO_CONFIG)
         basics.column(toolbar, self.banner, self.content, on=self, margin=8).setStretch(2, 1)
 
     @property

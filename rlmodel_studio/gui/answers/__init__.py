@@ -1,0 +1,1 @@
+"""Asks the user for what a checkpoint does not say."""
