@@ -26,6 +26,7 @@ SPACES = Remedy(
 ENV = Remedy("env", "the argument env", "--env", "the Environment field")
 CONFIG = Remedy("config", "the argument config", "--config FILE", "Choose a config…")
 CODE = Remedy("code", "the argument code", "--code FILE", "Build it from your file…")
+UPGRADE_CODE = Remedy("code", "the argument code", "--code FILE", "the field Your code")
 PYTHON = Remedy("python", "the argument python", "--python EXE", "a Python of your own")
 ASSUME = Remedy("assume", "the argument assume", "--assume", "the export dialog")
 POLICY = Remedy("policy", "its id", "--policy", "the list of policies")

@@ -17,7 +17,8 @@ from rlmodel_studio.gui.worker import Worker
 from rlmodel_studio.policy.answers import Answers
 from rlmodel_studio.policy.model import Model
 from rlmodel_studio.policy.stored import Checkpoint
-from rlmodel_studio.rllib.experiments.scan import TrialScanner, trial_around
+from rlmodel_studio.rllib.experiments.scan import TrialScanner
+from rlmodel_studio.rllib.experiments.trial_folders import trial_around
 from rlmodel_studio.workflows.loading import load_model
 from rlmodel_studio.workflows.opening import find, open_checkpoint, place_of
 

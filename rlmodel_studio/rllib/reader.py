@@ -46,7 +46,8 @@ class RllibReader:
         return _by_newest_name("", general, family) | _by_newest_name("model/", stored.model_config, model_family)
 
     def trial_checkpoints(self, checkpoint: RllibCheckpoint) -> list[tuple[int, Source]]:
-        from rlmodel_studio.rllib.experiments.scan import TrialScanner, trial_around
+        from rlmodel_studio.rllib.experiments.scan import TrialScanner
+        from rlmodel_studio.rllib.experiments.trial_folders import trial_around
 
         folder = trial_around(checkpoint.source)
         trial = next(TrialScanner(folder, depth=0).scan(), None) if folder else None

@@ -62,7 +62,8 @@ def open_checkpoint(
 
 def find(path: AnyPath) -> Found:
     """Everything at a path, for those who can show an experiment as well as a checkpoint."""
-    from rlmodel_studio.rllib.experiments.scan import TrialScanner, trial_around
+    from rlmodel_studio.rllib.experiments.scan import TrialScanner
+    from rlmodel_studio.rllib.experiments.trial_folders import trial_around
 
     place = place_of(path)
     try:

@@ -19,7 +19,7 @@ from rlmodel_studio.gui.widgets.plot import Plot
 from rlmodel_studio.gui.widgets.rows import text_of
 from rlmodel_studio.rllib.experiments.log_files import ITERATION
 from rlmodel_studio.rllib.experiments.results import RETURN, STEPS, TIME, Results, read_results
-from rlmodel_studio.rllib.experiments.scan import Trial
+from rlmodel_studio.rllib.experiments.trials import Trial
 
 MOST_CURVES = 12
 _MOST_IN_LEGEND, _MOST_FLAWS, _CURVES_A_TURN = 6, 3, 4

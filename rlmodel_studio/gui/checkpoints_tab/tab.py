@@ -18,7 +18,8 @@ from rlmodel_studio.gui.widgets.basics import button, column, menu_button, panel
 from rlmodel_studio.gui.widgets.rows import text_of
 from rlmodel_studio.rllib.experiments.best import BestCheckpoint, best_checkpoint
 from rlmodel_studio.rllib.experiments.results import RETURN
-from rlmodel_studio.rllib.experiments.scan import Trial, TrialScanner
+from rlmodel_studio.rllib.experiments.scan import TrialScanner
+from rlmodel_studio.rllib.experiments.trials import Trial
 
 
 class CheckpointsTab(Tab):

@@ -18,7 +18,8 @@ from rlmodel_studio.gui.widgets.rows import Cell, FormattedNumber, Row
 from rlmodel_studio.gui.widgets.table import RowTable
 from rlmodel_studio.rllib.experiments.hyperparameters import DifferingKeys
 from rlmodel_studio.rllib.experiments.saved import SavedCheckpoint
-from rlmodel_studio.rllib.experiments.scan import IterationStats, Trial, TrialScanner
+from rlmodel_studio.rllib.experiments.scan import TrialScanner
+from rlmodel_studio.rllib.experiments.trials import IterationStats, Trial
 
 _HEADERS = ("Name", "Iteration", "Steps", "Return", "Size", "Date")
 _MOST_HYPERPARAMETERS = 24

@@ -14,6 +14,7 @@ FLATTEN = "FlattenObservations"
 FRAMES = "FrameStacking"
 HISTORY = "PrevActionsPrevRewards"
 UNSQUASH = "NormalizeAndClipActions"
+CLIP_THEN_UNSQUASH = "ClipThenUnsquash"  # an upgrade writes this one
 TO_BATCH = "AddObservationsFromEpisodesToBatch"
 # They batch, convert and route, and change no number.
 PLUMBING = {

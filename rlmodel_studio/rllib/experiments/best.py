@@ -1,17 +1,20 @@
 """Chooses the best checkpoint of an experiment by a logged metric."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rlmodel_studio.errors import StudioError
+from rlmodel_studio.progress import Progress, no_progress
 from rlmodel_studio.rllib.experiments.results import RETURN, Results, read_results, resolve_metric
 from rlmodel_studio.rllib.experiments.saved import SavedCheckpoint
-from rlmodel_studio.rllib.experiments.scan import Trial
+from rlmodel_studio.rllib.experiments.trials import Trial
 
 
 @dataclass(frozen=True)
 class BestCheckpoint:
+    """The checkpoint that won by a metric, with its trial and its value."""
+
     trial: Trial
     checkpoint: SavedCheckpoint
     metric: str
@@ -19,7 +22,7 @@ class BestCheckpoint:
 
 
 def best_checkpoint(
-    trials: Sequence[Trial], metric: str, subject: str, progress: Callable[[float, str], None] = lambda *_: None
+    trials: Sequence[Trial], metric: str, subject: str, progress: Progress = no_progress
 ) -> BestCheckpoint:
     """The complete checkpoint whose own iteration logged the highest value, or with `min:METRIC` the lowest.
 
@@ -45,7 +48,8 @@ def best_checkpoint(
     scored = [
         BestCheckpoint(trial, saved, metric, rows.value(metric, saved.iteration)) for trial, saved, rows in candidates
     ]
-    if not (scored := [best for best in scored if math.isfinite(best.value)]):
+    scored = [candidate for candidate in scored if math.isfinite(candidate.value)]
+    if not scored:
         cause = f"{metric!r} was not logged at the iteration of any checkpoint"
         raise StudioError(subject, cause, "Choose another metric, or open a checkpoint's own folder.")
     return max(scored, key=lambda best: (sign * best.value, best.checkpoint.iteration))

@@ -12,26 +12,30 @@ from rlmodel_studio.files.source import Source
 from rlmodel_studio.rllib.experiments.log_files import flatten
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
-_NUMBERS, _AS_THEY_ARE = (int, float), (type(None), bool, int)
+_NUMBERS = (int, float)
+_ALREADY_COMPARABLE = (type(None), bool, int)
 
 Hyperparameter = str | int | float | bool | None
 
 
 def read_hyperparameters(trial: Source) -> dict[str, Hyperparameter]:
-    """params.json, flat. It is empty where that file is missing, or is still being written."""
+    """A trial's params.json with flat keys. It is empty where that file is missing, or is still being written."""
     with suppress(StudioError, ValueError, RecursionError):
         if isinstance(params := json.loads((trial / "params.json").read()), dict):
             # A thousand trials have the same few hundred keys, and keep one copy of each.
             return {
-                sys.intern(key): value if type(value) in _AS_THEY_ARE else comparable(value)
+                sys.intern(key): value if type(value) in _ALREADY_COMPARABLE else comparable(value)
                 for key, value in flatten(params).items()
             }
     return {}
 
 
 def comparable(value: Any) -> Hyperparameter:
-    """Lists and NaN become text, and objects lose their memory addresses, which differ from trial to trial."""
-    if value is None or (isinstance(value, _NUMBERS) and value == value):
+    """A value in a form that can be compared between trials.
+
+    Lists and NaN become text, and objects lose their memory addresses, which differ from trial to trial.
+    """
+    if value is None or (isinstance(value, _NUMBERS) and value == value):  # NaN alone differs from itself.
         return value
     text = str(value)
     return _ADDRESS.sub("", text) if " at 0x" in text else text

@@ -9,11 +9,11 @@ from rlmodel_studio.errors import StudioError
 from rlmodel_studio.rllib.experiments.best import best_checkpoint
 from rlmodel_studio.rllib.experiments.hyperparameters import DifferingKeys
 from rlmodel_studio.rllib.experiments.results import RETURN
-from rlmodel_studio.rllib.experiments.scan import IterationStats, Trial
+from rlmodel_studio.rllib.experiments.trials import IterationStats, Trial
 
 
 def trials_report(trials: Sequence[Trial]) -> dict[str, Any]:
-    """Fit for JSON. Hyperparameters are those that differ within an experiment; `best` goes by return."""
+    """The trials as JSON data. Hyperparameters are those that differ within an experiment; `best` goes by return."""
     differing = {str(trial.experiment): DifferingKeys() for trial in trials}
     for trial in trials:
         differing[str(trial.experiment)].add(trial.hyperparameters)
@@ -44,9 +44,9 @@ def _trial(trial: Trial, keys: list[str]) -> dict[str, Any]:
     }
 
 
-def _numbers(stats_at: IterationStats) -> dict[str, float | None]:
+def _numbers(stats: IterationStats) -> dict[str, float | None]:
     return {
-        "iteration": int(stats_at.iteration) if math.isfinite(stats_at.iteration) else None,
-        "steps": int(stats_at.steps) if math.isfinite(stats_at.steps) else None,
-        "return": stats_at.episode_return if math.isfinite(stats_at.episode_return) else None,
+        "iteration": int(stats.iteration) if math.isfinite(stats.iteration) else None,
+        "steps": int(stats.steps) if math.isfinite(stats.steps) else None,
+        "return": stats.episode_return if math.isfinite(stats.episode_return) else None,
     }

@@ -34,13 +34,15 @@ _ITERATION_AT_END = re.compile(
 
 @dataclass(frozen=True, eq=False)
 class SavedCheckpoint:
+    """A checkpoint folder of a trial, known by its file names and the end of one file."""
+
     source: Source
     iteration: int | None
     is_complete: bool  # False while Ray is writing it, and for ever if Ray was stopped then.
 
     @cached_property
     def size(self) -> int:
-        """It takes a look at every file, which costs more than all the rest."""
+        """The bytes of all its files. It takes a look at every file, which costs more than all the rest."""
         return sum(size or 0 for _, size in _entries(self.source, _MAX_DEPTH))
 
     @property
@@ -56,7 +58,10 @@ def holds_checkpoint(entries: list[Source]) -> bool:
 
 
 def read_saved_checkpoint(folder: Source, is_newest: bool) -> SavedCheckpoint:
-    """Only the newest of a trial can be in the middle of being written, so only there are the weights looked for."""
+    """The iteration of a checkpoint folder, and whether it is complete.
+
+    Only the newest of a trial can be in the middle of being written, so only there are the weights looked for.
+    """
     try:
         names = folder.names()
         is_complete = (not is_newest and not _WEIGHT_FOLDERS.isdisjoint(names)) or any(
@@ -68,10 +73,11 @@ def read_saved_checkpoint(folder: Source, is_newest: bool) -> SavedCheckpoint:
 
 
 def _iteration(folder: Source, names: list[str]) -> int | None:
-    """Up to Ray 2.6 a checkpoint is named after its iteration. Later ones are numbered by count, and store it."""
+    """The iteration of a checkpoint. Up to Ray 2.6 it is in the name; later names count the checkpoints."""
     for numbered in filter(None, map(_NUMBERED_STATE.fullmatch, names)):
         if not numbered[0].endswith(".tune_metadata"):
-            if _tail(folder / numbered[0])[-1:] not in b".":
+            tail = _tail(folder / numbered[0])
+            if tail and not tail.endswith(b"."):  # A pickle ends in a full stop.
                 raise StudioError(str(folder / numbered[0]), "it ends early", "Wait for Ray to finish writing it.")
             return int(numbered[1])
     if ".tune_metadata" in names:
@@ -107,7 +113,7 @@ def _entries(folder: Source, depth: int) -> Iterator[tuple[str, int | None]]:
 
 
 def _local_entries(top: str, depth: int) -> Iterator[tuple[str, int | None]]:
-    """With one system call a file: a large experiment has some hundred thousand of them."""
+    """The same for a local folder, with one system call a file: an experiment may have some hundred thousand."""
     pending = [(top, depth)]
     while pending:
         folder, depth = pending.pop()

@@ -6,11 +6,10 @@ import numpy as np
 
 from rlmodel_studio.policy.provenance import Choice
 from rlmodel_studio.policy.refusals import BoundsNeeded, Garbled
-from rlmodel_studio.rllib.checkpoints.connectors import UNSQUASH
+from rlmodel_studio.rllib.checkpoints.connectors import CLIP_THEN_UNSQUASH, UNSQUASH
 from rlmodel_studio.rllib.resolve.connector_steps import served_agent
 from rlmodel_studio.rllib.resolve.facts import Facts
 from rlmodel_studio.rllib.resolve.left_out import leave_to_caller
-from rlmodel_studio.rllib.upgraded.connector_parts import CLIP_THEN_UNSQUASH
 from rlmodel_studio.spaces.model import Box, Dict, Discrete, Leaf, MultiDiscrete, Space, Tuple
 from rlmodel_studio.spaces.structure import Path, leaves
 

@@ -15,9 +15,9 @@ from rlmodel_studio.exports.episodes import unmasked_size
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.files.scratch import scratch_folder
 from rlmodel_studio.rllib.upgrade.config_source import CONFIG_FILE, space_source
-from rlmodel_studio.rllib.upgrade.job import REPORT_DATA, REPORT_TEXT, Upgraded
 from rlmodel_studio.rllib.upgrade.plan import Plan, PlannedPolicy
 from rlmodel_studio.rllib.upgrade.replay import Script, register_stand_in, replay, without_cluster
+from rlmodel_studio.rllib.upgrade.report import REPORT_DATA, REPORT_TEXT, Upgraded
 from rlmodel_studio.rllib.upgrade.writer import checkpoint_files, load_config
 from rlmodel_studio.spaces.model import Discrete, Space
 from rlmodel_studio.spaces.structure import leaves, named_leaves, nest, pick
@@ -122,7 +122,7 @@ def _check_environment(plan: Plan, config: Any) -> None:
                     text,
                     (
                         "Define the environment with its wrappers as `env` in a file, and give that with ",
-                        remedies.CODE,
+                        remedies.UPGRADE_CODE,
                         ".",
                     ),
                 )

@@ -11,10 +11,11 @@ from rlmodel_studio.policy.filters import Normalize, RunningStats
 from rlmodel_studio.policy.frames import StackFrames
 from rlmodel_studio.policy.history import History
 from rlmodel_studio.rllib.architectures.model_spec import ModelSpec
+from rlmodel_studio.rllib.checkpoints.connectors import CLIP_THEN_UNSQUASH
 from rlmodel_studio.rllib.checkpoints.model import RllibPolicy
 from rlmodel_studio.rllib.configs.literals import literal
 from rlmodel_studio.rllib.upgraded import connector_parts as parts
-from rlmodel_studio.rllib.upgraded.connector_parts import CLIP_THEN_UNSQUASH, PREVIOUS_STEP
+from rlmodel_studio.rllib.upgraded.connector_parts import PREVIOUS_STEP
 from rlmodel_studio.rllib.upgraded.file_format import FOOTER_IMPORT, footer
 from rlmodel_studio.spaces.model import Box, Discrete, MultiDiscrete, Space
 from rlmodel_studio.spaces.structure import leaves

@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,23 +13,14 @@ from rlmodel_studio.files.scratch import scratch_folder
 from rlmodel_studio.jobs.child import ChildEnded, run_in_child
 from rlmodel_studio.jobs.runner import Job, name_of
 from rlmodel_studio.rllib.upgrade.plan import Plan
-from rlmodel_studio.rllib.upgrade.report import FORMAT, UpgradeReport
+from rlmodel_studio.rllib.upgrade.report import FORMAT, REPORT_DATA, Upgraded, UpgradeReport
 
-REPORT_DATA, REPORT_TEXT = "upgrade_report.json", "upgrade_report.txt"
 CHILD_ENVIRONMENT = {
     "RAY_ENABLE_AUTO_CONNECT": "0",  # whatever would start Ray raises instead
     "RAY_USAGE_STATS_ENABLED": "0",
     "RLLIB_TEST_NO_TF_IMPORT": "1",
     "CUDA_VISIBLE_DEVICES": "",
 }
-
-
-@dataclass(frozen=True)
-class Upgraded:
-    """A verified checkpoint that has not been written yet."""
-
-    files: dict[str, bytes]  # by relative path
-    report: UpgradeReport
 
 
 def run_upgrade(plan: Plan, progress: Callable[[float, str], None] = lambda *_: None) -> Upgraded:

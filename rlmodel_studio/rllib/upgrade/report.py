@@ -8,6 +8,7 @@ from rlmodel_studio.rllib.configs.literals import literal
 
 FORMAT = "rlmodel-studio-upgrade"
 FORMAT_VERSION = 1
+REPORT_DATA, REPORT_TEXT = "upgrade_report.json", "upgrade_report.txt"
 Kind = Literal["renamed", "converted", "dropped", "defaulted"]
 KINDS: tuple[Kind, ...] = ("renamed", "converted", "dropped", "defaulted")
 _WIDTH = 118
@@ -118,3 +119,11 @@ def shown(value: Any) -> str:
 
 def _wrapped(line: str) -> str:
     return textwrap.fill(line, _WIDTH, initial_indent="  ", subsequent_indent="      ", break_on_hyphens=False)
+
+
+@dataclass(frozen=True)
+class Upgraded:
+    """A verified checkpoint that has not been written yet."""
+
+    files: dict[str, bytes]  # by relative path
+    report: UpgradeReport

@@ -22,7 +22,7 @@ IMPORTS = {
 }
 STOCK_IMPORT = "from ray.rllib.connectors.env_to_module import {}"
 
-PREVIOUS_STEP, CLIP_THEN_UNSQUASH = "AddPreviousStep", "ClipThenUnsquash"
+PREVIOUS_STEP = "AddPreviousStep"
 PREVIOUS_STEP_CLASS = '''
 class AddPreviousStep(ConnectorV2):
     """Puts the module's own last action and the last reward beside the observation, so that the Learner has them."""

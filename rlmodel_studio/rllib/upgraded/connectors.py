@@ -5,11 +5,11 @@ from dataclasses import replace
 from itertools import combinations
 
 from rlmodel_studio.network.tracing import ShapeError
-from rlmodel_studio.rllib.checkpoints.connectors import FILTER, FLATTEN, HISTORY
+from rlmodel_studio.rllib.checkpoints.connectors import CLIP_THEN_UNSQUASH, FILTER, FLATTEN, HISTORY
 from rlmodel_studio.rllib.checkpoints.model import Connector, RllibPolicy
 from rlmodel_studio.rllib.configs.literals import literal
 from rlmodel_studio.rllib.upgraded import connector_parts as parts
-from rlmodel_studio.rllib.upgraded.connector_parts import CLIP_THEN_UNSQUASH, PREVIOUS_STEP
+from rlmodel_studio.rllib.upgraded.connector_parts import PREVIOUS_STEP
 from rlmodel_studio.rllib.upgraded.saved import saved_definitions
 from rlmodel_studio.rllib.upgraded.syntax import NotOurs, is_written_as, literal_value, require, statements, unexpected
 from rlmodel_studio.spaces.model import Dict

@@ -21,7 +21,8 @@ from rlmodel_studio.rllib.experiments.hyperparameters import DifferingKeys, read
 from rlmodel_studio.rllib.experiments.report import trials_report
 from rlmodel_studio.rllib.experiments.results import read_results
 from rlmodel_studio.rllib.experiments.saved import read_saved_checkpoint
-from rlmodel_studio.rllib.experiments.scan import TrialScanner, find_trials, trial_around
+from rlmodel_studio.rllib.experiments.scan import TrialScanner, find_trials
+from rlmodel_studio.rllib.experiments.trial_folders import trial_around
 
 EXPERIMENTS = Path(__file__).parents[2] / "experiments"
 OLD, NEW = EXPERIMENTS / "ray1.13-ppo-grid", EXPERIMENTS / "ray2.61-ppo-grid"
@@ -123,9 +124,9 @@ def test_trials_that_a_child_reads_ahead_are_the_same_unless_they_changed_since(
         shutil.copytree(trial, trial.with_name(f"copy{number:02}"), copy_function=os.link)
     expected = trials_report(find_trials(LocalSource(trial.parent)))
     monkeypatch.setattr(scan, "MANY_TRIALS", 2)
-    ahead, read_here, read_trial = scan._ReadAhead(), [], scan._read_trial
-    monkeypatch.setattr(scan, "_ReadAhead", lambda: ahead)
-    monkeypatch.setattr(scan, "_read_trial", lambda *given: read_here.append(given[0].name) or read_trial(*given))
+    ahead, read_here, read_trial = scan.ReadAhead(), [], scan.read_trial
+    monkeypatch.setattr(scan, "ReadAhead", lambda: ahead)
+    monkeypatch.setattr(scan, "read_trial", lambda *given: read_here.append(given[0].source.name) or read_trial(*given))
     scanning, deadline = TrialScanner(LocalSource(trial.parent)).scan(), time.monotonic() + 120
     found = [next(scanning), next(scanning)]
     while len(ahead._read) < 40 and time.monotonic() < deadline:

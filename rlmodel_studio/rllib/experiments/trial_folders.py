@@ -1,0 +1,65 @@
+"""Tells which folders are trials, by the names of what they hold."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from rlmodel_studio.errors import StudioError
+from rlmodel_studio.files.source import Source
+from rlmodel_studio.rllib.checkpoints.locate import NEVER_TRIALS
+from rlmodel_studio.rllib.checkpoints.tune_files import TRIAL_FILES
+from rlmodel_studio.rllib.experiments.results import LOG_FILES
+from rlmodel_studio.rllib.experiments.saved import TUNE_NAME, holds_checkpoint
+
+_DEEPEST_PART_OF_CHECKPOINT = 8
+
+
+class TrialFolder(NamedTuple):
+    """A trial's folder with its log files and checkpoint folders, none of which has been read."""
+
+    source: Source
+    logs: list[Source]
+    checkpoints: list[Source]
+
+    def signature(self) -> object:
+        """A value that changes when the trial logs, saves or deletes something."""
+        return [(log.name, log.size()) for log in self.logs], [saved.name for saved in self.checkpoints]
+
+
+def entries_of(folder: Source) -> list[Source]:
+    """What a folder holds, or nothing if it cannot be listed."""
+    with suppress(StudioError):
+        return folder.children()
+    return []
+
+
+def trial_folders(folder: Source, entries: list[Source], depth: int, visited: set[str]) -> Iterator[TrialFolder]:
+    """The trials in a folder with these entries, and down to `depth` folders below it."""
+    identity = folder.identity
+    if depth < 0 or identity in visited or holds_checkpoint(entries):  # Links may form a loop.
+        return
+    visited.add(identity)
+    logs, checkpoints = [], []
+    for entry in entries:
+        if (name := entry.name) in TRIAL_FILES:
+            logs.append(entry)
+        elif name.startswith(NEVER_TRIALS) or not entry.is_dir():
+            continue
+        elif TUNE_NAME.fullmatch(name) or holds_checkpoint(inside := entries_of(entry)):
+            checkpoints.append(entry)
+        else:
+            yield from trial_folders(entry, inside, depth - 1, visited)
+    if checkpoints or any(log.name != "params.json" for log in logs):
+        yield TrialFolder(folder, logs, checkpoints)
+
+
+def trial_around(source: Source) -> Source | None:
+    """The trial folder that this is, or that holds this checkpoint or part of one, if Tune's names show one."""
+    folder = source
+    for height in range(_DEEPEST_PART_OF_CHECKPOINT):
+        if height < 2 and any((folder / name).is_file() for name in LOG_FILES):
+            return folder
+        if folder.parent is None or TUNE_NAME.fullmatch(folder.name):
+            return folder.parent
+        folder = folder.parent
+    return None
