@@ -3,8 +3,11 @@ import os
 import shutil
 import sys
 import tempfile
+from unittest import mock
 
 import pytest
+from hypothesis import HealthCheck, settings
+from hypothesis.configuration import set_hypothesis_home_dir
 
 from rlmodel_studio.cli.desktop import require_qt_libraries
 from rlmodel_studio.errors import StudioError
@@ -32,8 +35,21 @@ def _use_a_temporary_home():
         os.environ.pop(name, None)
 
 
+def _make_property_tests_repeatable():
+    """Each gets the same examples in every run, on a busy machine too, and stores nothing in the checkout."""
+    settings.register_profile(
+        "repeatable", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+    )
+    settings.load_profile("repeatable")
+    set_hypothesis_home_dir(os.path.expanduser("~/.hypothesis"))
+    # Hypothesis also draws the literals of imported modules, so a test's examples would depend on what ran before it.
+    # It has no setting for this.
+    mock.patch("hypothesis.internal.conjecture.providers.is_local_module_file", return_value=False).start()
+
+
 # Before any test can import Ray, Qt or TensorFlow.
 _use_a_temporary_home()
+_make_property_tests_repeatable()
 prepare_environment()
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")

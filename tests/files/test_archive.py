@@ -9,6 +9,8 @@ import tarfile
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import rlmodel_studio as studio
 from rlmodel_studio.errors import StudioError
@@ -19,6 +21,7 @@ from rlmodel_studio.files.source import LocalSource, Source
 from rlmodel_studio.rllib.experiments.report import trials_report
 from rlmodel_studio.rllib.experiments.scan import find_trials
 from tests.cases import case
+from tests.properties import examples
 
 EXPERIMENT = Path(__file__).parents[1] / "experiments" / "ray2.61-ppo-grid"
 CARTPOLE = case("ray2.9-ppo-torch-cartpole-trained")
@@ -65,12 +68,19 @@ def test_a_compressed_experiment_is_read_once_and_reads_as_on_disk(tmp_path, kin
 
 def test_members_read_in_any_order_past_what_memory_keeps(tmp_path, monkeypatch):
     monkeypatch.setattr(streams, "_IN_MEMORY_BYTES", 1000)
-    chance = random.Random(0)
-    members = {str(number): chance.randbytes(chance.choice([0, 1, 512, 70_000, 1_500_000])) for number in range(20)}
-    top = open_source(packed(tmp_path / "run.tgz", members.items()))
-    for name in chance.choices(list(members), k=100):
-        start = chance.randrange(len(members[name]) + 1)
-        assert (top / name).read(start) == members[name][start:]
+    sizes, noise = [0, 1, 512, 70_000, 1_500_000] * 4, random.Random(0)
+    members = {str(number): noise.randbytes(size) for number, size in enumerate(sizes)}
+    archive = packed(tmp_path / "run.tgz", members.items())
+
+    @examples(10)
+    @given(st.permutations(list(members)), st.data())
+    def read(names, data):
+        top = open_source(archive)
+        for name in names:
+            start = data.draw(st.integers(0, len(members[name])))
+            assert (top / name).read(start) == members[name][start:]
+
+    read()
 
 
 def test_a_checkpoint_of_hard_links_opens(tmp_path):

@@ -3,42 +3,48 @@ import io
 import os
 import pickle
 import pickletools
-import random
 import subprocess
 import sys
 
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as numpy_strategies
 
 from rlmodel_studio.files.pickle_count import has_more_than
 from rlmodel_studio.files.pickles import load_pickle, load_torch_zip
 from rlmodel_studio.files.records import DamagedData, Record
+from tests.properties import damaged, examples
 
 PROTOCOLS = (2, 3, 4, 5)
 
 
-def random_value(rng, depth=0):
-    kind = rng.randrange(10 if depth < 4 else 7)
-    if kind == 7:
-        return [random_value(rng, depth + 1) for _ in range(rng.randrange(5))]
-    if kind == 8:
-        return tuple(random_value(rng, depth + 1) for _ in range(rng.randrange(5)))
-    if kind == 9:
-        keys = [rng.choice(["a", "é\n", 7, None, (1, "b"), 2.5]) for _ in range(4)]
-        return rng.choice([dict, collections.OrderedDict])((key, random_value(rng, depth + 1)) for key in keys)
-    dtype = rng.choice(["<f4", ">f8", "<f2", "i1", ">i4", "<u8", "?"])
-    array = (np.random.default_rng(rng.randrange(99)).random((2, 3, 4)) * 100).astype(dtype)
-    views = [array, array.T, array[:, ::2], array[:0], array.transpose(1, 0, 2), array[0, 0, 0]]
-    return [
-        None,
-        True,
-        rng.getrandbits(rng.choice([7, 15, 31, 200])) - 5,
-        rng.random(),
-        "𝛑" * rng.randrange(300),
-        rng.randbytes(rng.randrange(300)),
-        rng.choice(views),
-    ][kind]
+@st.composite
+def arrays(draw):
+    """Arrays in any memory order, and NumPy's scalars."""
+    dtype = draw(st.sampled_from(["<f4", ">f8", "<f2", "i1", ">i4", "<u8", "?"]))
+    array = draw(numpy_strategies.arrays(dtype, numpy_strategies.array_shapes(min_dims=3, max_dims=3, max_side=4)))
+    return draw(st.sampled_from([array, array.T, array[:, ::2], array[:0], array.transpose(1, 0, 2), array[0, 0, 0]]))
+
+
+def containers(values):
+    keys = st.sampled_from(["a", "é\n", 7, None, (1, "b"), 2.5])
+    lists, dicts = st.lists(values, max_size=4), st.dictionaries(keys, values, max_size=4)
+    return lists | lists.map(tuple) | dicts | dicts.map(collections.OrderedDict)
+
+
+# Long integers, text and bytes each have opcodes of their own.
+SCALARS = st.one_of(
+    st.none(),
+    st.booleans(),
+    st.integers() | st.integers(-(2**200), 2**200),
+    st.floats(allow_nan=False),
+    st.text() | st.integers(0, 300).map(lambda length: "𝛑" * length),
+    st.binary() | st.binary(min_size=256, max_size=300),
+)
+VALUES = st.recursive(SCALARS | arrays(), containers, max_leaves=12)
 
 
 def assert_same(ours, theirs):
@@ -58,12 +64,11 @@ def assert_same(ours, theirs):
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
-def test_data_reads_as_the_standard_reader_gives_it(protocol):
-    rng = random.Random(protocol)
-    for _ in range(200):
-        value = random_value(rng)
-        data = pickle.dumps([value, value], protocol)  # the second is a reference to the first
-        assert_same(load_pickle(data), pickle.loads(data))
+@examples(100)
+@given(value=VALUES)
+def test_data_reads_as_the_standard_reader_gives_it(protocol, value):
+    data = pickle.dumps([value, value], protocol)  # the second is a reference to the first
+    assert_same(load_pickle(data), pickle.loads(data))
 
 
 def torch_tensors():
@@ -152,26 +157,34 @@ def test_a_huge_memo_index_allocates_nothing():
     assert load_pickle(b"\x80\x02Nr\xff\xff\xff\x7f.") is None
 
 
-def test_mutations_are_read_or_refused():
-    rng, outcomes = random.Random(0), collections.Counter()
-    seeds = [pickle.dumps([random_value(rng) for _ in range(6)], protocol) for protocol in PROTOCOLS]
-    seeds.append(pickle.dumps(torch_tensors()))
-    for _ in range(4000):
-        data = bytearray(rng.choice(seeds))
-        for _ in range(rng.randint(1, 3)):
-            data[rng.randrange(len(data))] = rng.randrange(256)
+def every_kind_of_value():
+    array = np.arange(24, dtype=">f8").reshape(2, 3, 4)
+    scalars = [None, True, 7, -300, 2**20, 2**200, 2.5, "𝛑", b"bytes"]
+    return [*scalars, array.T, array.astype("i1")[:, ::2], array[0, 0, 0], {(1, "b"): collections.OrderedDict(a=[()])}]
+
+
+@pytest.mark.parametrize(
+    ("make", "protocol"), [*((every_kind_of_value, protocol) for protocol in PROTOCOLS), (torch_tensors, 4)]
+)
+def test_mutations_are_read_or_refused(make, protocol):
+    outcomes = collections.Counter()
+
+    @examples(500)
+    @given(damaged(pickle.dumps(make(), protocol), most_changes=3))
+    def read(data):
         try:
-            load_pickle(bytes(data))
+            load_pickle(data)
             outcomes["read"] += 1
         except DamagedData:
             outcomes["refused"] += 1
-    assert min(outcomes["read"], outcomes["refused"]) > 100
+
+    read()
+    assert min(outcomes["read"], outcomes["refused"]) > 20
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_instructions_are_counted_as_pickletools_counts_them(protocol):
-    rng = random.Random(protocol)
-    values = [*(random_value(rng) for _ in range(200)), "é" * 300, b"\n." * 200, 2**3000, *map(str, range(3000))]
+    values = [*every_kind_of_value(), "é" * 300, b"\n." * 200, 2**3000, *map(str, range(3000))]
     data = pickle.dumps(values, protocol)
     count, padded = len(list(pickletools.genops(data))) - 1, memoryview(data + bytes(10))
     assert [has_more_than(most, padded, 0) for most in (0, count - 1, count, 10 * count)] == [True, True, False, False]

@@ -1,5 +1,4 @@
 import contextlib
-import io
 import json
 import pickle
 import random
@@ -9,11 +8,13 @@ import h5py
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
 
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.source import LocalSource
 from rlmodel_studio.files.weights import hdf5
 from rlmodel_studio.files.weights.read import is_weight_file, read_weights
+from tests.properties import damaged, examples
 from tests.transfer.helpers import CURRENT, OLD
 
 INDEXED = {
@@ -138,18 +139,20 @@ def test_other_files_are_named_for_what_they_are(data, cause, tmp_path):
 
 @pytest.mark.parametrize("path", INDEXED, ids=name_of)
 def test_damage_gives_one_error(path, tmp_path):
-    data, file, dice = path.read_bytes(), tmp_path / "damaged", random.Random(path.name)
+    data, file = path.read_bytes(), tmp_path / "damaged"
     file.write_bytes(data[: len(data) // 2])
     with pytest.raises(StudioError):
         read(file)
-    for _ in range(0 if data.startswith(b"\x89HDF") else 25):
-        changed = io.BytesIO(data)
-        for _ in range(3):
-            changed.seek(dice.randrange(min(len(data), 900)))
-            changed.write(dice.randbytes(1))
-        file.write_bytes(changed.getvalue())
+
+    @examples(25)
+    @given(damaged(data, most_changes=3, within=900))
+    def read_or_refuse(content):
+        file.write_bytes(content)
         with contextlib.suppress(StudioError):
             read(file)
+
+    if not data.startswith(b"\x89HDF"):  # Each such read starts a process.
+        read_or_refuse()
 
 
 def test_damage_that_hangs_the_hdf5_library_ends_at_the_limit(tmp_path, monkeypatch):

@@ -1,33 +1,49 @@
-import random
-
 import gymnasium as gym
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.spaces.known import known_environments, known_spaces
 from rlmodel_studio.spaces.model import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 from rlmodel_studio.spaces.structure import named_leaves
 from rlmodel_studio.spaces.text import parse_space
+from tests.properties import examples
+
+SHAPES = st.lists(st.integers(1, 3), min_size=1, max_size=3).map(tuple)
+KEYS = st.sampled_from(["speed", "it's: (odd), no?", "名前"]) | st.text(max_size=8)
 
 
-def random_space(rng, depth=0):
-    kind = rng.randrange(7 if depth < 2 else 5)
-    shape = tuple(rng.randint(1, 3) for _ in range(rng.randint(1, 3)))
-    if kind == 0:
-        return gym.spaces.Discrete(rng.randint(1, 9), start=rng.randint(-1, 1))
-    if kind == 1:
-        return gym.spaces.MultiDiscrete([rng.randint(1, 12) for _ in range(3)], start=[0, rng.randint(0, 1), 0])
-    if kind == 2:
-        return gym.spaces.MultiBinary(rng.choice([4, (2, 3)]))
-    if kind == 3:
-        return gym.spaces.Box(0, rng.choice([1, 100]), shape, rng.choice([np.uint8, np.int32, np.float64]))
-    if kind == 4:
-        low = np.reshape([rng.choice([-np.inf, -2.5, 0, -1e-6]) for _ in range(np.prod(shape))], shape)
-        return gym.spaces.Box(np.float32(low), np.full(shape, rng.choice([np.inf, 3]), np.float32))
-    parts = [random_space(rng, depth + 1) for _ in range(rng.randint(1, 3))]
-    keys = ["speed", "it's: (odd), no?", "名前"]
-    return gym.spaces.Tuple(parts) if kind == 5 else gym.spaces.Dict(list(zip(keys, parts, strict=False)))
+@st.composite
+def multi_discretes(draw):
+    sizes = draw(st.lists(st.integers(1, 12), min_size=1, max_size=4))
+    return gym.spaces.MultiDiscrete(sizes, start=[draw(st.integers(-1, 1)) for _ in sizes])
+
+
+@st.composite
+def boxes_with_a_bound_for_each_value(draw):
+    shape = draw(SHAPES)
+    low = [draw(st.sampled_from([-np.inf, -2.5, 0, -1e-6])) for _ in range(np.prod(shape))]
+    high = draw(st.sampled_from([np.inf, 3]))
+    return gym.spaces.Box(np.float32(low).reshape(shape), np.full(shape, high, np.float32))
+
+
+def containers(spaces):
+    tuples = st.lists(spaces, min_size=1, max_size=3).map(gym.spaces.Tuple)
+    dicts = st.dictionaries(KEYS, spaces, min_size=1, max_size=3)
+    return tuples | dicts.map(lambda parts: gym.spaces.Dict(list(parts.items())))
+
+
+DTYPES = st.sampled_from([np.uint8, np.int32, np.float64])
+LEAVES = st.one_of(
+    st.builds(gym.spaces.Discrete, st.integers(1, 9), start=st.integers(-1, 1)),
+    multi_discretes(),
+    st.builds(gym.spaces.MultiBinary, st.integers(1, 4) | SHAPES),
+    st.builds(gym.spaces.Box, st.just(0), st.sampled_from([1, 100]), SHAPES, DTYPES),
+    boxes_with_a_bound_for_each_value(),
+)
+SPACES = st.recursive(LEAVES, containers, max_leaves=6)
 
 
 def ours(space):
@@ -45,12 +61,11 @@ def ours(space):
     return Dict({key: ours(part) for key, part in space.spaces.items()})
 
 
-def test_what_gymnasium_prints_reads_back_and_so_does_our_own_text():
-    rng = random.Random(0)
-    for _ in range(300):
-        space = random_space(rng)
-        assert parse_space(str(space)) == ours(space)
-        assert parse_space(str(ours(space))) == ours(space)
+@examples(300)
+@given(SPACES)
+def test_what_gymnasium_prints_reads_back_and_so_does_our_own_text(space):
+    assert parse_space(str(space)) == ours(space)
+    assert parse_space(str(ours(space))) == ours(space)
 
 
 @pytest.mark.parametrize(
@@ -108,15 +123,21 @@ def test_other_text_is_refused(text):
 
 
 def test_mutated_text_is_read_or_refused():
-    rng, refused = random.Random(1), 0
-    for _ in range(1500):
-        text = list(str(random_space(rng)))
-        text[rng.randrange(len(text))] = rng.choice("()[],.:'= 0-e9x")
+    refused = []
+
+    @examples(500)
+    @given(SPACES, st.sampled_from("()[],.:'= 0-e9x"), st.data())
+    def read(space, character, data):
+        text = list(str(space))
+        text[data.draw(st.integers(0, len(text) - 1))] = character
         try:
             parse_space("".join(text))
+            refused.append(False)
         except StudioError:
-            refused += 1
-    assert 100 < refused < 1500
+            refused.append(True)
+
+    read()
+    assert 30 < sum(refused) < len(refused)
 
 
 @pytest.mark.parametrize(

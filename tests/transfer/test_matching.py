@@ -1,10 +1,11 @@
 import functools
 import json
-import random
 import re
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.rllib.pretrained.nets import stored_net
@@ -12,6 +13,7 @@ from rlmodel_studio.transfer import review
 from rlmodel_studio.transfer.mapping import Ambiguous, Mapping
 from rlmodel_studio.workflows import import_weights
 from tests.cases import case
+from tests.properties import examples
 from tests.transfer.helpers import CURRENT, MLP, OLD, by_role, module_net, source_of, torch_tensors
 
 read_source = functools.cache(import_weights.read_source)
@@ -58,15 +60,14 @@ def test_a_head_trained_on_a_deeper_trunk_is_left_out():
     assert by_role(proposal(a=(4, 32), b=(32, 32), x=(32, 32), c=(32, 2))) == {"actor/0": "a", "actor/1": "b"}
 
 
-def test_numbers_order_sorted_names_whatever_the_widths():
-    dice = random.Random(0)
-    for _ in range(30):
-        sizes = [dice.choice([4, 8]) for _ in range(dice.randint(1, 12))]
-        layers = {f"net__{2 * i}": pair for i, pair in enumerate(zip([4, *sizes], [*sizes, 2], strict=True))}
-        tensors = dict(sorted(torch_tensors(**layers).items()))
-        mapping = Mapping.propose(source_of(tensors, ordered=False), module_net(fcnet_hiddens=sizes))
-        due = {f"actor/{i}": f"net.{2 * i}" for i in range(len(sizes))} | {"logits": f"net.{2 * len(sizes)}"}
-        assert by_role(mapping) == due
+@examples(30)
+@given(st.integers(1, 12).flatmap(lambda count: st.lists(st.sampled_from([4, 8]), min_size=count, max_size=count)))
+def test_numbers_order_sorted_names_whatever_the_widths(sizes):
+    layers = {f"net__{2 * i}": pair for i, pair in enumerate(zip([4, *sizes], [*sizes, 2], strict=True))}
+    tensors = dict(sorted(torch_tensors(**layers).items()))
+    mapping = Mapping.propose(source_of(tensors, ordered=False), module_net(fcnet_hiddens=sizes))
+    due = {f"actor/{i}": f"net.{2 * i}" for i in range(len(sizes))} | {"logits": f"net.{2 * len(sizes)}"}
+    assert by_role(mapping) == due
 
 
 def test_a_residual_network_whose_order_was_lost_is_listed_as_people_write_it():

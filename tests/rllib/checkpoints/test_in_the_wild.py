@@ -4,7 +4,6 @@ import io
 import json
 import os
 import pickle
-import random
 import shutil
 import sys
 import tarfile
@@ -12,6 +11,8 @@ import zipfile
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import rlmodel_studio as studio
 from rlmodel_studio import StudioError
@@ -19,6 +20,7 @@ from rlmodel_studio.files import pickle_machine
 from rlmodel_studio.files.addresses import open_source
 from rlmodel_studio.policy.refusals import ChoiceNeeded, NotRecognised, SpacesNeeded
 from tests.cases import case, copy_of, edit_pickle, observations
+from tests.properties import ANY_BYTE, damaged, examples
 
 LAYOUTS = [
     "ray0.8-ppo-tf-pendulum-filter",
@@ -230,25 +232,29 @@ def test_a_config_that_doubles_by_sharing_is_refused(tmp_path):
     [*LAYOUTS, "ray2.61-ppo-torch-lstm-prev-action", "ray2.34-ppo-torch-multi-agent", "ray2.3-ppo-torch-attention"],
 )
 def test_mutated_files_open_or_are_refused_without_an_import_or_a_write(tmp_path, name):
-    folder, rng, refused = copy_of(name, tmp_path), random.Random(name), 0
+    folder, refused = copy_of(name, tmp_path), []
     files = sorted(path for path in folder.rglob("*") if path.is_file() and path.stat().st_size > 100)
     studio.open(case("ray2.9-ppo-torch-msgpack").checkpoint).policy()  # our own lazy imports
-    modules, listing = set(sys.modules), set(tmp_path.rglob("*"))
-    for _ in range(int(os.environ.get("FUZZ_ROUNDS", 60))):
-        file = rng.choice(files)
-        data = bytearray(clean := file.read_bytes())
-        for _ in range(rng.randint(1, 4)):
-            data[rng.randrange(len(data))] = rng.choice([rng.randrange(256), *b"N)]}K0"])
-        file.write_bytes(data)
+    listing = set(tmp_path.rglob("*"))
+
+    @examples(60)
+    @given(st.sampled_from(files), st.data())
+    def open_or_refuse(file, data):
+        clean = file.read_bytes()
+        file.write_bytes(data.draw(damaged(clean, most_changes=4, byte=ANY_BYTE | st.sampled_from(b"N)]}K0"))))
+        modules = set(sys.modules)
         try:
             checkpoint = studio.open(folder)
             for policy_id in checkpoint.policies:
                 checkpoint.policy(policy_id).summary()
         except StudioError:
-            refused += 1
-        file.write_bytes(clean)
+            refused.append(file)
+        finally:
+            file.write_bytes(clean)
+        assert {name.partition(".")[0] for name in set(sys.modules) - modules} <= {"encodings", "numpy"}
+
+    open_or_refuse()
     assert refused
-    assert {name.partition(".")[0] for name in set(sys.modules) - modules} <= {"encodings", "numpy"}
     assert set(tmp_path.rglob("*")) == listing
 
 

@@ -1,12 +1,13 @@
-import random
 import shutil
 
 import numpy as np
 import pytest
+from hypothesis import given
 
 import rlmodel_studio as studio
 from rlmodel_studio import StudioError
 from tests.cases import case
+from tests.properties import damaged, examples
 
 
 def module_alone(name, folder):
@@ -34,14 +35,16 @@ def test_a_missing_or_short_data_file_is_named(tmp_path):
 
 def test_a_mutated_index_is_read_or_refused(tmp_path):
     [index] = module_alone("ray2.20-ppo-tf2-dense", tmp_path).glob("*/*.index")
-    whole, chance, refused = index.read_bytes(), random.Random(0), 0
-    for _ in range(150):
-        data = bytearray(whole)
-        for _ in range(3):
-            data[chance.randrange(len(data))] = chance.randrange(256)
-        index.write_bytes(data)
+    refused = []
+
+    @examples(150)
+    @given(damaged(index.read_bytes(), most_changes=3))
+    def read(content):
+        index.write_bytes(content)
         try:
             studio.open(tmp_path).policy()
         except StudioError:
-            refused += 1
-    assert refused > 50
+            refused.append(content)
+
+    read()
+    assert len(refused) > 50

@@ -1,17 +1,19 @@
 import json
-import random
 import subprocess
 import sys
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import rlmodel_studio as studio
 from rlmodel_studio.cli.main import main
 from rlmodel_studio.gui.config_tab.analysis import analyse
 from rlmodel_studio.rllib.configs.check import check_source
 from rlmodel_studio.rllib.configs.source import ConfigSyntaxError, Source, applied, read_source, write_source
+from tests.properties import examples
 from tests.rllib.configs.checking import EXPECTED, SAMPLES, fixed, keys, script
 
 # Faults in the installed Ray's own examples, each confirmed in its sources.
@@ -96,39 +98,45 @@ def test_a_script_that_would_never_end_is_checked_all_the_same():
     assert keys(script(f"{loops}\ndef f():\n    return f() + f()\nPPOConfig().training(gama=f())"), "2.9") == ["gama"]
 
 
-def test_damaged_samples_never_crash_and_fixes_always_parse():
-    rng, names = random.Random(4), list(EXPECTED)
-    values = [
-        "None",
-        "[]",
-        "{}",
-        '"x"',
-        "-1",
-        "0",
-        "1e400",
-        "True",
-        "[[1]]",
-        "[1, 2]",
-        '{"a": 1}',
-        "é😀",
-        "[None]",
-        "2.5",
-    ]
-    for _ in range(250):
-        source = read_source(SAMPLES / rng.choice(names))
-        lines = source.text.split("\n")
-        for _ in range(rng.randint(1, 3)):
-            at, other = rng.randrange(len(lines)), rng.choice(lines)
-            key, mark, _ = lines[at].partition(":" if ":" in lines[at] else "=")
-            changed = f"{key}{mark} {rng.choice(values)}{',' * lines[at].endswith(',')}"
-            lines[at : at + 1] = rng.choice(
-                [[], [other, lines[at]], [changed], [changed], [lines[at].replace("e", "", 1)]]
-            )
-        source, ray = Source("\n".join(lines), source.language), rng.choice(["0.8", "1.13", "2.9", "2.20", "2.61"])
-        for finding in analyse(source, ray, 0, ("", "", "")).findings:
-            if finding.edits:
-                after = analyse(Source(applied(source.text, finding.edits), source.language), ray, 0, ("", "", ""))
-                assert "syntax" not in [finding.rule for finding in after.findings], (finding, source.text)
+ODD_VALUES = [
+    "None",
+    "True",
+    "-1",
+    "0",
+    "2.5",
+    "1e400",
+    '"x"',
+    "é😀",
+    "[]",
+    "[None]",
+    "[[1]]",
+    "[1, 2]",
+    "{}",
+    '{"a": 1}',
+]
+
+
+@st.composite
+def damaged_samples(draw):
+    """A sample in which some lines are dropped, misspelt, given an odd value, or preceded by another line."""
+    source = read_source(SAMPLES / draw(st.sampled_from(list(EXPECTED))))
+    lines = source.text.split("\n")
+    for _ in range(draw(st.integers(1, 3))):
+        at = draw(st.integers(0, len(lines) - 1))
+        line, other = lines[at], draw(st.sampled_from(tuple(lines)))
+        key, mark, _ = line.partition(":" if ":" in line else "=")
+        changed = f"{key}{mark} {draw(st.sampled_from(ODD_VALUES))}{',' if line.endswith(',') else ''}"
+        lines[at : at + 1] = draw(st.sampled_from([[changed], [], [other, line], [line.replace("e", "", 1)]]))
+    return Source("\n".join(lines), source.language)
+
+
+@examples(250)
+@given(damaged_samples(), st.sampled_from(["0.8", "1.13", "2.9", "2.20", "2.61"]))
+def test_damaged_samples_never_crash_and_fixes_always_parse(source, ray):
+    for finding in analyse(source, ray, 0, ("", "", "")).findings:
+        if finding.edits:
+            after = analyse(Source(applied(source.text, finding.edits), source.language), ray, 0, ("", "", ""))
+            assert "syntax" not in [finding.rule for finding in after.findings], (finding, source.text)
 
 
 def test_check_does_not_import_ray():

@@ -1,16 +1,17 @@
 """The installed RLlib as the reference. Modules and policies are built directly, so Ray is never started."""
 
-import random
-
 import gymnasium as gym
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import rlmodel_studio as studio
 from rlmodel_studio.rllib.configs.check import check_source
 from rlmodel_studio.rllib.configs.source import read_source
 from rlmodel_studio.rllib.configs.writing import template
 from rlmodel_studio.rllib.loading.from_config import Environment, config_policy
+from tests.properties import examples
 from tests.rllib.configs.checking import SAMPLES, chain, fixed, script, under_tune
 
 VECTOR, IMAGE = gym.spaces.Box(-1, 1, (7,)), gym.spaces.Box(0, 1, (42, 42, 3))
@@ -96,44 +97,52 @@ def test_a_live_config_is_checked():
     ]
 
 
-def generated(seed):
-    rng = random.Random(seed)
+@st.composite
+def configs_with_spaces(draw):
+    def one_of(*values):
+        return draw(st.sampled_from(values))
+
+    def either():
+        return draw(st.booleans())
 
     def sizes(fewest):
-        return [rng.choice([5, 16, 33]) for _ in range(rng.randint(fewest, 3))]
+        return draw(st.lists(st.sampled_from([5, 16, 33]), min_size=fewest, max_size=3))
 
-    is_new = seed % 3 > 0
-    algorithm = rng.choice(["PPO", "PPO", "IMPALA", "APPO", "DQN", "SAC"] if is_new else ["PPO", "APPO"])
-    observations = IMAGE if algorithm != "SAC" and rng.random() < 0.3 else VECTOR
-    actions = {"DQN": DISCRETE, "SAC": CONTINUOUS}.get(algorithm) or rng.choice(
-        [DISCRETE, CONTINUOUS, gym.spaces.MultiDiscrete([2, 4])]
+    is_new = one_of(True, True, False)
+    algorithm = one_of("PPO", "IMPALA", "APPO", "DQN", "SAC") if is_new else one_of("PPO", "APPO")
+    observations = VECTOR if algorithm == "SAC" else one_of(VECTOR, VECTOR, IMAGE)
+    actions = {"DQN": DISCRETE, "SAC": CONTINUOUS}.get(algorithm) or one_of(
+        DISCRETE, CONTINUOUS, gym.spaces.MultiDiscrete([2, 4])
     )
-    choices = {"fcnet_hiddens": sizes(1), "fcnet_activation": rng.choice(["relu", "tanh", "linear", "swish"])}
+    choices = {"fcnet_hiddens": sizes(1), "fcnet_activation": one_of("relu", "tanh", "linear", "swish")}
     if is_new:
         choices |= {"head_fcnet_hiddens": sizes(0), "fcnet_use_layernorm": True, "head_fcnet_use_layernorm": True}
     elif observations is VECTOR:
         choices["post_fcnet_hiddens"] = sizes(0)
     if algorithm not in ("DQN", "SAC"):
-        choices |= {"vf_share_layers": rng.random() < 0.5, "use_lstm": rng.random() < 0.6, "lstm_cell_size": 12}
+        choices |= {"vf_share_layers": either(), "use_lstm": either(), "lstm_cell_size": 12}
         choices |= {"free_log_std": True} if actions is CONTINUOUS and is_new else {}
     if observations is IMAGE:
-        choices["conv_filters"] = [[4, rng.choice([3, 5]), 3], [6, [4, 3], 2], [8, [7, 7], 1]]
-    model = {key: value for key, value in choices.items() if rng.random() < 0.7}
+        choices["conv_filters"] = [[4, one_of(3, 5), 3], [6, [4, 3], 2], [8, [7, 7], 1]]
+    model = {key: value for key, value in choices.items() if one_of(True, True, False)}
     if not is_new:
         calls = f"{OLD}.resources(num_gpus=0).training(model={model})"
     else:
-        calls = f".rl_module(model_config={f'DefaultModelConfig(**{model})' if rng.random() < 0.5 else model})"
-    calls += {"DQN": f".training(dueling={rng.random() < 0.5}, num_atoms={rng.choice([1, 5])})"}.get(algorithm, "")
-    calls += f".training(twin_q={rng.random() < 0.5})" if algorithm == "SAC" else ""
+        calls = f".rl_module(model_config={one_of(model, f'DefaultModelConfig(**{model})')})"
+    if algorithm == "DQN":
+        calls += f".training(dueling={either()}, num_atoms={one_of(1, 5)})"
+    if algorithm == "SAC":
+        calls += f".training(twin_q={either()})"
     imports = f"from ray.rllib.algorithms.{algorithm.lower()} import {algorithm}Config\n"
     return script(f"{imports}config = {algorithm}Config(){calls}"), observations, actions
 
 
-@pytest.mark.parametrize("seed", range(90))
-def test_the_summary_has_the_shapes_and_parameters_of_the_module_that_rllib_builds(seed):
+@examples(90)
+@given(configs_with_spaces())
+def test_the_summary_has_the_shapes_and_parameters_of_the_module_that_rllib_builds(drawn):
     from rlmodel_studio.rllib.live_layers import module_layers
 
-    source, observations, actions = generated(seed)
+    source, observations, actions = drawn
     config = config_of(source)
     module, report = built(config, observations, actions), check_source(source)
     environment = Environment(None, str(observations), str(actions))

@@ -4,12 +4,13 @@ import csv
 import json
 import math
 import os
-import random
 import shutil
 import time
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.addresses import open_source
@@ -23,6 +24,7 @@ from rlmodel_studio.rllib.experiments.results import read_results
 from rlmodel_studio.rllib.experiments.saved import read_saved_checkpoint
 from rlmodel_studio.rllib.experiments.scan import TrialScanner, find_trials
 from rlmodel_studio.rllib.experiments.trial_folders import trial_around
+from tests.properties import damaged, examples
 
 EXPERIMENTS = Path(__file__).parents[2] / "experiments"
 OLD, NEW = EXPERIMENTS / "ray1.13-ppo-grid", EXPERIMENTS / "ray2.61-ppo-grid"
@@ -198,23 +200,24 @@ def test_a_damaged_line_is_reported_and_made_up_from_the_other_log(trial):
     assert "1 line of result.json and 6 lines of progress.csv" in found["note"]
 
 
-def test_the_quick_reader_of_a_summary_gives_what_json_gives(tmp_path):
-    rng, values = random.Random(0), [1.5, -2, 10**30, math.nan, math.inf, -math.inf, None, True, "NaN", [1], {"a": 1}]
-    rows = [
-        {
-            "other": rng.choice(values),
-            "env_runners": rng.choice([{"episode_return_mean": rng.choice(values)}] * 4 + values),
-            "training_iteration": iteration,
-        }
-        for iteration in range(300)
-    ]
-    (tmp_path / "result.json").write_text("".join(f"{json.dumps(row)}\n" for row in rows))
-    results = read_results(LocalSource(tmp_path), summary_only=True)
+JSON_VALUES = st.one_of(st.floats(), st.integers(), st.sampled_from([10**30, None, True, "NaN", [1], {"a": 1}]))
+LOGGED_ROWS = st.fixed_dictionaries(
+    {"other": JSON_VALUES, "env_runners": st.fixed_dictionaries({"episode_return_mean": JSON_VALUES}) | JSON_VALUES}
+)
+
+
+@examples(100)
+@given(drawn=st.lists(LOGGED_ROWS, min_size=1))
+def test_the_quick_reader_of_a_summary_gives_what_json_gives(tmp_path_factory, drawn):
+    folder = tmp_path_factory.mktemp("trial")
+    rows = [row | {"training_iteration": iteration} for iteration, row in enumerate(drawn)]
+    (folder / "result.json").write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+    results = read_results(LocalSource(folder), summary_only=True)
     for iteration, row in enumerate(rows):
         value = row["env_runners"].get("episode_return_mean") if isinstance(row["env_runners"], dict) else None
         expected = float(value) if type(value) in (int, float) else math.nan
         assert results.value("return", iteration) == pytest.approx(expected, rel=0, abs=0, nan_ok=True)
-    assert len(results.rows) == 300 and not results.flaw
+    assert len(results.rows) == len(rows) and not results.flaw
 
 
 def test_memory_addresses_and_nan_are_not_differences(tmp_path):
@@ -232,12 +235,14 @@ def test_memory_addresses_and_nan_are_not_differences(tmp_path):
 def test_a_mutated_file_never_hides_the_trial(trial, name):
     if name == "progress.csv":
         (trial / "result.json").unlink()
-    clean, rng = (trial / name).read_bytes(), random.Random(0)
-    for _ in range(40):
-        data = bytearray(clean[: rng.randrange(1, len(clean) + 1)])
-        for _ in range(20):
-            data[rng.randrange(len(data))] = rng.choice(b'\0\xff\r\n",{}[]e9')
-        (trial / name).write_bytes(data)
+    clean = (trial / name).read_bytes()
+
+    @examples(40)
+    @given(damaged(clean, most_changes=20, byte=st.sampled_from(b'\0\xff\r\n",{}[]e9')), st.integers(0, len(clean) - 1))
+    def read(content, bytes_lost):
+        (trial / name).write_bytes(content[: len(content) - bytes_lost])
         (found,) = trials_report(find_trials(LocalSource(trial)))["trials"]
         assert len(found["checkpoints"]) == 3
         assert read_results(LocalSource(trial)).rows.keys() == find_trials(LocalSource(trial))[0].summary.rows.keys()
+
+    read()

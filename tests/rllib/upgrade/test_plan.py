@@ -2,12 +2,13 @@
 
 import json
 import pickle
-import random
 import shutil
 import zipfile
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import rlmodel_studio as studio
 from rlmodel_studio.errors import StudioError
@@ -18,6 +19,7 @@ from rlmodel_studio.rllib.releases.tables import releases_near
 from rlmodel_studio.rllib.upgrade.options import Options, UserFile, setting_value
 from rlmodel_studio.rllib.upgrade.plan import plan_upgrade
 from tests.cases import case, copy_of
+from tests.properties import examples
 from tests.rllib.upgrade.upgrading import planned
 
 CARTPOLE, TEAM = "ray2.9-ppo-torch-cartpole-trained", "ray2.34-ppo-torch-multi-agent"
@@ -110,19 +112,18 @@ def test_a_text_that_rllib_would_import_is_not_carried():
     assert "os.system" not in plan.config and needs(plan) == ["callbacks_class"]
 
 
-def test_text_from_the_file_stays_text():
-    generator = random.Random(0)
-    for _ in range(20):
-        text = "".join(generator.choices(['"', "'", "\\", "\n", "{", "}", "é", "#", "if __name__ ", "\u2028"], k=12))
-        config, seen = planned(CARTPOLE, {"env": text, "env_config": {text: text}}).config, []
+@examples(20)
+@given(st.lists(st.sampled_from([*"\"'\\\n{}é#\u2028", "if __name__ "]), min_size=1, max_size=12).map("".join))
+def test_text_from_the_file_stays_text(text):
+    config, seen = planned(CARTPOLE, {"env": text, "env_config": {text: text}}).config, []
 
-        class Recorder:
-            def __getattr__(self, name, seen=seen):
-                return lambda **arguments: seen.append(arguments) or self
+    class Recorder:
+        def __getattr__(self, name):
+            return lambda **arguments: seen.append(arguments) or self
 
-        namespace = {"PPOConfig": Recorder, "upgraded_callbacks": Recorder(), "__name__": "config"}
-        exec(config[config.index("config = (") :], namespace)
-        assert {"env": text, "env_config": {text: text}} in seen
+    namespace = {"PPOConfig": Recorder, "upgraded_callbacks": Recorder(), "__name__": "config"}
+    exec(config[config.index("config = (") :], namespace)
+    assert {"env": text, "env_config": {text: text}} in seen
 
 
 def test_agents_go_by_what_was_given_then_by_spaces_then_by_name():

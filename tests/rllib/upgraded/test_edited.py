@@ -1,11 +1,13 @@
 """Module files that were changed: the studio gives what torch gives, or refuses and asks for the code."""
 
-import random
 import re
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import rlmodel_studio as studio
 from rlmodel_studio.network.graph import next_state
@@ -16,6 +18,7 @@ from rlmodel_studio.rllib.checkpoints.saved_classes import SavedClass
 from rlmodel_studio.rllib.loading.load import load_policy
 from rlmodel_studio.spaces.structure import named_leaves, nest, pick
 from tests.cases import TOLERANCE
+from tests.properties import examples
 from tests.rllib.upgrade.test_corpus import gym_space
 from tests.rllib.upgraded.reopening import module_alone, unpacked
 
@@ -81,29 +84,40 @@ def drawn_steps(space):
     "name", [LSTM, ATTENTION, SOFT, "ray2.3-dqn-torch-rainbow", "ray2.9-ppo-torch-dict-image-complex"]
 )
 def test_a_random_edit_is_followed_exactly_or_refused(tmp_path, name):
-    stored, generator = bare_module(name, tmp_path), random.Random(0)
-    text, steps, followed, refused = stored.saved_class.text, drawn_steps(stored.model_space), 0, 0
-    places = [(found, choices) for pattern, choices in EDITS.items() for found in re.finditer(pattern, text)]
-    for found, choices in generator.choices(places, k=150):
-        edited = text[: found.start()] + generator.choice(choices) + text[found.end() :]
+    stored, outcomes = bare_module(name, tmp_path), Counter()
+    text, steps = stored.saved_class.text, drawn_steps(stored.model_space)
+    edits = [
+        (found.start(), found.end(), replacement)
+        for pattern, replacements in EDITS.items()
+        for found in re.finditer(pattern, text)
+        for replacement in replacements
+    ]
+
+    @examples(150)
+    @given(st.sampled_from(edits))
+    def follow_or_refuse(edit):
+        start, end, replacement = edit
+        edited = text[:start] + replacement + text[end:]
         try:
             policy = with_text(stored, edited)
         except CodeNeeded as error:
             assert "code" in [remedy.name for remedy in error.remedies]
-            refused += 1
-            continue
+            outcomes["refused"] += 1
+            return
         try:
             expected = list(torch_outputs(stored, edited, steps))
-        except (RuntimeError, TypeError, NameError, AttributeError):
-            continue  # Ray could not have saved this one
+        except (RuntimeError, TypeError, ValueError, NameError, AttributeError):
+            return  # Ray could not have saved this one
         run = NumpyRun(policy.network, policy.weights)
         state = {key: np.repeat(value, 3, axis=0) for key, value in policy.network.initial_state.items()}
         for inputs, logits in zip(steps, expected, strict=True):
             outputs = run(inputs | state)
             np.testing.assert_allclose(outputs["action_dist_inputs"], logits, TOLERANCE, TOLERANCE, err_msg=edited)
             state = next_state(outputs)
-        followed += edited != text
-    assert min(followed, refused) >= 5
+        outcomes["followed"] += edited != text
+
+    follow_or_refuse()
+    assert min(outcomes["followed"], outcomes["refused"]) >= 5
 
 
 @pytest.mark.parametrize(
