@@ -3,6 +3,7 @@ import os
 import shutil
 import sys
 import tempfile
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -68,3 +69,13 @@ def pytest_configure():
             require_qt_libraries("offscreen")
     except StudioError as error:
         raise pytest.UsageError(str(error)) from None
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Adds the markers that follow from a test's folder or its other markers, before `-m` chooses by them."""
+    for item in items:
+        if item.path.is_relative_to(Path(__file__).parent / "gui"):
+            item.add_marker("window")
+        if item.get_closest_marker("ray") or item.get_closest_marker("old_ray"):
+            item.add_marker("slow")

@@ -69,6 +69,7 @@ def test_evaluate_gives_the_return_or_both_shapes(run):
     assert status == 2 and "(6,)" in text and "(4,)" in text
 
 
+@pytest.mark.ray
 def test_evaluate_all_runs_every_checkpoint_on_ray_as_it_would_alone(run):
     status, report = run("evaluate", EXPERIMENT, "--all", "--episodes", 2, "--json")
     assert (status, [each["path"] for each in report["checkpoints"]]) == (

@@ -38,6 +38,7 @@ def command(request, tmp_path):
     }[request.param]
 
 
+@pytest.mark.slow
 def test_it_writes_into_the_current_folder_and_again_beside_the_users_files(command, tmp_path, monkeypatch):
     (project := tmp_path / "project").mkdir()
     monkeypatch.chdir(project)
@@ -125,6 +126,7 @@ else:
 """
 
 
+@pytest.mark.slow
 @linux_only
 @pytest.mark.parametrize("stage", ["building", "writing", "swapping"])
 @pytest.mark.parametrize("front_end", ["command", "library"])
@@ -143,6 +145,7 @@ def test_sigterm_leaves_the_old_export_and_no_litter(front_end, stage, tmp_path)
     assert snapshot(tmp_path) == before
 
 
+@pytest.mark.slow
 @linux_only
 def test_sigterm_ends_an_upgrades_child_and_its_files(tmp_path):
     import psutil

@@ -93,6 +93,7 @@ def test_bad_input_gets_one_line(arguments, cause, run):
     assert (status, cause in error, error.count("\n")) == (2, True, 1)
 
 
+@pytest.mark.ray
 def test_the_line_is_given_and_proved(run, tmp_path):
     (config := tmp_path / "search.yaml").write_text(YAML)
     status, out, _ = run("import-weights", MLP, "--into", config, "--out", tmp_path / "start", "--prove")
@@ -110,6 +111,7 @@ def test_a_proof_needs_every_trial_to_have_been_looked_into():
     assert not Result(None, ()).is_proof
 
 
+@pytest.mark.ray
 def test_a_scripts_own_search_runs_from_the_weights(run, tmp_path):
     (tmp_path / "pole.py").write_text(
         "from gymnasium.envs.classic_control import CartPoleEnv\nclass Pole(CartPoleEnv): ..."

@@ -16,6 +16,7 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 def test_it_reports_writes_and_replaces_only_its_own(tmp_path, capsys):
     source, out = copy_of(CARTPOLE, tmp_path), tmp_path / "new"
     before, command = contents(source), ["upgrade", str(source), "--out", str(out)]
@@ -77,6 +78,7 @@ def test_an_option_that_would_do_nothing_is_refused(tmp_path, capsys, option, re
     assert reason in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_weights_in_the_wrong_place_fail_the_check():
     plan = planned(CARTPOLE)
     tensors = plan.policies["default_policy"].numbers.tensors

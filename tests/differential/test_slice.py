@@ -9,6 +9,8 @@ import pytest
 from tests.cases import CORPUS
 from tests.differential import judge
 
+pytestmark = pytest.mark.slow
+
 SEEDS = 12
 
 

@@ -24,6 +24,7 @@ CARTPOLE = Environment("CartPole-v1")
 TRAINED = case("ray2.61-ppo-torch-cartpole-trained")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "sample", "recorded", "margin"),
     [

@@ -23,6 +23,8 @@ from tests.cases import BUILT_IN, case
 from tests.conformance import first_mismatch
 from tests.exports.helpers import export
 
+pytestmark = pytest.mark.slow
+
 LSTM = case("ray1.13-ppo-tf-multiagent-lstm", "policy_agent")
 OLD_ENVS = Path(os.environ.get("ENVS", Path(os.environ.get("TMPDIR", "/tmp"), "envs")))
 

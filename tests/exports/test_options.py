@@ -14,6 +14,8 @@ from tests.cases import BUILT_IN, TOLERANCE, case
 from tests.conformance import LOADERS, replay
 from tests.exports.helpers import export
 
+pytestmark = pytest.mark.slow
+
 DRAWS = 20_000
 UNLIKELY = 1e-6
 

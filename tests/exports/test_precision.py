@@ -12,6 +12,8 @@ from rlmodel_studio.network.tracing import Tracer
 from tests.conformance import first_mismatch
 from tests.exports.helpers import export
 
+pytestmark = pytest.mark.slow
+
 GPS = Path(__file__).parent / "samples" / "filter-gps"  # written by Ray 2.61, with an episode that it recorded
 
 

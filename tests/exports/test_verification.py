@@ -22,6 +22,7 @@ FILTERED = case("ray1.13-ppo-tf-box-filter-free-log-std")
 VERSION_1 = Path(__file__).parent / "samples" / "manifest-1"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMATS)
 @pytest.mark.parametrize("damage", ["other weights", "truncated"])
 def test_a_corrupted_export_fails_both_checks(tmp_path, form, damage):
@@ -201,6 +202,7 @@ with private_ray(num_cpus=1):
 """
 
 
+@pytest.mark.ray
 @pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="RLlib runs the checkpoint's Python 3.11 bytecode")
 def test_the_manuals_recorder_gives_an_episode_that_verifies(tmp_path):
     found = case("ray2.61-ppo-torch-continuous-meanstd")

@@ -46,6 +46,7 @@ def test_the_commands_hold(case, tmp_path, monkeypatch, capsys):
             assert first_mismatch(Path("out"), "numpy", dict(np.load(run["matches"]))) is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["savedmodel", "onnx", "litert", "torch"])
 @pytest.mark.parametrize("name", ["checkpoint-empty-box", "action-ray1.13-ppo-torch-uint8-box-action"])
 def test_unusual_spaces_work_in_every_format(name, form, tmp_path):

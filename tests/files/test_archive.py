@@ -66,6 +66,7 @@ def test_a_compressed_experiment_is_read_once_and_reads_as_on_disk(tmp_path, kin
     assert archive.bytes_read < archive.size() + 1000
 
 
+@pytest.mark.slow
 def test_members_read_in_any_order_past_what_memory_keeps(tmp_path, monkeypatch):
     monkeypatch.setattr(streams, "_IN_MEMORY_BYTES", 1000)
     sizes, noise = [0, 1, 512, 70_000, 1_500_000] * 4, random.Random(0)

@@ -277,6 +277,7 @@ def prepared(folder, start):
     return out, snapshot(folder / "tried"), snapshot(folder / "done")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("error", [OSError(errno.ENOSPC, "No space left on device"), KeyboardInterrupt()], ids=repr)
 @pytest.mark.parametrize("start", ["absent", "empty", "earlier"])
 def test_a_fault_at_any_step_leaves_the_old_content_and_no_litter(tmp_path, start, error):
@@ -312,6 +313,7 @@ def killed_at(step, work):
     return status == 9
 
 
+@pytest.mark.slow
 @posix_only
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("start", ["absent", "empty", "earlier"])
@@ -329,6 +331,7 @@ def test_a_kill_at_any_step_never_mixes_and_the_next_run_recovers(tmp_path, star
     assert step > 10
 
 
+@pytest.mark.slow
 @posix_only
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_recovery_keeps_what_the_user_wrote_after_the_kill(tmp_path):

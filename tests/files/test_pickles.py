@@ -163,6 +163,7 @@ def every_kind_of_value():
     return [*scalars, array.T, array.astype("i1")[:, ::2], array[0, 0, 0], {(1, "b"): collections.OrderedDict(a=[()])}]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "protocol"), [*((every_kind_of_value, protocol) for protocol in PROTOCOLS), (torch_tensors, 4)]
 )

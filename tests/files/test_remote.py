@@ -24,6 +24,8 @@ from rlmodel_studio.rllib.experiments.scan import find_trials
 from tests.cases import case
 from tests.files.folders import snapshot
 
+pytestmark = pytest.mark.slow
+
 EXPERIMENT = Path(__file__).parents[1] / "experiments" / "ray2.61-ppo-grid"
 # Without these the AWS libraries ask a metadata address for credentials, or read the user's own.
 ISOLATED = {

@@ -11,6 +11,8 @@ from rlmodel_studio.bundled import resource
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.scratch import scratch_folder
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_full_disk_gets_its_cause_and_leaves_no_folder():
     expected = pytest.raises(StudioError, match=r"the export cannot be built there \(No space left on device\)")

@@ -92,6 +92,7 @@ def _virtual(file, other):
     file.create_virtual_dataset("x", layout)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("add", "cause"),
     [
@@ -137,6 +138,7 @@ def test_other_files_are_named_for_what_they_are(data, cause, tmp_path):
         read(tmp_path / "model.pt")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", INDEXED, ids=name_of)
 def test_damage_gives_one_error(path, tmp_path):
     data, file = path.read_bytes(), tmp_path / "damaged"
@@ -155,6 +157,7 @@ def test_damage_gives_one_error(path, tmp_path):
         read_or_refuse()
 
 
+@pytest.mark.slow
 def test_damage_that_hangs_the_hdf5_library_ends_at_the_limit(tmp_path, monkeypatch):
     data, dice = bytearray((OLD / "supervised_model.h5").read_bytes()), random.Random(226)
     for _ in range(8):

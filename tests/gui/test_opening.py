@@ -98,6 +98,7 @@ def test_a_pickle_that_would_run_a_command_does_not(studio, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "names", [[str(found) for found in ALL[start::40]] for start in (0, 7)], ids=["some", "others"]
 )
@@ -197,6 +198,7 @@ print(len(window.checkpoints.curves.marks.points()))
 """
 
 
+@pytest.mark.slow
 def test_the_window_shows_with_no_heavy_library_and_gets_its_plots_afterwards(tmp_path):
     command = [sys.executable, "-c", LAUNCH, tmp_path / "settings.ini", EXPERIMENT]
     assert subprocess.check_output(command, text=True).split() == ["set()", "True", "6"]

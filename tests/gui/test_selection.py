@@ -14,6 +14,8 @@ from rlmodel_studio.gui.export_dialog.dialog import ExportDialog
 from rlmodel_studio.gui.transfer.mapping_dialog import MappingDialog
 from tests.gui.driving import click, click_row, drop, export_dialog
 
+pytestmark = pytest.mark.slow
+
 EXPERIMENT = Path(__file__).parents[1] / "experiments" / "ray2.61-ppo-grid"
 SAMPLE = resource("samples", "cartpole")
 CONTROL = Qt.KeyboardModifier.ControlModifier

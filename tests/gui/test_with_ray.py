@@ -21,6 +21,8 @@ from tests.gui.driving import click, click_row, export_dialog
 from tests.gui.fixtures import Studio, main_window
 from tests.jobs.processes import ray_processes, survivors
 
+pytestmark = pytest.mark.ray
+
 SAMPLE = resource("samples", "cartpole")
 EXPERIMENT = Path(__file__).parents[1] / "experiments" / "ray1.13-ppo-grid"
 TENSORFLOW_ALONE = """

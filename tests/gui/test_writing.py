@@ -53,6 +53,7 @@ def environment(tmp_path):
     return os.environ | {"TMPDIR": str(tmp_path / "temp"), "XDG_CONFIG_HOME": str(tmp_path / "settings")}
 
 
+@pytest.mark.ray
 def test_sigterm_during_an_export_job_leaves_no_temporary_file(environment, tmp_path):
     with subprocess.Popen([sys.executable, "-m", "rlmodel_studio"], env=environment, stderr=subprocess.PIPE) as window:
         while not any(tmp_path.glob("temp/*/rlmodel-scratch-*")) and window.poll() is None:  # the worker's warm-up
@@ -63,6 +64,7 @@ def test_sigterm_during_an_export_job_leaves_no_temporary_file(environment, tmp_
     assert not list(tmp_path.glob("temp/rl*"))
 
 
+@pytest.mark.ray
 def test_a_write_that_has_begun_is_finished_before_the_window_ends(environment, tmp_path):
     sample = resource("samples", "cartpole")
     done = subprocess.run([sys.executable, "-c", STOPPED_WHILE_WRITING, sample, tmp_path / "a/out"], env=environment)

@@ -10,6 +10,8 @@ from rlmodel_studio.cli.main import main
 from tests.cases import case
 from tests.conformance import first_mismatch
 
+pytestmark = pytest.mark.ray
+
 # A cluster gets a network namespace with loopback alone, and every process of it ends with the first.
 ISOLATED = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
 CAN_ISOLATE = shutil.which("unshare") and subprocess.run([*ISOLATED, "true"], capture_output=True).returncode == 0

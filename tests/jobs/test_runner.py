@@ -15,6 +15,8 @@ from rlmodel_studio.jobs.messages import ActorPool, Cancelled, Done, Failed, Out
 from rlmodel_studio.jobs.runner import Job, Runner, run_all
 from tests.jobs.processes import ray_processes, survivors
 
+pytestmark = pytest.mark.ray
+
 both_ways = pytest.mark.parametrize("pool", [None, ActorPool("test")], ids=["task", "actor"])
 
 

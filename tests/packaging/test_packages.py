@@ -16,6 +16,8 @@ import pytest
 from tests.cases import case
 from tests.conformance import first_mismatch
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 
 

@@ -122,6 +122,7 @@ def test_other_text_is_refused(text):
         parse_space(text)
 
 
+@pytest.mark.slow
 def test_mutated_text_is_read_or_refused():
     refused = []
 

@@ -10,6 +10,7 @@ import rlmodel_studio as studio
 SPACES = gym.spaces.Box(-1, 1, (4,)), gym.spaces.Discrete(2)
 
 
+@pytest.mark.ray
 def test_under_tune_each_trial_gets_its_table_and_each_checkpoint_its_export(tmp_path):
     done = subprocess.run(
         [sys.executable, Path(__file__).with_name("tune_run.py"), tmp_path], capture_output=True, text=True

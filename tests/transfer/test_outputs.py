@@ -17,7 +17,7 @@ from rlmodel_studio.transfer.mapping import Mapping
 from tests.cases import case
 from tests.transfer.helpers import CURRENT, OLD, module_net
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning")]
 
 CARTPOLES = ("ray2.61-ppo-torch-cartpole-trained", "ray2.9-ppo-torch-cartpole-trained")
 TARGETS = {

@@ -43,6 +43,7 @@ def optimizer_states(folder):
             yield read_data(LocalSource(file))["state"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("found", ALL, ids=str)
 def test_every_corpus_policy_takes_new_weights_and_loses_its_optimizer(found, tmp_path):
     checkpoint = studio.open(found.checkpoint)

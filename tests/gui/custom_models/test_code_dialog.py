@@ -1,5 +1,6 @@
 import shutil
 
+import pytest
 from PySide6.QtCore import Qt
 
 from rlmodel_studio.gui.custom_models.dialog import CodeDialog
@@ -30,6 +31,7 @@ def test_nothing_runs_until_the_user_agrees_to_the_content_shown(studio, qtbot, 
     assert studio.session.worker.unfinished == 0 and studio.session.model.policy is None
 
 
+@pytest.mark.ray
 def test_a_fault_or_a_cancel_costs_one_job_and_then_the_model_is_built(studio, qtbot, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
     (file := tmp_path / "model.py").write_text("import time\ntime.sleep(1000)")

@@ -37,6 +37,7 @@ def mapping_dialog(studio, *dropped):
     return open_dialog(studio, "&Import weights…", MappingDialog)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "layers"),
     [
@@ -105,6 +106,7 @@ def test_matching_nothing_cannot_be_written_and_policies_are_offered(studio):
     assert not dialog.write_button.isEnabled()
 
 
+@pytest.mark.ray
 def test_prove_it_runs_the_config_with_the_rows_as_they_were_changed(studio, tmp_path, monkeypatch):
     (tmp_path / "train.py").write_text(SCRIPT)
     dialog = mapping_dialog(studio, MLP)
@@ -120,6 +122,7 @@ def test_prove_it_runs_the_config_with_the_rows_as_they_were_changed(studio, tmp
     assert dialog.write_button.isEnabled()
 
 
+@pytest.mark.ray
 def test_a_config_gets_a_line_and_a_search_that_can_be_cancelled(studio, qtbot, tmp_path, monkeypatch):
     (tmp_path / "train.py").write_text(SCRIPT)
     dialog = mapping_dialog(studio, MLP)

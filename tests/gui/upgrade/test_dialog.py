@@ -1,3 +1,5 @@
+import pytest
+
 from rlmodel_studio.gui.upgrade.dialog import UpgradeDialog, open_upgrade
 from tests.cases import case
 
@@ -9,6 +11,7 @@ def opened(studio, name):
     return studio.window.findChild(UpgradeDialog)
 
 
+@pytest.mark.ray
 def test_the_report_follows_the_form_and_then_the_checkpoint_is_written(studio):
     dialog = opened(studio, "ray2.34-ppo-torch-multi-agent")
     assert "Supply env again" in dialog.report.needs.text() and "--" not in dialog.report.needs.text()

@@ -11,6 +11,7 @@ from rlmodel_studio.spaces.text import parse_space
 from tests.cases import ALL, CORPUS, case
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", ALL, ids=str)
 def test_every_case_opens_with_the_facts_that_its_writer_recorded(case):
     checkpoint, facts = studio.open(case.checkpoint), case.facts
@@ -31,6 +32,7 @@ def test_every_case_opens_with_the_facts_that_its_writer_recorded(case):
                 np.testing.assert_allclose([space.low, space.high], [printed.low, printed.high], rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_reading_the_whole_corpus_imports_no_framework():
     script = f"""
 import pathlib, sys

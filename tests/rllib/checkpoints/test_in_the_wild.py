@@ -41,6 +41,7 @@ def assert_acts_as(name, path, **options):
     np.testing.assert_allclose(actions, case(name).episode["action"], atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LAYOUTS)
 def test_any_file_or_folder_of_a_checkpoint_opens_the_whole(name):
     for path in case(name).checkpoint.rglob("*"):
@@ -183,6 +184,7 @@ def test_folders_without_a_checkpoint(tmp_path):
         studio.open(tmp_path)
 
 
+@pytest.mark.slow
 def test_an_archive_that_expands_too_far_is_refused(tmp_path):
     with (
         zipfile.ZipFile(tmp_path / "bomb.zip", "w", zipfile.ZIP_DEFLATED) as archive,
@@ -217,6 +219,7 @@ def test_a_checkpoint_that_would_run_a_command_opens_and_does_not(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.slow
 def test_a_config_that_doubles_by_sharing_is_refused(tmp_path):
     shared = []
     for _ in range(30):
@@ -227,6 +230,7 @@ def test_a_config_that_doubles_by_sharing_is_refused(tmp_path):
         studio.open(state)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [*LAYOUTS, "ray2.61-ppo-torch-lstm-prev-action", "ray2.34-ppo-torch-multi-agent", "ray2.3-ppo-torch-attention"],
@@ -288,6 +292,7 @@ def test_a_tars_files_are_counted_exactly_whatever_their_names_and_sizes(tmp_pat
         assert contents == [b"7" * 256 * number for number in range(count)]
 
 
+@pytest.mark.slow
 def test_a_zip_with_too_many_files_is_refused(tmp_path):
     with zipfile.ZipFile(tmp_path / "many.zip", "w") as archive:
         for number in range(60_001):

@@ -47,6 +47,7 @@ def test_every_sample_is_cured_by_its_fixes(name):
     assert keys(fixed(read_source(SAMPLES / name), ray), ray) == []
 
 
+@pytest.mark.slow
 def test_the_installed_rays_examples_raise_only_true_faults():
     reports = {
         path: check_source(read_source(path))
@@ -130,6 +131,7 @@ def damaged_samples(draw):
     return Source("\n".join(lines), source.language)
 
 
+@pytest.mark.slow
 @examples(250)
 @given(damaged_samples(), st.sampled_from(["0.8", "1.13", "2.9", "2.20", "2.61"]))
 def test_damaged_samples_never_crash_and_fixes_always_parse(source, ray):

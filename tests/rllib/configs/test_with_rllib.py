@@ -14,6 +14,8 @@ from rlmodel_studio.rllib.loading.from_config import Environment, config_policy
 from tests.properties import examples
 from tests.rllib.configs.checking import SAMPLES, chain, fixed, script, under_tune
 
+pytestmark = pytest.mark.slow
+
 VECTOR, IMAGE = gym.spaces.Box(-1, 1, (7,)), gym.spaces.Box(0, 1, (42, 42, 3))
 DISCRETE, CONTINUOUS = gym.spaces.Discrete(3), gym.spaces.Box(-2, 2, (2,))
 OLD = ".api_stack(enable_rl_module_and_learner=False, enable_env_runner_and_connector_v2=False)"

@@ -20,6 +20,7 @@ SAVED = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ray", release_names())
 @pytest.mark.parametrize("language", ["python", "yaml"])
 def test_templates_are_clean_and_show_their_network_in_every_release(ray, language):

@@ -18,6 +18,8 @@ from tests.conformance import first_mismatch
 from tests.exports.helpers import export
 from tests.rllib.custom_models.helpers import EARLIER, TODAY, built, own_case, python_of
 
+pytestmark = pytest.mark.slow
+
 GRU = own_case("ray2.61-ppo-torch-gru")
 
 

@@ -21,6 +21,8 @@ from rlmodel_studio.rllib.custom_models.process import GIGABYTES, SECONDS
 from rlmodel_studio.transfer.mapping import FILE_NAME
 from tests.rllib.custom_models.helpers import code_of, own_case
 
+pytestmark = pytest.mark.slow
+
 GRU = own_case("ray2.61-ppo-torch-gru")
 
 

@@ -166,6 +166,7 @@ def test_an_operator_gives_its_frameworks_result(trace, function, tmp_path):
         np.testing.assert_allclose(run_as(form, network, weights, tmp_path), expected, 1e-4, 1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["savedmodel", "litert", "torch"])
 def test_every_format_has_the_primitives_of_custom_models(form, tmp_path):
     parts = [TORCH[name] for name in ("gather", "in place", "extremes", "powers")]

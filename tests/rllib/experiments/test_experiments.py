@@ -81,6 +81,7 @@ def test_a_results_folder_and_an_archive_of_it_hold_every_experiment(tmp_path):
         assert found == [(OLD.name, [3, 6, 9])] * 2 + [(NEW.name, [2, 4, 6])] * 2
 
 
+@pytest.mark.slow
 def test_the_quick_look_gives_the_iteration_that_a_full_read_gives():
     cases = sorted((EXPERIMENTS.parent / "corpus").glob("ray*/checkpoint"))
     folders = [LocalSource(next(case.glob("checkpoint_*"), case)) for case in cases]
@@ -229,6 +230,7 @@ def test_memory_addresses_and_nan_are_not_differences(tmp_path):
     assert differing.keys == ["model/fcnet_hiddens"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["result.json", "progress.csv", "params.json", "checkpoint_000002/algorithm_state.pkl"]
 )

@@ -21,6 +21,7 @@ def test_the_agent_acts_as_rllib_did_in_two_episodes(case):
                 np.testing.assert_allclose(pick(action, leaf.path), episode[leaf.name][time], TOLERANCE, TOLERANCE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", BUILT_IN, ids=str)
 def test_binding_accounts_for_every_tensor_and_works_in_both_directions(case):
     policy, tensors = case.policy(), case.stored().tensors

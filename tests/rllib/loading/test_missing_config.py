@@ -37,6 +37,7 @@ def spaces_for(found):
     return {key: getattr(stored, key) or found.about_policy[key] for key in keys if stored.model_space is None}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("found", SINGLE_FILES, ids=str)
 def test_a_lone_file_with_the_runs_own_config_and_release_acts_right(found, tmp_path):
     checkpoint = studio.open(alone(found, tmp_path), config=found.checkpoint / "result.json")

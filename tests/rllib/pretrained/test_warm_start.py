@@ -26,7 +26,7 @@ from rlmodel_studio.workflows.import_weights import read_source
 from tests.cases import case
 from tests.transfer.helpers import CURRENT, MLP
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.ray, pytest.mark.filterwarnings("ignore")]
 
 FILE = CURRENT / "torch-mlp" / "state_dict.pt"
 STATE = torch.load(FILE)

@@ -17,6 +17,8 @@ from tests.cases import ALL, CORPUS, TOLERANCE, case, observations
 from tests.rllib.upgrade.upgrading import HERE, in_child, planned, write_all
 from tests.rllib.upgraded.reopening import differing, reopened
 
+pytestmark = pytest.mark.slow
+
 # Between them: every layout, framework, algorithm, kind of module and connector.
 COVERING = """
 ray0.8-ppo-tf-lstm ray0.8-sac-tf-box ray1.13-appo-torch-swish ray1.13-dqn-tf-dueling

@@ -17,6 +17,8 @@ from tests.rllib.upgrade.test_corpus import gym_space
 from tests.rllib.upgrade.upgrading import HERE, in_child, write_all
 from tests.rllib.upgraded.reopening import differing, reopened
 
+pytestmark = pytest.mark.slow
+
 MASKING = Case(CORPUS.parent / "rllib/custom_models/cases/ray2.61-ppo-torch-example-masking")
 
 

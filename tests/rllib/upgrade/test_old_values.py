@@ -14,6 +14,8 @@ from rlmodel_studio.rllib.upgrade.report import UpgradeReport
 from rlmodel_studio.rllib.upgrade.settings import Settings
 from tests.rllib.upgrade.upgrading import HERE
 
+pytestmark = pytest.mark.slow
+
 
 def validated(algorithm, release, changes=None, local=False):
     """Today's config for that release's defaults with these changes, once Ray has accepted it."""

@@ -4,6 +4,7 @@ import shutil
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
 import rlmodel_studio as studio
 from rlmodel_studio.network.numpy_run import NumpyRun
@@ -12,6 +13,8 @@ from rlmodel_studio.rllib.checkpoints.plain import Opaque
 from rlmodel_studio.rllib.upgrade.options import UserFile
 from tests.cases import TOLERANCE, case
 from tests.rllib.upgrade.upgrading import HERE, in_child, planned, write_all
+
+pytestmark = pytest.mark.ray
 
 USER_CODE = """
 import gymnasium

@@ -80,6 +80,7 @@ def drawn_steps(space):
     return [{name: x.clip(-3, 3) if x.dtype.kind == "f" else x for name, x in step.items()} for step in steps]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", [LSTM, ATTENTION, SOFT, "ray2.3-dqn-torch-rainbow", "ray2.9-ppo-torch-dict-image-complex"]
 )

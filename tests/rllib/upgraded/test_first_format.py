@@ -36,6 +36,7 @@ def test_a_soft_policy_samples_as_its_source(tmp_path, name):
         assert agents[1].act(observation) == pytest.approx(agents[0].act(observation), abs=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", ["savedmodel", "onnx", "litert", "torch", "numpy"])
 def test_it_exports_in_every_format(tmp_path, format):
     name = "ray1.13-ppo-tf-attention-previous"

@@ -12,6 +12,8 @@ from tests.rllib.upgrade.test_corpus import named_outputs, request
 from tests.rllib.upgrade.upgrading import in_child, planned, write_all
 from tests.rllib.upgraded.reopening import differing, reopened, unpacked
 
+pytestmark = pytest.mark.slow
+
 LSTM, PENDULUM = "ray0.8-ppo-tf-lstm", "ray1.13-sac-torch-pendulum"
 # Changes to the module file, and lines that config.py runs before it makes the config.
 EDITS = {
