@@ -146,6 +146,8 @@ class User:
         """False where nothing true can be said."""
         if choice.config_keys and choice.key != "activation" and self.give_config():
             return True
+        if choice.key == "ram":
+            return self.give_spaces()
         value = self.truth(choice)
         if value is None or self.assume.get(choice.key) == value:
             return choice.key == "activation" and self.give_config()
@@ -188,8 +190,7 @@ class User:
         optional = [choice for choice in policy.provenance.choices if choice.key not in self.assume]
         corrected = [self.answer(choice) for choice in optional if choice.key in ("dict-order", "agent")]
         says_no_config = any(note.startswith("No config was found") for note in policy.assumptions)
-        asks_for_dtype = any("give the space as" in note for note in policy.assumptions)
-        return any(corrected) or (says_no_config and self.give_config()) or (asks_for_dtype and self.give_spaces())
+        return any(corrected) or (says_no_config and self.give_config())
 
     def is_told_of_connectors(self, policy):
         """A module alone says that it takes prepared observations, and that is all that it can say."""

@@ -64,16 +64,25 @@ def _alike(
             if isinstance(error, Garbled):
                 garbling.append(version)
             continue
-        members = next((members for other, members in groups if _act_alike(policy.network, other.network)), None)
-        if members is None:
-            groups.append((policy, [version]))
+        for position, (other, members) in enumerate(groups):
+            if _act_alike(policy.network, other.network):
+                groups[position] = _with_doubts_of(other, policy), [*members, version]
+                break
         else:
-            members.append(version)
+            groups.append((policy, [version]))
     # A release that only lacks the bounds is still possible.
     lacking = [error for error in errors if isinstance(error, BoundsNeeded)]
     if lacking or not groups:
         raise (lacking or errors)[0]
     return groups, garbling
+
+
+def _with_doubts_of(policy: Policy, other: Policy) -> Policy:
+    """The policy with the questions and notes that only the other's release raises."""
+    asked = {choice.key for choice in policy.provenance.choices}
+    more = [choice for choice in other.provenance.choices if choice.key not in asked]
+    assumptions = tuple(dict.fromkeys([*policy.assumptions, *other.assumptions]))
+    return policy.with_provenance(choices=(*policy.provenance.choices, *more), assumptions=assumptions)
 
 
 def _act_alike(one: Network, other: Network) -> bool:

@@ -13,7 +13,7 @@ from rlmodel_studio.spaces.model import Space
 
 CHOICE_KEYS = (
     *("actions", "activation", "agent", "branch", "connectors", "dict-order", "filter", "history", "lstm-gate"),
-    *("own-code", "release", "settings"),
+    *("own-code", "ram", "release", "settings"),
 )
 
 

@@ -95,7 +95,7 @@ def _preprocessor(facts: Facts) -> Encode:
     if any(leaf.shape == _ATARI_SCREEN for leaf in parts):
         raise Unsupported(f"RLlib resizes {_ATARI_SCREEN} images with OpenCV or scikit-image, which is not implemented")
     if facts.before(1, 3) and any(isinstance(x, Box) and x.shape == RAM_SHAPE and not x.bounds_known for x in parts):
-        facts.note("128 values are taken as floats. If they are bytes, give the space as Box(0, 255, (128,), uint8).")
+        _ask_whether_bytes(facts)
     return Encode(
         order=written_order(facts),
         multi_discrete=not facts.before(1, 2),
@@ -104,6 +104,16 @@ def _preprocessor(facts: Facts) -> Encode:
         ram_wraps=facts.before(1, 3),
         lone_box=False,
     )
+
+
+def _ask_whether_bytes(facts: Facts) -> None:
+    """Bytes wrap around where Atari's RAM is scaled, and gym's printed `Box(128,)` has no dtype."""
+    how = "give the space as Box(0, 255, (128,), uint8)"
+    if facts.observations == facts.stored.observation_space:
+        cause = f"the files do not say whether its 128 observed values are floats or bytes; for bytes, {how}"
+        facts.choose("ram", cause, {"floats": "they are floats"})
+    else:
+        facts.note(f"128 values are taken as floats. If they are bytes, {how}.")
 
 
 def _is_preprocessed(facts: Facts) -> bool:

@@ -12,7 +12,8 @@ from rlmodel_studio import StudioError
 from rlmodel_studio.policy.refusals import ChoiceNeeded, NotRecognised, SpacesNeeded
 from rlmodel_studio.rllib.checkpoints.model import Connector
 from rlmodel_studio.rllib.loading.load import load_policy
-from tests.cases import TOLERANCE, case, copy_of, observations
+from rlmodel_studio.spaces.text import parse_space
+from tests.cases import BUILT_IN, TOLERANCE, case, copy_of, observations
 
 OLD, NEW = "ray2.9-ppo-torch-cartpole-trained", "ray2.61-ppo-torch-continuous-meanstd"
 
@@ -129,3 +130,14 @@ def test_a_policy_that_reads_the_reward_needs_it():
     agent.act(np.zeros(5))
     with pytest.raises(StudioError, match="reads the reward"):
         agent.act(np.zeros(5))
+
+
+def test_a_printed_space_of_128_values_may_be_bytes_in_any_release_that_could_have_written_it():
+    [found] = [each for each in BUILT_IN if each.about_policy["observation_space"] == "Box(128,)"]
+    spaces = {key: parse_space(found.about_policy[key]) for key in ("observation_space", "action_space")}
+    stored = replace(found.stored(), release=None, era=((1, 2), (1, 4)), **spaces)
+    with pytest.raises(ChoiceNeeded, match="floats or bytes"):
+        load_policy(stored, "here").agent()
+    as_bytes = parse_space("Box(0, 255, (128,), uint8)")
+    agent = load_policy(stored, "here", as_bytes, assume={"release": "1.2"}).agent()
+    assert [agent.act(observation) for observation in found.episode["obs"]] == found.episode["action"].tolist()
