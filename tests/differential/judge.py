@@ -229,8 +229,11 @@ def judge_copy(user, path, scratch):
         outcome = NOTED
 
 
-def has_failed_in_silence(case, recipe):
-    """Whether Ray gave an environment NaN, or an action of another size than its space has."""
+def has_failed_in_silence(case, release, recipe):
+    """Whether Ray gave an environment NaN, an action of another size than its space has, or another policy's."""
+    policies = {about["policy"] for about in recipe["agents"].values()}
+    if release.startswith("2.0.") and recipe["config"].get("enable_connectors") and len(policies) > 1:
+        return True  # its EnvRunnerV2 queues every agent for the policy that a loop before ended with
     for agent, about in recipe["agents"].items():
         episode = np.load(case / "expected" / f"{agent}.npz")
         actions = [episode[name] for name in episode if name.startswith("action")]
@@ -243,7 +246,7 @@ def has_failed_in_silence(case, recipe):
 def judge_case(case):
     """The verdicts on one case; none if Ray itself failed on it."""
     facts, verdicts = json.loads((case / "case.json").read_text()), []
-    if "rejected" in facts or has_failed_in_silence(case, facts["recipe"]):
+    if "rejected" in facts or has_failed_in_silence(case, facts["ray"], facts["recipe"]):
         return []
     for agent, about in facts["recipe"]["agents"].items():
         with tempfile.TemporaryDirectory() as scratch:

@@ -1,10 +1,13 @@
 """The old stack's ComplexInputNetwork: a branch for each part of the observation."""
 
+from dataclasses import replace
+
 from rlmodel_studio.network.layers import dense, join
 from rlmodel_studio.network.tracing import Tensor
 from rlmodel_studio.policy.blueprint import Heads
 from rlmodel_studio.policy.encoding import Encode, encode_leaf
 from rlmodel_studio.policy.observed import Observed
+from rlmodel_studio.policy.refusals import Garbled
 from rlmodel_studio.rllib.architectures.dense import dense_network
 from rlmodel_studio.rllib.architectures.scope import Scope
 from rlmodel_studio.rllib.architectures.spec import CatalogModel
@@ -13,6 +16,10 @@ from rlmodel_studio.spaces.model import Box, Discrete, Leaf, MultiDiscrete
 from rlmodel_studio.spaces.structure import key_order, leaves
 
 Parts = list[tuple[Leaf, Tensor]]
+_EMPTY_BRANCH = (
+    "a part of its observation is empty, and TensorFlow's graph can skip the bias of a layer that has no inputs, "
+    "so the action that the environment got is not known"
+)
 
 
 def observation_parts(seen: Observed) -> Parts:
@@ -43,7 +50,9 @@ def branched_network(scope: Scope, parts: Parts, model: CatalogModel, outputs: i
         if kind == "cnn":
             x = vision_network(inner, x.reshape(*leaf.shape), branch_model, None).output
         else:
-            x = encode_leaf(x, leaf, Encode()) if x.dtype.kind != "f" else x.flatten().cast()
+            x = encode_leaf(x, _from_zero(leaf), Encode()) if x.dtype.kind != "f" else x.flatten().cast()
+            if not x.width and model.dense_branches and not scope.torch:
+                raise Garbled(_EMPTY_BRANCH)
             x = dense_network(inner, x, branch_model, None).output if model.dense_branches else x
         features.append(x)
         roles[kind] += scope.names.order[before:]
@@ -55,3 +64,10 @@ def branched_network(scope: Scope, parts: Parts, model: CatalogModel, outputs: i
         return Heads(x)
     logits = dense(x, scope.label("logits", "logits", "logits_layer"), outputs)
     return Heads(logits, dense(x, scope.label("value", "value_out", "value_layer"), 1))
+
+
+def _from_zero(leaf: Leaf) -> Leaf:
+    """The leaf as the network's own one-hot takes it: whatever the `start`, a negative value lights nothing."""
+    if isinstance(leaf, MultiDiscrete):
+        return replace(leaf, starts=(0,) * len(leaf.sizes))
+    return replace(leaf, start=0) if isinstance(leaf, Discrete) else leaf

@@ -88,6 +88,13 @@ def _note_surroundings(facts: Facts) -> None:
     """What may have changed the action from outside the network."""
     if re.search(r"^ALE/|NoFrameskip|Deterministic-v\d", str(facts.config.get("env"))):
         facts.note("Observations are those after RLlib's Atari wrappers, which belong to the environment.")
+    multiagent = facts.config.get("multiagent")
+    has_others = isinstance(multiagent, dict) and len(multiagent.get("policies") or ()) > 1
+    if has_others and facts.stored.sampler_connectors and facts.before(2, 1):
+        facts.note(
+            "With enable_connectors, Ray 2.0 let one policy act for every agent of a step, by a fault of its own. "
+            "The export gives this policy's own actions, as other releases do."
+        )
     is_in_faulty_release = facts.stored.stack == "new" and (2, 42) <= facts.version < (2, 53)
     for _, leaf in leaves(facts.actions):
         if isinstance(leaf, MultiDiscrete) and is_in_faulty_release:
