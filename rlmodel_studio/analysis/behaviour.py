@@ -20,7 +20,7 @@ ACTION_TOLERANCE = 0.01  # Of a continuous action's range, or of 1 where it has 
 
 @dataclass(frozen=True)
 class Behaviour:
-    """A value for each step. One that the two policies do not both have is None."""
+    """How two policies differ at each step. A measure that they do not both have is None."""
 
     source: str  # Where the observations came from.
     agrees: Array
@@ -49,6 +49,8 @@ class Behaviour:
 
 @dataclass(frozen=True)
 class Thresholds:
+    """The limits of a release gate. Each may be left unset."""
+
     min_agreement: float | None = None
     max_kl: float | None = None
     max_value_drift: float | None = None
@@ -77,7 +79,10 @@ class Thresholds:
 def compare_behaviour(
     old: Policy, new: Policy, experience: Environment | Recording, progress: Progress = no_progress
 ) -> Behaviour:
-    """In an environment each policy drives half of the steps, so that the states that only one reaches count too."""
+    """How differently two policies act on the same observations.
+
+    In an environment each policy drives half of the steps, so that the states that only one reaches count too.
+    """
     for kind in ("observation_space", "action_space"):
         ours, theirs = (structure(getattr(policy, kind)) for policy in (old, new))
         if ours != theirs:

@@ -8,7 +8,10 @@ Branch = Literal["input", "shared", "policy", "value", "unused"]
 
 
 def branches(policy: Policy) -> dict[str, Branch]:
-    """`input` is what comes before any weight that both the action and the value read."""
+    """The part of the policy that each layer serves.
+
+    `input` is what comes before any weight that both the action and the value read.
+    """
     network, layers = policy.network, {layer.name: layer for layer in policy.layers}
 
     def behind(outputs: list[str]) -> set[str]:

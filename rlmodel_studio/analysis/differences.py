@@ -15,6 +15,8 @@ Status = Literal["same", "changed", "shape differs", "only in old", "only in new
 
 @dataclass(frozen=True)
 class SettingDifference:
+    """One setting that two configs do not share."""
+
     key: str  # `old_name -> new_name` where a release renamed it.
     status: Status
     old: SettingValue
@@ -23,6 +25,8 @@ class SettingDifference:
 
 @dataclass(frozen=True)
 class TensorDifference:
+    """One tensor as two checkpoints have it."""
+
     name: str  # The role where both networks are known, and else the stored name.
     status: Status
     old_shape: tuple[int, ...] | None

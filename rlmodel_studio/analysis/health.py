@@ -32,6 +32,8 @@ _RECTIFIERS = frozenset(("relu", "relu6", "leaky_relu", "leakyrelu", "swish", "g
 
 @dataclass(frozen=True)
 class Finding:
+    """One thing that is wrong with a layer."""
+
     kind: Literal["not-finite", "unchanged", "growing-norm", "collapsed-log-std", "dead-units"]
     layer: str
     message: str

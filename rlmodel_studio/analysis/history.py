@@ -29,6 +29,8 @@ class Moment:
 
 @dataclass(frozen=True)
 class History:
+    """Each tensor at each checkpoint of a trial."""
+
     moments: dict[str, list[Moment]] = field(default_factory=dict)  # By stored name, oldest first.
 
     @property
@@ -46,7 +48,7 @@ def _bins(tensor: Array) -> int:
 
 
 def spread_evenly(saved: list[tuple[int, Source]], path: str) -> list[tuple[int, Source]]:
-    """Those of a trial's checkpoints that are followed. The one at `path` is among them."""
+    """An even sample of a trial's checkpoints. The one at `path` is among them."""
     places = set(np.linspace(0, len(saved) - 1, min(len(saved), MOST_CHECKPOINTS)).round().astype(int).tolist())
     return [entry for place, entry in enumerate(saved) if place in places or is_within(path, str(entry[1]))]
 

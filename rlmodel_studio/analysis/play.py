@@ -21,6 +21,8 @@ _SHORTEST_GIF_FRAME_MS = 20  # Browsers slow anything shorter down to 100.
 
 @dataclass(frozen=True)
 class Evaluation:
+    """The returns and lengths of seeded episodes."""
+
     env: str  # The one that was run, which is a later version if the one asked for is retired.
     seed: int  # Of the first episode; the others count up from it.
     sampled: bool
@@ -139,7 +141,7 @@ def _png(frame: Array | None) -> bytes | None:
 
 
 def make_gif(frames: Sequence[bytes], fps: float, progress: Progress = no_progress) -> bytes:
-    """From PNG frames. An environment that is too fast for a GIF loses frames, and keeps its speed."""
+    """A GIF of PNG frames. An environment that is too fast for a GIF loses frames, and keeps its speed."""
     from PIL import Image
 
     stride = int(np.ceil(_SHORTEST_GIF_FRAME_MS * fps / 1000))

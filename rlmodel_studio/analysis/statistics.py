@@ -17,7 +17,7 @@ _PIECE = 2**17
 
 @dataclass(frozen=True)
 class Statistics:
-    """Of the finite values; `not_finite` counts the others. `std` is NumPy's, which divides by the count."""
+    """A summary of a tensor's finite values; `not_finite` counts the others. `std` divides by the count."""
 
     count: int
     mean: float
@@ -31,6 +31,8 @@ class Statistics:
 
 @dataclass(frozen=True)
 class Histogram:
+    """The counts of a tensor's values, by bin."""
+
     counts: NDArray[np.int64]
     edges: NDArray[np.float64]
 
@@ -96,7 +98,7 @@ def histogram(tensor: Array, bins: int, limits: tuple[float, float] | None = Non
 
 
 def change(old: Array, new: Array) -> Change:
-    """For two tensors of one shape. A value that is the same NaN or infinity in both has not moved."""
+    """How far a tensor moved to another of its shape. The same NaN or infinity in both has not moved."""
     largest, squares, old_squares = 0.0, 0.0, 0.0
     with np.errstate(invalid="ignore", over="ignore"):
         for before, after in zip(_pieces(old.ravel()), _pieces(new.ravel()), strict=True):

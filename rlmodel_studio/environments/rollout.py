@@ -36,6 +36,8 @@ Recording = Arrays  # One episode: `obs` or `obs_<path>`, and `prev_reward`, wit
 
 @dataclass(frozen=True)
 class Environment:
+    """A gymnasium environment's id, with the arguments to make it."""
+
     id: str
     options: dict[str, Any] = field(default_factory=dict)
 
@@ -108,13 +110,18 @@ class Step:
 
 
 class _RememberingRun(NumpyRun):
+    """A run that keeps its last inputs and outputs."""
+
     def __call__(self, inputs: Mapping[str, Array]) -> Arrays:
         self.inputs, self.outputs = dict(inputs), super().__call__(inputs)
         return self.outputs
 
 
 def run_episode(policy: Policy, env: Any, seed: int, sample: bool = False) -> Iterator[Step]:
-    """The seed fixes the environment and the sampling. The episode is cut at MAX_EPISODE_STEPS."""
+    """The steps of one episode.
+
+    The seed fixes the environment and the sampling. The episode is cut at MAX_EPISODE_STEPS.
+    """
     run = _RememberingRun(policy.trace(TraceOptions(sample=sample)), policy.weights, seed + _SAMPLING_SEEDS)
     agent = Agent(run, policy.observation_space, policy.action_space)
     observation, reward = env.reset(seed=seed)[0], 0.0

@@ -90,7 +90,7 @@ def choose(
 
 
 def adopt(chosen: Sequence[Tensor], space: Space, head: ActionHead) -> tuple[dict[Path, Tensor], dict[str, Tensor]]:
-    """As `choose`, for a model that gives each leaf of the action itself, as floats."""
+    """The action by leaf, as `choose` gives it, for a model that gives each leaf itself, as floats."""
     own, final = {}, {}
     for leaf, action in zip(named_leaves("action", space), chosen, strict=True):
         with action.tracer.layer(Label(leaf.name), "Action"):

@@ -121,7 +121,10 @@ def encoded_action_width(space: Space, one_hot: bool) -> int:
 
 
 def _as_sampled(last: Callable[[int], Tensor], count: int, late_buffer: int | None) -> Tensor:
-    """Read late, a window misses the newest step; if it fills the whole buffer, that step comes first instead."""
+    """The last `count` steps, as the sampler read them.
+
+    Read late, a window misses the newest step; if it fills the whole buffer, that step comes first instead.
+    """
     if late_buffer is None or late_buffer == 1:
         return last(count)
     length = min(count + 1, late_buffer)

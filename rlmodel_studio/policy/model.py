@@ -34,7 +34,7 @@ class Weight:
 
     @property
     def kind(self) -> str:
-        """Such as `kernel` or `bias`."""
+        """What the tensor is in its layer, such as `kernel` or `bias`."""
         return (self.role or self.name).replace(".", "/").rpartition("/")[2]
 
 

@@ -28,6 +28,8 @@ class Choice:
 
 @dataclass(frozen=True, kw_only=True)
 class Provenance:
+    """The origin of one policy, and its assumptions and choices."""
+
     source: str  # the checkpoint's path, for messages; it never goes into an export
     release: str | None  # of the framework that wrote it
     algorithm: str | None

@@ -17,7 +17,7 @@ LARGEST_FILE = 10 * 2**20
 
 @dataclass(frozen=True)
 class UserCode:
-    """Only a flag, an argument or the prompt makes one. It holds the file's content, and that is what runs."""
+    """A file and an interpreter that the user has allowed to run, by a flag, an argument or the prompt."""
 
     path: str | None
     source: bytes
@@ -54,7 +54,10 @@ def _source(path: Path) -> bytes:
 
 
 def _interpreter(given: AnyPath) -> str:
-    """Links are not followed: a virtual environment's `python` is one, to an interpreter without its packages."""
+    """The path of a Python.
+
+    Links are not followed: a virtual environment's `python` is one, to an interpreter without its packages.
+    """
     path = os.path.expanduser(given)
     inside = [os.path.join(path, name) for name in ("bin/python", "Scripts/python.exe", "python.exe")]
     if found := next(filter(None, map(shutil.which, [*inside, path])), None):
@@ -69,7 +72,7 @@ def remembered_python(folder: AnyPath) -> str | None:
 
 
 def remember_python(folder: AnyPath, python: str | None) -> None:
-    """In the user's settings and never in that folder, where a download could bring its own."""
+    """Saves the interpreter for a folder: in the user's settings, since a download could bring its own."""
     known = _remembered() | {os.path.abspath(folder): python}
     file = _settings_file()
     with contextlib.suppress(OSError):  # the model has been built all the same

@@ -42,7 +42,10 @@ def _tensors(values: Any) -> list[Any]:
 
 
 def torch_layers(model: Any, steps: list[Callable[[], object]], has_time_axis: bool = False) -> tuple[Layer, ...]:
-    """`steps` run the model once, for the shapes. A layer that none of them reaches is listed without one."""
+    """The layers of a torch model.
+
+    `steps` run the model once, for the shapes. A layer that none of them reaches is listed without one.
+    """
     origins, seen = _Origins(), dict[str, tuple[tuple[int, ...], tuple[str, ...]]]()
     owners: dict[str, tuple[Any, dict[str, tuple[int, ...]]]] = {}
     for path, parameter in model.named_parameters():
@@ -81,7 +84,7 @@ def torch_layers(model: Any, steps: list[Callable[[], object]], has_time_axis: b
 
 
 def module_layers(module: Any) -> tuple[Layer, ...]:
-    """Of an RLModule."""
+    """The layers of an RLModule."""
     device = next((parameter.device for parameter in module.parameters()), "cpu")
     axes = (_BATCH, 1) if module.is_stateful() else (_BATCH,)
 
@@ -103,7 +106,7 @@ def module_layers(module: Any) -> tuple[Layer, ...]:
 
 
 def policy_layers(policy: Any) -> tuple[Layer, ...]:
-    """Of an old-stack Policy."""
+    """The layers of an old-stack Policy."""
     model = getattr(policy, "model", None)
     if not isinstance(model, torch.nn.Module):
         return () if model is None else _keras_layers(model)

@@ -71,6 +71,8 @@ class Block:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Net:
+    """The layers with weights of a source or a target."""
+
     subject: str
     blocks: dict[str, Block]  # by name, each after those that feed it
     tensors: dict[str, Array]  # as stored
@@ -126,7 +128,7 @@ def fits(source: Block, target: Block) -> bool:
 
 
 def _paired(source: Block, target: Block) -> dict[str, str] | None:
-    """For a layer of no known kind, the source's part for each of the target's: by kind, or else by stored name."""
+    """The source's part for each of the target's, in a layer of no known kind: by kind, or else by stored name."""
     if source.shapes == target.shapes:
         return {part: part for part in target.shapes}
 

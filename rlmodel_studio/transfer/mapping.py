@@ -27,6 +27,8 @@ class Ambiguous(StudioError):
 
 @dataclass(frozen=True)
 class Mapping:
+    """Which layer of the source each layer of the target takes."""
+
     source: Net
     target: Net
     rows: dict[str, Row]  # by target layer
@@ -37,7 +39,7 @@ class Mapping:
 
     @classmethod
     def read(cls, source: Net, target: Net, path: Path) -> "Mapping":
-        """Exactly what the file says; a layer that it does not name is left alone."""
+        """The mapping that a file holds. A layer that it does not name is left alone."""
         mapping = cls(source, target, dict.fromkeys(target.blocks, Row(reason="saved")))
         try:
             for name, chosen in _saved_layers(path).items():
@@ -73,7 +75,10 @@ class Mapping:
         return replace(self, rows=self.rows | heads)
 
     def copied_to_critic(self) -> "Mapping":
-        """The critic's hidden layers get what the actor's get, where they fit and have no source of their own."""
+        """The mapping with the critic filled in.
+
+        The critic's hidden layers get what the actor's get, where they fit and have no source of their own.
+        """
         rows = proposed(self.source, self.target, {n: row for n, row in self.rows.items() if row.source}, True)
         return replace(self, rows={name: row if row.source else self.rows[name] for name, row in rows.items()})
 

@@ -15,6 +15,8 @@ _LOOK_AHEAD = 30
 
 @dataclass(frozen=True)
 class Row:
+    """What one target layer takes, and why."""
+
     source: str | None = None
     reason: str = ""  # how it was matched; empty while nobody has decided
     options: tuple[str, ...] = ()  # the sources to ask about
@@ -33,6 +35,8 @@ def proposed(source: Net, target: Net, decided: Mapping[str, Row], copy_to_criti
 
 
 class _Matcher:
+    """Proposes a mapping, by one rule after another."""
+
     def __init__(self, source: Net, target: Net, decided: Mapping[str, Row]) -> None:
         self.source, self.target, self.rows = source, target, dict(decided)
         self.held: set[str] = set()  # sources that wait for an answer, or follow one that does

@@ -82,7 +82,10 @@ def warnings(mapping: Mapping) -> list[str]:
 
 
 def _called(name: str) -> str:
-    """torch's Sequential only numbers its layers, and a bare number reads badly in a sentence."""
+    """A layer's name as a sentence can use it.
+
+    torch's Sequential only numbers its layers, and a bare number reads badly in a sentence.
+    """
     return f"layer {name}" if name[:1].isdigit() else name
 
 
@@ -127,7 +130,7 @@ def _of_heads(mapping: Mapping) -> Iterator[str]:
 
 
 def report(mapping: Mapping, notes: list[str]) -> dict[str, Any]:
-    """JSON-ready. `notes` are further warnings."""
+    """The mapping as data for JSON. `notes` are further warnings."""
     layers = [
         {"target": name, "source": row.source, "remark": remark(mapping, name), "options": list(row.options)}
         for name, row in mapping.rows.items()

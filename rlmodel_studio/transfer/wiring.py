@@ -84,7 +84,10 @@ def _shared_scopes(first: str, second: str) -> int:
 
 
 def _in_running_order(blocks: list[Block]) -> tuple[list[Block], set[str]]:
-    """Numbers order the layers that share a name, and widths order the rest. Also gives those left in doubt."""
+    """The layers in the order in which they run.
+
+    Numbers order the layers that share a name, and widths order the rest. Also gives those left in doubt.
+    """
     series: dict[str, list[Block]] = {}
     for block in sorted(blocks, key=lambda block: _numbered(block.name)):
         series.setdefault(_TAIL.sub("", block.name), []).append(block)
@@ -120,7 +123,10 @@ def _numbered(name: str) -> list[str]:
 
 
 def _usual_place(block: Block) -> tuple[object, ...]:
-    """For showing layers whose order is unknown: conv1, bn1, conv2, bn2 within each scope, and dense layers last."""
+    """A layer's sort key.
+
+    For showing layers whose order is unknown: conv1, bn1, conv2, bn2 within each scope, and dense layers last.
+    """
     scope, _, leaf = block.name.replace("/", ".").rpartition(".")
     return block.kind == "dense", _numbered(scope), _numbered(leaf)[1:], block.kind == "norm"
 
@@ -136,7 +142,10 @@ def _with_image(block: Block, done: dict[str, Block]) -> Block:
 
 
 def _with_heads(blocks: dict[str, Block], fed: set[str]) -> dict[str, Block]:
-    """Among several ends, one that is one number wide is the value, and what feeds only it is the critic."""
+    """The layers with their sides and heads marked.
+
+    Among several ends, one that is one number wide is the value, and what feeds only it is the critic.
+    """
     ends = [block for block in blocks.values() if block.name not in fed and block.kind in ("dense", "conv")]
     narrow = [block for block in ends if block.outputs == 1 and block.side != "actor"]
     has_critic = any(block.side == "critic" for block in blocks.values())

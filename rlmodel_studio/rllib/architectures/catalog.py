@@ -43,7 +43,10 @@ def _with_history(scope: Scope, features: Tensor, history: History) -> Tensor:
 
 
 def _model_v1_lstm(scope: Scope, seen: Observed, model: CatalogModel, cells: int, outputs: int) -> Heads:
-    """A separate value network has no memory, and reads the last dense layer in place of the observation."""
+    """The LSTM of RLlib's first model API.
+
+    A separate value network has no memory, and reads the last dense layer in place of the observation.
+    """
 
     def stack(x: Tensor, role: str) -> Tensor:
         for i, size in enumerate(model.hiddens):

@@ -59,7 +59,7 @@ def _recent(x: Tensor, count: int) -> Tensor:
 
 
 def _steps(past: Tensor, depth: int, feed: Feed) -> Tensor:
-    """Those that the feed asks for, of the `depth` steps in `past`."""
+    """The steps that the feed asks for, of the `depth` steps in `past`."""
     places = [shift - min(feed.shifts) for shift in feed.shifts]
     if places == list(range(depth)):
         return past

@@ -9,7 +9,10 @@ from rlmodel_studio.rllib.architectures.spec import CatalogModel
 
 
 def dense_network(scope: Scope, x: Tensor, model: CatalogModel, outputs: int | None, value_head: bool = True) -> Heads:
-    """With no `outputs` it gives its last hidden layer. A torch wrapper replaces the value head by its own."""
+    """The old stack's FullyConnectedNetwork.
+
+    With no `outputs` it gives its last hidden layer. A torch wrapper replaces the value head by its own.
+    """
     x = x.flatten().cast()
     sizes = model.hiddens + model.post_hiddens
     keys = ["fcnet_hiddens"] * len(model.hiddens) + ["post_fcnet_hiddens"] * len(model.post_hiddens)

@@ -39,7 +39,10 @@ def soft_actor_critic(scope: Scope, seen: Observed, spec: SoftActorCritic, actio
 
 
 def _rejoined(seen: Observed) -> Observed:
-    """SAC cuts a preprocessor's vector up and joins it again: outer keys in the space's order, inner ones sorted."""
+    """The observation as SAC's networks read it.
+
+    SAC cuts a preprocessor's vector up and joins it again: outer keys in the space's order, inner ones sorted.
+    """
     outer_keys = list(dict.fromkeys(path[:1] for path, _, _ in seen.joined))
     starts = accumulate((width for _, _, width in seen.joined), initial=0)
     slots = [(path, start, start + width) for (path, _, width), start in zip(seen.joined, starts, strict=False)]

@@ -13,7 +13,10 @@ from rlmodel_studio.rllib.architectures.spec import Atoms, QNetwork
 
 
 def q_values(advantages: Tensor, state: Tensor | None, actions: int, atoms: Atoms, centre: bool = True) -> Tensor:
-    """Dueling (Wang et al. 2016) where there is a state value; with atoms it applies to the logits."""
+    """The Q-value of each action.
+
+    Dueling (Wang et al. 2016) where there is a state value; with atoms it applies to the logits.
+    """
     with advantages.tracer.layer(Label("q_values", config_key="dueling"), "QValues"):
         q = advantages.reshape(actions, atoms.count) if atoms.count > 1 else advantages
         if state is not None:

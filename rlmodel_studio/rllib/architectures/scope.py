@@ -37,7 +37,9 @@ class Scope:
         self.names.order[:] = [role for role in self.names.order if role not in roles] + list(roles)
 
     def listed_by_depth(self, *chains: Sequence[Label | None]) -> None:
-        """Keras lists a model's layers farthest from an output first, the first output's before the second's.
+        """Puts these layers in the order of a nameless Keras list.
+
+        Keras lists a model's layers farthest from an output first, the first output's before the second's.
 
         Each chain runs from the input to one output; None stands for a layer without weights.
         """

@@ -17,6 +17,8 @@ Filters = tuple[Filter, ...]
 
 @dataclass(frozen=True)
 class Lstm:
+    """The LSTM that `use_lstm` puts behind a model."""
+
     cells: int
     gate: str = "sigmoid"
     model_v1: bool = False  # the network of RLlib's first model API, with other layers and names
@@ -24,6 +26,8 @@ class Lstm:
 
 @dataclass(frozen=True)
 class Attention:
+    """The GTrXL that `use_attention` puts behind a model."""
+
     units: int
     width: int
     heads: int
@@ -59,6 +63,8 @@ class CatalogModel:
 
 @dataclass(frozen=True)
 class ActorCritic:
+    """The network of PPO and the other policy-gradient algorithms."""
+
     model: CatalogModel
     has_value: bool = True
 
@@ -74,6 +80,8 @@ class Atoms:
 
 @dataclass(frozen=True, kw_only=True)
 class QNetwork:
+    """The network of DQN and its relatives."""
+
     model: CatalogModel
     features: int | None  # the model's output width; None where it gives the Q-values itself
     hiddens: Sizes = ()
@@ -89,6 +97,8 @@ class QNetwork:
 
 @dataclass(frozen=True, kw_only=True)
 class SoftActorCritic:
+    """SAC's actor and critics, each a model of the catalog."""
+
     actor: CatalogModel
     critic: CatalogModel
     critics: int
@@ -163,7 +173,10 @@ class Feed:
 
 @dataclass(frozen=True)
 class Custom:
-    """Its outputs are `dist_inputs`, `state_<i>`, perhaps `value`, and `action_<i>` if it chooses the action itself."""
+    """A model that was traced from the user's code.
+
+    Its outputs are `dist_inputs`, `state_<i>`, perhaps `value`, and `action_<i>` if it chooses the action itself.
+    """
 
     family: Literal["actor_critic", "q", "soft", "direct"]
     fragment: Fragment | None = None  # None until the user's code has run

@@ -79,13 +79,18 @@ class _Code:
 
 
 class _Search:
+    """A search for connector classes in a pickled function and all that it refers to."""
+
     def __init__(self) -> None:
         self.connectors: list[str] = []
         self.numbers: set[int] = set()
         self._visits = 0
 
     def value(self, item: Any, given: dict[Any, Any]) -> None:
-        """`given` holds the keyword arguments that a `partial` around the item supplies."""
+        """Looks for connectors in one stored value.
+
+        `given` holds the keyword arguments that a `partial` around the item supplies.
+        """
         self._visits += 1
         if self._visits > _MOST_NAMES_LOADED:
             raise PastLimit("its connector function is too long to follow, or calls itself")
@@ -129,7 +134,7 @@ class _Search:
 
 
 def connectors_in_function(function: Any) -> tuple[Connector, ...]:
-    """In the order of its code. Arguments are not saved, so each gets the whole numbers in the code as `candidates`."""
+    """The connectors that a pickled function makes, in the order of its code. Each has its numbers as `candidates`."""
     search = _Search()
     search.value(function, {})
     return tuple(Connector(name, {"candidates": sorted(search.numbers)}) for name in search.connectors)

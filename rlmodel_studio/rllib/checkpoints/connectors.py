@@ -48,7 +48,10 @@ _HARMLESS_PARAMETERS = {
 
 
 def connector_name(stored_class: Any) -> str:
-    """Ray's own connectors go by their class name. A user's keeps its module, so that it cannot pass for one."""
+    """The name by which a connector is known.
+
+    Ray's own connectors go by their class name. A user's keeps its module, so that it cannot pass for one.
+    """
     name = next(iter(class_names(stored_class)), "unknown")
     short = name.rpartition(".")[2]
     return _OTHER_NAMES.get(short, short) if name.startswith(RAYS_PACKAGE) else name

@@ -12,7 +12,7 @@ _MAX_DEPTH = 32
 
 
 def filter_state(value: Any) -> FilterState | None:
-    """From a filter object or a connector's state; None for anything without statistics, such as a NoFilter."""
+    """The statistics in a filter object or a connector's state; None where there are none, as in a NoFilter."""
     data = fields(value)
     stored = data.get("running_stats", data.get("rs"))
     if stored is None:

@@ -14,7 +14,7 @@ _OTHER_NAMES = {"ApexDDPG": "APEX_DDPG", "AsyncPPO": "APPO", "VTrace": "IMPALA"}
 
 
 def algorithm_from_names(names: Iterable[str]) -> str | None:
-    """From class names such as `DefaultPPOTorchRLModule`, or a Tune folder name such as `PPO_CartPole-v1_0`."""
+    """The algorithm in a name such as `DefaultPPOTorchRLModule` or `PPO_CartPole-v1_0`."""
     spellings = _OTHER_NAMES | {name: name for name in _ALGORITHMS}
     for name in names:
         short = name.rpartition(".")[2] if re.fullmatch(r"[\w.]+", name) else name
@@ -31,7 +31,7 @@ def is_merged(config: dict[str, Any]) -> bool:
 
 
 def algorithm_from_config(config: dict[str, Any]) -> str | None:
-    """From the keys that only one algorithm has. It needs the merged config, with every default in it."""
+    """The algorithm that alone has these keys. It needs the merged config, with every default in it."""
     if not is_merged(config):
         return None
     clues = {

@@ -42,6 +42,8 @@ class NotACheckpoint(StudioError):
 
 @dataclass(frozen=True)
 class Location:
+    """Where a checkpoint is, and which layout it has."""
+
     source: Source
     layout: Layout
     policy: str | None = None  # set when the path pointed into one policy's or module's folder

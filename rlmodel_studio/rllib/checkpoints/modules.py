@@ -36,7 +36,7 @@ def constructor(folder: Source) -> tuple[Any, list[Any], dict[str, Any]]:
 
 
 def read_module(folder: Source, module_id: str) -> RllibPolicy:
-    """Ray 2.3x and later."""
+    """One RLModule's folder, as Ray 2.3x and later write it."""
     kind, args, keywords = constructor(folder)
     with reading(folder / CONSTRUCTOR):
         settings = keywords | fields(args[0] if args else keywords.get("config"))
@@ -59,7 +59,7 @@ def _have_same_weights(one: RllibPolicy, other: RllibPolicy) -> bool:
 
 
 def read_early_module(folder: Source, module_id: str, weights: bool = True) -> RllibPolicy:
-    """Ray 2.4 to 2.3x, where a JSON file describes the module."""
+    """One RLModule's folder of Ray 2.4 to 2.3x, where a JSON file describes the module."""
     metadata = read_json(folder / EARLY_METADATA)
     with reading(folder / EARLY_METADATA):
         spec = metadata["module_spec_dict"]
@@ -121,7 +121,10 @@ def _with_observations(module: RllibPolicy, observations: Space | None) -> Rllib
 
 
 def _with_agents(modules: dict[str, RllibPolicy], observations: Dict, actions: Dict) -> dict[str, RllibPolicy]:
-    """The mapping from agents to modules is a pickled function, so the spaces have to tell whom a module served."""
+    """The modules, each with the agents that it may have served.
+
+    The mapping from agents to modules is a pickled function, so the spaces have to tell whom a module served.
+    """
     fitting = {name: _fitting_agents(module, observations, actions) for name, module in modules.items()}
     # An agent whose very bounds are those of one module was not served by a module with other bounds.
     owned = {a for name, agents in fitting.items() for a in agents if actions.parts[a] == modules[name].action_space}

@@ -19,6 +19,8 @@ from rlmodel_studio.spaces.model import Space
 
 @dataclass(frozen=True)
 class Pipeline:
+    """The connectors of one of an EnvRunner's pipelines, with what it saved beside them."""
+
     connectors: tuple[Connector, ...]  # in order, with the plumbing
     # The environment's own. With several agents, each is a Dict by agent id.
     observation_space: Space | None = None
@@ -26,7 +28,10 @@ class Pipeline:
 
 
 def read_pipeline(folder: Source, function: Any) -> Pipeline:
-    """`function` is the user's, from the config. It counts only where the folder does not list the connectors."""
+    """One saved pipeline of an EnvRunner.
+
+    `function` is the user's, from the config. It counts only where the folder does not list the connectors.
+    """
     if not (folder / CONSTRUCTOR).is_file():
         return Pipeline(connectors_in_function(function))
     _, args, keywords = constructor(folder)
@@ -44,7 +49,10 @@ def read_pipeline(folder: Source, function: Any) -> Pipeline:
 
 
 def _from_folders(folder: Source, mentioned: tuple[Connector, ...]) -> list[Connector]:
-    """Up to Ray 2.38 the folders say which connectors ran, and only the user's function says in what order."""
+    """The connectors of a pipeline that has a folder for each.
+
+    Up to Ray 2.38 the folders say which connectors ran, and only the user's function says in what order.
+    """
     names = {connector_name(constructor(part)[0]) for part in folder.children() if part.is_dir()}
     ordered = [connector for connector in mentioned if connector.name in names]
     changing = names - PLUMBING - {UNSQUASH}

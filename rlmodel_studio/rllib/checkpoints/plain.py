@@ -58,6 +58,8 @@ def class_names(value: Any) -> list[str]:
 
 
 class _Converter:
+    """Turns stored values into plain data, within the limits on their number and depth."""
+
     def __init__(self) -> None:
         self.values = 0
 

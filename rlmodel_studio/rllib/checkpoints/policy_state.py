@@ -51,7 +51,10 @@ def read_policy(
     algorithm: str | None,
     worker_filter: Any = None,
 ) -> RllibPolicy:
-    """`config` is the algorithm's, which the spec's own config overrides."""
+    """One old-stack policy, from its saved state.
+
+    `config` is the algorithm's, which the spec's own config overrides.
+    """
     spec = spec_fields(spec)
     own_config = plain_config(spec.get("config"))
     algorithm_config, config = config, merged(config, own_config)
@@ -97,7 +100,10 @@ def _overridden_by_any(config: dict[str, Any]) -> tuple[str, ...]:
 
 
 def _weights(state: Any) -> Any:
-    """Up to Ray 0.8.2, DQN and DDPG save a list: the weights, then the numbers of their exploration."""
+    """The weights in a policy's state.
+
+    Up to Ray 0.8.2, DQN and DDPG save a list: the weights, then the numbers of their exploration.
+    """
     if isinstance(state, list) and len(state) > 1 and all(isinstance(x, int | float | np.number) for x in state[1:]):
         return state[0]
     return fields(state).get("weights", state)

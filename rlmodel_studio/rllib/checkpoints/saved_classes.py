@@ -22,6 +22,8 @@ _PYTHONS_OWN = (
 
 @dataclass(eq=False)
 class SavedClass:
+    """A class that an upgrade wrote, as a checkpoint holds it."""
+
     text: str | None  # of the whole file
     # For this class and those that it uses, where they are bytecode: each attribute's value, or METHOD.
     members: dict[str, dict[str, object]] = field(default_factory=dict)
@@ -29,7 +31,7 @@ class SavedClass:
 
 
 def saved_class(stored: Any) -> SavedClass | None:
-    """None for any other class."""
+    """The saved form of a class that an upgrade wrote; None for any other class."""
     if not (isinstance(stored, Record) and stored.name.startswith(("upgraded_module.", "upgraded_connectors."))):
         return None
     text = stored.attributes.get("source")

@@ -33,14 +33,14 @@ def is_stock_name(name: str) -> bool:
 
 
 def code_named(name: str) -> SavedCode:
-    """From a name alone. One without a module is a name in Ray's own registry."""
+    """What a name alone tells of some code. A name without a module is one in Ray's own registry."""
     if "." not in name or is_stock_name(name):
         return SavedCode(name, stock=(name,))
     return SavedCode(name, unseen=(name,))
 
 
 def saved_code(value: Any) -> SavedCode | None:
-    """From a stored class, function, instance or name."""
+    """What a stored class, function, instance or name tells of its code."""
     if isinstance(value, str):
         printed = re.fullmatch(r"<class '(.*)'>", value)  # as JSON has it
         return code_named(printed[1] if printed else value) if value else None
@@ -98,7 +98,10 @@ def _class_by_value(top: Record) -> SavedCode:
 
 
 def _users_hooks(kind: Record) -> list[str]:
-    """RLlib's policy templates make a class from functions, which its methods keep in their closures."""
+    """The user's functions in a policy class that was made from a template.
+
+    RLlib's policy templates make a class from functions, which its methods keep in their closures.
+    """
     hooks: dict[Any, Any] = {}
     for method in kind.attributes.values():
         if isinstance(method, Record) and method.name == FUNCTION and method.args:

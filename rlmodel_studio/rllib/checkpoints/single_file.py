@@ -112,7 +112,7 @@ def _configured_policies(config: Any) -> dict[Any, Any]:
 
 
 def _with_printed_spaces(policy: RllibPolicy, spec: dict[str, Any]) -> RllibPolicy:
-    """JSON keeps a spec's spaces only as text."""
+    """The policy with the spaces of its spec, which JSON keeps only as text."""
     return replace(
         policy,
         observation_space=policy.observation_space or printed_space(spec.get("observation_space"), False),

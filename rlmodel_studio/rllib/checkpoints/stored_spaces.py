@@ -33,6 +33,8 @@ def original_space(value: Any) -> Space | None:
 
 
 class _SpaceReader:
+    """Reads one stored space, within the limits on its size."""
+
     def __init__(self) -> None:
         self.parts = self.values = 0
 

@@ -29,7 +29,7 @@ def trial_folder(folder: Source) -> Source | None:
 
 
 def result_of(trial: Source, iteration: int | None) -> dict[str, Any]:
-    """That iteration's line of result.json, or else the first: each holds the merged config."""
+    """One iteration's line of result.json, or else the first. Each holds the merged config."""
     file = trial / "result.json"
     data = file.read(0, _RESULT_BYTES) if file.is_file() else b""
     found = re.search(rb'"training_iteration": %d\b' % (iteration or 0), data)

@@ -47,6 +47,8 @@ _PINNED = re.compile(r"#.*\brlmodel-studio: *ray *=* *(\d+\.\d+(?:\.\d+)?)")
 
 @dataclass(frozen=True)
 class Report:
+    """The findings of one check, with the release and the settings that it went by."""
+
     findings: list[Finding]
     release: str
     settings: list[Settings]  # of each config that was found

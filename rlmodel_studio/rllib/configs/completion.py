@@ -15,6 +15,8 @@ _OWN_KEYS = re.compile(r"env_config|custom_model_config|policies|stop")
 
 
 class Completion(NamedTuple):
+    """One key that the editor offers."""
+
     name: str
     default: str
     text: str  # replaces what `typed` found
@@ -26,7 +28,7 @@ def typed(before: str) -> str:
 
 
 def completions(before: str, language: Language, settings: Settings) -> list[Completion]:
-    """`before` is the text up to the cursor."""
+    """The keys that may come next. `before` is the text up to the cursor."""
     word = typed(before)
     before = before[: len(before) - len(word)]
     line = before.rpartition("\n")[2]

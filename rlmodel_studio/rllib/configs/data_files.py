@@ -18,7 +18,10 @@ REPR = re.compile(r"<.*>|[\w.]+\(.*\)|\{'.*\}|__not_serializable__", re.DOTALL)
 
 
 class _Loader(yaml.SafeLoader):
-    """Raises RecursionError on deep nesting, where the C loader overflows the stack and Python's takes seconds."""
+    """A YAML loader with a limit on depth.
+
+    Raises RecursionError on deep nesting, where the C loader overflows the stack and Python's takes seconds.
+    """
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         if len(self.states) > _DEEPEST_PARSED:
@@ -40,6 +43,8 @@ def read_yaml(source: Source) -> list[Node]:
 
 
 class _Yaml:
+    """Turns the nodes of a YAML document into ours."""
+
     def __init__(self, source: Source) -> None:
         self.source = source
         self.done: dict[yaml.Node, Node] = {}

@@ -19,7 +19,7 @@ _TRIAL_FOLDER = re.compile(r"([A-Za-z0-9]+(?:_DDPG)?)_")
 
 
 def read_configs(source: Source) -> list[Config]:
-    """Empty for a script that holds none; any other file without one is refused."""
+    """The configs in a file. A script may hold none; any other file without one is refused."""
     if max(map(source.text.count, ",\n")) > _MAX_VALUES:  # Parsing that much would take seconds.
         raise _too_large(source.name)
     try:
@@ -71,7 +71,10 @@ def _configs_in(document: Node) -> list[Config]:
 
 
 def _config(table: Table) -> Config:
-    """People often note the algorithm among the settings, and take it out before RLlib sees them."""
+    """The config that a table holds.
+
+    People often note the algorithm among the settings, and take it out before RLlib sees them.
+    """
     for entry in table.entries:
         is_name = entry.key in ("run", "algo", "algorithm") and isinstance(entry.node, Scalar)
         if is_name and (algorithm := algorithm_named(str(plain(entry.node)))):

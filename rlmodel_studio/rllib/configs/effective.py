@@ -9,6 +9,8 @@ from rlmodel_studio.rllib.configs.settings import Given, Scope, Settings
 
 @dataclass(frozen=True)
 class Value:
+    """One setting as it takes effect, whether it was given or is the default."""
+
     name: str
     default: Any
     given: Given | None = None

@@ -18,7 +18,10 @@ _ATARI_ACTIONS = {
 
 
 def space_texts(settings: Settings, policy_id: str) -> tuple[str | None, str | None]:
-    """From the policy's spec, the config itself, an environment class in the script, or a known environment's name."""
+    """The texts of a policy's two spaces.
+
+    From the policy's spec, the config itself, an environment class in the script, or a known environment's name.
+    """
     spec = (settings.policies or {}).get(policy_id)
     texts: list[str | None] = []
     for index, key in enumerate(("observation_space", "action_space")):

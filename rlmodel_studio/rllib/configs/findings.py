@@ -11,6 +11,8 @@ Severity = Literal["error", "warning"]
 
 @dataclass(frozen=True)
 class Finding:
+    """One fault in a config, with its place and its fix."""
+
     key: str
     line: int | None  # None for a config that is not a file
     severity: Severity

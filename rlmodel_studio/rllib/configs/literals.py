@@ -15,7 +15,7 @@ class Verbatim(str):
 
 
 def literal(value: Any, language: Language) -> str:
-    """On one line."""
+    """A value as one line of Python, YAML or JSON."""
     if isinstance(value, Verbatim):
         return value
     if isinstance(value, dict):

@@ -14,7 +14,7 @@ _SPECS = {"PolicySpec", "RLModuleSpec", "SingleAgentRLModuleSpec", "MultiRLModul
 
 
 def live_node(value: Any, seen: dict[int, tuple[Any, Node]] | None = None) -> Node:
-    """Ray's classes are told by their names, so that Ray is not imported."""
+    """The node for a live Python value. Ray's classes are told by their names, so that Ray is not imported."""
     seen = {} if seen is None else seen
     if isinstance(value, enum.Enum):
         value = value.value

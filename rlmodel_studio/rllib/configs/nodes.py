@@ -12,18 +12,22 @@ Syntax = Literal["pair", "keyword", "statement", "block"]
 
 @dataclass(eq=False, kw_only=True)
 class Node:
-    """On its own, a value that cannot be known without running the script."""
+    """A value in a config. This base class itself is one that cannot be known without running the script."""
 
     span: Span | None = None
 
 
 @dataclass(eq=False)
 class Scalar(Node):
+    """A number, a text, a switch or None."""
+
     value: Any
 
 
 @dataclass(eq=False)
 class Items(Node):
+    """A list, a tuple or a set."""
+
     items: list[Node]
     open: bool = False  # there may be more
 
@@ -59,6 +63,8 @@ class Place:
 
 @dataclass(frozen=True, eq=False)
 class Entry:
+    """One key of a table, with its value."""
+
     key: str
     node: Node
     place: Place | None = None
@@ -110,6 +116,8 @@ class Config:
 
 
 class _Unknown:
+    """The type of `UNKNOWN`, which stands for a value that cannot be known."""
+
     def __repr__(self) -> str:
         return "<unknown>"
 
@@ -167,7 +175,10 @@ def deep_copy(node: AnyNode) -> AnyNode:
 
 
 def as_search(table: Table) -> Node:
-    """Tune reads `{"grid_search": [...]}` as a search space, which is how YAML and JSON files give one."""
+    """The search space that a dict stands for, or else the dict.
+
+    Tune reads `{"grid_search": [...]}` as a search space, which is how YAML and JSON files give one.
+    """
     if [entry.key for entry in table.entries] != ["grid_search"]:
         return table
     values = table.entries[0].node

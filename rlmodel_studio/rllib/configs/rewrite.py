@@ -32,6 +32,8 @@ def combined(*parts: Edits) -> Edits:
 
 
 class Rewriter:
+    """Makes the edits of a fix, in the file's own language and layout."""
+
     def __init__(self, source: Source | None) -> None:
         self.source = source or Source("", "python")
         self.language = self.source.language

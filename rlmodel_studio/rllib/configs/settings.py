@@ -34,6 +34,8 @@ _MERGED = ("model", "policy_model_config", "q_model_config", "replay_buffer_conf
 
 @dataclass(frozen=True, eq=False)
 class Given:
+    """A setting that a config gives, with the entry that gives it."""
+
     entry: Entry
     name: str  # as written
     path: str  # with the names around it
@@ -87,6 +89,8 @@ def plain_of(given: Given | None) -> Any:
 
 
 class Settings(Scope):
+    """A config as one release reads it."""
+
     def __init__(
         self,
         config: Config,

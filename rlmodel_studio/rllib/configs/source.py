@@ -21,7 +21,7 @@ MAX_BYTES = 1_000_000
 
 
 class Span(NamedTuple):
-    """Character offsets into the text."""
+    """A stretch of the text, in character offsets."""
 
     start: int
     end: int
@@ -31,6 +31,8 @@ class Span(NamedTuple):
 
 
 class Edit(NamedTuple):
+    """One replacement in the text."""
+
     start: int
     end: int
     text: str = ""
@@ -45,6 +47,8 @@ def applied(text: str, edits: Iterable[Edit]) -> str:
 
 
 class ConfigSyntaxError(StudioError):
+    """The file is not valid Python, YAML or JSON."""
+
     def __init__(self, subject: str, cause: str, next_step: str, line: int = 1) -> None:
         super().__init__(subject, cause, next_step)
         self.line = line
@@ -52,6 +56,8 @@ class ConfigSyntaxError(StudioError):
 
 @dataclass(frozen=True)
 class Source:
+    """The text of a config file, with what is needed to save it as it was."""
+
     text: str  # with "\n" for every line end
     language: Language
     path: Path | None = None

@@ -14,7 +14,7 @@ from rlmodel_studio.transfer.nets import chosen_id
 
 
 def custom_config_net(path: Path, policy_id: str | None, environment: Environment, code: UserCode) -> Net:
-    """As a target for weights. It goes by the model's tensors, as `warm_start` will, so a saved mapping fits both."""
+    """A config's custom model as a target for weights. It goes by the model's tensors, as `warm_start` will."""
     report = config_report(path, None)
     if not report.settings:
         raise StudioError(path, "no RLlib config was found in it", "Give the file that makes the config.")

@@ -80,7 +80,7 @@ def custom_policy(
 
 
 def initial_tensors(stored: RllibPolicy, source: str, code: UserCode) -> dict[str, Array]:
-    """Those of a config's model, by the names that its checkpoints will have."""
+    """The tensors that a config's model starts with, by the names that its checkpoints will have."""
     assert stored.observation_space and stored.action_space
     try:
         spec = _outline(Facts(stored, stored.observation_space, stored.action_space, {}))
@@ -90,7 +90,7 @@ def initial_tensors(stored: RllibPolicy, source: str, code: UserCode) -> dict[st
 
 
 def _outline(facts: Facts) -> ModelSpec:
-    """Everything around the model."""
+    """The spec of everything around the model."""
     stored = facts.stored
     if stored.stack == "new" and stored.framework != "torch":
         raise Unsupported("a TensorFlow RLModule cannot be built from code")
@@ -133,7 +133,7 @@ def _built(code: UserCode, built_in: Policy | None, progress: Progress, facts: F
 def _candidates(
     built_in: Policy | None, facts: Facts, source: str, spec: ModelSpec, answer: dict[str, Any], code: UserCode
 ) -> Iterator[Policy]:
-    """Our own reading; then the traced model under our action layers, which can sample; then under its own."""
+    """The policies to try: our own reading, the traced model under our action head, and that under its own."""
     if built_in:
         assumptions = dict.fromkeys([*built_in.assumptions, *facts.assumptions])
         yield built_in.with_provenance(assumptions=tuple(assumptions))
@@ -180,7 +180,7 @@ def _traced(facts: Facts, source: str, spec: ModelSpec, answer: dict[str, Any], 
 
 
 def _episodes(request: dict[str, Any], answer: dict[str, Any], spec: ModelSpec) -> Iterator[Episode]:
-    """Laid out as an export's episode. Each ends before any step whose action rounding alone could decide."""
+    """The model's episodes, laid out as an export's. Each ends before a step that rounding could decide."""
     observed, acted = named_leaves("obs", spec.observation_space), named_leaves("action", spec.action_space)
     for given, outputs in zip(request["episodes"], answer["episodes"], strict=True):
         rows, reward = list[dict[str, Any]](), 0.0
@@ -197,7 +197,10 @@ def _episodes(request: dict[str, Any], answer: dict[str, Any], spec: ModelSpec) 
 
 
 def _held_to(policy: Policy, episodes: list[Episode], origin: str) -> Policy:
-    """Raises Mismatch unless our run gives every episode. With a foreign operator, only the export is held."""
+    """The policy with its reference episode.
+
+    Raises Mismatch unless our run gives every episode. With a foreign operator, only the export is held.
+    """
     network = policy.network
     ports = network.inputs | network.outputs
     episodes = [{name: x.astype(ports[name].dtype) for name, x in each.items() if name in ports} for each in episodes]

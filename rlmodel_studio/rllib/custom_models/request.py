@@ -53,7 +53,7 @@ def make_request(stored: RllibPolicy, spec: ModelSpec) -> dict[str, Any]:
 
 
 def _episodes(spec: ModelSpec) -> list[list[tuple[list[Any], float]]]:
-    """For each step, the leaves of the observation and the reward that follows."""
+    """Random episodes. Each step has the leaves of the observation and the reward that follows."""
     random, ranges = np.random.default_rng(0), filter_ranges(spec)
     leaves = named_leaves("obs", spec.observation_space)
     return [
@@ -66,7 +66,10 @@ def _episodes(spec: ModelSpec) -> list[list[tuple[list[Any], float]]]:
 
 
 def _shaping(config: dict[str, Any]) -> dict[str, Any]:
-    """Numbers, switches and model settings. Other text could name something for RLlib to import, read or contact."""
+    """The settings that may shape the model.
+
+    Numbers, switches and model settings. Other text could name something for RLlib to import, read or contact.
+    """
 
     def is_plain(value: Any) -> bool:
         return isinstance(value, int | float) or (isinstance(value, list) and all(type(x) is int for x in value))

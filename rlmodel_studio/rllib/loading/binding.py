@@ -19,7 +19,10 @@ _LOST = ", so this policy cannot be recovered, by Ray either"
 
 
 def bind(network: Network, names: LayerNames, stored: RllibPolicy, idle_critics: bool) -> tuple[Binding, ...]:
-    """With `idle_critics`, tensors of critics that the network leaves out count as unused."""
+    """The place of every stored tensor.
+
+    With `idle_critics`, tensors of critics that the network leaves out count as unused.
+    """
     tensors, bindings = stored.tensors, dict[str, Binding]()
     live = {node.settings["role"] for node in network.nodes if node.op == "weight"}
     eager = match_attributes if has_names(tensors) else match_list

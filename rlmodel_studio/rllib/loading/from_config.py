@@ -129,7 +129,7 @@ def _class_name(node: Node | None) -> str:
 def _own_module_config(
     settings: Settings, policy_id: str, subject: str, refuses_custom: bool
 ) -> tuple[dict[str, Any], tuple[str, str]]:
-    """With the names of the module's class and catalog, where they are the user's own."""
+    """The model config of a module's spec, and the names of its class and catalog if they are the user's."""
     given = settings.changed("rl_module_spec")
     specs = module_specs(given.entry.node) if given else {}
     spec = (specs or {}).get(f"{policy_id}.") or (specs or {}).get("*") or Table()

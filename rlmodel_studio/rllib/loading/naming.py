@@ -49,6 +49,8 @@ _GATE_KINDS = ("w_r", "w_z", "w_h", "u_r", "u_z", "u_h", "bias_z")
 
 @dataclass(frozen=True)
 class Slot:
+    """The place of one weight in a network."""
+
     role: str
     shape: Shape
     layer: str  # as the framework calls it, before any numbering
@@ -75,13 +77,19 @@ def match_torch(slots: Sequence[Slot], names: Sequence[str]) -> Iterator[Match]:
 
 
 def match_list(slots: Sequence[Slot], names: Sequence[str]) -> Iterator[Match]:
-    """Eager TensorFlow saves no names, so `slots` must come in the list's order."""
+    """Pairs slots with tensors by position.
+
+    Eager TensorFlow saves no names, so `slots` must come in the list's order.
+    """
     for position, slot in enumerate(slots):
         yield slot, names[position] if position < len(names) else None, "same"
 
 
 def match_attributes(slots: Sequence[Slot], names: Sequence[str]) -> Iterator[Match]:
-    """A TensorFlow checkpoint has torch's paths down to a module's part, and then counts its layers with weights."""
+    """Pairs slots with tensors by attribute path.
+
+    A TensorFlow checkpoint has torch's paths down to a module's part, and then counts its layers with weights.
+    """
     stored = {
         re.sub(r"/net/(network|layer_with_weights-0/cnn)/layer_with_weights-", "/#", name): name for name in names
     }
@@ -98,7 +106,10 @@ def match_attributes(slots: Sequence[Slot], names: Sequence[str]) -> Iterator[Ma
 
 
 def match_keras(slots: Sequence[Slot], names: Sequence[str]) -> Iterator[Match]:
-    """Keras numbers a repeated name in the order of building, which must be the order of `slots`."""
+    """Pairs slots with tensors by Keras's names.
+
+    Keras numbers a repeated name in the order of building, which must be the order of `slots`.
+    """
     queues: dict[tuple[str, str | None], list[str]] = {}
     for slot in slots:
         key = _keras_key(slot)

@@ -45,7 +45,9 @@ def _policy_spec(supplied: SuppliedConfig, policy_id: str) -> dict[str, Any]:
 
 
 def read_supplied_config(path: str | os.PathLike[str]) -> SuppliedConfig:
-    """From params.json, params.pkl, result.json, a YAML file or a script. Nothing in it runs.
+    """The config in a file of the user's.
+
+    From params.json, params.pkl, result.json, a YAML file or a script. Nothing in it runs.
 
     A file that names an environment is a whole config; any other gives only the keys that it has.
     """
@@ -131,7 +133,7 @@ def _completed(stored: RllibPolicy, supplied: SuppliedConfig) -> RllibPolicy:
 
 
 def _action_space(text: Any) -> Any:
-    """Text that our own reader made from a pickled space has every bound."""
+    """The action space that a text shows. Text that our own reader made from a pickled space has every bound."""
     return printed_space(text, bounds_matter=not isinstance(text, Opaque))
 
 

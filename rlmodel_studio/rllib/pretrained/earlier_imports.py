@@ -24,7 +24,10 @@ _TRIAL_FILES = ("params.json", "params.pkl", "result.json")
 
 
 def _unlisted_import(folder: Path) -> dict[str, str]:
-    """A mapping file alone is no import: the window saves one wherever the user likes."""
+    """The files of an import that has no list of them.
+
+    A mapping file alone is no import: the window saves one wherever the user likes.
+    """
     if not is_mapping_file(folder / FILE_NAME):
         return {}
     names = [LINE_FILE] if _has_our_line(folder) else _checkpoint_files(folder)

@@ -16,7 +16,7 @@ from rlmodel_studio.transfer.nets import chosen_id, policy_net
 
 
 def config_net(path: Path, policy_id: str | None, environment: Environment) -> Net:
-    """Read without running the config, so it has layers and no tensors."""
+    """The layers that a config builds. It is read without running the config, so it has no tensors."""
     report = config_report(path, None)
     if not report.settings:
         raise StudioError(path, "no RLlib config was found in it", "Give the file that makes the config.")

@@ -82,7 +82,10 @@ def loading_hooks(policy_id: str, plans: list[dict[str, Any]]) -> Hooks:
     state_of, on_learners, on_runners, plan_for = _tools(policy_id, plans)
 
     def put(holder: Any, tensors: dict[str, Any]) -> None:
-        """RLlib ignores names that it does not know, so the values are read back."""
+        """Loads the weights into a module or policy.
+
+        RLlib ignores names that it does not know, so the values are read back.
+        """
         state = state_of(holder)
         if state and not state.keys() & tensors.keys():
             raise RuntimeError(f"{policy_id} has other names for its tensors here, such as {next(iter(state))}")
@@ -127,7 +130,10 @@ def loading_hooks(policy_id: str, plans: list[dict[str, Any]]) -> Hooks:
         share_weights(algorithm)
 
     def share_restored_weights(*, algorithm: Any, **_: Any) -> None:
-        """So that a resumed trial never samples with the pretrained weights. The old stack's own sync waits."""
+        """Sends restored weights to the EnvRunners, and waits.
+
+        So that a resumed trial never samples with the pretrained weights. The old stack's own sync waits.
+        """
         if algorithm.config.enable_rl_module_and_learner:
             share_weights(algorithm)
 

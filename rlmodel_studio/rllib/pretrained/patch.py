@@ -59,7 +59,7 @@ class Destination:
 
     @property
     def regains_its_rate(self) -> bool:
-        """For an early Learner. TensorFlow's replaces its optimizer as it loads, and sets no rate on the new one."""
+        """Whether an early Learner sets the trial's rate again. TensorFlow's sets none on the optimizer that it loads."""
         return self.stored.framework == "torch" and self.stored.algorithm in _RATE_SETTERS
 
     def notes(self, mapping: Mapping) -> list[str]:
@@ -81,7 +81,7 @@ def import_output(out: str | os.PathLike[str], force: bool, mapping: Mapping, in
 
 
 def write_copy(destination: Destination, mapping: Mapping, output: Output) -> Path:
-    """Returns the path to give to `restore`."""
+    """Writes the checkpoint's copy, and returns the path to give to `restore`."""
     source = destination.location.source
     patcher = _Patcher(destination, mapping.tensors())
     if destination.location.layout == "single file":
@@ -112,7 +112,10 @@ def _present(folder: Source, *names: str) -> dict[str, bytes]:
 
 
 def _single_file(file: Source, checkpoint: RllibCheckpoint, patcher: "_Patcher") -> tuple[str, dict[str, bytes]]:
-    """Laid out as a trial, because these releases keep the config only in the trial's files."""
+    """The files of a one-file checkpoint's copy.
+
+    Laid out as a trial, because these releases keep the config only in the trial's files.
+    """
     folder = file.parent or file
     inner = folder.name if re.fullmatch(r"checkpoint_\d+", folder.name) else f"checkpoint_{checkpoint.iteration or 0}"
     own = _present(folder, f"{file.name}.tune_metadata", ".tune_metadata", ".is_checkpoint")
@@ -143,7 +146,10 @@ class _Patcher:
         return files
 
     def file(self, path: str, file: Source, own: str) -> bytes:
-        """`own` is a pattern for the folders of the policy that gets the weights."""
+        """The content of one file of the copy.
+
+        `own` is a pattern for the folders of the policy that gets the weights.
+        """
         edits: dict[str, Callable[[Editable], None]] = {
             f"policies/{own}policy_state": self.policy,
             "policies/.+/policy_state": partial(self.policy, is_own=False),
@@ -158,7 +164,10 @@ class _Patcher:
         return self.edit(file, edit) if edit else file.read()
 
     def early_optimizer(self, data: Editable) -> None:
-        """Early Learners insist on this file, and torch takes every setting from the `param_groups` in it."""
+        """Resets an early Learner's optimizer.
+
+        Early Learners insist on this file, and torch takes every setting from the `param_groups` in it.
+        """
         data.replace(data.root, "state", {})
         if self.destination.regains_its_rate:
             data.replace(data.root, "param_groups", [group | {"lr": 0.0} for group in data.root["param_groups"]])

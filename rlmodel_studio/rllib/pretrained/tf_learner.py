@@ -27,7 +27,7 @@ def with_weights(index: bytes, data: bytes, old: Mapping[str, Array], new: Mappi
 
 
 def without_moments(optimizer: bytes) -> bytes:
-    """The step count and the moments are zero again."""
+    """The optimizer's state, with the step count and the moments at zero again."""
     tensors = [bytearray(part) for part in optimizer.split(_SEPARATOR)]
     for tensor in tensors:
         if content := dict(message_fields(tensor, slice(0, len(tensor)))).get(_CONTENT):
@@ -38,7 +38,10 @@ def without_moments(optimizer: bytes) -> bytes:
 def _by_path(
     found: list[Variable], data: bytes, old: Mapping[str, Array], new: Mapping[str, Array]
 ) -> dict[str, Array]:
-    """A Policy keeps the same weights in a list with no names, so each is known by the value that it had."""
+    """The new weights by their attribute paths.
+
+    A Policy keeps the same weights in a list with no names, so each is known by the value that it had.
+    """
     names, places, layers = list(old), dict[bytes, list[int]](), dict[str, list[Variable]]()
     for place, tensor in enumerate(old.values()):
         places.setdefault(tensor.tobytes(), []).append(place)

@@ -19,6 +19,8 @@ _SUBJECT = "The config"
 
 @dataclass(frozen=True)
 class Start:
+    """The weights that have been put into a config."""
+
     policy_id: str
     mappings: list[Mapping]  # one for each network that the search may build
     plans: list[dict[str, Any]]  # the same, as the callbacks take them

@@ -53,6 +53,8 @@ class Algorithm:
 
 
 class Release:
+    """The keys, defaults and algorithms of one Ray release."""
+
     def __init__(self, table: dict[str, Any]) -> None:
         self.name: str = table["name"]
         self.number = _number(self.name)

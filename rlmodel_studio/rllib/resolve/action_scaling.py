@@ -39,7 +39,10 @@ def _as_gaussian(facts: Facts, leaf: Leaf) -> Leaf:
 
 
 def _as_misordered(facts: Facts, space: Space) -> Space:
-    """Before Ray 1.12 a Dict's parts were drawn in the space's order, and then given to the keys in sorted order."""
+    """The space of the actions that an unsorted Dict's keys really got.
+
+    Before Ray 1.12 a Dict's parts were drawn in the space's order, and then given to the keys in sorted order.
+    """
     moved = {}
     for (path, meant), (_, drawn) in zip(leaves(space), leaves(space, sort=False), strict=True):
         if isinstance(meant, Box) and isinstance(drawn, Box) and _is_drawn_alike(meant, drawn):
@@ -160,7 +163,10 @@ def _asked(facts: Facts, why: str) -> tuple[bool, bool]:
 
 
 def _require_finite_unsquashing(facts: Facts, boxes: list[Box]) -> None:
-    """Ray 1.11 and later leave a Box with an infinite bound alone."""
+    """Refuses an action that was scaled to infinite bounds.
+
+    Ray 1.11 and later leave a Box with an infinite bound alone.
+    """
     for box in boxes:
         if box.dtype.kind == "f" and facts.before(1, 11) and not np.isfinite([box.low, box.high]).all():
             raise Garbled(

@@ -63,7 +63,7 @@ def _after_unknown(facts: Facts, pipeline: Sequence[Connector]) -> tuple[Space, 
 
 
 def served_agent(facts: Facts) -> str | None:
-    """Whose spaces and filter to use. The mapping from agents to modules is code, and is not run."""
+    """The agent whose spaces and filter are used. The mapping from agents to modules is code, and is not run."""
     stored = facts.stored
     agents = sorted(stored.agents, key=lambda agent: agent != stored.id)
     if not agents:

@@ -49,7 +49,10 @@ def _own_keys(path: Path, space: Dict) -> Sequence[Any]:
 
 
 def _listed_keys(text: str) -> KeyOrder:
-    """A key inside another Dict may be given with its path, as `outer.inner`. A Dict with none listed is sorted."""
+    """The order that the user's list of keys gives.
+
+    A key inside another Dict may be given with its path, as `outer.inner`. A Dict with none listed is sorted.
+    """
     listed = [name.strip() for name in text.split(",")]
 
     def keys(path: Path, space: Dict) -> Sequence[Any]:
@@ -67,7 +70,7 @@ def _names(path: Path, key: Any) -> tuple[str, str]:
 
 
 def _paths(space: Space, keys: KeyOrder) -> tuple[Path, ...] | None:
-    """None if the values, in this order, would not have fitted the slots."""
+    """The paths of the leaves in this order. None if the values, in this order, would not have fitted the slots."""
     written = list(_walk(space, keys, ()))
     slots = leaves(space, sort=False)
     fits = [_slot(leaf) for _, leaf in written] == [_slot(leaf) for _, leaf in slots]

@@ -101,6 +101,6 @@ class Facts:
 
 
 def setting(config: Mapping[str, Any], key: str, default: Any) -> Any:
-    """RLlib marks a retired key with -1, which counts as not set."""
+    """A key's value, or the default. RLlib marks a retired key with -1, which counts as not set."""
     value = config.get(key, -1)
     return default if type(value) is int and value == -1 else value

@@ -130,7 +130,10 @@ def _catalog_model(facts: Facts, weights: _Weights, algorithm: str) -> dict[str,
 
 
 def _lstm_inputs(facts: Facts, extra_inputs: int) -> dict[str, bool]:
-    """Nothing, if one more input could be the action as well as the reward."""
+    """The settings that the width of an LSTM's input shows.
+
+    Nothing, if one more input could be the action as well as the reward.
+    """
     width = encoded_action_width(facts.actions, one_hot=not facts.before(1, 1))
     fitting = [(a, r) for a in (False, True) for r in (False, True) if a * width + r == extra_inputs]
     if len(fitting) != 1:

@@ -70,7 +70,10 @@ def _module(facts: Facts, family: Literal["actor_critic", "q", "soft", "cloning"
         return config.get(key, facts.setting(key, default))
 
     def shown(pattern: str, otherwise: Any) -> bool:
-        """Stored options may have done nothing, so the tensor names decide where there are any."""
+        """Whether an option took effect.
+
+        Stored options may have done nothing, so the tensor names decide where there are any.
+        """
         return facts.has_tensor(pattern) if named else bool(otherwise)
 
     def has_norm(owner: str, key: str) -> bool:
@@ -128,7 +131,7 @@ def _module(facts: Facts, family: Literal["actor_critic", "q", "soft", "cloning"
 
 
 def _log_std_limit(facts: Facts, family: str, clips: bool) -> float | None:
-    """SAC's squashed Gaussian is left alone by the head."""
+    """The limit at which the head clips log deviations. SAC's squashed Gaussian is left alone by the head."""
     if family in ("soft", "q") or not clips:
         return None
     tensors = facts.stored.tensors

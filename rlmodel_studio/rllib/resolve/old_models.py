@@ -160,7 +160,10 @@ def _memory(facts: Facts, config: dict[str, Any]) -> tuple[Lstm | Attention | No
 
 
 def _gate(facts: Facts) -> str:
-    """Keras 1's LSTM has hard sigmoid gates. Ray 0.8.6 always built that one, and later releases do on TensorFlow 1."""
+    """The function of an LSTM's gates.
+
+    Keras 1's LSTM has hard sigmoid gates. Ray 0.8.6 always built that one, and later releases do on TensorFlow 1.
+    """
     if facts.stored.framework != "tf" or not facts.before(2, 0) or not facts.stored.tensors:
         return "sigmoid"
     gates = {"sigmoid": "sigmoid", "hard": "keras1_hard_sigmoid"}
@@ -219,7 +222,10 @@ def _soft_config(facts: Facts, name: str) -> dict[str, Any]:
 
 
 def _soft_scalars(facts: Facts) -> tuple[str, ...]:
-    """torch saves the first from Ray 1.0, and the second from 1.6."""
+    """The learned numbers that SAC saves beside its layers.
+
+    torch saves the first from Ray 1.0, and the second from 1.6.
+    """
     if facts.stored.framework != "torch":
         return ("log_alpha",)
     return tuple(

@@ -81,7 +81,10 @@ def _after_preprocessor(facts: Facts, name: str) -> tuple[Space, tuple[Observati
 
 
 def _unprocessed_space(facts: Facts) -> Space:
-    """For its two Atari preprocessors, Ray 1.x stored only the space that comes out."""
+    """The space of the environment's own observations.
+
+    For its two Atari preprocessors, Ray 1.x stored only the space that comes out.
+    """
     space, side = facts.observations, facts.model_config.get("dim", 84)
     if not (isinstance(space, Box) and space == facts.stored.model_space and _is_preprocessed(facts)):
         return space
@@ -107,7 +110,10 @@ def _preprocessor(facts: Facts) -> Encode:
 
 
 def _ask_whether_bytes(facts: Facts) -> None:
-    """Bytes wrap around where Atari's RAM is scaled, and gym's printed `Box(128,)` has no dtype."""
+    """Asks for the type of 128 values, or notes it.
+
+    Bytes wrap around where Atari's RAM is scaled, and gym's printed `Box(128,)` has no dtype.
+    """
     how = "give the space as Box(0, 255, (128,), uint8)"
     if facts.observations == facts.stored.observation_space:
         cause = f"the files do not say whether its 128 observed values are floats or bytes; for bytes, {how}"
@@ -134,7 +140,9 @@ def _is_preprocessed(facts: Facts) -> bool:
 
 
 def _frame_stacking(facts: Facts) -> list[ObservationStep]:
-    """From Ray 1.2 to 1.6 a vision network could stack 2-D frames itself, with zeros before the start until Ray 1.4.
+    """The step of a vision network that stacks frames.
+
+    From Ray 1.2 to 1.6 a vision network could stack 2-D frames itself, with zeros before the start until Ray 1.4.
 
     `num_framestacks` may say "auto", or have been overruled, so the first kernel tells.
     """
@@ -147,7 +155,7 @@ def _frame_stacking(facts: Facts) -> list[ObservationStep]:
 
 
 def reward_limit(facts: Facts) -> float | Literal["sign"] | None:
-    """Only a sampler with connectors clips a reward before the model reads it."""
+    """How a reward is clipped. Only a sampler with connectors clips a reward before the model reads it."""
     limit: float | Literal["sign"] | None = None
     for connector in facts.stored.sampler_connectors:
         if connector.name != REWARD_CLIPPER:

@@ -43,7 +43,7 @@ def number(value: Any, key: str) -> float:
 
 
 def activation(facts: Facts, config: Mapping[str, Any], key: str, default: str) -> str:
-    """From a name, or from one of the framework's own classes or functions."""
+    """Our name for an activation that is given by name, or as one of the framework's classes or functions."""
     text = str(setting(config, key, default))
     name = (text.rpartition(".")[2] if text.startswith(("torch.", "tensorflow.", "keras.")) else text).lower()
     name = _SAME_FUNCTION.get(name, name)

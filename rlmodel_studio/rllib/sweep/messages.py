@@ -23,6 +23,8 @@ class Weights:
 
 @dataclass(frozen=True)
 class Request:
+    """A search to run."""
+
     config: Path
     out: str | None = None  # the experiment's folder or address; None for a proof, which keeps nothing
     weights: Weights | None = None
@@ -49,6 +51,8 @@ class Look:
 
 @dataclass(frozen=True)
 class TrialState:
+    """One trial of a search, as it last reported."""
+
     name: str
     status: str  # waiting, running, paused, done, failed or cancelled
     settings: dict[str, str]  # those that are searched
@@ -60,6 +64,8 @@ class TrialState:
 
 @dataclass(frozen=True)
 class Update:
+    """The news of a running search."""
+
     fraction: float
     message: str
     trials: tuple[TrialState, ...] = ()
@@ -68,6 +74,8 @@ class Update:
 
 @dataclass(frozen=True)
 class Result:
+    """How a search ended."""
+
     folder: str | None  # None where nothing was written
     trials: tuple[TrialState, ...]
     cancelled: bool = False

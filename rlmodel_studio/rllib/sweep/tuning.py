@@ -71,7 +71,7 @@ def _make_folder(out: str) -> None:
 
 
 def _limited(arguments: Arguments, request: Request, notes: list[str]) -> Arguments:
-    """With the user's limits, and a last checkpoint of each trial."""
+    """Tune's arguments with the user's limits, and a last checkpoint of each trial."""
     stop = arguments.get("stop")
     if request.iterations:
         stop = (stop if isinstance(stop, dict) else {}) | {"training_iteration": request.iterations}
@@ -127,6 +127,8 @@ def _ray(request: Request, config: Any, temp_folder: Path) -> Iterator[None]:
 
 
 class _Watcher(tune.Callback):  # type: ignore[misc]
+    """The Tune callback that reports each trial to the client."""
+
     def __init__(self, report: Callable[[Update], None], iterations: int | None) -> None:
         self._report, self._iterations = report, iterations
         self._trials: list[Any] = []

@@ -28,7 +28,10 @@ TOLERANCE = 1e-4  # of an output's largest value, or of 1 where that is smaller
 
 @without_cluster()
 def build(plan: Plan, progress: Callable[[float, str], None] = lambda *_: None) -> Upgraded:
-    """Raises VerificationError unless the files, restored by RLlib, act as the source does."""
+    """The files of the upgrade.
+
+    Raises VerificationError unless the files, restored by RLlib, act as the source does.
+    """
     progress(0.5, "Building the algorithm")
     if plan.code:
         sys.path.insert(0, str(plan.code.path.parent))  # for what it imports from beside itself
@@ -71,7 +74,7 @@ def script(agent: Any, space: Space, episode: Mapping[str, Array]) -> Script:
 
 
 def differences(result: Mapping[str, Any], episode: Mapping[str, Array], actions: Space) -> dict[str, float]:
-    """For each output that both have, the largest difference as a share of its size."""
+    """The largest difference in each output that both have, as a share of its size."""
     found = {name: values for name, values in result.items() if name in episode and name != "action"}
     found |= {
         leaf.name: [pick(action, leaf.path) for action in result["action"]] for leaf in named_leaves("action", actions)

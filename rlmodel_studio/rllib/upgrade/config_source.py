@@ -29,7 +29,7 @@ _MAIN = """if __name__ == "__main__":
 
 
 def config_source(algorithm: str, release: str, values: dict[str, Any], files: Iterable[str], iteration: int) -> str:
-    """`files` are the modules beside it."""
+    """The text of config.py. `files` are the modules beside it."""
     script = Draft(algorithm, release, values).text("python")
     found = re.fullmatch(r"(#.*?)\n(from .*?)\n\n(config = .*)\nif __name__ .*", script, re.DOTALL)
     assert found is not None

@@ -68,7 +68,10 @@ def _flattens_as_today(step: Encode, space: Space) -> bool:
 
 
 def _filters_as_today(step: Normalize, space: Space) -> bool:
-    """Today's filter raises on a nested observation, and on an image as soon as two EnvRunners merge their counts."""
+    """Whether today's MeanStdFilter would do what this step does.
+
+    Today's filter raises on a nested observation, and on an image as soon as two EnvRunners merge their counts.
+    """
     stats = step.state.stats[0]
     is_wide_enough = step.epsilon == FILTER_EPSILON or bool((stats.deviation > FILTER_EPSILON).all())
     is_vector = isinstance(space, Box) and len(space.shape) == 1 and space.dtype.kind == "f"

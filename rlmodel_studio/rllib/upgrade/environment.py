@@ -64,7 +64,7 @@ def carry_environment(
 
 
 def _name(saved: Any) -> str:
-    """A class is known by its own name, under which it can be registered."""
+    """The name of a saved environment. A class is known by its own name, under which it can be registered."""
     if not isinstance(saved, str) or not saved:
         return _UNNAMED
     if isinstance(saved, Opaque) or saved.startswith("<class"):
@@ -86,7 +86,10 @@ def gymnasium_id(name: str) -> str | None:
 def carry_input(
     settings: Settings, config: dict[str, Any], report: UpgradeReport, options: Options, is_old_stack: bool
 ) -> None:
-    """Ray opens the data set as it restores, so a path from another machine would make the checkpoint useless."""
+    """Sets the data set of an offline algorithm.
+
+    Ray opens the data set as it restores, so a path from another machine would make the checkpoint useless.
+    """
     given = {settings.key(name) for name in options.settings}
     if "input_" not in given:
         saved = config.get("input_", config.get("input"))

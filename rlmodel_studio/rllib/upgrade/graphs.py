@@ -20,6 +20,8 @@ Roles = dict[str, str | None]  # a weight's role in the new network -> in the ol
 
 @dataclass(frozen=True)
 class Graphs:
+    """The networks of one module."""
+
     space: Space  # of the observation that the connectors hand over
     networks: dict[str, Network]  # the policy, and any critics that take the action
     layer_names: dict[str, str]  # by role, as torch has them
@@ -100,13 +102,16 @@ def _sizes(node: Node) -> tuple[int, ...]:
 
 
 def _second_bias(network: Network, node: Node) -> str | None:
-    """torch's LSTM has two biases that add up, and Keras's has one."""
+    """The role of the LSTM's second bias, if this node adds it.
+
+    torch's LSTM has two biases that add up, and Keras's has one.
+    """
     role: str = network.nodes[node.inputs[1]].settings.get("role", "") if node.op == "add" else ""
     return role if role.endswith("/recurrent_bias") else None
 
 
 def _is_product(network: Network, node: Node) -> bool:
-    """A 1×1 convolution of a 1×1 image is a dense layer."""
+    """Whether a node is a matrix product. A 1×1 convolution of a 1×1 image is a dense layer."""
     if node.op != "conv2d":
         return node.op == "matmul"
     image, kernel = (network.nodes[index].shape for index in node.inputs)

@@ -24,7 +24,7 @@ CHILD_ENVIRONMENT = {
 
 
 def run_upgrade(plan: Plan, progress: Callable[[float, str], None] = lambda *_: None) -> Upgraded:
-    """In a new process, so that RLlib and the user's code stay out of the caller's."""
+    """Builds and checks the upgrade in a new process, so that RLlib and the user's code stay out of this one."""
     progress(0.1, "Loading RLlib")
     with scratch_folder("upgrade") as scratch:
         try:
@@ -49,14 +49,17 @@ def check_out(out: str | os.PathLike[str], source: str, force: bool) -> Output:
 
 
 def write_upgrade(upgraded: Upgraded, out: Output | Path, force: bool = False) -> UpgradeReport:
-    """Given what `check_out` returned, it also refuses a folder that another run has written since."""
+    """Writes the files.
+
+    Given what `check_out` returned, it also refuses a folder that another run has written since.
+    """
     output = out if isinstance(out, Output) else Output(out, UPGRADE, force)
     output.write(upgraded.files)
     return upgraded.report
 
 
 def _listed_by_report(folder: Path) -> dict[str, str]:
-    """For an upgrade of release 0.1.0."""
+    """The files of an upgrade by release 0.1.0, with their hashes."""
     try:
         report = json.loads((folder / REPORT_DATA).read_bytes())
         names = list(report["files"]) if report["format"] == FORMAT else []

@@ -22,6 +22,8 @@ _SOFT_MEMBERS = {POLICY: "pi_encoder", "q": "qf_encoder", "twin_q": "qf_twin_enc
 
 @dataclass(frozen=True)
 class ModuleSource:
+    """The code of one RLModule, and where each weight goes in it."""
+
     name: str  # of the RLModule class
     classes: list[str]
     places: list[Place]

@@ -26,13 +26,18 @@ _TAKEN = {"self", "batch", "torch", "nn", "training", "forward", "initial_state"
 
 @dataclass(frozen=True)
 class NetworkSource:
+    """The code of one torch module, and where each weight goes in it."""
+
     text: str
     places: list[Place]  # named from the class's own root
     buffers: dict[str, Array]
 
 
 def network_source(name: str, network: Network, inputs: Mapping[str, str], outputs: Mapping[str, str]) -> NetworkSource:
-    """`inputs` gives the expression for each input that is not state, and `outputs` the key of each output."""
+    """A network as the text of a torch module.
+
+    `inputs` gives the expression for each input that is not state, and `outputs` the key of each output.
+    """
     writer = _Writer(network, inputs)
     states = {port: f"state_{port.rpartition('_')[2]}" for port in network.initial_state}
     results = [f"{key}: {writer.value(network.outputs[port].node)}," for port, key in outputs.items()]
@@ -57,6 +62,8 @@ def _filled(start: Array) -> str:
 
 
 class _Writer:
+    """Writes a network's nodes as lines of torch."""
+
     def __init__(self, network: Network, inputs: Mapping[str, str]) -> None:
         self.members: list[str] = []
         self.lines: list[str] = []

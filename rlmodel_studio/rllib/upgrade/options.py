@@ -59,6 +59,8 @@ class UserFile:
 
 @dataclass(frozen=True)
 class Options:
+    """What the user asks of an upgrade."""
+
     settings: Mapping[str, Any] = field(default_factory=dict)  # config keys to set, under any name they have had
     local: bool = False  # no GPU, and no remote EnvRunner or Learner
     agents: Mapping[str, str] = field(default_factory=dict)  # agent id or pattern -> policy id

@@ -27,6 +27,8 @@ class _Call:
 
 
 class Embedder:
+    """Pickles the classes and functions of an upgrade's files with those files' text."""
+
     def __init__(self, modules: Mapping[str, ModuleType], sources: Mapping[str, str]) -> None:
         self.namespaces: dict[str, _Call] = {}
         self._reductions: dict[int, Any] = {}

@@ -46,6 +46,8 @@ _NEAREST = {
 
 @dataclass(frozen=True)
 class PlannedPolicy:
+    """One policy's part of a plan."""
+
     numbers: Numbers
     agent: Any  # the one that the test episode plays; None for a single agent
     spaces: tuple[Space, Space]  # the environment's
@@ -53,7 +55,7 @@ class PlannedPolicy:
 
 @dataclass(frozen=True)
 class Plan:
-    """Plain data, so that it can be sent to whichever process writes it."""
+    """Everything that an upgrade will write, as plain data that can be sent to another process."""
 
     subject: str
     report: UpgradeReport
@@ -66,7 +68,7 @@ class Plan:
 
 
 def _check_algorithm(checkpoint: RllibCheckpoint) -> None:
-    """Before anything about the policies is asked of the user."""
+    """Refuses an algorithm that cannot be upgraded, before anything about its policies is asked of the user."""
     name, release = checkpoint.algorithm, installed_release()
     if release is None:
         raise not_installed("ray")
@@ -83,7 +85,7 @@ def _check_algorithm(checkpoint: RllibCheckpoint) -> None:
 def policies_to_carry(
     checkpoint: RllibCheckpoint, load: Callable[[str], Policy], ids: Sequence[str] = ()
 ) -> dict[str, Policy]:
-    """Without `ids`, all that have weights: any other is code, and has nothing to carry."""
+    """The policies with these ids, or else all that have weights. Any other is code, and has nothing to carry."""
     _check_algorithm(checkpoint)
     trained = [name for name, stored in checkpoint.policies.items() if not stored.is_fixed]
     try:
@@ -93,7 +95,7 @@ def policies_to_carry(
 
 
 def plan_upgrade(checkpoint: RllibCheckpoint, policies: Mapping[str, Policy], options: Options) -> Plan:
-    """`policies` are those to carry, with any spaces and choices that the user gave."""
+    """The plan of an upgrade. `policies` are those to carry, with any spaces and choices that the user gave."""
     _check_algorithm(checkpoint)
     for policy in policies.values():
         if checkpoint.policies[policy.id].class_name.startswith(f"{MODULE_FILE}."):
@@ -105,6 +107,8 @@ def plan_upgrade(checkpoint: RllibCheckpoint, policies: Mapping[str, Policy], op
 
 
 class _Planner:
+    """Makes one plan, and its report as it goes."""
+
     def __init__(self, checkpoint: RllibCheckpoint, policies: Mapping[str, Policy], options: Options) -> None:
         self.checkpoint, self.options, self.policies = checkpoint, options, dict(policies)
         self.stored = {name: checkpoint.policies[name] for name in policies}
@@ -170,7 +174,10 @@ class _Planner:
         )
 
     def _choose_agents(self) -> dict[str, Any]:
-        """Each agent keeps its own filter, so which one a module is checked with need not be asked."""
+        """The agent that each module is checked with.
+
+        Each agent keeps its own filter, so which one a module is checked with need not be asked.
+        """
         chosen: dict[str, Any] = dict.fromkeys(self.policies)
         for name, policy in self.policies.items() if self.multi_agent else ():
             stored, choices = self.stored[name], policy.provenance.open_choices

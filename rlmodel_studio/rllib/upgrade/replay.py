@@ -52,6 +52,8 @@ class Script:
 
 
 class _Player(gym.Env):  # type: ignore[misc]
+    """Steps one module through its connectors."""
+
     script: Script
 
     def __init__(self, spaces: tuple[Any, Any]) -> None:
@@ -71,7 +73,7 @@ class _Player(gym.Env):  # type: ignore[misc]
 
 
 class _Team(MultiAgentEnv):  # type: ignore[misc]
-    """Only the script's agent takes part."""
+    """A multi-agent environment in which only the script's agent takes part."""
 
     def __init__(self, agents: Mapping[Any, tuple[Any, Any]]) -> None:
         super().__init__()
@@ -96,13 +98,18 @@ def in_one_process(state: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def register_stand_in(agents: Mapping[Any, tuple[Any, Any]]) -> None:
-    """`agents` has each one's two spaces; a single agent's id is None."""
+    """Registers an environment that replays a script.
+
+    `agents` has each one's two spaces; a single agent's id is None.
+    """
     spaces = dict(agents)
     register_env(_STAND_IN, lambda _: _Player(spaces[None]) if None in spaces else _Team(spaces))
 
 
 def replay(folder: Path, agents: Mapping[Any, tuple[Any, Any]], scripts: Mapping[str, Script]) -> dict[str, Any]:
-    """For each module, lists by step: the `action` that the environment got, and the module's other outputs.
+    """What the restored checkpoint answers to each script.
+
+    For each module, lists by step: the `action` that the environment got, and the module's other outputs.
 
     Actions come from `Algorithm.from_checkpoint`. The rest comes from `RLModule.from_checkpoint`, on the batches
     that the EnvRunner made.

@@ -16,6 +16,8 @@ _WIDTH = 118
 
 @dataclass(frozen=True)
 class Change:
+    """What became of one config key."""
+
     kind: Kind
     key: str  # the old name; for a defaulted key, today's
     detail: str
@@ -23,7 +25,7 @@ class Change:
 
 @dataclass(frozen=True)
 class Need:
-    """Something that was code, or lay outside the checkpoint."""
+    """Something that the user must supply again, because it was code or lay outside the checkpoint."""
 
     key: str
     why: str
@@ -32,6 +34,8 @@ class Need:
 
 @dataclass(frozen=True)
 class PolicyReport:
+    """What was carried of one policy."""
+
     module: str  # "default", RLlib's action-masking module, or the class in the module file
     reason: str  # why today's default module would not do; empty where it does
     filter: str
@@ -40,6 +44,8 @@ class PolicyReport:
 
 @dataclass
 class UpgradeReport:
+    """All that an upgrade changed, carried and still needs."""
+
     algorithm: str
     from_release: str | None
     to_release: str
@@ -98,7 +104,7 @@ class UpgradeReport:
         return "\n\n".join([self.title, *blocks])
 
     def _listed(self, kind: Kind) -> list[str]:
-        """Keys with the same fate share a line."""
+        """The lines of one kind of change. Keys with the same fate share a line."""
         changes = [change for change in self.changes if change.kind == kind]
         if kind == "defaulted":
             return [", ".join(f"{change.key}={change.detail}" for change in changes)] if changes else []

@@ -60,7 +60,10 @@ def conversions(saved: dict[str, Any], algorithm: str, is_old_stack: bool, multi
 
 
 def _schedule(points: list[Any]) -> Any:
-    """Today's must start at step 0 and have two points; the old one held its last value before its first step."""
+    """An old schedule as today's Ray takes it.
+
+    Today's must start at step 0 and have two points; the old one held its last value before its first step.
+    """
     steps = [point[0] for point in points if isinstance(point, list) and len(point) == 2]
     if not points or sum(isinstance(step, int | float) and 0 <= step < 2**63 for step in steps) < len(points):
         return points  # RLlib's own check says what is wrong

@@ -37,6 +37,8 @@ class Moments:
 
 @dataclass
 class SavedTraining:
+    """What a checkpoint holds for training on, beside its weights."""
+
     optimizers: dict[str, Any] = field(default_factory=dict)  # by policy id, in whichever form they were saved
     kl_coeffs: dict[str, float] = field(default_factory=dict)
     agents: dict[Any, tuple[Space, Space]] = field(default_factory=dict)  # only the new stack saves them
@@ -44,6 +46,8 @@ class SavedTraining:
 
 
 class _WithVariables(DataPickle):
+    """A pickle reader that also takes the values of TensorFlow variables."""
+
     def call(self, function: Record, args: tuple[Any, ...]) -> Any:
         """An eager TensorFlow variable is pickled as the call of a `partial` that holds its value."""
         if function.name == "functools.partial" and isinstance(function.state, tuple) and len(function.state) > 2:
@@ -111,7 +115,10 @@ def _read_agents(source: Source, saved: SavedTraining) -> None:
 
 
 def moments_by_role(saved: Any, policy: Policy, stored: RllibPolicy) -> dict[str, Moments]:
-    """In our layout. Empty unless the saved state is Adam's and fits the weights in number and in every shape."""
+    """Adam's moments for each weight.
+
+    In our layout. Empty unless the saved state is Adam's and fits the weights in number and in every shape.
+    """
     try:
         if stored.framework == "torch":
             found = _torch_moments(saved, policy, stored)
@@ -129,7 +136,10 @@ def moments_by_role(saved: Any, policy: Policy, stored: RllibPolicy) -> dict[str
 
 
 def _torch_moments(optimizers: Sequence[Any], policy: Policy, stored: RllibPolicy) -> dict[str, Moments]:
-    """torch numbers the parameters in the order of the state dict, without its buffers and second names."""
+    """The moments in a torch optimizer's state.
+
+    torch numbers the parameters in the order of the state dict, without its buffers and second names.
+    """
     roles = {binding.stored: binding.role or "" for binding in policy.bindings if binding.use in ("live", "unused")}
     first_names = dict.fromkeys(
         re.sub(r"(^|\.)(?:(cnn)s|(one_hot|flatten))\.(\d+)\.", r"\1\2\3_\4.", name) for name in stored.tensors
@@ -155,7 +165,10 @@ def _torch_moments(optimizers: Sequence[Any], policy: Policy, stored: RllibPolic
 
 
 def _graph_moments(variables: Mapping[str, Array], stored: RllibPolicy) -> dict[str, Moments]:
-    """A slot is named after its weight, inside one more scope. TensorFlow keeps a power in place of the count."""
+    """The moments in a TensorFlow graph's variables.
+
+    A slot is named after its weight, inside one more scope. TensorFlow keeps a power in place of the count.
+    """
     variables = stored.tensors | dict(variables or {})
     power = next(iter([float(value) for name, value in variables.items() if "/beta2_power" in name]), 0.0)
     steps = max(round(math.log(power, _BETA_2)) - 1, 0) if 1e-30 < power < 1 else _MANY_STEPS
@@ -169,7 +182,10 @@ def _graph_moments(variables: Mapping[str, Array], stored: RllibPolicy) -> dict[
 
 
 def _eager_moments(variables: Sequence[Array], policy: Policy, stored: RllibPolicy) -> dict[str, Moments]:
-    """The count, then every first moment, then every second one, for the weights that had a gradient."""
+    """The moments in an eager TensorFlow optimizer's list.
+
+    The count, then every first moment, then every second one, for the weights that had a gradient.
+    """
     names = [binding.stored for binding in policy.bindings if binding.use == "live"]
     if not isinstance(variables, list) or len(variables) != 1 + 2 * len(names):
         return {}

@@ -50,7 +50,10 @@ LOCAL: dict[str, Any] = {
 
 
 class Settings:
-    """`values` holds today's keys. Those at today's default are left out when the config is written."""
+    """The new config, as it is made from the old one.
+
+    `values` holds today's keys. Those at today's default are left out when the config is written.
+    """
 
     def __init__(self, algorithm: str, today: Release, then: Release, report: UpgradeReport, options: Options) -> None:
         self.name, self.today, self._then = algorithm, today.algorithm(algorithm), then.algorithm(algorithm)
@@ -206,7 +209,10 @@ class Settings:
             self.supply(key, f"It was code ({str(value)[:80]}), which a checkpoint cannot give back; it is left out.")
 
     def _carry_evaluation(self, value: Any, saved: dict[str, Any]) -> None:
-        """Old releases saved a whole second config here, in which only what differs was the user's."""
+        """Carries `evaluation_config`.
+
+        Old releases saved a whole second config here, in which only what differs was the user's.
+        """
         own = {name: item for name, item in flattened(value).items() if item != saved.get(name, ...)}
         for name, item in own.items():
             if (key := self.key(name)) in _EVALUATION_KEYS and not _holds_code(item):
@@ -218,7 +224,7 @@ class Settings:
         self._accounted.add("evaluation_config")
 
     def _warn_of_loss(self, name: str, value: Any) -> None:
-        """Dropped keys that had changed what the policy learned from."""
+        """Warns of dropped keys that had changed what the policy learned from."""
         wrappers = {
             "clip_rewards": "Clip rewards in the environment, with gymnasium.wrappers.ClipReward.",
             "horizon": "Limit episodes in the environment, with gymnasium.wrappers.TimeLimit.",
@@ -237,7 +243,10 @@ class Settings:
             self._report.note(f"Today's {self.name} has no {name}={shown(value)}, so it trains on without.")
 
     def _keep_batch_size(self, before: Mapping[str, Any], chosen: Mapping[str, Any]) -> None:
-        """With another number of Learners, each one's share changes, and the whole batch does not."""
+        """Keeps the size of the whole batch.
+
+        With another number of Learners, each one's share changes, and the whole batch does not.
+        """
         key = "_train_batch_size_per_learner"
         learners = [values.get("num_learners") or 1 for values in (before, self.values)]
         if key in chosen or not all(isinstance(number, int) for number in (*learners, self.get("train_batch_size"))):
@@ -248,7 +257,7 @@ class Settings:
             self.values[key] = before[key] * learners[0] // learners[1]
 
     def _make_consistent(self, chosen: Mapping[str, Any]) -> None:
-        """Old releases adjusted these quietly, where today's raises."""
+        """Adjusts the settings that depend on each other. Old releases adjusted these quietly, where today's raises."""
         fixes: dict[str, Any] = {}
         batch = self.get("_train_batch_size_per_learner") or self.get("train_batch_size")
         fragment, minibatch = self.get("rollout_fragment_length"), self.get("minibatch_size")
@@ -290,14 +299,14 @@ class Settings:
 
 
 def flattened(config: Any) -> dict[str, Any]:
-    """With the keys of the old `multiagent` section at the top."""
+    """The config with the keys of the old `multiagent` section at its top."""
     saved = dict(config) if isinstance(config, dict) else {}
     section = saved.pop("multiagent", None)
     return (section if isinstance(section, dict) else {}) | saved
 
 
 def _holds_code(value: Any, in_table: bool = False) -> bool:
-    """JSON and msgpack keep only a text for what is not data."""
+    """Whether a value was a class or a function. JSON and msgpack keep only a text for what is not data."""
     if isinstance(value, dict | list):
         return any(_holds_code(item) for item in (value.values() if isinstance(value, dict) else value))
     marks = ("<class ", "<function ", "<bound ", "__not_serializable__", *["<"] * in_table)

@@ -96,7 +96,7 @@ def _pipelines_at_top(files: Mapping[str, bytes]) -> dict[str, bytes]:
 
 
 def plain_state(config: Any) -> dict[str, Any]:
-    """Only what differs from the defaults, so that a later Ray fills in its own."""
+    """The config's state with only what differs from the defaults, so that a later Ray fills in its own."""
     state, defaults = config.get_state(), type(config)().get_state()
     changed = {key: value for key, value in state.items() if key not in defaults or repr(value) != repr(defaults[key])}
     return {"class": type(config)} | changed
@@ -120,7 +120,10 @@ def _components(component: Any, folder: str) -> Iterator[tuple[str, Any]]:
 
 
 def _fill_module(module: Any, numbers: Numbers, subject: str) -> None:
-    """Ray ignores a name that it does not know, and leaves a weight that it is not given. Here both are errors."""
+    """Loads the weights into a module.
+
+    Ray ignores a name that it does not know, and leaves a weight that it is not given. Here both are errors.
+    """
     state = module.get_state()
     unplaced = numbers.tensors.keys() - state.keys()
     for name in state:

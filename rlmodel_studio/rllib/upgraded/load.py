@@ -43,7 +43,10 @@ def has_module_file(stored: RllibPolicy) -> bool:
 
 
 def read_module_file(facts: Facts) -> tuple[ModelSpec, Network, list[Binding]]:
-    """Raises CodeMissing unless every line that bears on the action is understood."""
+    """The spec, network and bindings of an upgrade's module.
+
+    Raises CodeMissing unless every line that bears on the action is understood.
+    """
     name = facts.stored.class_name
     try:
         return _read(facts, name.partition(".")[2])
@@ -86,7 +89,10 @@ def _read(facts: Facts, name: str) -> tuple[ModelSpec, Network, list[Binding]]:
 
 
 def _check_other_definitions(definitions: Definitions) -> None:
-    """Each helper must be unchanged. Critics and other policies may differ, if defining them runs nothing."""
+    """Checks the rest of the module file.
+
+    Each helper must be unchanged. Critics and other policies may differ, if defining them runs nothing.
+    """
     for name, definition in definitions.items():
         if helper := parts.HELPERS.get(f"{name}("):
             if not is_written_as(definition, helper):
@@ -125,12 +131,15 @@ def _inputs(spec: ModelSpec, reads_past: bool) -> dict[Path, Input]:
 
 
 def _is_float32(leaf: Leaf) -> bool:
-    """As a tensor: RLlib turns float64 into float32, and leaves every other type."""
+    """Whether a leaf reaches the module as float32.
+
+    As a tensor: RLlib turns float64 into float32, and leaves every other type.
+    """
     return leaf.dtype.name in ("float32", "float64")
 
 
 def _fragment(found: NetworkClass, family: Family) -> Fragment:
-    """With its outputs named as those of any custom model."""
+    """The network as a fragment, with its outputs named as those of any custom model."""
     outputs, nodes = dict(found.fragment.outputs), found.fragment.nodes
     named = {key: outputs.pop(key) for key in list(outputs) if re.fullmatch(r"state_\d+", key)}
     if _OUTPUTS[family] in outputs and nodes[outputs[_OUTPUTS[family]]].shape[:-1] == (BATCH,):

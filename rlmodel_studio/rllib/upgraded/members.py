@@ -72,7 +72,7 @@ class Member:
 
 
 def read_members(body: list[ast.stmt]) -> dict[str, Member]:
-    """From the statements of `__init__` that follow its call of `super`."""
+    """A network's layers and buffers, from the statements of `__init__` that follow its call of `super`."""
     members: dict[str, Member] = {}
     for statement in body:
         member = _member(statement)
@@ -95,7 +95,10 @@ def _member(statement: ast.stmt) -> Member:
 
 
 def buffer_value(member: Member, tensors: Mapping[str, Array]) -> Array:
-    """`tensors` is the network's state dict, which holds each buffer that the text does not list."""
+    """The value of a buffer.
+
+    `tensors` is the network's state dict, which holds each buffer that the text does not list.
+    """
     arguments = member.arguments
     if "count" in arguments:
         return np.arange(_bounded((integer(arguments["count"]),))[0])

@@ -143,7 +143,7 @@ def _distribution(space: Space) -> str:
 
 
 def _structure(value: Any) -> str:
-    """As `literal`, but a tuple stays one: the environment gets its action in this structure."""
+    """A value as `literal` writes it, but a tuple stays one: the environment gets its action in this structure."""
     if isinstance(value, tuple):
         return f"({', '.join(map(_structure, value))}{',' * (len(value) == 1)})"
     if isinstance(value, dict):

@@ -45,6 +45,8 @@ class Input:
 
 @dataclass(frozen=True)
 class NetworkClass:
+    """A network that was read from a module file."""
+
     fragment: Fragment  # its outputs are the keys that `forward` returns, as they are written, and `state_<i>`
     feeds: tuple[Feed, ...]
     bindings: list[Binding]  # of the weights and buffers, by their names in the network's own state dict
@@ -52,7 +54,10 @@ class NetworkClass:
 
 
 def read_network(definition: ast.stmt, inputs: Mapping[Path, Input], tensors: Mapping[str, Array]) -> NetworkClass:
-    """`tensors` is the network's state dict. Each weight that the text calls for must be there, in its shape."""
+    """The network that a class's text describes.
+
+    `tensors` is the network's state dict. Each weight that the text calls for must be there, in its shape.
+    """
     if not isinstance(definition, ast.ClassDef) or definition.keywords or len(definition.bases) != 1:
         raise unexpected(definition)
     require("nn.Module", definition.bases[0])
@@ -82,6 +87,8 @@ def _body(method: ast.stmt, signature: str) -> list[ast.stmt]:
 
 
 class _Reader:
+    """Follows the statements of a network's `forward`."""
+
     def __init__(
         self,
         declared: Mapping[str, members.Member],

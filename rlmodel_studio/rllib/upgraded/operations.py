@@ -42,7 +42,7 @@ def constant(tracer: Tracer, values: Array) -> Value:
 
 
 class Operations:
-    """`evaluate` gives the value of an operand."""
+    """The torch operations that an upgrade writes, as primitives. `evaluate` gives the value of an operand."""
 
     def __init__(self, evaluate: Callable[[ast.expr], Value]) -> None:
         self._evaluate = evaluate

@@ -33,7 +33,7 @@ def _repeated_names(review: Review) -> None:
 
 
 def _synonyms(review: Review) -> None:
-    """Two names of one setting, in the same dict or call."""
+    """Reports two names of one setting in the same dict or call."""
     for key in review.settings.given:
         for earlier, later in itertools.pairwise(review.settings.all_given[key]):
             one, other = earlier.entry.place, later.entry.place

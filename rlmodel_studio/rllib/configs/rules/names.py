@@ -69,7 +69,10 @@ def _consequence(review: Review, given: Given) -> str:
 
 
 def _is_late(review: Review, entry: Entry) -> bool:
-    """A dict's `evaluation_*` keys are passed to `.evaluation()`, which in late releases takes no unknown ones."""
+    """Whether a key is one that `.evaluation()` will refuse.
+
+    A dict's `evaluation_*` keys are passed to `.evaluation()`, which in late releases takes no unknown ones.
+    """
     return entry.way == "dict" and "**" not in (review.algorithm.setters.get("evaluation") or {"**": ""})
 
 

@@ -14,6 +14,8 @@ from rlmodel_studio.rllib.configs.source import Source
 
 @dataclass
 class Review:
+    """One config under review, with the findings so far."""
+
     settings: Settings
     source: Source | None
     findings: list[Finding] = field(default_factory=list)

@@ -37,7 +37,7 @@ def check_sections(review: Review) -> None:
 
 
 def _model(review: Review, scope: Scope, own_keys: bool, extra: Collection[str] = ()) -> None:
-    """`own_keys`: a custom model gets the whole dict, and may read more from it."""
+    """Checks the keys of a `model` dict. `own_keys`: a custom model gets the whole dict, and may read more from it."""
     settings, edit, known = review.settings, review.edit, scope.defaults
     is_class = scope.maker == "DefaultModelConfig"
     outcome = "the call raises a TypeError" if is_class else _SILENT

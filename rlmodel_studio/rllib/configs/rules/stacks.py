@@ -164,7 +164,10 @@ def _positive(given: Given) -> bool:
 
 
 def _reset(review: Review) -> bool:
-    """Turning the new stack on by a setter empties an exploration_config that was set before."""
+    """Whether a setter has undone this setting.
+
+    Turning the new stack on by a setter empties an exploration_config that was set before.
+    """
     entries, flag = review.settings.table.entries, review.settings.find(MODULE_FLAG)
     given = review.settings.given["exploration_config"]
     return bool(

@@ -43,7 +43,10 @@ def check_switches(review: Review) -> None:
 
 
 def _policies_may_switch(review: Review) -> bool:
-    """A policy may bring the switch, or a custom model, to options that are given for all."""
+    """Whether a policy may turn the switch on.
+
+    A policy may bring the switch, or a custom model, to options that are given for all.
+    """
     settings = review.settings
     if settings.parent or settings.reads_model_config or not settings.changed("policies"):
         return False

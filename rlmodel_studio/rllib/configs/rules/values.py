@@ -183,7 +183,7 @@ def _choices(review: Review, scope: Scope, key: str) -> tuple[str, ...]:
 
 
 def _any_case(review: Review, text: str, choices: tuple[str, ...]) -> bool:
-    """Later releases lower a name's case before they look it up."""
+    """Whether a name is taken in any case. Later releases lower a name's case before they look it up."""
     return "Relu" in (review.release.torch_activations or ()) and text.lower() in choices
 
 

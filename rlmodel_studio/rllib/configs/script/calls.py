@@ -39,6 +39,8 @@ _UNMISTAKABLE_SETTERS = ("environment", "training", "env_runners", "rollouts", "
 
 
 class Reader(Flow):
+    """Follows a script, with the calls of Ray's that make and run configs."""
+
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         self.configs: list[Config] = []

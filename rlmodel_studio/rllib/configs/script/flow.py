@@ -44,6 +44,8 @@ _FILLED_IN_PLACE = re.compile(r"model|multiagent|optimization|optimizer|\w+_conf
 
 
 class Flow(ABC):
+    """Follows a script's statements and expressions, without running them."""
+
     def __init__(self, source: Source) -> None:
         self.source, self.places = source, Places(source)
         self.frame = Frame(names={"__name__": Scalar("__main__")})

@@ -11,6 +11,8 @@ _CLOSING = re.compile(r"(?:\s|#.*)*\)")
 
 
 class Places:
+    """Finds where the nodes of a syntax tree stand in the text."""
+
     def __init__(self, source: Source) -> None:
         self.source = source
         self._ascii = source.text.isascii()
@@ -26,7 +28,7 @@ class Places:
         return start + len(self.source[start, start + column].encode()[:column].decode(errors="ignore"))  # from bytes
 
     def _value(self, node: ast.expr, after: int) -> Span:
-        """With the brackets around it, which the tree leaves out."""
+        """Where a value stands, with the brackets around it, which the tree leaves out."""
         start, end = self.span(node)
         before = _COMMENT.sub(lambda comment: " " * len(comment[0]), self.source[after, start])
         for _ in range(before.count("(")):

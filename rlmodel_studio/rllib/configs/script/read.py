@@ -33,7 +33,10 @@ def read_script(source: Source) -> list[Config]:
 
 
 def _visit_uncalled_functions(reader: Reader) -> None:
-    """Something outside the script may call them. Later ones go first, as they tend to call the earlier ones."""
+    """Follows the functions that the script never calls.
+
+    Something outside the script may call them. Later ones go first, as they tend to call the earlier ones.
+    """
     instances: dict[Class, Node] = {}
     while reader.unvisited:
         function, owner = reader.unvisited.popitem()[1]

@@ -13,6 +13,8 @@ MAX_ITEMS = 200  # the longest sequence that is followed item by item
 
 @dataclass(eq=False)
 class Frame:
+    """The variables of one scope of the script."""
+
     parent: "Frame | None" = None
     names: dict[str, Node] = field(default_factory=dict)
     returns: list[Node] = field(default_factory=list)
@@ -23,6 +25,8 @@ class Frame:
 
 @dataclass(eq=False)
 class Function(Code):
+    """A function that the script defines."""
+
     definition: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
     closure: Frame
     bound: Node | None = None
@@ -31,6 +35,8 @@ class Function(Code):
 
 @dataclass(eq=False)
 class Class(Code):
+    """A class that the script defines."""
+
     bases: list[Node]
     members: dict[str, Node]
 
@@ -41,12 +47,16 @@ class Class(Code):
 
 @dataclass(eq=False)
 class Instance(Node):
+    """An object of one of the script's classes."""
+
     of: Class
     attributes: dict[str, Node] = field(default_factory=dict)
 
 
 @dataclass
 class Arguments:
+    """The arguments of one call."""
+
     positional: list[Entry] = field(default_factory=list)  # keyed "0", "1", ...
     named: list[Entry] = field(default_factory=list)
     open: bool = False
@@ -81,7 +91,7 @@ def _searched(node: Node) -> bool:
 
 
 def lose_track(*nodes: Node) -> None:
-    """Code that cannot be followed may add to these."""
+    """Marks these values as open, since code that cannot be followed may add to them."""
     for node in nodes:
         for option in options(node):
             if isinstance(option, Table):

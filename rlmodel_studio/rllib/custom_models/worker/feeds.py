@@ -158,7 +158,7 @@ def _filtered(value: Any, state: dict[str, Any] | None) -> Any:
 
 
 def _for_environment(action: Any, space: Any, finish: list[str]) -> Any:
-    """None where this release unsquashes in a wrapper around the environment."""
+    """The action as the environment gets it. None where this release unsquashes in a wrapper around the environment."""
     helpers = importlib.import_module("ray.rllib.utils.spaces.space_utils")
     for step in finish if isinstance(space, spaces.Box) else ():
         function = getattr(helpers, step + "_action", None)
@@ -197,7 +197,10 @@ def play(
 
 
 def _fed(one: Feed, past: list[Any]) -> Any:
-    """Before an episode's start a sampler gives the first observation, the initial state, and otherwise zeros."""
+    """The value of one of the model's inputs at this step.
+
+    Before an episode's start a sampler gives the first observation, the initial state, and otherwise zeros.
+    """
     size, is_obs = int(np.prod(one["shape"])) // len(one["shifts"]), one["source"] == "obs"
     padding = past[0][one["index"]] if is_obs else one.get("initial", np.zeros(size))
     times = [len(past) - is_obs + shift for shift in one["shifts"]]

@@ -13,6 +13,8 @@ from .user_file import UserFile
 
 
 class PolicyModel:
+    """A TensorFlow ModelV2, built as its policy would build it."""
+
     def __init__(self, request: dict[str, Any], user: UserFile, space: Any) -> None:
         kind, config = building.policy_and_config(request, user, "tf")
         named = [name for name in request["tensors"] if "/" in name]

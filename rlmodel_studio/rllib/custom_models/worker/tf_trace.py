@@ -13,7 +13,10 @@ from .messages import Refusal
 
 
 def trace(session: Any, outputs: dict[str, Any], given: dict[Any, Any], fixed: dict[Any, Any]) -> dict[str, Any]:
-    """`given` has an example for each input, and `fixed` the value of each other placeholder."""
+    """The model's graph as plain data.
+
+    `given` has an example for each input, and `fixed` the value of each other placeholder.
+    """
     graph, ops = session.graph, needed(list(outputs.values()))
     library = {function.signature.name: function for function in graph.as_graph_def().library.function}
     functions: dict[str, Any] = {}

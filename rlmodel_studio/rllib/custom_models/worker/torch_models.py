@@ -14,7 +14,10 @@ from .user_file import UserFile
 
 
 class _TorchModel:
-    """`step` gives `dist_inputs`, `action_<i>`, `state_<i>` and perhaps `value`."""
+    """A torch model that can take one step.
+
+    `step` gives `dist_inputs`, `action_<i>`, `state_<i>` and perhaps `value`.
+    """
 
     model: Any
     feeds: list[dict[str, Any]]
@@ -54,6 +57,8 @@ def _numbered(prefix: str, values: Any) -> dict[str, Any]:
 
 
 class PolicyModel(_TorchModel):
+    """A TorchModelV2, built as its policy would build it."""
+
     def __init__(self, request: dict[str, Any], user: UserFile, space: Any) -> None:
         kind, config = building.policy_and_config(request, user, "torch")
         self.policy = kind(space, building.make_space(request["actions"]), config)
@@ -79,7 +84,10 @@ class PolicyModel(_TorchModel):
         return dict(outputs, **_numbered("action", getattr(action, "batches", action)))
 
     def _distribution(self, batch: Any, state: list[Any], seq_lens: Any) -> tuple[Any, Any, Any]:
-        """DQN, SAC and DDPG have a function of their own, whose arguments changed from release to release."""
+        """The action distribution for these inputs.
+
+        DQN, SAC and DDPG have a function of their own, whose arguments changed from release to release.
+        """
         policy, function = self.policy, getattr(self.policy, "action_distribution_fn", None)
         is_method = inspect.ismethod(function)
         if function is None or (is_method and not _is_overridden(function)):
@@ -96,12 +104,15 @@ class PolicyModel(_TorchModel):
 
 
 def _is_overridden(method: Any) -> bool:
-    """RLlib marks its own empty methods, and corrected the mark's spelling along the way."""
+    """Whether a module has its own version of a method.
+
+    RLlib marks its own empty methods, and corrected the mark's spelling along the way.
+    """
     return all(getattr(method, mark, True) for mark in ("__is_overriden__", "__is_overridden__"))
 
 
 def _input_dict(batch: dict[str, Any]) -> Any:
-    """Later releases give a SampleBatch, and models ask it `is_training`."""
+    """The inputs as a ModelV2 takes them. Later releases give a SampleBatch, and models ask it `is_training`."""
     from ray.rllib.policy.sample_batch import SampleBatch
 
     if not hasattr(SampleBatch, "set_training"):
@@ -110,6 +121,8 @@ def _input_dict(batch: dict[str, Any]) -> Any:
 
 
 class ModuleModel(_TorchModel):
+    """A torch RLModule."""
+
     def __init__(self, request: dict[str, Any], user: UserFile) -> None:
         self.has_value, self.is_q = request["has_value"], request["family"] == "q"
         try:

@@ -53,7 +53,10 @@ def trace(model: Any, step: Callable[[list[Any]], dict[str, Any]], inputs: list[
 
 
 def _open_scope_in(module: Any, name: str) -> None:
-    """Not with hooks, which a call of `forward` itself, or of a ModelV2, goes around."""
+    """Makes a module name its operators while it runs.
+
+    Not with hooks, which a call of `forward` itself, or of a ModelV2, goes around.
+    """
     if isinstance(module, torch.jit.ScriptModule):
         return
     forward = module.forward

@@ -19,8 +19,10 @@ _FRAMEWORKS = ("torch.nn.", "tensorflow.python.ops.", "tensorflow.python.keras."
 
 
 class UserFile:
+    """The user's file as an imported module."""
+
     def __init__(self, path: str | None, source: bytes) -> None:
-        """It runs `source`, which the user agreed to, whatever the file holds by now."""
+        """Runs `source`, which the user agreed to, whatever the file holds by now."""
         self.names: dict[str, Any] = {}
         if path is None:
             return
