@@ -61,12 +61,13 @@ class Block:
     @property
     def about(self) -> str:
         if self.kind == "norm":
-            return f"{'batch ' * ('moving_mean' in self.shapes)}norm {self.outputs}"
+            return f"{'batch ' if 'moving_mean' in self.shapes else ''}norm {self.outputs}"
         if self.kind == "other":
             return f"other {', '.join('×'.join(map(str, shape)) or '1' for shape in self.shapes.values())}"
         window = " {}×{}".format(*self.shapes["kernel"]) if self.kind == "conv" else ""
         activation = self.settings.get("activation", "linear")
-        return f"{self.kind}{window} {self.inputs} → {self.outputs}" + f", {activation}" * (activation != "linear")
+        sizes = f"{self.kind}{window} {self.inputs} → {self.outputs}"
+        return sizes if activation == "linear" else f"{sizes}, {activation}"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

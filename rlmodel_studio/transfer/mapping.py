@@ -187,4 +187,6 @@ def _named(net: Net, name: str) -> Block:
 
 def _listed(net: Net) -> str:
     about = [block.about.partition(",")[0] for block in net.blocks.values()]
-    return "; ".join(about[:_MOST_NAMES_LISTED]) + "; ..." * (len(about) > _MOST_NAMES_LISTED)
+    if len(about) > _MOST_NAMES_LISTED:
+        about = [*about[:_MOST_NAMES_LISTED], "..."]
+    return "; ".join(about)

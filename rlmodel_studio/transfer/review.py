@@ -119,7 +119,7 @@ def _of_heads(mapping: Mapping) -> Iterator[str]:
                 is_half = isinstance(space, Box) and 2 * other.outputs == head.outputs
                 yield (
                     f"{_called(other.name)} has {other.outputs} outputs, but {name} needs {head.outputs} for {needs}, "
-                    f"so the head keeps its own weights.{' With free_log_std it would fit.' * is_half}"
+                    f"so the head keeps its own weights.{' With free_log_std it would fit.' if is_half else ''}"
                 )
             elif alike and mapping.rows[name] == Row():
                 yield f"{_called(alike[0].name)} fits {name}, but seems to read another layer. If not, choose it."

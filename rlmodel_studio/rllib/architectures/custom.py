@@ -29,7 +29,9 @@ def custom_model(scope: Scope, seen: Observed, spec: Custom) -> Heads:
         else:
             assert feed.initial is not None
             initial = feed.initial if depth == 1 else np.stack([feed.initial] * depth)
-            meaning = f"the model's state {feed.index}" + f" at the last {depth} steps, oldest first" * (depth > 1)
+            meaning = f"the model's state {feed.index}"
+            if depth > 1:
+                meaning += f" at the last {depth} steps, oldest first"
             past = tracer.state(initial.astype(FLOAT), meaning, leading=True)
             states.append((past, feed.index, depth))
         inputs[number] = _steps(past, depth, feed)

@@ -57,7 +57,7 @@ class Report:
     @property
     def verdict(self) -> str:
         counts = Counter(finding.severity for finding in self.findings)
-        return ", ".join(f"{n} {kind}{'s' * (n > 1)}" for kind, n in sorted(counts.items())) or "No findings"
+        return ", ".join(f"{n} {kind}{'s' if n > 1 else ''}" for kind, n in sorted(counts.items())) or "No findings"
 
     @property
     def coverage(self) -> tuple[int, int]:

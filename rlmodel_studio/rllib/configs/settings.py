@@ -145,10 +145,9 @@ class Settings(Scope):
     def _take_multi_agent(self, outer: Entry) -> None:
         self._keep(Given(outer, outer.key, self.at + outer.key, outer.key))
         self.open |= not isinstance(outer.node, Table) or outer.node.open
-        known = (
-            *self.algorithm.defaults.get("multiagent", MULTI_AGENT_KEYS),
-            "policy_graphs" * (self.release.number < (1, 0)),
-        )
+        known = list(self.algorithm.defaults.get("multiagent", MULTI_AGENT_KEYS))
+        if self.release.number < (1, 0):
+            known.append("policy_graphs")
         for entry in outer.node.live() if isinstance(outer.node, Table) else ():
             if entry.key in known or not (entry.key in ("replay_mode", "policy_map_cache") and self._is_saved(outer)):
                 entry = entry if outer.certain else replace(entry, certain=False)

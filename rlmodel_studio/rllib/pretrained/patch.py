@@ -59,7 +59,7 @@ class Destination:
 
     @property
     def regains_its_rate(self) -> bool:
-        """Whether an early Learner sets the trial's rate again. TensorFlow's sets none on the optimizer that it loads."""
+        """Whether an early Learner sets the trial's rate again. TensorFlow's sets none on its new optimizer."""
         return self.stored.framework == "torch" and self.stored.algorithm in _RATE_SETTERS
 
     def notes(self, mapping: Mapping) -> list[str]:

@@ -29,7 +29,7 @@ def stock_connectors(spec: ModelSpec, stored: RllibPolicy, multi_agent: bool) ->
     had_connectors = stored.observation_connectors is not None
     for position, step in enumerate(spec.steps):
         space = prepared_observation(spec, position).space
-        options = ["multi_agent=True"] * multi_agent
+        options = ["multi_agent=True"] if multi_agent else []
         if isinstance(step, Encode) and isinstance(space, Box) and not step.lone_box and space.shape != RAM_SHAPE:
             found.append("")
             continue
@@ -38,8 +38,10 @@ def stock_connectors(spec: ModelSpec, stored: RllibPolicy, multi_agent: bool) ->
         elif isinstance(step, Normalize) and _filters_as_today(step, space) and (stored.agents or not multi_agent):
             # Today's filter is each agent's and the old one was each policy's, so the agents must be known.
             name, state = "MeanStdFilter", step.state
-            options += ["de_mean_to_zero=False"] * (not state.subtract_mean)
-            options += ["de_std_to_one=False"] * (not state.divide_by_std)
+            if not state.subtract_mean:
+                options.append("de_mean_to_zero=False")
+            if not state.divide_by_std:
+                options.append("de_std_to_one=False")
             options.append(f"clip_by_value={literal(state.clip or float('inf'), 'python')}")
         elif isinstance(step, StackFrames) and had_connectors:
             name = "FrameStackingEnvToModule"

@@ -190,7 +190,11 @@ def _convolutions(filters: Filters, activation: str) -> dict[str, Any]:
     def pair(sizes: tuple[int, int]) -> int | list[int]:
         return sizes[0] if sizes[0] == sizes[1] else list(sizes)
 
-    listed = [[f.channels, pair(f.kernel), pair(f.strides), *["valid"] * (f.padding == "valid")] for f in filters]
+    listed: list[list[Any]] = []
+    for layer in filters:
+        listed.append([layer.channels, pair(layer.kernel), pair(layer.strides)])
+        if layer.padding == "valid":
+            listed[-1].append("valid")
     return {"conv_filters": listed, "conv_activation": _activation(activation)}
 
 

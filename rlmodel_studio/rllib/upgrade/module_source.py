@@ -43,7 +43,8 @@ def module_source(name: str, spec: ModelSpec, graphs: Graphs, algorithm: str) ->
         source = network_source(
             title, graphs.networks["q"] if part == "twin_q" else network, _inputs(spec, graphs), outputs
         )
-        classes += [source.text] * (part != "twin_q")
+        if part != "twin_q":  # the twin is a second object of the same class
+            classes.append(source.text)
         member = _SOFT_MEMBERS[part] if is_soft else "network"
         places += [
             replace(place, name=f"{member}.{place.name}", role=place.role and re.sub(r"^q/", f"{part}/", place.role))

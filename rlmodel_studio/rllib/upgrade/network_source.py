@@ -158,7 +158,7 @@ class _Writer:
             epsilon = next(self._nodes[i].settings["value"] for i in inside if self._nodes[i].op == "constant")
             layout, built = "same", f"nn.LayerNorm({shape[0]}, eps={_number(epsilon)})"
         else:
-            built = f"nn.Linear({shape[0]}, {shape[1]}{', bias=False' * (bias is None)})"
+            built = f"nn.Linear({shape[0]}, {shape[1]}{', bias=False' if bias is None else ''})"
         self.members.append(f"self.{member} = {built}")
         self._place(f"{member}.weight", self._nodes[kernel], layout)
         if bias is not None:
@@ -189,7 +189,7 @@ class _Writer:
             listed = literal(value.tolist(), "python")
             self.members.append(f'self.register_buffer("{name}", torch.tensor({listed}), persistent=False)')
         else:
-            kind = ", dtype=torch.int64" * (value.dtype.kind == "i")
+            kind = ", dtype=torch.int64" if value.dtype.kind == "i" else ""
             self.members.append(
                 f'self.register_buffer("{name}", torch.ones({value.shape}{kind}))  # the checkpoint fills it'
             )

@@ -309,7 +309,9 @@ class _Planner:
         self.report.change("converted", "policy_mapping_fn", pairs or "by name")
         if not self.options.agents:
             rule = "any other agent uses" if known else "an agent uses"
-            why = f"It was code. In its place {pairs}{'; ' * bool(pairs)}{rule} the policy whose name matches its own."
+            why = (
+                f"It was code. In its place {pairs}{'; ' if pairs else ''}{rule} the policy whose name matches its own."
+            )
             how = "If that is not right, give --agent AGENT=POLICY, or define `policy_mapping_fn` in the --code file."
             self.report.needs.append(Need("policy_mapping_fn", why, how))
 

@@ -77,9 +77,8 @@ def _replay(saved: dict[str, Any], multi_agent: bool) -> Converted:
     inner = inner if isinstance(inner, dict) else {}
     flag = setting(saved, "prioritized_replay", None)
     is_prioritized = "Prioritized" in str(inner.get("type")) if flag is None else flag
-    buffer: dict[str, Any] = {
-        "type": f"{'MultiAgent' * multi_agent}{'Prioritized' * bool(is_prioritized)}EpisodeReplayBuffer"
-    }
+    kind = "PrioritizedEpisodeReplayBuffer" if is_prioritized else "EpisodeReplayBuffer"
+    buffer: dict[str, Any] = {"type": f"MultiAgent{kind}" if multi_agent else kind}
     found: Converted = {"prioritized_replay": {}} if flag is not None else {}
     for key, names in _BUFFER_KEYS.items():
         values = [setting(saved, names[0], None), *(setting(inner, name, None) for name in names)]

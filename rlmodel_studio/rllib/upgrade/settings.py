@@ -309,5 +309,7 @@ def _holds_code(value: Any, in_table: bool = False) -> bool:
     """Whether a value was a class or a function. JSON and msgpack keep only a text for what is not data."""
     if isinstance(value, dict | list):
         return any(_holds_code(item) for item in (value.values() if isinstance(value, dict) else value))
-    marks = ("<class ", "<function ", "<bound ", "__not_serializable__", *["<"] * in_table)
+    marks: tuple[str, ...] = ("<class ", "<function ", "<bound ", "__not_serializable__")
+    if in_table:
+        marks += ("<",)
     return isinstance(value, Opaque) or (isinstance(value, str) and value.startswith(marks))

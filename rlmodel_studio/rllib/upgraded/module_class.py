@@ -145,7 +145,7 @@ def _distribution(space: Space) -> str:
 def _structure(value: Any) -> str:
     """A value as `literal` writes it, but a tuple stays one: the environment gets its action in this structure."""
     if isinstance(value, tuple):
-        return f"({', '.join(map(_structure, value))}{',' * (len(value) == 1)})"
+        return f"({', '.join(map(_structure, value))}{',' if len(value) == 1 else ''})"
     if isinstance(value, dict):
         return literal({key: Verbatim(_structure(item)) for key, item in value.items()}, "python")
     return str(value)

@@ -382,7 +382,9 @@ class Flow(ABC):
         if not found and (owner.has_defaults or owner.is_object) and _FILLED_IN_PLACE.fullmatch(name):
             owner.entries.append(Entry(name, self.new_table(Table())))
             return owner.entries[-1].node
-        return either([entry.node for entry in found] + [Node()] * (not found or not found[0].certain))
+        values = [entry.node for entry in found]
+        is_certain = found and found[0].certain
+        return either(values if is_certain else [*values, Node()])
 
     def invoke(self, function: Function, arguments: Arguments) -> Node:
         definition = function.definition
