@@ -18,6 +18,7 @@ class OpenCheckpoint:
     def __init__(self, saved: Checkpoint) -> None:
         self.saved = saved
         self.path: str = saved.path
+        self.source = saved.source
         self.kind: str = saved.kind
         self.release: str | None = saved.release
         self.algorithm: str | None = saved.algorithm

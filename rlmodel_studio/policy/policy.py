@@ -46,6 +46,18 @@ class Policy:
         return f"<Policy {self.id!r}: {self.provenance.algorithm}, {self.parameters:,} parameters>"
 
     @property
+    def source(self) -> str:
+        return self.provenance.source
+
+    @property
+    def release(self) -> str | None:
+        return self.provenance.release
+
+    @property
+    def algorithm(self) -> str | None:
+        return self.provenance.algorithm
+
+    @property
     def subject(self) -> str:
         return subject(self.provenance.source, self.id)
 

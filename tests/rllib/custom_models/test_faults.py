@@ -19,6 +19,7 @@ from rlmodel_studio.policy.user_code import UserCode, remembered_python
 from rlmodel_studio.rllib.custom_models.load import custom_policy
 from rlmodel_studio.rllib.custom_models.process import GIGABYTES, SECONDS
 from rlmodel_studio.transfer.mapping import FILE_NAME
+from rlmodel_studio.workflows.loading import answered
 from tests.rllib.custom_models.helpers import code_of, own_case
 
 pytestmark = pytest.mark.slow
@@ -149,7 +150,7 @@ def test_a_branch_on_a_value_stops_the_export_until_the_user_chooses(tmp_path):
     model = Model(checkpoint.saved, checkpoint.stored(), Answers(), checkpoint.policy(code=file))
     with pytest.raises(ChoiceNeeded, match=r"line \d+ of model\.py.*branch=traced"):
         model.policy.agent()
-    assert model.answered(Answers(assume={"branch": "traced"})).obstacle is None
+    assert answered(model, Answers(assume={"branch": "traced"})).obstacle is None
 
 
 def test_weights_are_loaded_strictly(tmp_path):
