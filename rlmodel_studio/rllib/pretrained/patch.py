@@ -38,7 +38,7 @@ _FIRST_UPDATE_IS_IDLE = (
 )
 _KEEPS_ITS_RATE = (
     "Ray {release} reloads the learning rate from any checkpoint, so trials will train at the saved one. "
-    "docs/pretrained.md has a callback that sets each trial's own."
+    "docs/compatibility.md has a callback that sets each trial's own."
 )
 
 

@@ -147,7 +147,9 @@ def _q_heads(facts: Facts, weights: _Weights) -> dict[str, Any]:
     actions = facts.actions.n if isinstance(facts.actions, Discrete) else 1
     # Keras numbers the heads' plain layers through the target's too: one without dueling, and more with it.
     plain_layers = sum(bool(re.search(r"/dense(_\d+)?/bias$", name)) for name in facts.stored.tensors)
-    is_dueling = weights.has(r"value_module\..*|.*state_value/.*|(.*/)?dueling_.*") or plain_layers > 2 * bool(hiddens)
+    is_dueling = weights.has(r"value_module\..*|.*state_value/.*|(.*/)?dueling_.*") or plain_layers > (
+        2 if hiddens else 0
+    )
     return {
         "hiddens": hiddens,
         "dueling": is_dueling,

@@ -1,6 +1,7 @@
 """Settings that contradict each other."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -82,7 +83,7 @@ def _fragments(review: Review) -> None:
         names = ("rollout_fragment_length", "num_env_runners", "num_envs_per_env_runner", batch_key)
         for length, runners, envs, batch in _trials(review, *names) if isinstance(learners, int) else ():
             step, batch = length * max(runners, 1) * envs, batch * max(learners, 1)
-            if step and batch and (collected := -(-batch // step) * step) > 1.1 * batch:
+            if step and batch and (collected := math.ceil(batch / step) * step) > 1.1 * batch:
                 message = f"Fragments come {step} steps at a time, which gives {collected}, not {batch}; {_RAISES}."
                 review.add("conflict", given, message, f"Set it to {review.code('auto')}.", auto)
                 return

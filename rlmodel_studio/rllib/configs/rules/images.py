@@ -1,5 +1,6 @@
 """Whether the conv filters fit the observation."""
 
+import math
 import re
 from typing import Any
 
@@ -89,7 +90,7 @@ def _fit(review: Review, scope: Scope, given: Given, node: Items, size: Size) ->
     for index, (_, kernel, stride, *padding) in enumerate(filters):
         is_valid = padding == ["valid"] if is_new else index == len(filters) - 1
         parts = zip(sizes[-1], _pair(kernel) or (), _pair(stride) or (), strict=True)
-        height, width = ((n - k) // s + 1 if is_valid else -(-n // s) for n, k, s in parts)
+        height, width = ((n - k) // s + 1 if is_valid else math.ceil(n / s) for n, k, s in parts)
         if min(height, width) < 1:
             problem = f"the kernel {kernel} of filter {index + 1} is larger than its input; RLlib raises"
             break
