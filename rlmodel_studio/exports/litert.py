@@ -1,6 +1,6 @@
 """LiteRT (TensorFlow Lite), with built-in operators only."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -23,16 +23,23 @@ def step(inputs):
 """
 
 
-def write(network: Network, weights: Mapping[str, Array], folder: Path) -> None:
-    import tensorflow as tf
-
+def make_table() -> dict[str, Callable[..., Any]]:
+    """TensorFlow's table, less what LiteRT cannot run. A function, since loading a model needs no TensorFlow."""
     from rlmodel_studio.exports import saved_model
 
     def subtract(node: Node, a: Any, b: Any) -> Any:
         return _float64_difference(a, b) if node.dtype == np.float64 else saved_model.TABLE["sub"](node, a, b)
 
+    return saved_model.TABLE | {"sub": subtract}
+
+
+def write(network: Network, weights: Mapping[str, Array], folder: Path) -> None:
+    import tensorflow as tf
+
+    from rlmodel_studio.exports import saved_model
+
     with scratch_folder("export") as scratch:
-        saved_model.write(network, weights, scratch, saved_model.TABLE | {"sub": subtract})
+        saved_model.write(network, weights, scratch, make_table())
         with saved_model.loadable_path(scratch) as path:
             converter = tf.lite.TFLiteConverter.from_saved_model(path)
             converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
@@ -41,8 +48,12 @@ def write(network: Network, weights: Mapping[str, Array], folder: Path) -> None:
 
 
 def _float64_difference(a: Any, b: Any) -> Any:
-    """As float32. LiteRT takes float64 inputs but cannot compute with them, and a cast first would lose the digits."""
-    (a_coarse, a_fine), (b_coarse, b_fine) = _float32_parts(a), _float32_parts(b)
+    """The difference of two float64 tensors, as float32.
+
+    LiteRT takes float64 inputs but cannot compute with them, and a cast first would lose the digits.
+    """
+    a_coarse, a_fine = _float32_parts(a)
+    b_coarse, b_fine = _float32_parts(b)
     return (a_coarse - b_coarse) + (a_fine - b_fine)
 
 
@@ -51,14 +62,17 @@ def _float32_parts(x: Any) -> tuple[Any, Any]:
     import tensorflow as tf
 
     if (known := tf.get_static_value(x)) is not None:
-        coarse = (known.view(np.int64) >> 32 << 32).view(np.float64)
+        high_word = known.view(np.int64) >> 32
+        coarse = (high_word << 32).view(np.float64)
         return tf.constant(coarse, tf.float32), tf.constant(known - coarse, tf.float32)
     words = tf.bitcast(x, tf.int32)  # a last axis holds the low word, then the high one
 
     def number(kept_bits: int) -> Any:
         """The high word with only so many bits of the fraction, read as a number."""
         step = tf.constant([1, 2 ** (20 - kept_bits)])
-        return tf.cast(tf.bitcast(words // step * (step * tf.constant([0, 1])), tf.float64), tf.float32)
+        only_high = tf.constant([0, 1])
+        truncated = words // step * (step * only_high)  # LiteRT has no bitwise and
+        return tf.cast(tf.bitcast(truncated, tf.float64), tf.float32)
 
     low = tf.cast(words[..., 0], tf.float32)
     unsigned = tf.where(low < 0, low + 2.0**32, low)
@@ -67,7 +81,10 @@ def _float32_parts(x: Any) -> tuple[Any, Any]:
 
 
 def _with_step_as_main_graph(content: bytes) -> bytes:
-    """The converter puts `initial_state` first, and the first graph is all that `invoke()` and TFLite Micro run."""
+    """The model with the step as its first graph, which is all that `invoke()` and TFLite Micro run.
+
+    The converter puts `initial_state` first.
+    """
     from tensorflow.lite.tools import flatbuffer_utils
 
     model = flatbuffer_utils.convert_bytearray_to_object(content)

@@ -74,6 +74,11 @@ def _bare(expression: str) -> str:
     return expression
 
 
+def _argmax(node: Node, x: str) -> str:
+    new_axis = "[..., None]" if node.settings["keeps_axis"] else ""
+    return f'{x}.argmax(-1){new_axis}.astype("{node.dtype}")'
+
+
 TABLE: dict[str, Callable[..., str]] = {
     **{op: _operator(sign) for op, sign in _OPERATORS.items()},
     **{op: _call(f"np.{op}") for op in ("maximum", "minimum", "tanh", "exp", "log", "sqrt", "floor", "sin")},
@@ -85,7 +90,7 @@ TABLE: dict[str, Callable[..., str]] = {
     "take": lambda n, x, indices: f"{x}.take({_bare(indices)}, {n.settings['axis']})",
     "cast": lambda n, x: f'{x}.astype("{n.dtype}")',
     "conv2d": lambda n, x, kernel: f"conv2d({_bare(x)}, {kernel}, {n.settings['strides']}, {n.settings['pads']})",
-    "argmax": lambda n, x: f'{x}.argmax(-1)[..., None].astype("{n.dtype}")',
+    "argmax": _argmax,
     "mean": lambda n, x: f"{x}.mean({n.settings['axis']}, keepdims=True)",
     "sum": lambda n, x: f"{x}.sum({n.settings['axis']}, keepdims=True)",
     "concat": lambda n, *parts: f"np.concatenate([{', '.join(map(_bare, parts))}], {n.settings['axis']})",

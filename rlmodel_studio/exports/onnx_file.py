@@ -52,31 +52,36 @@ def step(inputs):
 
 @dataclass(frozen=True)
 class _Operator:
+    """One ONNX operator, with the names of its inputs."""
+
     kind: str
     inputs: tuple[str, ...]
     attributes: Mapping[str, int | Sequence[int]]
 
-    def encoded(self, name: str, final_name: Callable[[str], str]) -> bytes:
-        attributes = [
-            message((1, key), (3, value), (20, _INT))
-            if isinstance(value, int)
-            else message((1, key), *((8, item) for item in value), (20, _INTS))
-            for key, value in self.attributes.items()
-        ]
-        sources = ((1, final_name(source)) for source in self.inputs)
-        return message(*sources, (2, final_name(name)), (3, name), (4, self.kind), *((5, a) for a in attributes))
+    def encoded(self, name: str, renamed: Mapping[str, str]) -> bytes:
+        """A NodeProto. Its result has the operator's own name, unless `renamed` gives that value another."""
+        return message(
+            *((1, renamed.get(source, source)) for source in self.inputs),
+            (2, renamed.get(name, name)),
+            (3, name),
+            (4, self.kind),
+            *((5, _attribute(key, value)) for key, value in self.attributes.items()),
+        )
+
+
+def _attribute(name: str, value: int | Sequence[int]) -> bytes:
+    """An AttributeProto."""
+    if isinstance(value, int):
+        return message((1, name), (3, value), (20, _INT))
+    return message((1, name), *((8, item) for item in value), (20, _INTS))
 
 
 class _Graph:
-    """Values are names. Each method that adds something returns the name of its result.
-
-    In a small policy each operator costs about as much as a layer's arithmetic, so none is written that is not needed.
-    """
+    """An ONNX graph that is being written. Each method that adds something returns the name of its result."""
 
     def __init__(self) -> None:
         self.operators: dict[str, _Operator] = {}
         self.tensors: list[bytes] = []
-        self.row_choices: dict[str, str] = {}  # The matrix behind each ArgMax over rows.
         self.layer = ""
 
     def op(self, kind: str, *inputs: str, **attributes: int | Sequence[int]) -> str:
@@ -85,18 +90,14 @@ class _Graph:
         return name
 
     def encoded_operators(self, outputs: Mapping[str, str]) -> list[bytes]:
-        """Those that the outputs need, with their results under the outputs' names."""
+        """All operators, with the values that are outputs under those outputs' names."""
         renamed: dict[str, str] = {}
         for output, value in outputs.items():
-            renamed[value if value in self.operators and value not in renamed else self.op("Identity", value)] = output
-        needed = set(renamed)
-        for name, operator in reversed(self.operators.items()):
-            needed.update(operator.inputs if name in needed else ())
-        return [
-            operator.encoded(name, lambda value: renamed.get(value, value))
-            for name, operator in self.operators.items()
-            if name in needed
-        ]
+            # An input or a stored tensor keeps its name, and a value can have only one.
+            if value not in self.operators or value in renamed:
+                value = self.op("Identity", value)
+            renamed[value] = output
+        return [operator.encoded(name, renamed) for name, operator in self.operators.items()]
 
     def tensor(self, value: Array, name: str = "") -> str:
         name = name or f"constant/{len(self.tensors)}"
@@ -117,21 +118,15 @@ def _conv2d(g: _Graph, node: Node, x: str, kernel: str) -> str:
 
 
 def _tile(g: _Graph, node: Node, vector: str, rows: str) -> str:
+    """The vector expanded to as many rows as the batch has, which only the running graph knows."""
     batch = g.op("Slice", g.op("Shape", rows), g.integers(0), g.integers(1))
     return g.op("Expand", vector, g.op("Concat", batch, g.integers(node.shape[1]), axis=0))
 
 
 def _argmax(g: _Graph, node: Node, x: str) -> str:
-    choice = g.op("ArgMax", x, axis=node.settings["axis"])
-    if len(node.shape) == 2 and node.settings["axis"] in (1, -1):
-        g.row_choices[choice] = x
-    return choice
-
-
-def _reshape(g: _Graph, node: Node, x: str) -> str:
-    if len(node.shape) == 1 and x in g.row_choices:
-        return g.op("ArgMax", g.row_choices[x], axis=1, keepdims=0)
-    return g.op("Reshape", x, g.integers(*node.shape))
+    keeps_axis = node.settings["keeps_axis"]
+    last_axis = len(node.shape) - 1 if keeps_axis else len(node.shape)
+    return g.op("ArgMax", x, axis=last_axis, keepdims=int(keeps_axis))
 
 
 def _same_name(kind: str) -> Callable[..., str]:
@@ -157,7 +152,7 @@ TABLE: dict[str, Callable[..., str]] = {
     "sum": lambda g, n, x: g.op("ReduceSum", x, g.integers(n.settings["axis"])),
     "concat": lambda g, n, *parts: g.op("Concat", *parts, axis=n.settings["axis"]),
     "slice": lambda g, n, x: g.op("Slice", x, *(g.integers(n.settings[key]) for key in ("start", "stop", "axis"))),
-    "reshape": _reshape,
+    "reshape": lambda g, n, x: g.op("Reshape", x, g.integers(*n.shape)),
     "transpose": lambda g, n, x: g.op("Transpose", x, perm=n.settings["order"]),
     "tile": _tile,
 }
@@ -190,6 +185,7 @@ def write(network: Network, weights: Mapping[str, Array], folder: Path) -> None:
 
 
 def _value_info(name: str, port: Port) -> bytes:
+    """A ValueInfoProto: the name, type and meaning of an input or output."""
     sizes = [message((2, "batch")), *(message((1, size)) for size in port.shape[1:])]
     tensor_type = message((1, _TYPES[port.dtype.name]), (2, message(*((1, size) for size in sizes))))
     return message((1, name), (2, message((1, tensor_type))), (3, port.meaning))

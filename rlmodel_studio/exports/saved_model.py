@@ -13,6 +13,7 @@ from tensorflow.core.protobuf import saved_model_pb2
 from rlmodel_studio.exports.formats import Step, is_read_as_pattern
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.network.graph import FOREIGN, Network, Node, foreign_arguments
+from rlmodel_studio.network.passes import keep_subtractions_apart
 
 EXAMPLE = """\
 import os
@@ -33,16 +34,6 @@ def step(inputs):
 """
 
 
-def _subtract(node: Node, a: Any, b: Any) -> Any:
-    """A filter takes its mean off in two parts, to keep the digits that float32 lacks.
-
-    TensorFlow would turn `(x - c) - d` into `x - (c + d)` and lose them again. It does not look through a maximum.
-    """
-    if a.op.type == "Sub" and a.dtype == tf.float32 and b.op.type == a.op.inputs[1].op.type == "Const":
-        a = tf.maximum(a, tf.float32.min)
-    return tf.subtract(a, b)
-
-
 def _matmul(node: Node, x: Any, matrix: Any) -> Any:
     if len(node.shape) == 2:
         return tf.matmul(x, matrix)
@@ -53,6 +44,11 @@ def _conv2d(node: Node, x: Any, kernel: Any) -> Any:
     top, bottom, left, right = pads = node.settings["pads"]
     padded = tf.pad(x, ((0, 0), (top, bottom), (left, right), (0, 0))) if any(pads) else x
     return tf.nn.conv2d(padded, kernel, node.settings["strides"], "VALID")
+
+
+def _argmax(node: Node, x: Any) -> Any:
+    indices = tf.argmax(x, x.shape.rank - 1)
+    return tf.expand_dims(indices, -1) if node.settings["keeps_axis"] else indices
 
 
 def _slice(node: Node, x: Any) -> Any:
@@ -86,7 +82,7 @@ def _foreign(node: Node, *inputs: Any) -> Any:
 
 TABLE: dict[str, Callable[..., Any]] = {
     "add": lambda n, a, b: tf.add(a, b),
-    "sub": _subtract,
+    "sub": lambda n, a, b: tf.subtract(a, b),
     "mul": lambda n, a, b: tf.multiply(a, b),
     "div": lambda n, a, b: tf.realdiv(a, b),
     "maximum": lambda n, a, b: tf.maximum(a, b),
@@ -107,7 +103,7 @@ TABLE: dict[str, Callable[..., Any]] = {
     "matmul": _matmul,
     "conv2d": _conv2d,
     "softmax": lambda n, x: tf.nn.softmax(x),
-    "argmax": lambda n, x: tf.expand_dims(tf.argmax(x, n.settings["axis"]), -1),
+    "argmax": _argmax,
     "mean": lambda n, x: tf.reduce_mean(x, n.settings["axis"], keepdims=True),
     "sum": lambda n, x: tf.reduce_sum(x, n.settings["axis"], keepdims=True),
     "concat": lambda n, *parts: tf.concat(parts, n.settings["axis"]),
@@ -123,6 +119,7 @@ TABLE: dict[str, Callable[..., Any]] = {
 def write(
     network: Network, weights: Mapping[str, Array], folder: Path, table: Mapping[str, Callable[..., Any]] = TABLE
 ) -> None:
+    network = keep_subtractions_apart(network)
     stored = network.stored_values(weights)
     roles = {index: node.settings["role"] for index, node in enumerate(network.nodes) if node.op == "weight"}
     module = tf.Module()

@@ -78,7 +78,7 @@ TABLE: dict[str, Callable[..., Any]] = {
     "cast": lambda n, x: x.to(_dtype(n)),
     "conv2d": _conv2d,
     "softmax": lambda n, x: x.softmax(-1),
-    "argmax": lambda n, x: x.argmax(-1, keepdim=True),
+    "argmax": lambda n, x: x.argmax(-1, keepdim=n.settings["keeps_axis"]),
     "mean": lambda n, x: x.mean(n.settings["axis"], keepdim=True),
     "sum": lambda n, x: x.sum(n.settings["axis"], keepdim=True),
     "concat": lambda n, *parts: torch.cat(parts, n.settings["axis"]),

@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from rlmodel_studio.files.arrays import Array
-from rlmodel_studio.network.graph import BATCH, FOREIGN, Fragment, Layer, Operand, Shape
+from rlmodel_studio.network.graph import BATCH, FOREIGN, Fragment, Layer, Node, Operand, Shape
+from rlmodel_studio.network.passes import computation_key, reachable
 from rlmodel_studio.network.tracing import FLOAT, Tensor, Tracer
 
 _ACTIVATIONS = ("relu", "tanh", "sigmoid")
@@ -93,10 +94,9 @@ class Recorder(Tracer):
         self._inputs: list[int] = []
 
     def add(self, op: str, inputs: Sequence[Tensor], shape: Shape, dtype: np.dtype[Any], settings: Any) -> Tensor:
-        if op in ("input", FOREIGN):
+        key = computation_key(Node(op, tuple(x.index for x in inputs), shape, dtype, settings))
+        if key is None:
             return super().add(op, inputs, shape, dtype, settings)
-        detail = settings["value"].tobytes() if op == "constant" else tuple(settings.items())
-        key = (op, tuple(x.index for x in inputs), shape, dtype, detail)
         if key not in self._known:
             self._known[key] = super().add(op, inputs, shape, dtype, settings)
         return self._known[key]
@@ -164,7 +164,7 @@ class Recorder(Tracer):
         """Keeps what the outputs need."""
         values = {name: self.batched(x) for name, x in outputs.items()}
         ends = {name: x.tensor(x.size).index for name, x in values.items()}
-        live, layers, start = set(self._needed(list(ends.values()))), dict[str, Layer](), 0
+        live, layers, start = set(reachable(self.nodes, ends.values())), dict[str, Layer](), 0
         order: dict[int, str] = {}  # each node's layer
         for base, kind, is_named, stop, output in [*self._sections, ("", "", False, len(self.nodes), None)]:
             members, start = [index for index in range(start, stop) if index in live], stop

@@ -12,54 +12,49 @@ from rlmodel_studio.errors import Advice, StudioError
 from rlmodel_studio.files.arrays import Array
 
 BATCH = -1
+FLOAT = np.dtype(np.float32)
 Shape = tuple[int, ...]
+DType = np.dtype[Any]
 
-PRIMITIVES = (
-    *("add", "sub", "mul", "div", "maximum", "minimum"),  # broadcast as NumPy does
-    *("tanh", "sigmoid", "relu", "exp", "log", "sqrt", "floor", "sin"),
-    "equal",  # gives float32
-    "where",  # the second input where the first is not 0, and else the third
-    "cast",
-    "matmul",  # [..., k] by [k, n]
-    "conv2d",  # NHWC by HWIO; `strides`, and `pads` as top, bottom, left, right
-    "softmax",  # over the last axis
-    "argmax",  # over the last axis, which stays with size 1; the first of equals wins
-    *("mean", "sum", "max"),  # over `axis`, which stays with size 1
-    "concat",  # along `axis`
-    "slice",  # `start` to `stop` along `axis`
-    "take",  # along `axis`, by a vector of indices; from a table with no batch axis, by any indices
-    "reshape",
-    "transpose",  # by `order`
-    "tile",  # a vector, once for each row of the second input
-    *("uniform", "normal"),  # random numbers in the input's shape
-)
-RANDOM = ("uniform", "normal")
+RANDOM = ("uniform", "normal")  # the primitives that give other values at each run
 # A custom model's operator that no primitives stand for. Only the framework that it came from can run it.
 FOREIGN = "foreign"
 
 
+class ShapeError(ValueError):
+    """The layers do not fit together. The message is a cause that a user can read."""
+
+
+def is_batched(shape: Shape) -> bool:
+    return shape[:1] == (BATCH,)
+
+
 @dataclass(frozen=True)
 class Node:
-    """One primitive; or an `input` with its `name`, a `weight` with its `role`, or a `constant` with its `value`."""
+    """One operation of a network. `primitives.py` lists each `op`, with the inputs and settings that it takes."""
 
     op: str
-    inputs: tuple[int, ...]
+    inputs: tuple[int, ...]  # the indices of earlier nodes
     shape: Shape  # starts with BATCH unless the value is the same for every row
-    dtype: np.dtype[Any]
+    dtype: DType
     settings: Mapping[str, Any] = field(default_factory=dict)
     layer: str = ""
 
 
 @dataclass(frozen=True)
 class Port:
+    """An input or an output of a network."""
+
     node: int
     shape: Shape
-    dtype: np.dtype[Any]
+    dtype: DType
     meaning: str
 
 
 @dataclass(frozen=True)
 class Label:
+    """What a layer is called, and the setting that made it."""
+
     name: str  # as the checkpoint's framework calls the layer
     role: str = ""  # the same in every framework and release, such as `actor/0`
     config_key: str | None = None
@@ -67,6 +62,8 @@ class Label:
 
 @dataclass(frozen=True)
 class Layer:
+    """A group of nodes as the user sees it: one row of the summary."""
+
     name: str
     type: str
     output_shape: Shape | None  # without the batch axis; None where it is not known
@@ -86,6 +83,8 @@ class Layer:
 
 @dataclass(frozen=True)
 class Network:
+    """One step of a policy: nodes in the order in which they run, with named inputs and outputs."""
+
     nodes: tuple[Node, ...]  # each after its inputs; only those that an output needs
     inputs: dict[str, Port]
     outputs: dict[str, Port]
@@ -115,12 +114,12 @@ class Network:
 
     def stored_values(self, weights: Mapping[str, Array]) -> dict[int, Array]:
         """The value of each weight and constant node, laid out as runtimes want them."""
-        values = {
-            index: weights[node.settings["role"]] if node.op == "weight" else node.settings["value"]
-            for index, node in enumerate(self.nodes)
-            if node.op in ("weight", "constant")
-        }
-        return {index: np.require(value, self.nodes[index].dtype, ["C", "A"]) for index, value in values.items()}
+        values = {}
+        for index, node in enumerate(self.nodes):
+            if node.op in ("weight", "constant"):
+                value = weights[node.settings["role"]] if node.op == "weight" else node.settings["value"]
+                values[index] = np.require(value, node.dtype, ["C_CONTIGUOUS", "ALIGNED"])
+        return values
 
     def evaluate(
         self, table: Mapping[str, Callable[..., Any]], inputs: Mapping[str, Any], stored: Mapping[int, Any]
@@ -149,7 +148,7 @@ class Fragment:
 
 @dataclass(frozen=True)
 class Operand:
-    """Stands for one of a foreign node's inputs among its arguments. Inputs are floats, a complex number two."""
+    """A stand-in for an input of a foreign node among its arguments. Inputs are floats, a complex number two."""
 
     position: int
     shape: Shape
@@ -165,6 +164,11 @@ def foreign_arguments(node: Node, inputs: Sequence[Any], restore: Callable[[Any,
         return [filled(item) for item in value] if isinstance(value, list) else value
 
     return [filled(argument) for argument in node.settings["arguments"]]
+
+
+def state_output_name(input_name: str) -> str:
+    """The output that gives this state input's value for the next step."""
+    return input_name.replace("_in_", "_out_")
 
 
 def next_state(outputs: Mapping[str, Array]) -> dict[str, Array]:

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from rlmodel_studio.network.activations import ACTIVATIONS
-from rlmodel_studio.network.graph import BATCH, Label
+from rlmodel_studio.network.graph import Label
 from rlmodel_studio.network.tracing import FLOAT, ShapeError, Tensor, Tracer, concat
 
 MAX_STATE_VALUES = 2**26
@@ -16,6 +16,8 @@ MAX_STATE_VALUES = 2**26
 
 @dataclass(frozen=True)
 class Filter:
+    """The shape of one convolution."""
+
     channels: int
     kernel: tuple[int, int]
     strides: tuple[int, int] = (1, 1)
@@ -31,7 +33,7 @@ def dense(x: Tensor, label: Label, units: int, activation: str = "linear", bias:
 
 
 def noisy_dense(x: Tensor, label: Label, units: int, activation: str = "linear") -> Tensor:
-    """The noise is held at its mean, zero, so its scales feed nothing (Fortunato et al. 2018)."""
+    """A dense layer with learned noise (Fortunato et al. 2018). The noise is held at zero: its scales feed nothing."""
     with x.tracer.layer(label, "NoisyDense", activation):
         x.tracer.weight("kernel_sigma", x.width, units)
         x.tracer.weight("bias_sigma", units)
@@ -41,21 +43,16 @@ def noisy_dense(x: Tensor, label: Label, units: int, activation: str = "linear")
 
 def conv2d(x: Tensor, label: Label, spec: Filter, activation: str = "linear") -> Tensor:
     with x.tracer.layer(label, "Conv2D", activation):
-        pads, sizes = [], []
+        pads = []
         for axis, kernel, stride in zip((1, 2), spec.kernel, spec.strides, strict=True):
             size = x.shape[axis]
             total = 0 if spec.padding == "valid" else (math.ceil(size / stride) - 1) * stride + kernel - size
+            before, after = total // 2, total - total // 2
             if total < 0 and spec.padding == "same_or_crop":
-                x = x.slice(-(total // 2), size + total - total // 2, axis)
-            total = max(total, 0)
-            if x.shape[axis] + total < kernel:
-                raise ShapeError(
-                    f"a {spec.kernel[0]}×{spec.kernel[1]} kernel does not fit a {x.shape[1]}×{x.shape[2]} image"
-                )
-            pads += [total // 2, total - total // 2]
-            sizes.append((x.shape[axis] + total - kernel) // stride + 1)
+                x = x.slice(-before, size + after, axis)
+            pads += [before, after] if total > 0 else [0, 0]
         weight = x.tracer.weight("kernel", *spec.kernel, x.width, spec.channels)
-        y = x.apply("conv2d", weight, shape=(BATCH, *sizes, spec.channels), strides=spec.strides, pads=tuple(pads))
+        y = x.apply("conv2d", weight, strides=spec.strides, pads=tuple(pads))
         return ACTIVATIONS[activation](y + x.tracer.weight("bias", spec.channels))
 
 
@@ -101,7 +98,7 @@ def append_vector(x: Tensor, label: Label) -> Tensor:
 
 
 def lstm(x: Tensor, label: Label, cells: int, gate: str = "sigmoid", two_biases: bool = False) -> Tensor:
-    """One step. The gates are in the order input, forget, candidate, output."""
+    """One step of an LSTM. The gates are in the order input, forget, candidate, output."""
     tracer = x.tracer
     hidden, cell = _lstm_state(tracer, label, cells)
     with tracer.layer(label, "LSTM"):
@@ -128,7 +125,8 @@ def _lstm_state(tracer: Tracer, label: Label, cells: int) -> list[Tensor]:
 
 
 def _lstm_step(hidden: Tensor, cell: Tensor, gates: Sequence[Tensor], gate: str) -> Tensor:
-    (write, keep, candidate, show), squash = gates, ACTIVATIONS[gate]
+    write, keep, candidate, show = gates
+    squash = ACTIVATIONS[gate]
     next_cell = squash(keep) * cell + squash(write) * candidate.apply("tanh")
     next_hidden = squash(show) * next_cell.apply("tanh")
     cell.tracer.remember(hidden, next_hidden)
@@ -151,7 +149,8 @@ def relative_attention(projected: Tensor, positions: Tensor, label: Label, heads
 
     `projected` is `[batch, steps, queries + keys + values]`, and `positions` is `[steps, heads × size]`.
     """
-    tracer, steps, size = projected.tracer, projected.shape[1], projected.width // (3 * heads)
+    tracer = projected.tracer
+    steps, size = projected.shape[1], projected.width // (3 * heads)
     with tracer.layer(label, "RelativeAttention"):
         queries, keys, values = (part.reshape(steps, heads, size) for part in projected.split(3))
         query = queries.slice(steps - 1, steps, axis=1)
@@ -179,13 +178,14 @@ def window(newest: Tensor, length: int, meaning: str, axis: int = -1) -> Tensor:
 
 
 def has_started(tracer: Tracer) -> Tensor:
+    """A state that is 0 at the first step of an episode, and 1 after it."""
     started = tracer.state(np.zeros(1, FLOAT), "0 at the first step, and 1 after it")
     tracer.remember(started, started.combine("maximum", 1.0))
     return started
 
 
 def one_hot(x: Tensor, values: Sequence[Sequence[int]]) -> Tensor:
-    """For each column of `x`, a group of outputs that is 1 where the column has that value."""
+    """A one-hot encoding: for each column of `x`, an output for each of its `values`, 1 where it has that value."""
     x = x.flatten().cast(np.int64)
     columns = (x.slice(column, column + 1) for column in range(len(values)))
     return concat([c.combine("equal", np.array(group), dtype=FLOAT) for c, group in zip(columns, values, strict=True)])

@@ -1,6 +1,7 @@
 """Runs a network in NumPy. The corpus holds this run to RLlib's answers, and every export is held to this run."""
 
 from collections.abc import Callable, Mapping
+from functools import cache
 
 import numpy as np
 
@@ -27,7 +28,11 @@ def _slice(node: Node, x: Array) -> Array:
     return x[(slice(None),) * axis + (slice(node.settings["start"], node.settings["stop"]),)]
 
 
-_TABLE: dict[str, Callable[..., Array]] = {
+def _argmax(node: Node, x: Array) -> Array:
+    return np.asarray(x.argmax(-1, keepdims=node.settings["keeps_axis"]), node.dtype)
+
+
+_DETERMINISTIC: dict[str, Callable[..., Array]] = {
     "add": lambda n, a, b: a + b,
     "sub": lambda n, a, b: a - b,
     "mul": lambda n, a, b: a * b,
@@ -50,7 +55,7 @@ _TABLE: dict[str, Callable[..., Array]] = {
     "matmul": lambda n, a, b: a @ b,
     "conv2d": _conv2d,
     "softmax": _softmax,
-    "argmax": lambda n, x: x.argmax(-1, keepdims=True).astype(n.dtype),
+    "argmax": _argmax,
     "mean": lambda n, x: x.mean(n.settings["axis"], keepdims=True),
     "sum": lambda n, x: x.sum(n.settings["axis"], keepdims=True),
     "concat": lambda n, *parts: np.concatenate(parts, n.settings["axis"]),
@@ -61,22 +66,27 @@ _TABLE: dict[str, Callable[..., Array]] = {
 }
 
 
+def make_table(seed: int | None) -> dict[str, Callable[..., Array]]:
+    """The function for each primitive, with a generator of its own for the random ones."""
+
+    @cache
+    def generator() -> "np.random.Generator":
+        return np.random.default_rng(seed)  # only a sampling network pays for importing numpy.random
+
+    return _DETERMINISTIC | {
+        "uniform": lambda n, x: generator().random(x.shape, np.float32),
+        "normal": lambda n, x: generator().standard_normal(x.shape, np.float32),
+    }
+
+
 class NumpyRun:
+    """A network with its weights, ready to be called."""
+
     def __init__(self, network: Network, weights: Mapping[str, Array], seed: int | None = None) -> None:
         network.require_runtime("numpy", "Running the policy in the studio")
         self.network = network
         self._stored = network.stored_values(weights)
-        # Only a sampling network pays for importing numpy.random.
-        random = np.random.default_rng(seed) if network.is_random else None
-        self._table = (
-            _TABLE
-            if random is None
-            else _TABLE
-            | {
-                "uniform": lambda n, x: random.random(x.shape, np.float32),
-                "normal": lambda n, x: random.standard_normal(x.shape, np.float32),
-            }
-        )
+        self._table = make_table(seed)
 
     def __call__(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         """One step for a batch: the outputs by name."""

@@ -1,12 +1,16 @@
 """Passes: functions from a network to another with the same inputs, outputs and numbers.
 
 A pass is a rule that `rewrite` applies to each node. Nodes that no output needs any longer are dropped after it.
+`optimise` runs those that serve every format, and a format that needs another runs it as it writes.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from rlmodel_studio.network.graph import FOREIGN, RANDOM, Network, Node
+import numpy as np
+
+from rlmodel_studio.network.graph import FLOAT, FOREIGN, RANDOM, Network, Node
+from rlmodel_studio.network.primitives import check
 
 
 def reachable(nodes: Sequence[Node], ends: Iterable[int], next_values: Mapping[int, int] | None = None) -> list[int]:
@@ -58,12 +62,14 @@ Rule = Callable[[Node, NodeList], int]
 
 
 def rewrite(network: Network, rule: Rule) -> Network:
-    """The network with `rule` applied to each node in order, and without the nodes that this leaves unused."""
+    """The checked network with `rule` applied to each node in order, less the nodes that this leaves unused."""
     made = NodeList()
     new_index: dict[int, int] = {}
     for index, node in enumerate(network.nodes):
-        new_index[index] = rule(_with_inputs_moved(node, new_index), made)
-    return drop_unused(_with_nodes(network, made.frozen(), new_index))
+        new_index[index] = rule(renumbered(node, new_index), made)
+    result = drop_unused(_with_nodes(network, made.frozen(), new_index))
+    check(result)
+    return result
 
 
 def drop_unused(network: Network) -> Network:
@@ -73,11 +79,12 @@ def drop_unused(network: Network) -> Network:
     if len(kept) == len(network.nodes):
         return network
     new_index = {old: new for new, old in enumerate(kept)}
-    nodes = tuple(_with_inputs_moved(network.nodes[old], new_index) for old in kept)
+    nodes = tuple(renumbered(network.nodes[old], new_index) for old in kept)
     return _with_nodes(network, nodes, new_index)
 
 
-def _with_inputs_moved(node: Node, new_index: Mapping[int, int]) -> Node:
+def renumbered(node: Node, new_index: Mapping[int, int]) -> Node:
+    """The node as it stands in a list where its inputs have other indices."""
     inputs = tuple(new_index[source] for source in node.inputs)
     return node if inputs == node.inputs else replace(node, inputs=inputs)
 
@@ -107,7 +114,58 @@ def share_common_subexpressions(network: Network) -> Network:
     return rewrite(network, rule)
 
 
-_FOR_EVERY_FORMAT = (share_common_subexpressions,)
+def merge_reshapes(network: Network) -> Network:
+    """Makes one reshape of several in a row, and none of one that changes nothing."""
+
+    def rule(node: Node, made: NodeList) -> int:
+        if node.op != "reshape":
+            return made.add(node)
+        source = node.inputs[0]
+        if made[source].op == "reshape":
+            source = made[source].inputs[0]
+        if made[source].shape == node.shape:
+            return source
+        return made.add(replace(node, inputs=(source,)))
+
+    return rewrite(network, rule)
+
+
+def fuse_argmax_with_reshape(network: Network) -> Network:
+    """Lets an argmax drop its axis itself. In a small policy, each operator costs as much as a layer's arithmetic."""
+
+    def rule(node: Node, made: NodeList) -> int:
+        if node.op == "reshape":
+            source = made[node.inputs[0]]
+            if source.op == "argmax" and source.settings["keeps_axis"] and node.shape == source.shape[:-1]:
+                return made.add(replace(source, shape=node.shape, settings={"keeps_axis": False}, layer=node.layer))
+        return made.add(node)
+
+    return rewrite(network, rule)
+
+
+def keep_subtractions_apart(network: Network) -> Network:
+    """Puts a maximum with the lowest float between two subtractions of constants, for a runtime that would merge them.
+
+    A filter takes its mean off in two parts, to keep the digits that float32 lacks. TensorFlow would turn
+    `(x - c) - d` into `x - (c + d)` and lose them again, but it does not look through a maximum. The one number that
+    this changes is minus infinity, which becomes the lowest float.
+    """
+
+    def subtracts_constant(node: Node, made: NodeList) -> bool:
+        return node.op == "sub" and node.dtype == FLOAT and made[node.inputs[1]].op == "constant"
+
+    def rule(node: Node, made: NodeList) -> int:
+        if not (subtracts_constant(node, made) and subtracts_constant(made[node.inputs[0]], made)):
+            return made.add(node)
+        difference, constant = node.inputs
+        lowest = made.add(Node("constant", (), (), FLOAT, {"value": np.array(np.finfo(FLOAT).min)}, node.layer))
+        barrier = made.add(Node("maximum", (difference, lowest), made[difference].shape, FLOAT, {}, node.layer))
+        return made.add(replace(node, inputs=(barrier, constant)))
+
+    return rewrite(network, rule)
+
+
+_FOR_EVERY_FORMAT = (fuse_argmax_with_reshape, merge_reshapes, share_common_subexpressions)
 
 
 def optimise(network: Network) -> Network:

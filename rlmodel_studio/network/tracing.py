@@ -1,4 +1,4 @@
-"""Records primitives as layers compute with `Tensor`s, and checks every shape on the way."""
+"""Tracing: layers compute with `Tensor`s, and a `Tracer` records their primitives as a network."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,18 +10,33 @@ from typing import Any
 import numpy as np
 
 from rlmodel_studio.files.arrays import Array
-from rlmodel_studio.network.graph import BATCH, Fragment, Label, Layer, Network, Node, Port, Shape
+from rlmodel_studio.network.graph import (
+    BATCH,
+    FLOAT,
+    DType,
+    Fragment,
+    Label,
+    Layer,
+    Network,
+    Node,
+    Port,
+    Shape,
+    ShapeError,
+    is_batched,
+    state_output_name,
+)
+from rlmodel_studio.network.passes import reachable, renumbered
+from rlmodel_studio.network.primitives import PRIMITIVES, check
 
-FLOAT = np.dtype(np.float32)
+__all__ = ["FLOAT", "MAX_NODES", "ShapeError", "Tensor", "Tracer", "concat"]
+
 MAX_NODES = 100_000
-
-
-class ShapeError(ValueError):
-    """The layers do not fit together. The message is a cause that a user can read."""
 
 
 @dataclass(frozen=True, eq=False)
 class Tensor:
+    """The value of one recorded node. Computing with it records further nodes."""
+
     tracer: "Tracer"
     index: int
 
@@ -34,7 +49,7 @@ class Tensor:
         return self.node.shape
 
     @property
-    def dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> DType:
         return self.node.dtype
 
     @property
@@ -44,18 +59,23 @@ class Tensor:
     def apply(
         self, op: str, *others: "Tensor", shape: Shape | None = None, dtype: Any = None, **settings: Any
     ) -> "Tensor":
-        """One primitive; the result has this tensor's shape and dtype unless told otherwise."""
-        shape = self.shape if shape is None else shape
-        return self.tracer.add(op, (self, *others), shape, np.dtype(dtype or self.dtype), settings)
+        """Records one primitive with this tensor as its first input.
+
+        The primitive's rule gives the result's shape; only `reshape` needs to be told. The dtype is this tensor's
+        unless another is given.
+        """
+        inputs = (self, *others)
+        dtype = self.dtype if dtype is None else np.dtype(dtype)
+        draft = Node(op, (), self.shape if shape is None else shape, dtype, settings)
+        shape = PRIMITIVES[op].shape(draft, [tensor.shape for tensor in inputs])
+        return self.tracer.add(op, inputs, shape, dtype, settings)
 
     def combine(self, op: str, other: "Tensor | Array | float", flip: bool = False, dtype: Any = None) -> "Tensor":
-        other = other if isinstance(other, Tensor) else self.tracer.constant(np.asarray(other, self.dtype))
-        rank = max(len(self.shape), len(other.shape))
-        sizes = list(zip(*((1,) * (rank - len(s)) + s for s in (self.shape, other.shape)), strict=True))
-        if any(a != b and 1 not in (a, b) for a, b in sizes):
-            raise ShapeError(f"shapes {self.shape} and {other.shape} cannot be combined")
+        """Records an element-wise primitive of two inputs. A number or an array becomes a constant of this dtype."""
+        if not isinstance(other, Tensor):
+            other = self.tracer.constant(np.asarray(other, self.dtype))
         first, second = (other, self) if flip else (self, other)
-        return first.apply(op, second, shape=tuple(b if a == 1 else a for a, b in sizes), dtype=dtype)
+        return first.apply(op, second, dtype=dtype)
 
     def __add__(self, other: "Tensor | Array | float") -> "Tensor":
         return self.combine("add", other)
@@ -76,9 +96,7 @@ class Tensor:
         return self.combine("div", other, flip=True)
 
     def __matmul__(self, matrix: "Tensor") -> "Tensor":
-        if self.width != matrix.shape[0]:
-            raise ShapeError(f"{self.width} values cannot feed a layer that takes {matrix.shape[0]}")
-        return self.apply("matmul", matrix, shape=(*self.shape[:-1], matrix.width))
+        return self.apply("matmul", matrix)
 
     def clip(self, low: Array | float, high: Array | float) -> "Tensor":
         return self.combine("maximum", low).combine("minimum", high)
@@ -87,66 +105,66 @@ class Tensor:
         return self if self.dtype == dtype else self.apply("cast", dtype=dtype)
 
     def reduce(self, op: str, axis: int = -1) -> "Tensor":
+        """The `mean`, `sum` or `max` over an axis, or the `argmax` over the last. The axis stays, with size 1."""
         axis %= len(self.shape)
-        return self.apply(
-            op, shape=_resized(self.shape, axis, 1), dtype=np.int64 if op == "argmax" else None, axis=axis
-        )
+        if op != "argmax":
+            return self.apply(op, axis=axis)
+        if axis != len(self.shape) - 1:
+            raise ShapeError("argmax works on the last axis only")
+        return self.apply(op, dtype=np.int64, keeps_axis=True)
 
     def slice(self, start: int, stop: int, axis: int = -1) -> "Tensor":
         axis %= len(self.shape)
-        if not 0 <= start < stop <= self.shape[axis]:
-            raise ShapeError(f"values {start} to {stop} cannot be taken from {self.shape[axis]}")
-        if stop - start == self.shape[axis]:
+        if 0 == start < stop == self.shape[axis]:
             return self
-        return self.apply("slice", shape=_resized(self.shape, axis, stop - start), axis=axis, start=start, stop=stop)
+        return self.apply("slice", axis=axis, start=start, stop=stop)
 
     def split(self, parts: int) -> list["Tensor"]:
+        """Equal parts of the last axis."""
         size = self.width // parts
         return [self.slice(part * size, (part + 1) * size) for part in range(parts)]
 
     def reshape(self, *sizes: int) -> "Tensor":
-        """`sizes` leaves out the batch axis."""
-        shape = (BATCH, *sizes) if self.shape[:1] == (BATCH,) else sizes
-        if math.prod(shape) != math.prod(self.shape):
-            raise ShapeError(f"shape {self.shape[1:]} cannot become {sizes}")
+        """The same values in another shape. `sizes` leaves out the batch axis."""
+        shape = (BATCH, *sizes) if is_batched(self.shape) else sizes
         return self if shape == self.shape else self.apply("reshape", shape=shape)
 
     def flatten(self) -> "Tensor":
         return self.reshape(math.prod(self.shape[1:]))
 
     def transpose(self, *order: int) -> "Tensor":
-        return self.apply("transpose", shape=tuple(self.shape[axis] for axis in order), order=order)
+        return self.apply("transpose", order=order)
 
     def tile(self, rows: "Tensor") -> "Tensor":
-        return self.apply("tile", rows, shape=(BATCH, self.width))
+        """This vector, once for each row of a batch."""
+        return self.apply("tile", rows)
 
 
 def concat(parts: Sequence[Tensor], axis: int = -1) -> Tensor:
-    first, axis = parts[0], axis % len(parts[0].shape)
-    if len({_resized(part.shape, axis, 0) for part in parts}) > 1:
-        raise ShapeError(f"shapes {[part.shape[1:] for part in parts]} cannot be joined")
-    shape = _resized(first.shape, axis, sum(part.shape[axis] for part in parts))
-    return first if len(parts) == 1 else first.apply("concat", *parts[1:], shape=shape, axis=axis)
-
-
-def _resized(shape: Shape, axis: int, size: int) -> Shape:
-    return (*shape[:axis], size, *shape[axis + 1 :])
+    first, *others = parts
+    if not others:
+        return first
+    return first.apply("concat", *others, axis=axis % len(first.shape))
 
 
 class Tracer:
+    """Records nodes, the layers that they belong to, and the state that is carried from step to step."""
+
     def __init__(self) -> None:
         self.nodes: list[Node] = []
         self.layers: dict[str, Layer] = {}
-        self._open: Label | None = None
+        self._open_layer: Label | None = None
+        # Each of these is by the index of an input node.
         self._meanings: dict[int, str] = {}
-        self._initial: dict[int, Array] = {}
-        self._leading: set[int] = set()
-        self._updates: dict[int, int] = {}
+        self._initial_values: dict[int, Array] = {}
+        self._next_values: dict[int, int] = {}
+        self._leading_states: set[int] = set()
 
-    def add(self, op: str, inputs: Sequence[Tensor], shape: Shape, dtype: np.dtype[Any], settings: Any) -> Tensor:
+    def add(self, op: str, inputs: Sequence[Tensor], shape: Shape, dtype: DType, settings: Any) -> Tensor:
+        """Records a node as it is given. `finish` checks it."""
         if len(self.nodes) >= MAX_NODES:
             raise ShapeError(f"it has more than the limit of {MAX_NODES:,} operations")
-        layer = self._open.name if self._open else ""
+        layer = self._open_layer.name if self._open_layer else ""
         self.nodes.append(Node(op, tuple(source.index for source in inputs), shape, dtype, settings, layer))
         return Tensor(self, len(self.nodes) - 1)
 
@@ -155,10 +173,11 @@ class Tracer:
 
     def weight(self, kind: str, *shape: int) -> Tensor:
         """A slot of the open layer, for binding to fill."""
-        assert self._open is not None
-        return self.add("weight", (), shape, FLOAT, {"role": f"{self._open.role}/{kind}"})
+        assert self._open_layer is not None
+        return self.add("weight", (), shape, FLOAT, {"role": f"{self._open_layer.role}/{kind}"})
 
     def input(self, name: str, shape: Shape, dtype: Any, meaning: str) -> Tensor:
+        """A value that the caller gives at each step. `shape` leaves out the batch axis."""
         with self.layer(Label(name), "Input"):
             tensor = self.add("input", (), (BATCH, *shape), np.dtype(dtype), {"name": name})
         self._meanings[tensor.index] = meaning
@@ -166,114 +185,139 @@ class Tracer:
 
     def state(self, initial: Array, meaning: str, leading: bool = False) -> Tensor:
         """A value from the step before; `remember` takes the next one. Leading states are numbered first."""
-        tensor = self.input(f"state_in_{len(self._initial)}", initial.shape, initial.dtype, meaning)
-        self._initial[tensor.index] = initial[np.newaxis]
-        self._leading |= {tensor.index} if leading else set()
+        tensor = self.input(f"state_in_{len(self._initial_values)}", initial.shape, initial.dtype, meaning)
+        self._initial_values[tensor.index] = initial[np.newaxis]
+        if leading:
+            self._leading_states.add(tensor.index)
         return tensor
 
     def remember(self, state: Tensor, value: Tensor) -> None:
-        self._updates[state.index] = value.index
+        """Makes `value` what `state` is at the next step."""
+        self._next_values[state.index] = value.index
 
     @contextmanager
     def layer(self, label: Label, kind: str, activation: str | None = None) -> Iterator[None]:
-        """The primitives recorded inside make one layer, and the last is its output. An empty one is left out."""
-        name, number = label.name, 0
-        while name in self.layers:
-            number += 1
-            name = f"{label.name}_{number}"
-        start, self._open = len(self.nodes), replace(label, name=name)
+        """Makes one layer of the nodes recorded inside the block. The last is its output; an empty one is left out."""
+        label = replace(label, name=self._unused_layer_name(label.name))
+        start = len(self.nodes)
+        self._open_layer = label
         try:
             yield
         except ShapeError as error:
-            raise ShapeError(f"in layer {name}, {error}") from error
-        self._open = None
-        if inside := self.nodes[start:]:
-            shape = inside[-1].shape
-            self.layers[name] = Layer(
-                name=name,
-                type=kind,
-                output_shape=shape[1:] if shape[:1] == (BATCH,) else shape,
-                inputs=self._feeding([source for node in inside for source in node.inputs if source < start]),
-                weights={node.settings["role"]: node.shape for node in inside if node.op == "weight"},
-                role=label.role,
-                config_key=label.config_key,
-                activation=None if activation == "linear" else activation,
-                multiply_adds=sum(self._multiply_adds(node) for node in inside),
-                node=len(self.nodes) - 1,
-            )
+            raise ShapeError(f"in layer {label.name}, {error}") from error
+        self._open_layer = None
+        members = self.nodes[start:]
+        if not members:
+            return
+        shape = members[-1].shape
+        earlier_sources = [source for node in members for source in node.inputs if source < start]
+        self.layers[label.name] = Layer(
+            name=label.name,
+            type=kind,
+            output_shape=shape[1:] if is_batched(shape) else shape,
+            inputs=self._layers_behind(earlier_sources),
+            weights={node.settings["role"]: node.shape for node in members if node.op == "weight"},
+            role=label.role,
+            config_key=label.config_key,
+            activation=None if activation == "linear" else activation,
+            multiply_adds=sum(self._multiply_adds(node) for node in members),
+            node=len(self.nodes) - 1,
+        )
 
     def graft(self, fragment: Fragment, inputs: Mapping[int, Tensor]) -> dict[str, Tensor]:
         """Copies a fragment in, fed by these tensors, and gives its outputs."""
-        placed = {i: inputs[number].reshape(*fragment.nodes[i].shape[1:]) for number, i in fragment.inputs.items()}
+        copies: dict[int, Tensor] = {}  # by index in the fragment
+        for number, index in fragment.inputs.items():
+            copies[index] = inputs[number].reshape(*fragment.nodes[index].shape[1:])
         for name, members in groupby(enumerate(fragment.nodes), lambda member: member[1].layer):
             layer = fragment.layers.get(name)
-            with self.layer(Label(name, name), layer.type, layer.activation) if layer else nullcontext():
+            block = self.layer(Label(name, name), layer.type, layer.activation) if layer else nullcontext()
+            with block:
                 for index, node in members:
-                    if index not in placed:
-                        sources = [placed[source] for source in node.inputs]
-                        placed[index] = self.add(node.op, sources, node.shape, node.dtype, node.settings)
+                    if index not in copies:
+                        sources = [copies[source] for source in node.inputs]
+                        copies[index] = self.add(node.op, sources, node.shape, node.dtype, node.settings)
             if layer and layer.node is not None:
                 copy = self.layers[self.nodes[-1].layer]
-                self.layers[copy.name] = replace(copy, output_shape=layer.output_shape, node=placed[layer.node].index)
-        return {name: placed[index] for name, index in fragment.outputs.items()}
+                self.layers[copy.name] = replace(copy, output_shape=layer.output_shape, node=copies[layer.node].index)
+        return {name: copies[index] for name, index in fragment.outputs.items()}
 
     def finish(self, outputs: dict[str, tuple[Tensor, str]]) -> Network:
-        """Keeps what these outputs, each with its meaning, need now or through the state of a later step."""
-        live = self._needed([tensor.index for tensor, _ in outputs.values()])
-        place = {old: new for new, old in enumerate(live)}
-        ordered = sorted(self._initial, key=lambda old: (old not in place, old not in self._leading))
-        names = {old: f"state_in_{number}" for number, old in enumerate(ordered)}
-        states = {old: name for old, name in names.items() if old in place}
-        nodes = [replace(self.nodes[old], inputs=tuple(place[i] for i in self.nodes[old].inputs)) for old in live]
+        """The checked network of what these outputs, each with its meaning, need now or at a later step."""
+        kept = reachable(self.nodes, [tensor.index for tensor, _ in outputs.values()], self._next_values)
+        new_index = {old: new for new, old in enumerate(kept)}
+        nodes = [renumbered(self.nodes[old], new_index) for old in kept]
+
+        state_names = self._state_names(new_index)
+        states = {old: name for old, name in state_names.items() if old in new_index}
         for old, name in states.items():
-            nodes[place[old]] = replace(nodes[place[old]], settings={"name": name}, layer=name)
+            nodes[new_index[old]] = replace(nodes[new_index[old]], settings={"name": name}, layer=name)
 
         def port(old: int, meaning: str) -> Port:
-            return Port(place[old], self.nodes[old].shape, self.nodes[old].dtype, meaning)
+            return Port(new_index[old], self.nodes[old].shape, self.nodes[old].dtype, meaning)
 
-        fed = [old for old in self._meanings if old in place and old not in states]
-        inputs = {nodes[place[old]].settings["name"]: port(old, self._meanings[old]) for old in [*fed, *states]}
-        ports = {name: port(tensor.index, meaning) for name, (tensor, meaning) in outputs.items()}
+        input_ports = {}
+        for old, meaning in self._meanings.items():
+            if old in new_index and old not in states:
+                input_ports[self.nodes[old].settings["name"]] = port(old, meaning)
+        output_ports = {name: port(tensor.index, meaning) for name, (tensor, meaning) in outputs.items()}
+        initial_state = {}
         for old, name in states.items():
-            ports[name.replace("_in_", "_out_")] = port(self._updates[old], f"feed it back as {name}")
-        used = {self.nodes[old].layer for old in live}
-        renamed = {self.nodes[old].layer: name for old, name in names.items()}
-        layers = tuple(
+            input_ports[name] = port(old, self._meanings[old])
+            output_ports[state_output_name(name)] = port(self._next_values[old], f"feed it back as {name}")
+            initial_state[name] = self._initial_values[old]
+
+        layers = self._finished_layers(new_index, state_names)
+        network = Network(tuple(nodes), input_ports, output_ports, initial_state, layers)
+        check(network)
+        return network
+
+    def _state_names(self, kept: Mapping[int, int]) -> dict[int, str]:
+        """The final name of each state: those that are kept come first, and among them the leading ones."""
+        ordered = sorted(self._initial_values, key=lambda old: (old not in kept, old not in self._leading_states))
+        return {old: f"state_in_{number}" for number, old in enumerate(ordered)}
+
+    def _finished_layers(self, new_index: Mapping[int, int], state_names: Mapping[int, str]) -> tuple[Layer, ...]:
+        used = {self.nodes[old].layer for old in new_index}
+        new_names = {self.nodes[old].layer: name for old, name in state_names.items()}
+        return tuple(
             replace(
                 layer,
-                name=renamed.get(layer.name, layer.name),
-                inputs=tuple(renamed.get(name, name) for name in layer.inputs),
+                name=new_names.get(layer.name, layer.name),
+                inputs=tuple(new_names.get(name, name) for name in layer.inputs),
                 unused=layer.name not in used,
-                node=place.get(layer.node or 0),
+                node=None if layer.node is None else new_index.get(layer.node),
             )
             for layer in self.layers.values()
         )
-        return Network(tuple(nodes), inputs, ports, {name: self._initial[old] for old, name in states.items()}, layers)
 
-    def _needed(self, pending: list[int]) -> list[int]:
-        live: set[int] = set()
-        while pending:
-            if (index := pending.pop()) not in live:
-                live.add(index)
-                pending += [*self.nodes[index].inputs, *([self._updates[index]] if index in self._updates else [])]
-        return sorted(live)
+    def _unused_layer_name(self, wanted: str) -> str:
+        name, number = wanted, 0
+        while name in self.layers:
+            number += 1
+            name = f"{wanted}_{number}"
+        return name
 
-    def _feeding(self, sources: list[int]) -> tuple[str, ...]:
-        """The layers behind these nodes, looking through primitives that belong to no layer."""
-        names: dict[str, None] = {}
+    def _layers_behind(self, sources: list[int]) -> tuple[str, ...]:
+        """The nearest layers behind these nodes, in order, looking through primitives that belong to no layer."""
+        names: list[str] = []
         pending, seen = sources[::-1], set()
         while pending:
-            if (index := pending.pop()) in seen:
+            index = pending.pop()
+            if index in seen:
                 continue
             seen.add(index)
             node = self.nodes[index]
             if node.layer:
-                names[node.layer] = None
-            elif node.op != "tile":
-                pending += node.inputs[::-1]
-        return tuple(names)
+                names.append(node.layer)
+            elif node.op != "tile":  # which reads only the size of the batch
+                pending.extend(reversed(node.inputs))
+        return tuple(dict.fromkeys(names))
 
     def _multiply_adds(self, node: Node) -> int:
+        """The multiplications that the node takes for one row of a batch."""
         if node.op not in ("matmul", "conv2d"):
             return 0
-        return abs(math.prod(node.shape)) * math.prod(self.nodes[node.inputs[1]].shape[:-1])
+        results = math.prod(node.shape[1:] if is_batched(node.shape) else node.shape)
+        kernel = self.nodes[node.inputs[1]]
+        return results * math.prod(kernel.shape[:-1])

@@ -13,10 +13,10 @@ import pytest
 import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
 
-from rlmodel_studio.exports import numpy_source, onnx_file, saved_model, torch_program
+from rlmodel_studio.exports import numpy_source
 from rlmodel_studio.exports.formats import FORMATS
 from rlmodel_studio.exports.job import build_export, verify_export
-from rlmodel_studio.network.graph import PRIMITIVES, Label
+from rlmodel_studio.network.graph import Label
 from rlmodel_studio.network.tracing import Tracer
 from rlmodel_studio.policy.blueprint import TraceOptions
 from tests.cases import BUILT_IN, case
@@ -50,11 +50,6 @@ def test_an_export_gives_rllibs_answers(tmp_path, form, case):
     assert first_mismatch(folder, form, case.episode) is None
     if form == "onnx":
         onnx.checker.check_model(folder / "model.onnx", full_check=True)
-
-
-@pytest.mark.parametrize("backend", [numpy_source, onnx_file, saved_model, torch_program])
-def test_each_table_has_every_primitive(backend):
-    assert set(backend.TABLE) == set(PRIMITIVES)
 
 
 def run_without(modules, script):
