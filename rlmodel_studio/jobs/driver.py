@@ -7,7 +7,6 @@ own process group and kills that group when its input closes, so nothing outlive
 import os
 import queue
 import shutil
-import signal
 import sys
 import threading
 from collections import defaultdict
@@ -19,7 +18,8 @@ from pathlib import Path
 from typing import IO, Any, NoReturn
 
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.jobs import embedded, execution, messages
+from rlmodel_studio.jobs import embedded, execution, pipes
+from rlmodel_studio.jobs.launcher import end_own_group
 from rlmodel_studio.jobs.messages import (
     ActorPool,
     Cancel,
@@ -37,14 +37,16 @@ _HEALTH_CHECK_SECONDS = 0.5
 
 
 @dataclass
-class _Actors:
+class _PoolState:
+    """The actors of one pool that have no job, and the jobs that have no actor."""
+
     idle: list[Any] = field(default_factory=list)
-    warming: int = 0
-    waiting: int = 0  # Jobs.
+    warming: int = 0  # actors
+    waiting: int = 0  # jobs
 
 
 class Driver:
-    """Gives each job a thread that relays its events. The runner limits how many are sent at once."""
+    """Runs the runner's requests on Ray. Each job gets a thread that relays its events."""
 
     def __init__(self, answers: IO[bytes], is_broken: Callable[[], bool]) -> None:
         import ray
@@ -53,12 +55,13 @@ class Driver:
         self._answers, self._is_broken = answers, is_broken
         # A crash must not be run again. Actors reserve no CPU, since they are idle for most of their lives.
         self._task = ray.remote(max_retries=0)(execution.execute)
-        self._actor = ray.remote(num_cpus=0, scheduling_strategy="SPREAD")(execution.PoolActor)
+        self._actor_class = ray.remote(num_cpus=0, scheduling_strategy="SPREAD")(execution.PoolActor)
         self._changed, self._pipe_lock = threading.Condition(), threading.Lock()
-        self._actors: dict[ActorPool, _Actors] = defaultdict(_Actors)
-        self._stoppers: dict[int, Callable[[], None]] = {}  # Of the jobs that are still wanted.
+        self._pools: dict[ActorPool, _PoolState] = defaultdict(_PoolState)
+        self._stoppers: dict[int, Callable[[], None]] = {}  # What stops each job that is still wanted.
 
     def serve(self, requests: "queue.SimpleQueue[Run | Cancel | ActorPool]") -> None:
+        """Takes requests until Ray breaks. A pool is a request to warm up an actor of it."""
         self._send(Ready(max(2, int(self._ray.cluster_resources().get("CPU", 0)))))
         while not self._is_broken():
             try:
@@ -77,35 +80,39 @@ class Driver:
 
     def _send(self, event: Event) -> None:
         with self._pipe_lock, suppress(OSError):
-            messages.send(self._answers, event)
+            pipes.send(self._answers, event)
 
     def _add_actor(self, pool: ActorPool) -> None:
-        """It joins the idle ones when its warm-up is over. If that failed, the next job will meet the cause itself."""
+        """Starts an actor, which is idle once warm. If the warm-up fails, the next job meets the cause itself."""
 
         def join() -> None:
             self._ray.wait([ready])
             with self._changed:
-                self._actors[pool].warming -= 1
-                self._actors[pool].idle.append(actor)
+                self._pools[pool].warming -= 1
+                self._pools[pool].idle.append(actor)
                 self._changed.notify_all()
             self._send(WarmedUp(pool))
 
-        actor = self._actor.remote()
-        self._actors[pool].warming += 1
+        actor = self._actor_class.remote()
+        self._pools[pool].warming += 1
         ready = actor.warm_up.remote(pool.warm_up)
         threading.Thread(target=join, daemon=True).start()
 
     def _take_actor(self, job_id: int, pool: ActorPool) -> Any:
-        """Whichever is free first: a busy actor often finishes long before a new one is warm. None if cancelled."""
-        actors = self._actors[pool]
-        actors.waiting += 1
-        if len(actors.idle) + actors.warming < actors.waiting:
+        """Waits for the pool's first free actor; None if the job is cancelled meanwhile.
+
+        A busy actor often finishes long before a new one is warm.
+        """
+        state = self._pools[pool]
+        state.waiting += 1
+        if len(state.idle) + state.warming < state.waiting:
             self._add_actor(pool)
-        self._changed.wait_for(lambda: actors.idle or job_id not in self._stoppers)
-        actors.waiting -= 1
-        return actors.idle.pop() if job_id in self._stoppers else None
+        self._changed.wait_for(lambda: state.idle or job_id not in self._stoppers)
+        state.waiting -= 1
+        return state.idle.pop() if job_id in self._stoppers else None
 
     def _relay(self, run: Run, may_retry: bool = True) -> None:
+        """Runs one job on Ray, and sends its events to the runner."""
         outcome, started, actor = None, False, None
         try:
             with self._changed:
@@ -134,7 +141,7 @@ class Driver:
         with self._changed:
             is_wanted = self._stoppers.pop(run.id, None) is not None
             if run.pool and actor and is_wanted:
-                self._actors[run.pool].idle.append(actor)
+                self._pools[run.pool].idle.append(actor)
                 self._changed.notify_all()
             elif run.pool:
                 self._add_actor(run.pool)
@@ -145,17 +152,15 @@ class Driver:
 def _end_everything(*folders: Path) -> NoReturn:
     for folder in folders:
         shutil.rmtree(folder, ignore_errors=True)
-    if sys.platform != "win32":  # On Windows, Ray ties its processes to this one with a job object.
-        os.killpg(os.getpid(), signal.SIGKILL)
-    os._exit(0)
+    end_own_group()
 
 
 def main(temp_folder: Path, scratch: Path, address: str | None) -> None:
-    incoming, answers = messages.take_pipes()
+    incoming, answers = pipes.take_pipes()
     requests: queue.SimpleQueue[Run | Cancel | ActorPool] = queue.SimpleQueue()
 
     def listen() -> None:
-        for request in messages.receive(incoming):
+        for request in pipes.receive(incoming):
             requests.put(request)
         _end_everything(temp_folder, scratch)
 
@@ -177,7 +182,7 @@ def main(temp_folder: Path, scratch: Path, address: str | None) -> None:
                 Driver(answers, embedded.has_lost_a_process).serve(requests)
                 _end_everything(temp_folder, scratch)
     except StudioError as error:
-        messages.send(answers, Stopped(error))
+        pipes.send(answers, Stopped(error))
 
 
 if __name__ == "__main__":

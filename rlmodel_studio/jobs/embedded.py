@@ -43,7 +43,10 @@ def make_temp_folder() -> Path:
 
 
 def silence_api_server() -> None:
-    """Even with the dashboard and statistics off, this server queries cloud metadata addresses. No setting stops it."""
+    """Keeps Ray from starting its API server.
+
+    Even with the dashboard and statistics off, that server queries cloud metadata addresses. No setting stops it.
+    """
     prepare_environment()
     import ray
     from ray._private.node import Node

@@ -22,7 +22,10 @@ def failure(job_id: int, subject: str, error: BaseException) -> Failed:
 
 
 def execute(run: Run) -> Iterator[Event]:
-    """Ray streams only what a task yields, so the function runs on a thread and reports through a queue."""
+    """Runs a job, and yields its events.
+
+    Ray streams only what a task yields, so the function runs on a thread and reports through a queue.
+    """
     events: queue.SimpleQueue[Event] = queue.SimpleQueue()
 
     def progress(fraction: float, message: str, data: object = None) -> None:
@@ -43,6 +46,8 @@ def execute(run: Run) -> Iterator[Event]:
 
 
 class PoolActor:
+    """A long-lived worker that runs the jobs of one pool."""
+
     def warm_up(self, function: str | None) -> None:
         if function:
             pkgutil.resolve_name(function)()

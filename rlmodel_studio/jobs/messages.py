@@ -1,13 +1,10 @@
-"""What the runner and the Ray driver say to each other, as pickles over a private pipe.
+"""What the runner asks of the Ray driver, and the events that come back.
 
 Arguments and results stay pickled bytes on the way, so the driver imports nothing that a job needs.
 """
 
-import os
-import pickle
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import Any
 
 from rlmodel_studio.errors import StudioError
 
@@ -22,6 +19,8 @@ class ActorPool:
 
 @dataclass(frozen=True)
 class Run:
+    """The request to run a job."""
+
     id: int
     function: str
     arguments: bytes
@@ -30,6 +29,8 @@ class Run:
 
 @dataclass(frozen=True)
 class Cancel:
+    """The request to stop a job."""
+
     id: int
 
 
@@ -56,11 +57,15 @@ class Stopped:
 
 @dataclass(frozen=True)
 class Started:
+    """A job has begun in a worker."""
+
     id: int
 
 
 @dataclass(frozen=True)
 class Progressed:
+    """A job has reported how far it is, perhaps with data to show at once."""
+
     id: int
     fraction: float
     message: str
@@ -69,12 +74,16 @@ class Progressed:
 
 @dataclass(frozen=True)
 class Done:
+    """A job has ended with its result."""
+
     id: int
     result: Any
 
 
 @dataclass(frozen=True)
 class Failed:
+    """A job has ended with an error."""
+
     id: int
     error: StudioError
     details: str = ""  # The traceback, where the failure was not foreseen.
@@ -82,30 +91,10 @@ class Failed:
 
 @dataclass(frozen=True)
 class Cancelled:
+    """A job was stopped on request."""
+
     id: int
 
 
 Outcome = Done | Failed | Cancelled
 Event = Ready | WarmedUp | Stopped | Started | Progressed | Outcome
-
-
-def take_pipes() -> tuple[IO[bytes], IO[bytes]]:
-    """A child's input and output, kept for messages, so that neither Ray's processes nor a stray print reach them."""
-    incoming, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
-    return incoming, answers
-
-
-def send(pipe: IO[bytes], message: object) -> None:
-    pickle.dump(message, pipe, pickle.HIGHEST_PROTOCOL)
-    pipe.flush()
-
-
-def receive(pipe: IO[bytes]) -> Iterator[Any]:
-    """Yields messages until the other end closes or dies."""
-    while True:
-        try:
-            yield pickle.load(pipe)
-        except (EOFError, pickle.UnpicklingError, OSError):
-            return

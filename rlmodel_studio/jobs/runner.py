@@ -1,26 +1,25 @@
-"""The client's side: queues jobs, keeps a Ray driver alive in a child process, and reports what happens."""
+"""Jobs, and the runner that queues them, keeps a Ray driver alive in a child process, and reports what happens."""
 
 import itertools
 import os
 import pickle
 import queue
 import shutil
-import signal
-import subprocess
 import sys
 import tempfile
 import threading
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib.util import find_spec
-from typing import IO, Any, cast
+from typing import Any
 
 from rlmodel_studio.errors import StudioError, not_installed
-from rlmodel_studio.jobs import embedded, messages
+from rlmodel_studio.jobs import embedded
 from rlmodel_studio.jobs.execution import failure
+from rlmodel_studio.jobs.launcher import ChildProcess
 from rlmodel_studio.jobs.messages import (
     ActorPool,
     Cancel,
@@ -60,70 +59,52 @@ def name_of(function: Callable[..., Any]) -> str:
 
 
 class _DriverProcess:
+    """The child process that runs `driver.py`, with its temporary folders.
+
+    A thread of its own calls `deliver` with each event that the driver sends, and with None when it has ended.
+    """
+
     def __init__(self, address: str | None, deliver: "Callable[[_DriverProcess, Event | None], None]") -> None:
         self._folder = embedded.make_temp_folder()
         # A job that is cancelled is killed, and cannot remove its temporary files. So they all go under this folder.
         self._scratch = tempfile.mkdtemp(prefix="rlmodel-jobs-")
-        self._log = self._folder / "driver.log"
+        command = [sys.executable, "-m", "rlmodel_studio.jobs.driver", str(self._folder), self._scratch]
+        if address:
+            command.append(address)
         # Ray's workers put their working folder on the import path, so it must not be one that holds users' files.
         import_path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path if entry)
-        with self._log.open("wb") as log:
-            self._process = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-m",
-                    "rlmodel_studio.jobs.driver",
-                    str(self._folder),
-                    self._scratch,
-                    *([address] if address else []),
-                ],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                cwd=self._folder,
-                env={**os.environ, "PYTHONPATH": import_path, "TMPDIR": self._scratch},
-                start_new_session=True,
-            )
-        self._requests = cast(IO[bytes], self._process.stdin)
+        environment = {**os.environ, "PYTHONPATH": import_path, "TMPDIR": self._scratch}
+        self._child = ChildProcess(command, environment=environment, cwd=self._folder)
         threading.Thread(target=self._listen, args=(deliver,), daemon=True).start()
 
     def _listen(self, deliver: "Callable[[_DriverProcess, Event | None], None]") -> None:
-        with cast(IO[bytes], self._process.stdout) as answers:
-            for event in messages.receive(answers):
-                deliver(self, event)
+        for event in self._child.messages():
+            deliver(self, event)
         deliver(self, None)
 
     def send(self, request: Run | Cancel | ActorPool) -> None:
-        with suppress(OSError):  # A dead driver is reported by the listening thread.
-            messages.send(self._requests, request)
+        self._child.send(request)
 
     def last_log_line(self) -> str:
-        with suppress(OSError, IndexError):
-            return self._log.read_text(errors="replace").strip().splitlines()[-1]
-        return "it gave no reason"
+        return self._child.last_log_line()
 
     def end(self) -> None:
-        with suppress(OSError):
-            if sys.platform == "win32":
-                self._process.kill()
-            else:
-                os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.wait()
-        with suppress(OSError):
-            self._requests.close()
+        self._child.close()
         for folder in (self._folder, self._scratch):
             shutil.rmtree(folder, ignore_errors=True)
 
 
 class Runner:
-    """Any thread may call `start`, `submit`, `cancel` and `close`; one thread does the work by iterating `events`.
+    """Runs jobs on Ray, and turns all that happens to them into one stream of events.
 
+    Any thread may call `start`, `submit`, `cancel` and `close`; one thread does the work by iterating `events`.
     Every job ends in exactly one Done, Failed or Cancelled. If Ray dies, the running jobs fail and the others go to a
     new Ray. Without an `address`, Ray is the private one of `embedded`.
     """
 
     def __init__(self, address: str | None = None, warm: Sequence[ActorPool] = ()) -> None:
         self._address, self._warm = address, warm
+        # Steps for the thread that iterates `events`, each of which may yield events. None ends the iteration.
         self._inbox: queue.SimpleQueue[Callable[[], Iterator[Event] | None] | None] = queue.SimpleQueue()
         self._driver: _DriverProcess | None = None
         self._slots = 0  # Until Ray is ready.
@@ -137,7 +118,7 @@ class Runner:
         self._inbox.put(self._start_driver)
 
     def submit(self, job: Job) -> None:
-        self._inbox.put(partial(self._waiting.__setitem__, job.id, job))
+        self._inbox.put(partial(self._enqueue, job))
 
     def cancel(self, job_id: int) -> None:
         self._inbox.put(partial(self._cancel, job_id))
@@ -146,6 +127,7 @@ class Runner:
         self._inbox.put(None)
 
     def events(self) -> Generator[Event, None, None]:
+        """Does the work, and yields what happens until `close`. Ray ends with the iteration."""
         try:
             while step := self._inbox.get():
                 yield from step() or ()
@@ -155,11 +137,18 @@ class Runner:
             if self._driver:
                 self._driver.end()
 
+    def _enqueue(self, job: Job) -> None:
+        self._waiting[job.id] = job
+
+    def _deliver(self, sender: _DriverProcess, event: Event | None) -> None:
+        """Hands an event from the driver's listening thread to the thread that does the work."""
+        self._inbox.put(partial(self._receive, sender, event))
+
     def _start_driver(self) -> Iterator[Event]:
         if self._driver:
             return
         try:
-            self._driver = _DriverProcess(self._address, lambda *news: self._inbox.put(partial(self._receive, *news)))
+            self._driver = _DriverProcess(self._address, self._deliver)
         except OSError as error:
             yield from self._lose_driver(self._start_error(str(error)))
             return
@@ -167,6 +156,7 @@ class Runner:
             self._driver.send(pool)
 
     def _dispatch(self) -> Iterator[Event]:
+        """Sends waiting jobs to the driver while their pools have free slots."""
         if self._waiting:
             yield from self._start_driver()
         busy = Counter(job.pool for job in self._sent.values())
@@ -200,12 +190,14 @@ class Runner:
         elif isinstance(event, Stopped):
             yield from self._lose_driver(event.error)
         elif not isinstance(event, Started | Progressed | Outcome):
-            self._slots = event.slots if isinstance(event, Ready) else self._slots
+            if isinstance(event, Ready):
+                self._slots = event.slots
             yield event
         elif event.id in self._sent:
             yield self._advance(self._sent[event.id], event)
 
     def _advance(self, job: Job, event: Started | Progressed | Outcome) -> Event:
+        """Notes a job's event, and gives it as the caller sees it: unpickled, and after `finish`."""
         if isinstance(event, Started):
             self._started.add(job.id)
             return event
@@ -225,17 +217,22 @@ class Runner:
         return StudioError("Ray", f"it could not be started: {reason}", "Check the install and the free disk space.")
 
     def _lose_driver(self, error: StudioError) -> Iterator[Event]:
+        """Ends a broken Ray. Jobs that it had begun fail, and the others wait for the next one."""
         if self._driver:
             self._driver.end()
         unfinished = {**self._sent, **self._waiting}
-        # A Ray that never came up is not tried again for the same jobs.
-        lost = sorted(self._started | (self._sent_before & self._sent.keys()) if self._slots else unfinished)
+        lost = set(unfinished)  # A Ray that never came up is not tried again for the same jobs.
+        if self._slots:
+            lost = self._started | (self._sent_before & self._sent.keys())
+        self._waiting = {job_id: job for job_id, job in unfinished.items() if job_id not in lost}
         self._sent_before = set(self._sent)
-        self._waiting.clear()
-        self._waiting.update((job_id, job) for job_id, job in unfinished.items() if job_id not in lost)
-        self._driver, self._slots, self._sent, self._started = None, 0, {}, set()
+        self._sent = {}
+        self._started = set()
+        self._driver = None
+        self._slots = 0
         yield Stopped(error)
-        yield from (Failed(job_id, error) for job_id in lost)
+        for job_id in sorted(lost):
+            yield Failed(job_id, error)
 
 
 def run_all(jobs: Sequence[Job], address: str | None = None) -> Generator[tuple[Job, Progressed | Outcome], None, None]:

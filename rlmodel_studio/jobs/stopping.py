@@ -12,7 +12,7 @@ class Terminated(KeyboardInterrupt):
 
 @contextmanager
 def sigterm_as_exception() -> Iterator[None]:
-    """Inside the block, SIGTERM raises Terminated. A handler of the caller's own is left alone."""
+    """Makes SIGTERM raise Terminated inside the block. A handler of the caller's own is left alone."""
     is_main_thread = threading.current_thread() is threading.main_thread()
     if not is_main_thread or signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL:
         yield
@@ -38,7 +38,7 @@ def sigterm_as_exception() -> Iterator[None]:
 
 @contextmanager
 def tidy_on_sigterm() -> Iterator[None]:
-    """For the library: SIGTERM still ends the caller's process, but only after the block has cleaned up."""
+    """Lets the block clean up on SIGTERM, which then ends the process as usual. It is for the library's callers."""
     try:
         with sigterm_as_exception():
             yield

@@ -2,14 +2,12 @@
 
 import io
 import math
-import pickle
-import subprocess
-import sys
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from rlmodel_studio.errors import OutOfMemory
 from rlmodel_studio.files.arrays import Array, from_bfloat16
 from rlmodel_studio.files.records import DamagedData
 from rlmodel_studio.files.weights.model import Budget, Refused
@@ -22,39 +20,42 @@ _BUILT_IN_FILTERS = {1, 2, 3, 32000}  # deflate, shuffle, Fletcher-32 and LZF; o
 
 @dataclass
 class Group:
+    """An HDF5 group as plain data, with only those attributes that Keras needs."""
+
     attributes: dict[str, list[str]] = field(default_factory=dict)
     groups: dict[str, "Group"] = field(default_factory=dict)
     arrays: dict[str, Array] = field(default_factory=dict)
 
     def all_arrays(self) -> dict[str, Array]:
-        """Those of this group and of all below it, by path."""
+        """The arrays of this group and of all below it, by path."""
         below = {f"{name}/{path}": a for name, group in self.groups.items() for path, a in group.all_arrays().items()}
         return self.arrays | below
 
 
 def read_hdf5(data: bytes) -> Group:
-    """In a child process: on a few damaged bytes the library can loop for ever, holding the interpreter."""
-    command = [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"]
+    """The file's top group, read in a child process: on a few damaged bytes the library can loop for ever."""
+    from rlmodel_studio.jobs.child import ChildEnded, ChildTimedOut, run_in_child  # other formats are spared this
+
     seconds = MAX_SECONDS + len(data) / _SLOWEST_BYTES_PER_SECOND
     try:
-        done = subprocess.run(command, input=data, capture_output=True, timeout=seconds, check=False)
-    except subprocess.TimeoutExpired:
+        found = run_in_child(_read_here, (data,), seconds=seconds)
+    except ChildTimedOut:
         raise DamagedData(f"the HDF5 library did not finish it within the limit of {seconds:.0f} s") from None
-    found = DamagedData("it is not valid HDF5") if done.returncode else pickle.loads(done.stdout)  # our child wrote it
-    if not isinstance(found, Group):
+    except (ChildEnded, OutOfMemory):  # a damaged size makes the library ask for any amount
+        raise DamagedData("it is not valid HDF5") from None
+    if isinstance(found, Refused):
         raise found
     return found
 
 
-def serve() -> None:
+def _read_here(data: bytes) -> Group | Refused:
     import h5py
 
-    data = sys.stdin.buffer.read()
     try:
         with h5py.File(io.BytesIO(data), "r") as file:
-            pickle.dump(_group(file, Budget(len(data)), 0), sys.stdout.buffer, pickle.HIGHEST_PROTOCOL)
+            return _group(file, Budget(len(data)), 0)
     except Refused as refusal:
-        pickle.dump(refusal, sys.stdout.buffer)
+        return refusal
 
 
 def _group(stored: Any, budget: Budget, depth: int) -> Group:

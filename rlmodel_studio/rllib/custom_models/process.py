@@ -3,8 +3,6 @@
 import contextlib
 import os
 import re
-import signal
-import subprocess
 import sys
 import tempfile
 import time
@@ -16,6 +14,7 @@ import numpy as np
 
 from rlmodel_studio import remedies
 from rlmodel_studio.errors import Advice, StudioError
+from rlmodel_studio.jobs.launcher import ChildProcess
 from rlmodel_studio.policy.user_code import UserCode
 from rlmodel_studio.rllib.custom_models.worker import messages
 
@@ -30,7 +29,9 @@ _STAGES = {
     "trace": (0.8, "tracing the model"),
 }
 _GRACE_SECONDS = 5  # for the worker to report its own time-out
+_POLL_SECONDS = 0.05
 _LONGEST_LOG = 50 * 2**20
+_LOG_LINES_SHOWN = 40
 _OTHER_PYTHON = ("Give ", remedies.PYTHON, ", the interpreter that the code was written for.")
 _WORKER_REMEDIES = {"<code>": remedies.CODE, "<python>": remedies.PYTHON}
 
@@ -47,12 +48,12 @@ def run_worker(code: UserCode, request: dict[str, Any], subject: str, progress: 
         folder = Path(scratch)
         try:
             messages.write(scratch, "request", request)
-            status, stage = _run(code, request["framework"], folder, seconds, progress)
+            status, stage, log = _run(code, request["framework"], folder, seconds, progress)
         except OSError as error:
             cause = f"it cannot be started ({error.strerror})"
             raise StudioError(code.python or sys.executable, cause, "Check the path, and the free space.") from error
         if not (folder / "answer.json").exists():
-            raise _ended(code, subject, stage, status, seconds, _log_tail(folder / "log"))
+            raise _ended(code, subject, stage, status, seconds, log)
         answer = messages.read(scratch, "answer")
     if "refusal" in answer:
         cause, *pieces = answer["refusal"]
@@ -62,39 +63,28 @@ def run_worker(code: UserCode, request: dict[str, Any], subject: str, progress: 
     return answer
 
 
-def _run(code: UserCode, framework: str, folder: Path, seconds: float, progress: Progress) -> tuple[int | None, str]:
-    """The exit code, or None if it had to be ended; and what it was doing last."""
+def _run(
+    code: UserCode, framework: str, folder: Path, seconds: float, progress: Progress
+) -> tuple[int | None, str, str]:
+    """Runs the worker. Gives its exit code, or None if it had to be ended; its last stage; and the end of its log."""
     command = [code.python or sys.executable, "-u", str(_WORKER / "__main__.py"), str(folder)]
-    with (folder / "log").open("ab") as log:
-        # The worker ends itself, and all that it started, when this pipe closes: also if this process is killed.
-        process = subprocess.Popen(
-            command,
-            stdin=subprocess.PIPE,
-            stdout=log,
-            stderr=log,
-            cwd=folder,
-            env=_environment(code, framework),
-            start_new_session=True,
-        )
-    deadline, stage = time.monotonic() + seconds + _GRACE_SECONDS, ""
-    try:
+    environment = _environment(code, framework)
+    deadline = time.monotonic() + seconds + _GRACE_SECONDS
+    stage = "starting"
+    with ChildProcess(command, environment=environment, cwd=folder, sends_messages=False) as worker:
         while True:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(0.05)
-            with contextlib.suppress(OSError, KeyError):
-                fraction, now = _STAGES[(folder / "stage").read_text("ascii")]
-                if now != stage:
-                    progress(fraction, (stage := now).capitalize().replace("rllib", "RLlib"))
-            if process.returncode is not None or time.monotonic() > deadline:
-                return process.returncode, stage or "starting"
-            if (folder / "log").stat().st_size > _LONGEST_LOG:  # a loop that prints would fill the disk
-                os.truncate(folder / "log", 0)
-    finally:
-        with contextlib.suppress(OSError), process:
-            if sys.platform == "win32":
-                process.kill()
-            else:
-                os.killpg(process.pid, signal.SIGKILL)
+            status = worker.wait(_POLL_SECONDS)
+            with contextlib.suppress(OSError, KeyError):  # the file is not there yet, or is being written
+                fraction, current = _STAGES[(folder / "stage").read_text("ascii")]
+                if current != stage:
+                    stage = current
+                    progress(fraction, stage[0].upper() + stage[1:])
+            if status is not None or time.monotonic() > deadline:
+                break
+            worker.limit_log(_LONGEST_LOG)
+        worker.kill()
+        users_lines = [line for line in worker.log_tail().splitlines() if str(_WORKER) not in line]
+    return status, stage, "\n".join(users_lines[-_LOG_LINES_SHOWN:])
 
 
 def _environment(code: UserCode, framework: str) -> dict[str, str]:
@@ -153,10 +143,3 @@ def _ended(code: UserCode, subject: str, stage: str, status: int | None, seconds
         how = f"signal {-status}" if status < 0 else f"code {status}"
         cause, next_step = f"its process ended with {how} while {stage}", "Correct the code."
     return CodeFailed(code.path or subject, cause, f"{next_step}\n\n{log}".rstrip())
-
-
-def _log_tail(file: Path) -> str:
-    with file.open("rb") as log:
-        log.seek(max(file.stat().st_size - 8000, 0))
-        lines = log.read().decode(errors="replace").splitlines()
-    return "\n".join([line for line in lines if str(_WORKER) not in line][-40:])

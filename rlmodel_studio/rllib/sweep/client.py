@@ -7,19 +7,16 @@ large enough for one trial, and Ray frees a trial's reserved processors only whe
 import os
 import re
 import shutil
-import signal
-import subprocess
 import sys
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, cast
 
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.jobs import embedded, messages
+from rlmodel_studio.jobs import embedded
+from rlmodel_studio.jobs.launcher import ChildProcess
 from rlmodel_studio.rllib.configs.source import read_source
 from rlmodel_studio.rllib.sweep.messages import Request, Result, Update
 
@@ -29,7 +26,7 @@ def default_out(config: Path) -> Path:
 
 
 class Search:
-    """`run` blocks; any thread may call `cancel`. What trials have reported or saved by then is kept."""
+    """One search. `run` blocks, and any thread may `cancel`; what trials have reported or saved by then is kept."""
 
     def __init__(self, request: Request) -> None:
         out = request.out
@@ -39,52 +36,45 @@ class Search:
                 raise StudioError(out, "it exists, and results are never written over", "Choose a new or empty folder.")
         self._request = replace(request, out=out)
         self._texts = [read_source(path).text for path in (request.config, request.code) if path]
-        self._lock, self._cancelled = threading.Lock(), False
-        self._pipe: IO[bytes] | None = None
+        self._lock = threading.Lock()
+        self._cancelled = False
+        self._child: ChildProcess | None = None  # once it has its request
 
     def cancel(self) -> None:
-        with self._lock, suppress(OSError):
+        with self._lock:
             self._cancelled = True
-            if self._pipe:
-                self._pipe.close()
+            if self._child:
+                self._child.ask_to_end()
 
     def run(self, report: Callable[[Update], object]) -> Result:
         folder = embedded.make_temp_folder()
-        log = folder / "search.log"
-        with log.open("wb") as file:
-            command = [sys.executable, "-P", "-m", "rlmodel_studio.rllib.sweep.process", str(folder)]
-            pipe = subprocess.PIPE
-            process = subprocess.Popen(
-                command, stdin=pipe, stdout=pipe, stderr=file, env=self._environment(), start_new_session=True
-            )
-        last = Update(0, "")
+        command = [sys.executable, "-P", "-m", "rlmodel_studio.rllib.sweep.process", str(folder)]
         try:
-            with self._lock, suppress(OSError):
-                self._pipe = cast(IO[bytes], process.stdin)
-                if self._cancelled:
-                    return Result(None, (), cancelled=True)
-                messages.send(self._pipe, self._request)
-            with cast(IO[bytes], process.stdout) as answers:
-                for answer in messages.receive(answers):
-                    if isinstance(answer, StudioError):
-                        raise answer
-                    if isinstance(answer, Result):
-                        return answer
-                    report(last := answer)
-            if self._cancelled:
-                out = self._request.out
-                return Result(out if out and os.path.isdir(out) else None, last.trials, cancelled=True)
-            words = (log.read_text(errors="replace").strip().splitlines() or ["it gave no reason"])[-1]
-            raise StudioError(self._request.config, f"the search's process died ({words})", "Run it again.")
+            with ChildProcess(command, environment=self._environment()) as child:
+                return self._follow(child, report)
         finally:
-            with suppress(OSError):
-                if sys.platform == "win32":
-                    process.kill()
-                else:
-                    os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
-            self.cancel()
             shutil.rmtree(folder, ignore_errors=True)
+
+    def _follow(self, child: ChildProcess, report: Callable[[Update], object]) -> Result:
+        """Hands the child its request, and relays its updates until it gives a result or ends."""
+        with self._lock:
+            if self._cancelled:
+                return Result(None, (), cancelled=True)
+            child.send(self._request)
+            self._child = child
+        last = Update(0, "")
+        for answer in child.messages():
+            if isinstance(answer, StudioError):
+                raise answer
+            if isinstance(answer, Result):
+                return answer
+            last = answer
+            report(answer)
+        if self._cancelled:
+            out = self._request.out
+            return Result(out if out and os.path.isdir(out) else None, last.trials, cancelled=True)
+        cause = f"the search's process died ({child.last_log_line()})"
+        raise StudioError(self._request.config, cause, "Run it again.")
 
     def _environment(self) -> dict[str, str]:
         environment = dict(os.environ, RAY_USAGE_STATS_ENABLED="0")

@@ -12,27 +12,26 @@ from pathlib import Path
 from typing import NoReturn
 
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.jobs import embedded, messages
+from rlmodel_studio.jobs import embedded, pipes
+from rlmodel_studio.jobs.launcher import end_own_group
 from rlmodel_studio.rllib.sweep.messages import Request
 
 _SECONDS_TO_SAVE = 15
 
 
 def main(temp_folder: Path) -> None:
-    incoming, answers = messages.take_pipes()
+    incoming, answers = pipes.take_pipes()
     request: Request = pickle.load(incoming)
     cancelled = threading.Event()
 
     def send(answer: object) -> None:
         with suppress(OSError):
-            messages.send(answers, answer)
+            pipes.send(answers, answer)
 
     def end() -> NoReturn:
-        if sys.platform != "win32":
-            if cancelled.is_set():  # the client may be gone
-                shutil.rmtree(temp_folder, ignore_errors=True)
-            os.killpg(os.getpid(), signal.SIGKILL)
-        os._exit(0)
+        if cancelled.is_set() and sys.platform != "win32":  # the client may be gone
+            shutil.rmtree(temp_folder, ignore_errors=True)
+        end_own_group()
 
     def listen() -> None:
         incoming.read()
@@ -54,7 +53,8 @@ def main(temp_folder: Path) -> None:
     except StudioError as error:
         send(error)
     except Exception as error:
-        cause = f"the search could not run ({type(error).__name__}: {str(error).strip().partition(chr(10))[0]})"
+        first_line = str(error).strip().partition("\n")[0]
+        cause = f"the search could not run ({type(error).__name__}: {first_line})"
         send(StudioError(request.config, cause, "Correct the config; `rlmodel-studio check` may say how."))
     finally:
         end()
