@@ -9,6 +9,7 @@ from pathlib import Path
 
 from rlmodel_studio.bundled import resource
 from rlmodel_studio.errors import StudioError, not_installed
+from rlmodel_studio.user_folders import desktop_data_folder
 
 QT_PACKAGES = (
     *("libegl1", "libgl1", "libglib2.0-0", "libdbus-1-3", "libfontconfig1", "libxkbcommon-x11-0", "libxcb-cursor0"),
@@ -62,7 +63,7 @@ def install_desktop_entry() -> Path:
     """Adds the app to this user's menu, as freedesktop.org specifies."""
     if sys.platform != "linux":
         raise StudioError("--install-desktop-entry", "it is for Linux desktops", "Make a shortcut to rlmodel-studio.")
-    home = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share")
+    home = desktop_data_folder()
     # The specification escapes twice: once inside the quotes, and once more as a value.
     python = re.sub(r'["`$\\]', r"\\\g<0>", sys.executable).replace("\\", "\\\\").replace("%", "%%")
     entry = home / "applications" / "rlmodel-studio.desktop"

@@ -8,15 +8,15 @@ from datetime import datetime
 from pathlib import Path
 from types import TracebackType
 
-from PySide6.QtCore import QObject, QStandardPaths, Qt, Signal
+from PySide6.QtCore import QObject, Qt, Signal
 from PySide6.QtWidgets import QApplication, QDialog, QDialogButtonBox, QWidget
 
 from rlmodel_studio.gui.widgets.basics import code_view, column, label
+from rlmodel_studio.user_folders import data_folder
 
 
 def default_log_file() -> Path:
-    folder = QStandardPaths.writableLocation(QStandardPaths.StandardLocation.GenericDataLocation)
-    return Path(folder, "rlmodel-studio", "errors.log")
+    return data_folder() / "errors.log"
 
 
 class CrashReporter(QObject):

@@ -8,6 +8,7 @@ from PySide6.QtCore import QByteArray, QCoreApplication, QSettings
 from PySide6.QtWidgets import QMainWindow, QSplitter
 
 from rlmodel_studio.errors import without_credentials
+from rlmodel_studio.user_folders import config_folder
 
 FORMAT_VERSION = 1
 _MOST_RECENT = 10
@@ -17,14 +18,13 @@ class WindowSettings:
     """An INI file in the user's config folder, or at `path`. Each format version has a section of its own."""
 
     def __init__(self, path: Path | None = None) -> None:
-        self._path = path
+        self._path = path or config_folder() / "window.ini"
         store = self._open()
         self._values: dict[str, Any] = {key: store.value(key) for key in store.allKeys()}
         self._writer = ThreadPoolExecutor(1, "settings")  # A write waits for the disk, which training may keep busy.
 
     def _open(self) -> QSettings:
-        ini, user = QSettings.Format.IniFormat, QSettings.Scope.UserScope
-        store = QSettings(str(self._path), ini) if self._path else QSettings(ini, user, "rlmodel-studio", "window")
+        store = QSettings(str(self._path), QSettings.Format.IniFormat)
         store.beginGroup(f"v{FORMAT_VERSION}")
         return store
 

@@ -4,11 +4,11 @@ import contextlib
 import json
 import os
 import shutil
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 from rlmodel_studio.errors import StudioError
+from rlmodel_studio.user_folders import config_folder
 
 AnyPath = str | os.PathLike[str]
 FORMAT_VERSION = 1
@@ -91,5 +91,4 @@ def _remembered() -> dict[str, object]:
 
 
 def _settings_file() -> Path:
-    home = os.environ.get("APPDATA" if sys.platform == "win32" else "XDG_CONFIG_HOME") or Path.home() / ".config"
-    return Path(home, "rlmodel-studio", "pythons.json")
+    return config_folder() / "pythons.json"

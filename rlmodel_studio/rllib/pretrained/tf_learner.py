@@ -1,11 +1,10 @@
 """Edits a TensorFlow Learner's files: its module, which is a TensorFlow checkpoint, and its optimizer's variables."""
 
-import struct
 from collections.abc import Mapping
 
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.files.records import DamagedData
-from rlmodel_studio.rllib.checkpoints.tf_bundle import Variable, blocks, message_fields, variables
+from rlmodel_studio.rllib.checkpoints.tf_bundle import Variable, blocks, checksum, message_fields, variables
 
 _CONTENT = 4  # field of TensorProto
 _SEPARATOR = b"tensor: "  # RLlib's, between an optimizer's variables
@@ -20,9 +19,9 @@ def with_weights(index: bytes, data: bytes, old: Mapping[str, Array], new: Mappi
     for variable in found:
         if variable.path in new:
             content = new[variable.path].tobytes()
-            new_data[variable.values], new_index[variable.checksum] = content, _checksum(content)
+            new_data[variable.values], new_index[variable.checksum] = content, checksum(content)
     for block in blocks(index):  # each is followed by a byte that says it is not compressed, and by a checksum
-        new_index[block.stop + 1 : block.stop + 5] = _checksum(new_index[block.start : block.stop + 1])
+        new_index[block.stop + 1 : block.stop + 5] = checksum(new_index[block.start : block.stop + 1])
     return bytes(new_index), bytes(new_data)
 
 
@@ -62,15 +61,3 @@ def _by_path(
     if missing:
         raise DamagedData("the Learner's weights are not those of the policy")
     return by_path
-
-
-def _checksum(content: bytes | bytearray) -> bytes:
-    """CRC-32C, rotated and shifted as LevelDB stores it."""
-    table = list(range(256))
-    for _ in range(8):
-        table = [value >> 1 ^ 0x82F63B78 * (value & 1) for value in table]
-    crc = 0xFFFFFFFF
-    for byte in content:
-        crc = table[(crc ^ byte) & 255] ^ crc >> 8
-    crc ^= 0xFFFFFFFF
-    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
