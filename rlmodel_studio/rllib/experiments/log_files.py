@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
@@ -15,21 +14,23 @@ ITERATION = "training_iteration"
 _NOT_METRICS = ("config", "hist_stats", "pid", "trial_id")
 _CONFIG = '"config": '
 _MAX_DEPTH = 16
-_DECIMAL_COMMA = re.compile(r"-?\d+,(\d{1,2}|\d{4,})")
 
 Records = Iterator[dict[str, Any] | None]  # None is a damaged line. One that is still being written is left out.
 
 
 def json_records(text: str, only: frozenset[str] | None = None) -> Records:
-    """With `only`, all other names are passed over, which is several times faster."""
-    lines, config = text.replace("\r", "\n").split("\n"), ""
+    """The record of each line of a result.json. Reading `only` some names is several times faster."""
+    lines = text.replace("\r", "\n").split("\n")
+    config = ""
     for number, line in enumerate(lines, 1):
         if not line or line.isspace():
             continue
         record = None
         with suppress(ValueError, RecursionError):
             # Most of each line is the same config again, which need not be parsed.
-            if (start := line.find(_CONFIG + "{") + len(_CONFIG)) >= len(_CONFIG):
+            key_at = line.find(_CONFIG + "{")
+            if key_at >= 0:
+                start = key_at + len(_CONFIG)
                 if not (config and line.startswith(config, start)):
                     config = line[start : json.JSONDecoder().raw_decode(line, start)[1]]
                 line = f"{line[:start]}0{line[start + len(config) :]}"
@@ -42,18 +43,18 @@ def json_records(text: str, only: frozenset[str] | None = None) -> Records:
 
 @cache
 def _picker(names: frozenset[str]) -> Callable[[str], dict[str, Any] | None]:
-    """Reads these names, of one or two parts, from a line. It gives None for a line that needs the general parser."""
+    """A function that reads these names, of one or two parts, from a line; or gives None, for the general parser."""
 
     def struct(fields: dict[str, Any]) -> Any:
         return msgspec.defstruct("Line", [(name, kind | None, None) for name, kind in fields.items()])
 
     paths = {name: name.partition("/")[::2] for name in names}
-    groups = {
-        group: struct({key: float for top, key in paths.values() if top == group})
-        for group, key in paths.values()
-        if key
-    }
-    decoder = msgspec.json.Decoder(struct({top: float for top, _ in paths.values()} | groups))
+    inner_fields: dict[str, dict[str, Any]] = {}
+    for top, key in paths.values():
+        if key:
+            inner_fields.setdefault(top, {})[key] = float
+    top_fields = {top: struct(inner_fields[top]) if top in inner_fields else float for top, _ in paths.values()}
+    decoder = msgspec.json.Decoder(struct(top_fields))
 
     def pick(line: str) -> dict[str, Any] | None:
         try:
@@ -70,32 +71,34 @@ def _picker(names: frozenset[str]) -> Callable[[str], dict[str, Any] | None]:
 
 
 def csv_records(text: str) -> Records:
-    header = re.search(rf"(?m)^.*\b{ITERATION}\b.*$", text.replace("\r", "\n"))
-    if not header:
-        yield from (None for line in text.splitlines()[1:] if line.strip())
-        return
-    delimiter = max(",;\t|", key=header[0].count)  # A spreadsheet may have saved it again.
+    """The numbers in each row of a progress.csv as Tune writes it: with commas between cells, and decimal points."""
     csv.field_size_limit(2**31 - 1)  # hist_stats columns list every episode.
-    lines = csv.reader(io.StringIO(text[header.start() :], newline=""), delimiter=delimiter, skipinitialspace=True)
-    names = [name.strip() for name in next(lines)]
-    rows = [cells for cells in lines if any(map(str.strip, cells)) and cells != names]
+    lines = csv.reader(io.StringIO(text, newline=""), skipinitialspace=True)
+    rows = [[cell.strip() for cell in cells] for cells in lines]
+    rows = [cells for cells in rows if any(cells)]
+    if not rows:
+        return
+    names = rows[0]
+    rows = [cells for cells in rows if cells != names]  # A resumed trial may write the names again.
     if rows and not text.endswith(("\n", "\r")):
         # Tune ends every line, so this one is being written, and its last number may lack digits.
         last = rows.pop()
-        rows += [[*last[:-1], ""]] if len(last) == len(names) else []
-    # Decimal commas show in any number that cannot be read as groups of thousands. Group marks are dropped.
-    has_commas = any(_DECIMAL_COMMA.fullmatch(cell) for cells in rows[:20] for cell in cells)
-    digits = str.maketrans(",", ".", ". \u00a0\u202f") if has_commas else str.maketrans("", "", ", \u00a0\u202f")
+        if len(last) == len(names):
+            rows.append([*last[:-1], ""])
     for cells in rows:
-        record = {}
-        for name, cell in zip(names, cells, strict=False):
-            with suppress(ValueError):
-                record[name] = float(cell.translate(digits))
-        yield record if len(cells) == len(names) else None
+        yield _numbers(names, cells) if len(cells) == len(names) else None
+
+
+def _numbers(names: list[str], cells: list[str]) -> dict[str, Any]:
+    record = {}
+    for name, cell in zip(names, cells, strict=True):
+        with suppress(ValueError):
+            record[name] = float(cell)
+    return record
 
 
 def flatten(tree: dict[str, Any], prefix: str = "", skip: tuple[str, ...] = ()) -> dict[str, Any]:
-    """Nested keys are joined by `/`."""
+    """The tree as one flat dict, with nested keys joined by `/`."""
     flat = {}
     for key, value in tree.items():
         if skip and key.partition("/")[0] in skip:

@@ -26,6 +26,7 @@ _SYNONYMS = (
     ),
     (STEPS, "num_env_steps_sampled_lifetime", "timesteps_total", "env_runners/num_env_steps_sampled_lifetime"),
 )
+_LARGEST_INTEGER = 2**1000  # that float() takes, with room to spare
 _SYNONYMS_OF = {name: names for names in _SYNONYMS for name in names}
 _SUMMARY = frozenset((*_SYNONYMS_OF, ITERATION, "timestamp"))
 
@@ -41,7 +42,7 @@ class Results:
         return set().union(*self.rows.values())
 
     def value(self, metric: str, iteration: int | None) -> float:
-        """NaN where that iteration did not log the metric. A neighbour's value is never put in its place."""
+        """A metric at one iteration; NaN where that did not log it. A neighbour's value is never put in its place."""
         row = self.rows.get(iteration, {}) if iteration is not None else {}
         for name in (metric, *_SYNONYMS_OF.get(metric, ())):
             if name in row:
@@ -69,7 +70,7 @@ def resolve_metric(wanted: str, logged: Collection[str], subject: str) -> str:
 
 
 def read_results(trial: Source, summary_only: bool = False) -> Results:
-    """Every metric, or only steps, return and time stamp.
+    """A trial's logged numbers: every metric, or only steps, return and time stamp.
 
     result.json comes first, and progress.csv fills in where it is missing or damaged. The latter has only the columns
     of its first row, so it lacks later metrics, such as the return when no episode ended in the first iteration.
@@ -79,21 +80,29 @@ def read_results(trial: Source, summary_only: bool = False) -> Results:
     for name in LOG_FILES:
         if (rows and not flaws) or not (trial / name).is_file():
             continue
-        data, found, lost = (trial / name).read(), {}, 0
-        text, only = data.decode(json.detect_encoding(data), errors="replace"), _SUMMARY if summary_only else None
-        for record in json_records(text, only) if name.endswith(".json") else csv_records(text):
-            if record and isinstance(iteration := record.get(ITERATION), int | float) and abs(iteration) < 2**53:
-                # A resumed trial logs some iterations twice, and its checkpoints belong to the later try.
-                found[int(iteration)] = {
-                    key: float(value)
-                    for key, value in record.items()
-                    if (isinstance(value, float) or (type(value) is int and abs(value) < 2**1000))
-                    and (only is None or key in only)
-                }
-            else:
-                lost += 1
+        found, lost = _read_log(trial / name, _SUMMARY if summary_only else None)
         rows = found | rows
         if lost:
-            flaws.append(f"{lost:,} line{'s' * (lost > 1)} of {name}")
+            flaws.append(f"{lost:,} {'line' if lost == 1 else 'lines'} of {name}")
     flaw = f"Left out as damaged, or without a {ITERATION}: {' and '.join(flaws)}." if flaws else ""
     return Results(dict(sorted(rows.items())), flaw)
+
+
+def _read_log(file: Source, only: frozenset[str] | None) -> tuple[dict[int, dict[str, float]], int]:
+    """One log's numbers by iteration, and how many of its lines were left out."""
+    data = file.read()
+    text = data.decode(json.detect_encoding(data), errors="replace")
+    records = json_records(text, only) if file.name.endswith(".json") else csv_records(text)
+    rows, lost = {}, 0
+    for record in records:
+        if record and isinstance(iteration := record.get(ITERATION), int | float) and abs(iteration) < 2**53:
+            # A resumed trial logs some iterations twice, and its checkpoints belong to the later try.
+            rows[int(iteration)] = {
+                key: float(value)
+                for key, value in record.items()
+                if (isinstance(value, float) or (type(value) is int and abs(value) < _LARGEST_INTEGER))
+                and (only is None or key in only)
+            }
+        else:
+            lost += 1
+    return rows, lost

@@ -166,9 +166,9 @@ def test_a_resumed_trial_keeps_the_later_try_and_a_late_metric_is_kept(tmp_path)
     [
         "training_iteration,episode_reward_mean\n1,1.5\n2,2.5\n3,3",
         "training_iteration,episode_reward_mean\r\n1,1.5\r\n\r\n2,2.5\r\n3\r\n",
-        "\ufeffMy run\ntraining_iteration;episode_reward_mean\n1;1,5\n2;2,5\n",
+        "\ufefftraining_iteration,episode_reward_mean\n1,1.5\ntraining_iteration,episode_reward_mean\n2,2.5\n",
     ],
-    ids=["cut in a number", "windows", "spreadsheet"],
+    ids=["cut in a number", "windows", "names twice"],
 )
 def test_progress_csv_serves_where_there_is_no_result_json(tmp_path, text):
     (tmp_path / "progress.csv").write_bytes(text.encode())
@@ -176,11 +176,12 @@ def test_progress_csv_serves_where_there_is_no_result_json(tmp_path, text):
 
 
 @pytest.mark.parametrize("text", ['1,"1,200",0.5', "1;1.200;0,5", "1;1 200;0,5"])
-def test_thousands_marks_from_a_spreadsheet_are_not_decimal_points(tmp_path, text):
-    (tmp_path / "progress.csv").write_text(
-        text[1].join(["training_iteration", "timesteps_total", "episode_reward_mean"]) + f"\n{text}\n"
-    )
-    assert read_results(LocalSource(tmp_path)).curve("return", "steps") == ([1200], [0.5])
+def test_a_spreadsheets_thousands_marks_never_become_a_wrong_number(tmp_path, text):
+    names = text[1].join(["training_iteration", "timesteps_total", "episode_reward_mean"])
+    (tmp_path / "progress.csv").write_text(f"{names}\n{text}\n")
+    results = read_results(LocalSource(tmp_path))
+    assert math.isnan(results.value("steps", 1))
+    assert ("1 line of progress.csv" in results.flaw) == (";" in text)
 
 
 def test_a_damaged_line_is_reported_and_made_up_from_the_other_log(trial):
