@@ -22,7 +22,6 @@ from rlmodel_studio.files.streams import Decompressed, ExpandsTooFar, SourceFile
 MAX_MEMBERS = 60_000
 MAX_EXPANSION = 200  # weights hardly compress; logs reach some tens
 _ALWAYS_ALLOWED_BYTES = 2**28
-_FEW_MEMBERS = 5_000
 _HEADER_BYTES = 2**12  # room for one tar member's headers and padding
 _FETCH_BYTES = 2**18  # of one request to a bucket
 _MOST_LINKS_FOLLOWED = 8
@@ -150,8 +149,6 @@ def _list_tar(archive: Source, tree: _Tree) -> None:
         raise StudioError(str(archive), cause, _COPY_AGAIN) from error
     members = {}
     for member in tar:
-        if tree.members == _FEW_MEMBERS and _more_members_than(tar, MAX_MEMBERS - tree.members - 1, tree.room):
-            raise ExpandsTooFar
         tree.count(member.size)
         name = posixpath.normpath(member.name)
         if not (member.islnk() and posixpath.normpath(member.linkname) == name):  # as tar stores a file given twice
@@ -180,19 +177,6 @@ def _zip_index_is_huge(archive: Source) -> bool:
     _, mark, record = archive.read(max(archive.size() - 2**16 - 22, 0)).rpartition(b"PK\x05\x06")
     count, index_bytes = int.from_bytes(record[6:8], "little"), int.from_bytes(record[8:12], "little")
     return bool(mark) and (count > MAX_MEMBERS or index_bytes > 400 * MAX_MEMBERS)
-
-
-def _more_members_than(tar: tarfile.TarFile, most: int, room: int) -> bool:
-    """Counts the headers that are still to come, many times faster than `tarfile` parses them."""
-    position, end = tar.offset, tar.offset + room
-    while most >= 0 and position < end:
-        tar.fileobj.seek(position)
-        header = tar.fileobj.read(tarfile.BLOCKSIZE)
-        if not (size := header[124:136].strip(b"\0 ")).isdigit():
-            return False
-        most -= header[156:157] not in b"xgLK"  # these only extend the next header
-        position += tarfile.BLOCKSIZE * (1 - -int(size, 8) // tarfile.BLOCKSIZE)
-    return most < 0
 
 
 def _damaged(subject: str, error: Exception) -> StudioError:

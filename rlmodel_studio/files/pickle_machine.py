@@ -11,11 +11,9 @@ from collections.abc import Callable
 from typing import Any
 
 from rlmodel_studio.files.arrays import Buffer
-from rlmodel_studio.files.pickle_count import has_more_than
 from rlmodel_studio.files.records import DamagedData, PastLimit, Record
 
 MAX_OPCODES = 3_000_000  # a few seconds of reading
-_LOOK_AHEAD_AT = 250_000  # far past any policy, so that what is too long is refused at once
 MAX_KEY_PARTS = 64
 MAX_INTEGER_BYTES = 1024
 _MAX_NAME = 1024
@@ -52,13 +50,13 @@ class PickleMachine(ABC):
         was_collecting = gc.isenabled()
         gc.disable()  # Nothing here is garbage, and the collector would double the time of a large pickle.
         try:
-            for count in range(MAX_OPCODES):
-                if count == _LOOK_AHEAD_AT and has_more_than(MAX_OPCODES - count, data, self.position):
-                    break
-                if (position := self.position) >= size:
+            for _ in range(MAX_OPCODES):
+                position = self.position
+                if position >= size:
                     raise DamagedData("it ends early")
                 self.position = position + 1
-                if (opcode := data[position]) == _STOP:
+                opcode = data[position]
+                if opcode == _STOP:
                     return self.stack.pop()
                 _OPCODES[opcode](self)
         except DamagedData:

@@ -13,7 +13,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as numpy_strategies
 
-from rlmodel_studio.files.pickle_count import has_more_than
 from rlmodel_studio.files.pickles import load_pickle, load_torch_zip
 from rlmodel_studio.files.records import DamagedData, Record
 from tests.properties import damaged, examples
@@ -184,8 +183,12 @@ def test_mutations_are_read_or_refused(make, protocol):
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
-def test_instructions_are_counted_as_pickletools_counts_them(protocol):
-    values = [*every_kind_of_value(), "é" * 300, b"\n." * 200, 2**3000, *map(str, range(3000))]
+def test_the_limit_counts_instructions_as_pickletools_counts_them(protocol, monkeypatch):
+    values = ["é" * 300, 2**3000, *map(str, range(3000))]
     data = pickle.dumps(values, protocol)
-    count, padded = len(list(pickletools.genops(data))) - 1, memoryview(data + bytes(10))
-    assert [has_more_than(most, padded, 0) for most in (0, count - 1, count, 10 * count)] == [True, True, False, False]
+    count = len(list(pickletools.genops(data)))
+    monkeypatch.setattr("rlmodel_studio.files.pickle_machine.MAX_OPCODES", count)
+    assert load_pickle(data) == values
+    monkeypatch.setattr("rlmodel_studio.files.pickle_machine.MAX_OPCODES", count - 1)
+    with pytest.raises(DamagedData, match="more than the limit"):
+        load_pickle(data)

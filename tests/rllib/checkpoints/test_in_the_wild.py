@@ -278,7 +278,6 @@ def test_only_a_replay_buffer_may_be_longer_than_the_limit(tmp_path, monkeypatch
 @pytest.mark.parametrize("count", [30, 31])
 def test_a_tars_files_are_counted_exactly_whatever_their_names_and_sizes(tmp_path, monkeypatch, count):
     monkeypatch.setattr("rlmodel_studio.files.archive.MAX_MEMBERS", 30)
-    monkeypatch.setattr("rlmodel_studio.files.archive._FEW_MEMBERS", 3)
     with tarfile.open(tmp_path / "many.tgz", "w:gz") as archive:
         for number in range(count):
             member = tarfile.TarInfo(f"{number:02}" + "é" * 10 * number)
