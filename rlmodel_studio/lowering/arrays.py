@@ -30,10 +30,12 @@ _KEEP_INTEGERS = ("add", "sub", "mul", "maximum", "minimum", "where", "relu", "f
 
 
 def is_known(*values: X) -> bool:
+    """Whether all of these are plain arrays or numbers, which depend on neither inputs nor weights."""
     return not any(isinstance(x, Value) for x in values)
 
 
 def known(x: X) -> Array:
+    """The plain array. Raises NotLowered for a value that only the running network has."""
     if isinstance(x, Value):
         raise NotLowered
     return np.asarray(x)
@@ -68,16 +70,26 @@ def apply(op: str, *values: X) -> X:
             with np.errstate(over="ignore"):
                 tensors.append(recorder.constant(np.asarray(x, FLOAT).reshape(sizes if np.size(x) > 1 else ())))
     batch = (BATCH,) if any(isinstance(x, Value) and x.is_batched for x in values) else ()
-    kinds = {dtype_of(x).kind for x in values[op == "where" :]}
-    is_whole = op in _KEEP_INTEGERS and "f" not in kinds
-    dtype = BOOL if op == "equal" or (is_whole and kinds == {"b"}) else INT if is_whole else FLOAT
-    result = Value(
-        recorder.add(op, tensors, (*batch, *([shape[axis] for axis in axes] or [1])), FLOAT, {}), shape, dtype
-    )
-    return apply("minimum", result, True) if dtype == BOOL and op == "add" else result
+    sizes = [shape[axis] for axis in axes] or [1]
+    result = Value(recorder.add(op, tensors, (*batch, *sizes), FLOAT, {}), shape, _result_dtype(op, values))
+    if op == "add" and result.dtype == BOOL:  # True + True is True
+        return apply("minimum", result, True)
+    return result
+
+
+def _result_dtype(op: str, values: Sequence[X]) -> np.dtype[Any]:
+    """The dtype that an element-wise primitive's result has in the user's model."""
+    if op == "equal":
+        return BOOL
+    operands = values[1:] if op == "where" else values
+    kinds = {dtype_of(x).kind for x in operands}
+    if op not in _KEEP_INTEGERS or "f" in kinds:
+        return FLOAT
+    return BOOL if kinds == {"b"} else INT
 
 
 def convert(x: X, dtype: Any) -> X:
+    """The value in another dtype. A float that becomes an integer loses its fraction."""
     dtype = np.dtype(dtype)
     if is_known(x):
         return np.asarray(x).astype(dtype)
@@ -86,7 +98,9 @@ def convert(x: X, dtype: Any) -> X:
     if dtype == BOOL and x.dtype != BOOL:
         return apply("equal", apply("equal", x, 0), 0)
     if dtype.kind in "iu" and x.dtype.kind == "f":
-        x = apply("sub", apply("floor", apply("relu", x)), apply("floor", apply("relu", apply("mul", x, -1.0))))
+        above_zero = apply("floor", apply("relu", x))
+        below_zero = apply("floor", apply("relu", apply("mul", x, -1.0)))
+        x = apply("sub", above_zero, below_zero)
     return replace(x, dtype=FLOAT if dtype.kind == "f" else dtype)
 
 
@@ -94,7 +108,8 @@ def reshape(x: X, shape: Sequence[int]) -> X:
     shape = [int(size) for size in shape]
     if is_known(x):
         return np.reshape(x, shape)
-    return replace(x, shape=np.broadcast_to(0, x.size).reshape(shape).shape)
+    stand_in = np.broadcast_to(0, x.size)  # which takes no memory, and lets NumPy work out a size of -1
+    return replace(x, shape=stand_in.reshape(shape).shape)
 
 
 def expand_dims(x: X, axis: int) -> X:
@@ -111,7 +126,8 @@ def transpose(x: X, order: Sequence[int]) -> X:
     if is_known(x):
         return np.transpose(x, order)
     order = [int(axis) % x.ndim for axis in order]
-    shape, kept = tuple(x.shape[axis] for axis in order), [axis for axis in range(x.ndim) if x.shape[axis] != 1]
+    shape = tuple(x.shape[axis] for axis in order)
+    kept = [axis for axis in range(x.ndim) if x.shape[axis] != 1]
     moved = [kept.index(axis) for axis in order if axis in kept]
     if moved == sorted(moved):
         return replace(x, shape=shape)
@@ -134,15 +150,20 @@ def swap_axes(x: X, first: int = -1, second: int = -2) -> X:
 def _around(x: Value, axis: int) -> tuple[Tensor, int]:
     """The tensor with at most one axis before this one and one after, and this axis's place in it."""
     before, after = math.prod(x.shape[:axis]), math.prod(x.shape[axis + 1 :])
-    return x.tensor(*[before][: before > 1], x.shape[axis], *[after][: after > 1]), x.is_batched + (before > 1)
+    leading = [before] if before > 1 else []
+    trailing = [after] if after > 1 else []
+    place = len(leading) + 1 if x.is_batched else len(leading)
+    return x.tensor(*leading, x.shape[axis], *trailing), place
 
 
 def take(x: X, indices: X, axis: int) -> X:
     if is_known(x, indices):
         return np.take(x, np.asarray(indices, INT), axis)
     recorder = recorder_of(x, indices)
-    x, axis = recorder.held(x), axis % len(shape_of(x))
-    size, shape = x.shape[axis], (*x.shape[:axis], *shape_of(indices), *x.shape[axis + 1 :])
+    x = recorder.as_value(x)
+    axis %= x.ndim
+    size = x.shape[axis]
+    shape = (*x.shape[:axis], *shape_of(indices), *x.shape[axis + 1 :])
     if is_known(indices):
         flat = np.arange(size)[np.ravel(indices).astype(INT)]
         if not flat.size:
@@ -150,15 +171,15 @@ def take(x: X, indices: X, axis: int) -> X:
         tensor, at = _around(x, axis)
         if (np.diff(flat) == 1).all():
             return Value(tensor.slice(int(flat[0]), int(flat[-1]) + 1, at), shape, x.dtype)
-        taken = (*tensor.shape[:at], len(flat), *tensor.shape[at + 1 :])
-        return Value(tensor.apply("take", recorder.constant(flat), shape=taken, axis=at), shape, x.dtype)
-    indices = apply("where", apply("minimum", indices, 0), apply("add", indices, size), indices)
+        return Value(tensor.apply("take", recorder.constant(flat), axis=at), shape, x.dtype)
+    is_negative = apply("minimum", indices, 0)
+    indices = apply("where", is_negative, apply("add", indices, size), indices)
     if x.is_batched or math.prod(x.shape[:axis]) > 1:
         ends = (*[1] * axis, *indices.shape, *[1] * (x.ndim - axis - 1))
         spread = reshape(move_axis(x, axis, -1), (*x.shape[:axis], *[1] * indices.ndim, *x.shape[axis + 1 :], size))
         return pick(spread, reshape(indices, ends))
     table, rows = x.tensor(size, x.size // size), indices.tensor(indices.size).cast(INT)
-    return Value(table.apply("take", rows, shape=(*rows.shape, table.width), axis=0), shape, x.dtype)
+    return Value(table.apply("take", rows, axis=0), shape, x.dtype)
 
 
 def one_hot(indices: X, size: int) -> X:
@@ -168,12 +189,13 @@ def one_hot(indices: X, size: int) -> X:
 
 
 def pick(x: X, indices: X) -> X:
-    """From the last axis, the value at each index. The other axes broadcast."""
+    """The value at each index of the last axis. The other axes broadcast."""
     chosen = reduce("sum", apply("where", one_hot(indices, shape_of(x)[-1]), x, 0), [-1])
     return convert(chosen, dtype_of(x))
 
 
 def part(x: X, axis: int, start: Any = None, stop: Any = None, step: Any = None) -> X:
+    """The slice `start:stop:step` along an axis."""
     bounds = (None if bound is None else int(bound) for bound in (start, stop, step))
     return take(x, np.arange(shape_of(x)[axis])[slice(*bounds)], axis)
 
@@ -188,8 +210,9 @@ def concat(parts: Sequence[X], axis: int) -> X:
         return np.concatenate(parts, axis)
     recorder, axis = recorder_of(*parts), axis % len(shape_of(parts[0]))
     is_batched = any(isinstance(x, Value) and x.is_batched for x in parts)
-    values = [recorder.batched(x) if is_batched else recorder.held(x) for x in parts]
-    tensors, shape = [_around(x, axis) for x in values], list(values[0].shape)
+    values = [recorder.batched(x) if is_batched else recorder.as_value(x) for x in parts]
+    tensors = [_around(x, axis) for x in values]
+    shape = list(values[0].shape)
     shape[axis] = sum(x.shape[axis] for x in values)
     dtype = FLOAT if any(x.dtype.kind == "f" for x in values) else values[0].dtype
     return Value(tracing.concat([tensor for tensor, _ in tensors], tensors[0][1]), tuple(shape), dtype)
@@ -212,10 +235,11 @@ def broadcast(x: X, shape: Sequence[int]) -> X:
 
 
 def pad(x: X, axis: int, before: int, after: int, mode: Any = "constant", value: Any = 0.0) -> X:
-    """`mode` is NumPy's. A negative width crops."""
+    """The value padded along an axis, in one of NumPy's modes. A negative width crops."""
     size = shape_of(x)[axis]
     x = part(x, axis, max(-before, 0), size - max(-after, 0)) if min(before, after) < 0 else x
-    widths, shape = (max(int(before), 0), max(int(after), 0)), list(shape_of(x))
+    widths = (max(int(before), 0), max(int(after), 0))
+    shape = list(shape_of(x))
     if not any(widths):
         return x
     if mode != "constant":
@@ -225,9 +249,11 @@ def pad(x: X, axis: int, before: int, after: int, mode: Any = "constant", value:
 
 
 def reduce(op: str, x: X, axes: Sequence[int] | None, keep: bool = False) -> X:
-    """`op` is sum, mean, max, min or prod. No axes stand for all."""
+    """The sum, mean, max, min or prod over these axes, or over all of them for None."""
     rank = len(shape_of(x))
-    axes = sorted({int(axis) % max(rank, 1) for axis in (range(rank) if axes is None else axes)} & set(range(rank)))
+    if axes is None or rank == 0:
+        axes = range(rank)
+    axes = sorted({int(axis) % rank for axis in axes})
     if is_known(x):
         return np.asarray(getattr(np, op)(x, axis=tuple(axes), keepdims=bool(keep)))
     if op == "min":
@@ -265,8 +291,9 @@ def matmul(a: X, b: X) -> X:
     if len(shape_of(a)) == 1:
         return squeeze(matmul(expand_dims(a, 0), b), [-2])
     recorder = recorder_of(a, b)
-    a, b = recorder.held(a), recorder.held(b)
-    (inner, width), lead = b.shape[-2:], np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    a, b = recorder.as_value(a), recorder.as_value(b)
+    inner, width = b.shape[-2:]
+    lead = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     if not b.is_batched and b.size == inner * width:
         rows = a.size // inner
         left = a.tensor(inner) if rows == 1 and a.is_batched else a.tensor(rows, inner)

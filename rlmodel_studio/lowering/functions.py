@@ -8,11 +8,10 @@ from functools import reduce as fold
 
 import numpy as np
 
-from rlmodel_studio.lowering import arrays as a
+from rlmodel_studio.lowering import arrays
 from rlmodel_studio.lowering.arrays import X, apply, shape_of
 from rlmodel_studio.lowering.values import NotLowered, Value
 from rlmodel_studio.network.activations import ACTIVATIONS, ERF_SCALE, ERF_SERIES
-from rlmodel_studio.network.graph import BATCH
 
 add, sub, mul, div, where = (partial(apply, op) for op in ("add", "sub", "mul", "div", "where"))
 maximum, minimum, equal = (partial(apply, op) for op in ("maximum", "minimum", "equal"))
@@ -22,8 +21,8 @@ Pads = Sequence[tuple[int, int]]
 
 
 def activation(name: str, x: X) -> X:
-    """One of those that built-in models have."""
-    if a.is_known(x):
+    """An activation that built-in models have too, by its name there."""
+    if arrays.is_known(x):
         raise NotLowered
     return Value(ACTIVATIONS[name](x.tensor(*[size for size in x.shape if size != 1])), x.shape)
 
@@ -58,10 +57,10 @@ def clip(x: X, low: X = None, high: X = None) -> X:
 
 
 def floor_divide(x: X, y: X) -> X:
-    if a.is_known(x, y):
+    if arrays.is_known(x, y):
         return np.floor_divide(x, y)
-    is_whole = "f" not in (a.dtype_of(x).kind, a.dtype_of(y).kind)
-    return a.convert(floor(div(x, y)), a.INT) if is_whole else floor(div(x, y))
+    is_whole = "f" not in (arrays.dtype_of(x).kind, arrays.dtype_of(y).kind)
+    return arrays.convert(floor(div(x, y)), arrays.INT) if is_whole else floor(div(x, y))
 
 
 def remainder(x: X, y: X) -> X:
@@ -69,17 +68,20 @@ def remainder(x: X, y: X) -> X:
 
 
 def nearest(x: X) -> X:
-    """Halves go to the even number."""
+    """The nearest whole number. Halves go to the even one."""
     up = floor(add(x, 0.5))
     return where(equal(sub(up, x), 0.5), sub(up, remainder(up, 2.0)), up)
 
 
 def power(x: X, y: X) -> X:
-    if a.is_known(x, y):
+    if arrays.is_known(x, y):
         return np.power(x, y)
-    if a.is_known(y) and np.size(y) == 1 and (whole := np.ravel(y)[0] * 2) == int(whole) and 0 < abs(whole) <= 16:
-        product = fold(mul, [x] * (abs(int(whole)) // 2) + ([sqrt(x)] if whole % 2 else []))
-        return product if whole > 0 else div(1.0, product)
+    if arrays.is_known(y) and np.size(y) == 1:
+        halves = np.ravel(y)[0] * 2
+        if halves == int(halves) and 0 < abs(halves) <= 16:  # a few products are more exact than exp and log
+            whole, has_half = divmod(abs(int(halves)), 2)
+            product = fold(mul, [x] * whole + ([sqrt(x)] if has_half else []))
+            return product if halves > 0 else div(1.0, product)
     size = where(y, exp(mul(log(absolute(x)), y)), 1.0)
     return where(mul(less(x, 0), remainder(y, 2.0)), negative(size), size)
 
@@ -97,9 +99,9 @@ def leaky_relu(x: X, slope: X) -> X:
 
 
 def log_sum_exp(x: X, axes: Sequence[int], keep: bool) -> X:
-    largest = a.reduce("max", x, axes, keep=True)
-    total = add(log(a.reduce("sum", exp(sub(x, largest)), axes, keep=True)), largest)
-    return total if keep else a.squeeze(total, axes)
+    largest = arrays.reduce("max", x, axes, keep=True)
+    total = add(log(arrays.reduce("sum", exp(sub(x, largest)), axes, keep=True)), largest)
+    return total if keep else arrays.squeeze(total, axes)
 
 
 def log_softmax(x: X, axis: int) -> X:
@@ -107,40 +109,51 @@ def log_softmax(x: X, axis: int) -> X:
 
 
 def variance(x: X, axes: Sequence[int] | None, correction: float = 0, keep: bool = True) -> X:
-    centred = sub(x, a.reduce("mean", x, axes, keep=True))
-    total = a.reduce("sum", mul(centred, centred), axes, keep)
+    centred = sub(x, arrays.reduce("mean", x, axes, keep=True))
+    total = arrays.reduce("sum", mul(centred, centred), axes, keep)
     return div(total, math.prod(shape_of(x)) / math.prod(shape_of(total)) - correction)
 
 
 def standardised(x: X, axes: Sequence[int], epsilon: float) -> X:
-    return div(sub(x, a.reduce("mean", x, axes, keep=True)), sqrt(add(variance(x, axes), epsilon)))
+    return div(sub(x, arrays.reduce("mean", x, axes, keep=True)), sqrt(add(variance(x, axes), epsilon)))
 
 
 def affine(x: X, scale: X, shift: X) -> X:
+    """`x * scale + shift`, where either may be None."""
     x = x if scale is None else mul(x, scale)
     return x if shift is None else add(x, shift)
 
 
 def cumulative_sum(x: X, axis: int, exclusive: bool = False, reverse: bool = False) -> X:
     ones = np.triu(np.ones((shape_of(x)[axis],) * 2, np.float32), int(exclusive))
-    total = a.move_axis(a.matmul(a.move_axis(x, axis, -1), ones.T if reverse else ones), -1, axis)
-    return total if a.dtype_of(x).kind == "f" else a.convert(total, a.INT)
+    total = arrays.move_axis(arrays.matmul(arrays.move_axis(x, axis, -1), ones.T if reverse else ones), -1, axis)
+    return total if arrays.dtype_of(x).kind == "f" else arrays.convert(total, arrays.INT)
 
 
 def ranked(x: X, count: int, axis: int, descending: bool) -> list[X]:
-    """The first values in order, and their places. Each value is compared with every other; equals keep their order."""
-    x = a.move_axis(x, axis, -1)
-    size, own, others = shape_of(x)[-1], a.expand_dims(x, -1), a.expand_dims(x, -2)
+    """The first `count` values in sorted order, and their places. Equal values keep their order.
+
+    There is no primitive that sorts, so each value is compared with every other.
+    """
+    x = arrays.move_axis(x, axis, -1)
+    size = shape_of(x)[-1]
+    own, others = arrays.expand_dims(x, -1), arrays.expand_dims(x, -2)
     ahead = less(own, others) if descending else less(others, own)
-    ranks = a.reduce("sum", maximum(ahead, minimum(equal(own, others), np.tri(size, k=-1, dtype=bool))), [-1])
-    places = a.argmax(equal(a.expand_dims(ranks, -2), np.arange(count)[:, np.newaxis]), -1)
-    return [a.move_axis(result, -1, axis) for result in (a.pick(others, places), places)]
+    equal_and_earlier = minimum(equal(own, others), np.tri(size, k=-1, dtype=bool))
+    ranks = arrays.reduce("sum", maximum(ahead, equal_and_earlier), [-1])
+    places = arrays.argmax(equal(arrays.expand_dims(ranks, -2), np.arange(count)[:, np.newaxis]), -1)
+    return [arrays.move_axis(result, -1, axis) for result in (arrays.pick(others, places), places)]
 
 
 def einsum(equation: str, operands: Sequence[X]) -> X:
+    """NumPy's einsum, as one product and one sum. It takes no diagonal."""
     sources, arrow, target = equation.replace(" ", "").partition("->")
     terms = sources.split(",")
-    spans = [len(shape_of(x)) - len(term) + 3 if "..." in term else 0 for term, x in zip(terms, operands, strict=True)]
+    # Each axis that `...` stands for is named by a digit.
+    spans = [
+        len(shape_of(x)) - len(term) + len("...") if "..." in term else 0
+        for term, x in zip(terms, operands, strict=True)
+    ]
     digits = "0123456789"[: max(spans)]
     terms = [term.replace("...", digits[len(digits) - span :]) for term, span in zip(terms, spans, strict=True)]
     once = "".join(sorted(letter for letter in re.sub(r"[.,]", "", sources) if sources.count(letter) == 1))
@@ -151,53 +164,56 @@ def einsum(equation: str, operands: Sequence[X]) -> X:
     aligned = []
     for term, x in zip(terms, operands, strict=True):
         sizes = dict(zip(term, shape_of(x), strict=True))
-        ordered = a.transpose(x, [term.index(letter) for letter in letters if letter in term])
-        aligned.append(a.reshape(ordered, [sizes.get(letter, 1) for letter in letters]))
-    return a.reduce("sum", fold(mul, aligned), range(len(target), len(letters)))
+        ordered = arrays.transpose(x, [term.index(letter) for letter in letters if letter in term])
+        aligned.append(arrays.reshape(ordered, [sizes.get(letter, 1) for letter in letters]))
+    return arrays.reduce("sum", fold(mul, aligned), range(len(target), len(letters)))
 
 
 def same_pads(size: int, span: int, stride: int) -> tuple[int, int]:
+    """The padding before and after that TensorFlow calls SAME."""
     total = max((math.ceil(size / stride) - 1) * stride + span - size, 0)
     return total // 2, total - total // 2
 
 
 def windows(x: X, axis: int, size: int, stride: int, dilation: int) -> X:
-    """The axis becomes two: the windows, and the places in one."""
+    """The sliding windows along an axis, which becomes two: the windows, and the places in one."""
     starts = np.arange(0, shape_of(x)[axis] - (size - 1) * dilation, stride)
-    return a.take(x, starts[:, np.newaxis] + np.arange(size) * dilation, axis)
+    return arrays.take(x, starts[:, np.newaxis] + np.arange(size) * dilation, axis)
 
 
 def pool(op: str, x: X, axes: Sequence[int], sizes: Sequence[int], strides: Sequence[int], pads: Pads) -> X:
     """The `max` or `sum` of each window. Padding counts for nothing."""
     for axis, size, stride, (before, after) in zip(axes, sizes, strides, pads, strict=True):
-        x = a.pad(x, axis, before, after, "edge" if op == "max" else "constant")
-        x = a.reduce(op, windows(x, axis, size, stride, 1), [axis + 1])
+        x = arrays.pad(x, axis, before, after, "edge" if op == "max" else "constant")
+        x = arrays.reduce(op, windows(x, axis, size, stride, 1), [axis + 1])
     return x
 
 
 def convolve(x: X, kernel: X, strides: Sequence[int], pads: Pads, dilations: Sequence[int], groups: int = 1) -> X:
-    """Channels last, in any number of dimensions. The kernel is `[*window, in, out]`."""
+    """A convolution with the channels last, in any number of dimensions. The kernel is `[*window, in, out]`."""
     *window, inner, channels = shape_of(kernel)
     if groups > 1:
-        parts = zip(a.split(x, [inner] * groups, -1), a.split(kernel, [channels // groups] * groups, -1), strict=True)
-        return a.concat([convolve(some, own, strides, pads, dilations) for some, own in parts], -1)
+        parts = zip(
+            arrays.split(x, [inner] * groups, -1), arrays.split(kernel, [channels // groups] * groups, -1), strict=True
+        )
+        return arrays.concat([convolve(some, own, strides, pads, dilations) for some, own in parts], -1)
     spans = zip(shape_of(x)[1:-1], window, strides, pads, dilations, strict=True)
     sizes = [(size + sum(pad) - (k - 1) * dilation - 1) // stride + 1 for size, k, stride, pad, dilation in spans]
-    is_plain = len(window) <= 2 and set(dilations) == {1} and shape_of(x)[0] == 1
+    is_plain = len(window) in (1, 2) and set(dilations) == {1} and shape_of(x)[0] == 1
     if is_plain and isinstance(x, Value) and x.is_batched and isinstance(kernel, Value) and not kernel.is_batched:
-        flat = [1] * (2 - len(window))
-        settings = {
-            "strides": (*flat, *map(int, strides)),
-            "pads": (0, 0) * len(flat) + tuple(map(int, np.ravel(pads))),
-        }
-        shape = (BATCH, *flat, *sizes, channels)
-        y = x.tensor(*flat, *x.shape[1:]).apply("conv2d", kernel.tensor(*flat, *kernel.shape), shape=shape, **settings)
+        height = [1] if len(window) == 1 else []  # a line is an image of one row
+        y = x.tensor(*height, *x.shape[1:]).apply(
+            "conv2d",
+            kernel.tensor(*height, *kernel.shape),
+            strides=(*height, *map(int, strides)),
+            pads=(0, 0) * len(height) + tuple(map(int, np.ravel(pads))),
+        )
         return Value(y, (1, *sizes, channels))
     for axis in reversed(range(len(window))):
-        x = windows(a.pad(x, axis + 1, *pads[axis]), axis + 1, window[axis], strides[axis], dilations[axis])
+        x = windows(arrays.pad(x, axis + 1, *pads[axis]), axis + 1, window[axis], strides[axis], dilations[axis])
     last = 2 * len(window) + 1
-    patches = a.transpose(x, [0, *range(1, last, 2), *range(2, last, 2), last])
-    return a.matmul(a.reshape(patches, (shape_of(x)[0], *sizes, -1)), a.reshape(kernel, (-1, channels)))
+    patches = arrays.transpose(x, [0, *range(1, last, 2), *range(2, last, 2), last])
+    return arrays.matmul(arrays.reshape(patches, (shape_of(x)[0], *sizes, -1)), arrays.reshape(kernel, (-1, channels)))
 
 
 # By torch's name; TensorFlow's are looked up in lower case.
@@ -213,7 +229,7 @@ UNARY: dict[str, Callable[[X], X]] = {
     "erfc": lambda x: sub(1.0, erf(x)),
     "round": nearest,
     "ceil": lambda x: negative(floor(negative(x))),
-    "trunc": lambda x: a.convert(a.convert(x, a.INT), np.float32),
+    "trunc": lambda x: arrays.convert(arrays.convert(x, arrays.INT), np.float32),
     "cos": lambda x: apply("sin", add(x, math.pi / 2)),
     "tan": lambda x: div(apply("sin", x), apply("sin", add(x, math.pi / 2))),
     "sinh": lambda x: mul(sub(exp(x), exp(negative(x))), 0.5),
@@ -237,6 +253,6 @@ COMPARISONS: dict[str, Callable[[X, X], X]] = {
     "le": lambda x, y: at_least(y, x),
     "lt": less,
     "gt": lambda x, y: less(y, x),
-    "logical_and": lambda x, y: minimum(a.convert(x, bool), a.convert(y, bool)),
-    "logical_or": lambda x, y: maximum(a.convert(x, bool), a.convert(y, bool)),
+    "logical_and": lambda x, y: minimum(arrays.convert(x, bool), arrays.convert(y, bool)),
+    "logical_or": lambda x, y: maximum(arrays.convert(x, bool), arrays.convert(y, bool)),
 }

@@ -17,10 +17,10 @@ def lower(
     roles: Mapping[str, str],
     with_actions: bool,
 ) -> Fragment:
-    """Tensors with a role are weights, and the others, such as running statistics, are constants."""
+    """The traced graph in primitives. Tensors with a role are weights; others, such as statistics, are constants."""
     recorder = Recorder()
-    inputs = [recorder.fed(feed["shape"], feed["dtype"]) for feed in feeds]
-    weights = {name: recorder.stored(roles[name], x) if name in roles else x for name, x in tensors.items()}
+    inputs = [recorder.model_input(feed["shape"], feed["dtype"]) for feed in feeds]
+    weights = {name: recorder.model_weight(roles[name], x) if name in roles else x for name, x in tensors.items()}
     wanted = {name: key for name, key in graph["outputs"].items() if with_actions or not name.startswith("action_")}
     walk = lower_tf if "functions" in graph else lower_torch
     return recorder.fragment(walk({**graph, "outputs": wanted}, recorder, inputs, weights))

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from rlmodel_studio.lowering import arrays as a
+from rlmodel_studio.lowering import arrays
 from rlmodel_studio.lowering.arrays import X
 from rlmodel_studio.lowering.functions import where
 from rlmodel_studio.lowering.tf_ops import OPERATORS
-from rlmodel_studio.lowering.values import CANNOT, NotLowered, Recorder, Value
+from rlmodel_studio.lowering.values import LOWERING_ERRORS, NotLowered, Recorder, Value
 
 _MOST_ROUNDS = 10_000
-_STAYS_BEHIND = re.compile(r"Random|Multinomial|PyFunc|While|If$|Call$|Case$")
+_NO_FORMAT_RUNS = re.compile(r"Random|Multinomial|PyFunc|While|If$|Call$|Case$")
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class _Lacking:
 
 
 def lower_tf(graph: Mapping[str, Any], recorder: Recorder, inputs: Sequence[X], weights: Mapping[str, X]) -> X:
-    """The outputs by name."""
+    """Records a TensorFlow graph's operators, and gives its outputs by name."""
     values = dict(zip(graph["inputs"], inputs, strict=True)) | graph["fixed"]
     values |= {tensor: weights[name] for name, tensor in graph["weights"].items()}
     pending = [node for node in graph["nodes"] if node["outputs"][0] not in values]
@@ -43,29 +43,36 @@ def lower_tf(graph: Mapping[str, Any], recorder: Recorder, inputs: Sequence[X], 
         if layer:
             recorder.end_layer(layer, graph["layers"][layer], last, is_named=True)
     outputs = {name: values.get(tensor) for name, tensor in graph["outputs"].items()}
-    for lacking in (x for x in outputs.values() if isinstance(x, _Lacking)):
-        raise NotLowered(lacking.operator)
+    for output in outputs.values():
+        if isinstance(output, _Lacking):
+            raise NotLowered(output.operator)
     return outputs
 
 
 def _layer_of(name: str, layers: Mapping[str, str]) -> str:
     """The Keras layer whose scope this is. A layer that is called again gets a number after its name."""
-    scopes = [found for scope in name.split("/")[-2::-1] for found in (scope, re.sub(r"_\d+$", "", scope))]
-    return next((scope for scope in scopes if scope in layers), "")
+    for scope in reversed(name.split("/")[:-1]):
+        for candidate in (scope, re.sub(r"_\d+$", "", scope)):
+            if candidate in layers:
+                return candidate
+    return ""
 
 
 def _foreign(node: Mapping[str, Any], values: Mapping[str, X], types: Mapping[str, Any], recorder: Recorder) -> X:
+    """Records an operator that we lack as it is, and gives its results; None if even that cannot be done."""
     arguments = [values.get(name) for name in node["inputs"]]
     if any(isinstance(x, _Lacking) for x in arguments) or "While" in node["op"] or "Call" in node["op"]:
         return None
-    formats = () if _STAYS_BEHIND.search(node["op"]) else ("savedmodel",)
+    formats = () if _NO_FORMAT_RUNS.search(node["op"]) else ("savedmodel",)
     return recorder.foreign(
         node["op"], arguments, [types[name] for name in node["outputs"]], formats, node["attributes"]
     )
 
 
 def _run(node: Mapping[str, Any], values: Mapping[str, X], functions: Mapping[str, Any]) -> list[X]:
-    op, options = node["op"].removeprefix("Stateless").removeprefix("Stateful"), node["attributes"]
+    """The results of one operator, with a _Lacking for each that cannot be lowered."""
+    op = node["op"].removeprefix("Stateless").removeprefix("Stateful")
+    options = node["attributes"]
     arguments = [values[name] for name in node["inputs"]]
     lacking = next((x for x in arguments if isinstance(x, _Lacking)), None)
 
@@ -91,21 +98,26 @@ def _run(node: Mapping[str, Any], values: Mapping[str, X], functions: Mapping[st
             raise NotLowered
         else:
             result = OPERATORS[op](options, *arguments)
-            results, lacking = result if isinstance(result, list) else [result], None
-    except CANNOT:
+            results = result if isinstance(result, list) else [result]
+    except LOWERING_ERRORS:
         results = []
-    return results + [lacking or _Lacking(node["op"])] * (len(node["outputs"]) - len(results))
+    missing = len(node["outputs"]) - len(results)
+    return results + [lacking or _Lacking(node["op"])] * missing
 
 
 def _either(condition: Value, x: X, y: X) -> X:
-    return next((z for z in (x, y) if isinstance(z, _Lacking)), None) or where(condition, x, y)
+    for branch in (x, y):
+        if isinstance(branch, _Lacking):
+            return branch
+    return where(condition, x, y)
 
 
 def _unrolled(goes_on: Any, body: Any, state: list[X]) -> list[X]:
+    """The state after a loop, whose rounds are recorded one by one."""
     for _ in range(_MOST_ROUNDS):
         if isinstance(again := goes_on(state), _Lacking):
             break
-        if not a.known(again):
+        if not arrays.known(again):
             return state
         state = body(state)
     raise NotLowered

@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 
 from rlmodel_studio.files.arrays import Array
-from rlmodel_studio.network.graph import BATCH, FOREIGN, Fragment, Layer, Node, Operand, Shape
-from rlmodel_studio.network.passes import computation_key, reachable
-from rlmodel_studio.network.tracing import FLOAT, Tensor, Tracer
+from rlmodel_studio.network.graph import BATCH, FOREIGN, Fragment, Layer, Node, Operand, Shape, is_batched
+from rlmodel_studio.network.passes import computation_key, reachable, renumbered
+from rlmodel_studio.network.tracing import FLOAT, Tensor, Tracer, unused_name
 
 _ACTIVATIONS = ("relu", "tanh", "sigmoid")
-_MOVES = ("input", "constant", "reshape", "transpose", "slice", "take", "cast", "tile")
+_REARRANGING = ("input", "constant", "reshape", "transpose", "slice", "take", "cast", "tile")
 
 
 class NotLowered(Exception):
@@ -27,12 +27,15 @@ class NotLowered(Exception):
 
 
 # What a table's entry raises for an operator that it lacks, or for arguments that it did not foresee.
-CANNOT = (NotLowered, LookupError, TypeError, ValueError)
+LOWERING_ERRORS = (NotLowered, LookupError, TypeError, ValueError)
 
 
 @dataclass(frozen=True, eq=False)
 class Value:
-    """Its tensor holds the same numbers in the same order, in any shape. Integers and booleans are floats there."""
+    """A tensor of the user's model, with the shape and dtype that it has there.
+
+    Its source holds the same numbers in the same order, in any shape. Integers and booleans are floats there.
+    """
 
     source: "Tensor | Weight"
     shape: Shape
@@ -48,16 +51,17 @@ class Value:
 
     @property
     def is_batched(self) -> bool:
-        return isinstance(self.source, Tensor) and self.source.shape[:1] == (BATCH,)
+        return isinstance(self.source, Tensor) and is_batched(self.source.shape)
 
     def tensor(self, *shape: int) -> Tensor:
+        """The recorded tensor in this shape, after the batch axis if it has one."""
         tensor = self.source if isinstance(self.source, Tensor) else self.source.tensor
         return tensor.reshape(*(shape or (1,)))
 
 
 @dataclass(frozen=True, eq=False)
 class Weight:
-    """Recorded when it is first computed with, so that it falls into the layer that does so."""
+    """A weight of the model. It is recorded when it is first computed with, and so falls into that layer."""
 
     tracer: Tracer
     role: str
@@ -84,13 +88,29 @@ def roles_of(names: Sequence[str]) -> dict[str, str]:
     return roles
 
 
+@dataclass(frozen=True)
+class _Section:
+    """The nodes that were recorded for one of the model's layers."""
+
+    name: str  # empty for nodes of no layer
+    kind: str
+    is_named: bool  # the model itself has it as a layer, so it is shown even if it only rearranges values
+    stop: int  # the index after its last node
+    output: Value | None
+
+
+def _float_count(shape: Sequence[int], is_complex: bool) -> int:
+    """The floats that hold a value of this shape: two for each complex number."""
+    return math.prod(shape) * (2 if is_complex else 1)
+
+
 class Recorder(Tracer):
-    """Records each computation once: models often run their body again for the value."""
+    """A tracer that records each computation only once, since models often run their body again for the value."""
 
     def __init__(self) -> None:
         super().__init__()
         self._known: dict[Any, Tensor] = {}
-        self._sections: list[tuple[str, str, bool, int, Value | None]] = []
+        self._sections: list[_Section] = []
         self._inputs: list[int] = []
 
     def add(self, op: str, inputs: Sequence[Tensor], shape: Shape, dtype: np.dtype[Any], settings: Any) -> Tensor:
@@ -101,22 +121,25 @@ class Recorder(Tracer):
             self._known[key] = super().add(op, inputs, shape, dtype, settings)
         return self._known[key]
 
-    def fed(self, shape: Sequence[int], dtype: str) -> Value:
-        tensor = self.add("input", (), (BATCH, *([size for size in shape if size != 1] or [1])), FLOAT, {})
+    def model_input(self, shape: Sequence[int], dtype: str) -> Value:
+        sizes = [size for size in shape if size != 1] or [1]
+        tensor = self.add("input", (), (BATCH, *sizes), FLOAT, {})
         self._inputs.append(tensor.index)
         return Value(tensor, tuple(shape), np.dtype(dtype))
 
-    def stored(self, role: str, tensor: Array) -> Value:
+    def model_weight(self, role: str, tensor: Array) -> Value:
         return Value(Weight(self, role, tensor.shape), tensor.shape)
 
-    def held(self, x: Operable) -> Value:
+    def as_value(self, x: Operable) -> Value:
+        """The value itself, or an array as a constant."""
         if isinstance(x, Value):
             return x
         with np.errstate(over="ignore"):
             return Value(self.constant(np.asarray(x, FLOAT).reshape(-1)), np.shape(x), np.asarray(x).dtype)
 
     def batched(self, x: Operable) -> Value:
-        x = self.held(x)
+        """The value with the batch axis, repeated for each row if it had none."""
+        x = self.as_value(x)
         return x if x.is_batched else replace(x, source=x.tensor(x.size).tile(Tensor(self, self._inputs[0])))
 
     def foreign(
@@ -127,69 +150,88 @@ class Recorder(Tracer):
         formats: tuple[str, ...],
         options: Mapping[str, Any],
     ) -> list[Value]:
-        """An operator that we lack, with the outputs that it had in the trace. `formats` can run it as it is."""
+        """Records an operator that we lack, with the `types` of its traced outputs. `formats` can run it as it is."""
         operands: list[Value] = []
 
-        def marked(value: Any) -> Any:
+        def with_stand_ins(value: Any) -> Any:
             if isinstance(value, Value):
                 operands.append(value)
                 return Operand(len(operands) - 1, value.shape, value.dtype.name)
-            return [marked(item) for item in value] if isinstance(value, list) else value
+            return [with_stand_ins(item) for item in value] if isinstance(value, list) else value
 
-        settings = {"name": name, "arguments": marked(arguments), "formats": formats, "options": options}
-        if not operands:
-            operands, settings["formats"] = [self.batched(np.zeros(1))], ()
-        inputs = [x.tensor(x.size * (1 + (x.dtype.kind == "c"))) for x in operands]
-        settings["batched"] = [x.is_batched for x in operands]
+        arguments = with_stand_ins(arguments)
+        if not operands:  # it makes its result from nothing, as a random generator does
+            operands.append(self.batched(np.zeros(1)))
+            formats = ()
+        inputs = [x.tensor(_float_count(x.shape, x.dtype.kind == "c")) for x in operands]
+        batched = [x.is_batched for x in operands]
+        settings = {"name": name, "arguments": arguments, "formats": formats, "options": options, "batched": batched}
         results = []
         for output, (shape, dtype) in enumerate(types):
-            size = math.prod(shape) * (1 + dtype.startswith("complex"))
-            physical = (BATCH, size) if any(x.is_batched for x in operands) else (size,)
-            tensor = self.add(FOREIGN, inputs, physical, FLOAT, settings | {"output": output})
+            size = _float_count(shape, dtype.startswith("complex"))
+            flat_shape = (BATCH, size) if any(batched) else (size,)
+            tensor = self.add(FOREIGN, inputs, flat_shape, FLOAT, settings | {"output": output})
             results.append(Value(tensor, tuple(shape), np.dtype(dtype)))
         return results
 
     def end_layer(self, name: str, kind: str, output: object, is_named: bool) -> None:
-        """What was recorded since the last call is one layer. A named one is shown even if it only moves values."""
-        start = self._sections[-1][3] if self._sections else 0
-        shown = output if isinstance(output, Value) and isinstance(output.source, Tensor) else None
-        self._sections.append((name, kind, is_named, len(self.nodes), shown if len(self.nodes) > start else None))
+        """Makes one layer of what was recorded since the last call."""
+        start = self._sections[-1].stop if self._sections else 0
+        shown = None
+        if len(self.nodes) > start and isinstance(output, Value) and isinstance(output.source, Tensor):
+            shown = output
+        self._sections.append(_Section(name, kind, is_named, len(self.nodes), shown))
 
-    def marked(self, x: Value) -> Value:
+    def with_own_node(self, x: Value) -> Value:
         """The same value with a node of its own, for a layer that would otherwise have none."""
         tensor = x.tensor(*[size for size in x.shape if size != 1])
         return replace(x, source=tensor.apply("reshape"))
 
     def fragment(self, outputs: Mapping[str, Operable]) -> Fragment:
-        """Keeps what the outputs need."""
+        """The nodes that these outputs need, grouped into layers."""
         values = {name: self.batched(x) for name, x in outputs.items()}
         ends = {name: x.tensor(x.size).index for name, x in values.items()}
-        live, layers, start = set(reachable(self.nodes, ends.values())), dict[str, Layer](), 0
-        order: dict[int, str] = {}  # each node's layer
-        for base, kind, is_named, stop, output in [*self._sections, ("", "", False, len(self.nodes), None)]:
-            members, start = [index for index in range(start, stop) if index in live], stop
-            own = output.source.index if output and isinstance(output.source, Tensor) else None
+        layer_of, layers = self._grouped(set(reachable(self.nodes, ends.values())))
+        new_index = {old: new for new, old in enumerate(layer_of)}
+        return Fragment(
+            nodes=tuple(replace(renumbered(self.nodes[old], new_index), layer=name) for old, name in layer_of.items()),
+            layers={name: replace(layer, node=new_index[layer.node or 0]) for name, layer in layers.items() if name},
+            inputs={number: new_index[old] for number, old in enumerate(self._inputs) if old in new_index},
+            outputs={name: new_index[old] for name, old in ends.items()},
+        )
+
+    def _grouped(self, needed: set[int]) -> tuple[dict[int, str], dict[str, Layer]]:
+        """The layer of each needed node, in an order that keeps each layer's nodes together; and those layers."""
+        layer_of: dict[int, str] = {}
+        layers: dict[str, Layer] = {}
+        start = 0
+        for section in [*self._sections, _Section("", "", False, len(self.nodes), None)]:
+            members = [index for index in range(start, section.stop) if index in needed]
+            start = section.stop
+            output = section.output
+            output_node = output.source.index if output and isinstance(output.source, Tensor) else None
             # What only rearranges a layer's inputs may serve other layers too, so it belongs to none.
             for index in members:
                 node = self.nodes[index]
-                if node.op in _MOVES and order.keys() >= set(node.inputs) and not (is_named and index == own):
-                    order[index] = ""
-            name = next(n for i in range(len(layers) + 1) if (n := f"{base}_{i}" if i else base) not in layers)
-            if members := [index for index in members if index not in order]:
-                order |= dict.fromkeys(members, name if base else "")
-                shape = output.shape[output.shape[:1] == (1,) :] if output else self.nodes[members[-1]].shape[1:]
-                end = own if own in members else members[-1]
-                is_units = self.nodes[end].op in _ACTIVATIONS and len(self.nodes[end].shape) == 2
-                activation = self.nodes[end].op if is_units else None
-                layers[name] = Layer(name, re.sub(r"\W", "", kind), shape, activation=activation, node=end)
-        place = {old: new for new, old in enumerate(order)}
-        nodes = (self.nodes[old] for old in order)
-        return Fragment(
-            tuple(
-                replace(n, inputs=tuple(map(place.__getitem__, n.inputs)), layer=name)
-                for n, name in zip(nodes, order.values(), strict=True)
-            ),
-            {name: replace(layer, node=place[layer.node or 0]) for name, layer in layers.items() if name},
-            {position: place[old] for position, old in enumerate(self._inputs) if old in place},
-            {name: place[old] for name, old in ends.items()},
-        )
+                rearranges_inputs = node.op in _REARRANGING and all(source in layer_of for source in node.inputs)
+                if rearranges_inputs and not (section.is_named and index == output_node):
+                    layer_of[index] = ""
+            members = [index for index in members if index not in layer_of]
+            if members:
+                name = unused_name(section.name, layers)
+                layer_of |= dict.fromkeys(members, name if section.name else "")
+                end = output_node if output_node in members else members[-1]
+                layers[name] = self._layer(name, section, end, last=members[-1])
+        return layer_of, layers
+
+    def _layer(self, name: str, section: _Section, end: int, last: int) -> Layer:
+        """The section as a layer whose output is the node `end`, and whose last node is `last`."""
+        if section.output is None:
+            shape = self.nodes[last].shape[1:]
+        elif section.output.shape[:1] == (1,):  # the batch of one
+            shape = section.output.shape[1:]
+        else:
+            shape = section.output.shape
+        node = self.nodes[end]
+        activation = node.op if node.op in _ACTIVATIONS and len(node.shape) == 2 else None
+        return Layer(name, re.sub(r"\W", "", section.kind), shape, activation=activation, node=end)

@@ -1,7 +1,7 @@
 """Tracing: layers compute with `Tensor`s, and a `Tracer` records their primitives as a network."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -28,7 +28,7 @@ from rlmodel_studio.network.graph import (
 from rlmodel_studio.network.passes import reachable, renumbered
 from rlmodel_studio.network.primitives import PRIMITIVES, check
 
-__all__ = ["FLOAT", "MAX_NODES", "ShapeError", "Tensor", "Tracer", "concat"]
+__all__ = ["FLOAT", "MAX_NODES", "ShapeError", "Tensor", "Tracer", "concat", "unused_name"]
 
 MAX_NODES = 100_000
 
@@ -147,6 +147,15 @@ def concat(parts: Sequence[Tensor], axis: int = -1) -> Tensor:
     return first.apply("concat", *others, axis=axis % len(first.shape))
 
 
+def unused_name(wanted: str, taken: Container[str]) -> str:
+    """The name itself, or with the first number after it that makes it new."""
+    name, number = wanted, 0
+    while name in taken:
+        number += 1
+        name = f"{wanted}_{number}"
+    return name
+
+
 class Tracer:
     """Records nodes, the layers that they belong to, and the state that is carried from step to step."""
 
@@ -198,7 +207,7 @@ class Tracer:
     @contextmanager
     def layer(self, label: Label, kind: str, activation: str | None = None) -> Iterator[None]:
         """Makes one layer of the nodes recorded inside the block. The last is its output; an empty one is left out."""
-        label = replace(label, name=self._unused_layer_name(label.name))
+        label = replace(label, name=unused_name(label.name, self.layers))
         start = len(self.nodes)
         self._open_layer = label
         try:
@@ -290,13 +299,6 @@ class Tracer:
             )
             for layer in self.layers.values()
         )
-
-    def _unused_layer_name(self, wanted: str) -> str:
-        name, number = wanted, 0
-        while name in self.layers:
-            number += 1
-            name = f"{wanted}_{number}"
-        return name
 
     def _layers_behind(self, sources: list[int]) -> tuple[str, ...]:
         """The nearest layers behind these nodes, in order, looking through primitives that belong to no layer."""
