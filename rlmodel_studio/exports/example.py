@@ -1,4 +1,4 @@
-"""example.py: runs an export with its format's runtime alone."""
+"""Writes example.py, which runs an export with its format's runtime alone."""
 
 from rlmodel_studio.exports.formats import Format
 from rlmodel_studio.network.graph import Network
@@ -28,7 +28,7 @@ _CARRY = '    state = {name: outputs[name.replace("state_in", "state_out")] for 
 
 
 def example_source(network: Network, form: Format) -> str:
-    """Only names of inputs and outputs go in, and those hold nothing but letters, digits and underscores."""
+    """The text of example.py. Of the user's text, only the names of inputs and outputs go in, and those are plain."""
     has_state = bool(network.initial_state)
     inputs = [
         f'        "{name}": np.asarray([episode["{name}"][time]], "{port.dtype}"),  # shape {(1, *port.shape[1:])}'
@@ -39,9 +39,9 @@ def example_source(network: Network, form: Format) -> str:
     return _TEMPLATE.format(
         runtime=form.runtime,
         load=form.backend().EXAMPLE,
-        start=_START * has_state,
+        start=_START if has_state else "",
         inputs="\n".join(inputs),
         given="{**inputs, **state}" if has_state else "inputs",
-        carry=_CARRY * has_state,
+        carry=_CARRY if has_state else "",
         actions=", ".join(f'"{name}", outputs["{name}"][0]' for name in actions),
     )

@@ -16,6 +16,8 @@ Step = Callable[[Mapping[str, Array]], Mapping[str, Array]]
 
 
 class Backend(Protocol):
+    """What each format's module has."""
+
     EXAMPLE: str  # Python that defines `step(inputs)` from the files in `HERE`
 
     def write(self, network: Network, weights: Mapping[str, Array], folder: Path) -> None: ...
@@ -25,12 +27,15 @@ class Backend(Protocol):
 
 @dataclass(frozen=True)
 class Format:
+    """An export format, and what it needs."""
+
     title: str
     module: str
     packages: dict[str, str]  # what to install, by the name that is imported
     runtime: str  # the package that runs the result
 
     def backend(self) -> Backend:
+        """The format's module. Raises StudioError if a package that it needs is not installed."""
         if absent := [package for name, package in self.packages.items() if find_spec(name) is None]:
             raise StudioError(
                 self.title, f"this format needs {' and '.join(absent)}", f"Run: pip install {' '.join(absent)}"
@@ -50,7 +55,7 @@ FORMATS = {
 
 
 def is_read_as_pattern(folder: Path) -> bool:
-    """TensorFlow looks for a SavedModel's variables by pattern, and a path with brackets does not match itself."""
+    """Whether TensorFlow would miss a SavedModel's variables here: it takes the path for a pattern."""
     return re.search(r"\[.*\]|\\", folder.as_posix()) is not None
 
 

@@ -60,15 +60,21 @@ def _call(function: str) -> Callable[..., str]:
 
 
 def _plain(name: str) -> str:
-    """A custom model's layer may be named after a key of the checkpoint's spaces, which must not become code."""
+    """A name with only letters, digits and underscores.
+
+    A custom model's layer may be named after a key of the checkpoint's spaces, which must not become code.
+    """
     return re.sub(r"[^A-Za-z0-9_]+", "_", name).strip("_")
 
 
 def _bare(expression: str) -> str:
-    """Without the brackets that an operator puts around itself."""
+    """The expression without the brackets that an operator puts around itself."""
     depth = 0
     for position, character in enumerate(expression):
-        depth += (character == "(") - (character == ")")
+        if character == "(":
+            depth += 1
+        elif character == ")":
+            depth -= 1
         if depth == 0:
             return expression[1:-1] if 0 < position == len(expression) - 1 else expression
     return expression
@@ -104,7 +110,7 @@ TABLE: dict[str, Callable[..., str]] = {
 
 
 class _Body:
-    """Gives a variable to each layer's output and to each value used twice; the rest is written inline."""
+    """The lines of `step`. Each layer's output and each value used twice gets a variable, and the rest is inline."""
 
     def __init__(self, network: Network) -> None:
         self.lines = [f'{name} = np.asarray({name}, "{port.dtype}")' for name, port in network.inputs.items()]
@@ -115,13 +121,16 @@ class _Body:
         self._taken = {*network.inputs, *_HELPERS, "random", "np", "file", "step", "len", "W", *keyword.kwlist}
 
     def emit(self, primitive: Callable[..., str], node: Node, *inputs: str) -> str:
-        expression, index = primitive(node, *inputs), self._places[id(node)]
+        """The text that stands for a node's value: its expression, or the variable of a new line."""
+        expression = primitive(node, *inputs)
+        index = self._places[id(node)]
         layer = self._layers.get(index)
         if layer is None and self._uses[index] == 1 and len(expression) < _LONGEST_INLINE:
             return expression
         name = _plain(layer.name) if layer else f"t{index}"
         name = name if name.isidentifier() else f"t{index}"
-        name += f"_{index}" * (name in self._taken)
+        if name in self._taken:
+            name += f"_{index}"
         self._taken.add(name)
         self.lines.append(f"{name} = {_bare(expression)}" + (f"  # {layer.type}" if layer else ""))
         return name
@@ -136,7 +145,8 @@ def write(network: Network, weights: Mapping[str, Array], folder: Path) -> None:
             stored[index] = str(value)
         else:
             name = node.settings.get("role") or f"{_plain(node.layer) or 'constant'}/{index}"
-            arrays[name], stored[index] = value, f'W["{name}"]'
+            arrays[name] = value
+            stored[index] = f'W["{name}"]'
     body = _Body(network)
     table = {op: partial(body.emit, primitive) for op, primitive in TABLE.items()}
     values = network.evaluate(table, {name: name for name in network.inputs}, stored)

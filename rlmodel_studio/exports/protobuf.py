@@ -4,7 +4,7 @@ Field = int | str | bytes
 
 
 def message(*fields: tuple[int, Field]) -> bytes:
-    """Numbered fields: an integer as a varint; text, bytes or a nested message with its length."""
+    """A message of numbered fields: an integer as a varint; text, bytes or a nested message with its length."""
     parts = []
     for number, value in fields:
         if isinstance(value, int):
@@ -16,6 +16,7 @@ def message(*fields: tuple[int, Field]) -> bytes:
 
 
 def _varint(value: int) -> bytes:
+    """An integer in groups of seven bits, lowest first. A negative one takes all 64 bits."""
     value &= 2**64 - 1
     groups = bytearray()
     while value > 0x7F:

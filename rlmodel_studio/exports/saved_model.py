@@ -35,6 +35,7 @@ def step(inputs):
 
 
 def _matmul(node: Node, x: Any, matrix: Any) -> Any:
+    """A product of plain matrices, with any leading axes taken as one."""
     if len(node.shape) == 2:
         return tf.matmul(x, matrix)
     return tf.reshape(tf.matmul(tf.reshape(x, (-1, matrix.shape[0])), matrix), node.shape)
@@ -56,6 +57,7 @@ def _slice(node: Node, x: Any) -> Any:
 
 
 def _restored(x: Any, shape: tuple[int, ...], dtype: str) -> Any:
+    """A foreign operator's input, in the shape and dtype that it had in the user's model."""
     if dtype.startswith("complex"):
         return tf.complex(*tf.unstack(tf.reshape(x, (*shape, 2)), axis=-1))
     return tf.cast(tf.reshape(x, shape), dtype)
@@ -119,6 +121,7 @@ TABLE: dict[str, Callable[..., Any]] = {
 def write(
     network: Network, weights: Mapping[str, Array], folder: Path, table: Mapping[str, Callable[..., Any]] = TABLE
 ) -> None:
+    """Writes the SavedModel. LiteRT, which converts one, gives a `table` of its own."""
     network = keep_subtractions_apart(network)
     stored = network.stored_values(weights)
     roles = {index: node.settings["role"] for index, node in enumerate(network.nodes) if node.op == "weight"}
@@ -152,7 +155,7 @@ def write(
 
 
 def _drop_new_operators(folder: Path) -> None:
-    """The save function holds DisableCopyOnRead, a mere optimisation that TensorFlow 2.8 and earlier cannot load."""
+    """Takes DisableCopyOnRead out of the save function: a mere optimisation, which TensorFlow 2.8 cannot load."""
     path, model = folder / "saved_model.pb", saved_model_pb2.SavedModel()
     model.ParseFromString(path.read_bytes())
     for graph in model.meta_graphs:

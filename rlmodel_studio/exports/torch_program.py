@@ -40,6 +40,7 @@ def _same_name(op: str) -> Callable[..., Any]:
 
 
 def _restored(x: Any, shape: tuple[int, ...], dtype: str) -> Any:
+    """A foreign operator's input, in the shape and dtype that it had in the user's model."""
     if dtype.startswith("complex"):
         return torch.complex(*x.reshape(*shape, 2).unbind(-1))
     return x.reshape(shape).to(getattr(torch, dtype))

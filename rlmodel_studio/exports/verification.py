@@ -30,6 +30,8 @@ RECORDED = "your recorded episode"
 
 @dataclass(frozen=True)
 class Verification:
+    """What an export was compared with, and how near it came."""
+
     compared_with: str
     largest_error: float
     outputs: tuple[str, ...]
@@ -45,16 +47,17 @@ class Verification:
 
 
 class Mismatch(Exception):
-    pass
+    """An output differs from the episode. The text says where, for the caller's own error."""
 
 
 def verify_folder(folder: Path, manifest: dict[str, Any], against: Path | None, subject: str) -> Verification:
-    """Raises VerificationError, about `subject`, if the export does not load or gives other numbers."""
+    """Replays an episode in the exported files. Raises VerificationError if they do not load or give other numbers."""
     file = against or folder / "episode.npz"
     episode = _checked_episode(file, manifest)
     initial = read_arrays(folder / "initial_state.npz") if "state_in_0" in manifest["inputs"] else {}
     is_sampled = bool(manifest.get("options", {}).get("sample"))
-    random = {name for name in manifest["outputs"] if is_sampled and name.startswith("action")} - {"action_dist_inputs"}
+    actions = {name for name in manifest["outputs"] if name.startswith("action") and name != "action_dist_inputs"}
+    random = actions if is_sampled else set()
     due = [name for name in manifest["outputs"] if name in episode and name not in random]
     if not due:
         cause = "it holds no output to compare, such as action_dist_inputs or a deterministic action"
@@ -80,7 +83,7 @@ def verify_folder(folder: Path, manifest: dict[str, Any], against: Path | None, 
 
 
 def largest_error(step: Step, network: Network, episode: Mapping[str, Array]) -> float:
-    """Of a network that is not written to files. Raises Mismatch as an export would."""
+    """The largest error of a network that is not written to files. Raises Mismatch as an export would."""
     due = [name for name in network.outputs if name in episode]
     return max(_replay(step, {"inputs": network.inputs}, network.initial_state, episode, due, _DELAYS[0]))
 
@@ -95,6 +98,7 @@ def read_arrays(file: Path) -> dict[str, Array]:
 
 
 def _checked_episode(file: Path, manifest: dict[str, Any]) -> dict[str, Array]:
+    """The episode in this file, with its inputs held to the export's spaces and in its dtypes."""
     episode = read_arrays(file)
     try:
         spaces: dict[str, Leaf] = {
@@ -109,11 +113,8 @@ def _checked_episode(file: Path, manifest: dict[str, Any]) -> dict[str, Array]:
         elif not name.startswith("state_in_"):
             raise StudioError(file, f"it lacks the input {name}", "Record it as docs/export.md shows.")
     used = [array for name, array in episode.items() if name in manifest["inputs"] | manifest["outputs"]]
-    if (
-        len({array.shape[:1] for array in used}) != 1
-        or not (used[0].ndim and len(used[0]))
-        or any(a.dtype.kind not in "biuf" for a in used)
-    ):
+    have_same_steps = len({array.shape[:1] for array in used}) == 1 and used[0].ndim > 0 and len(used[0]) > 0
+    if not have_same_steps or any(array.dtype.kind not in "biuf" for array in used):
         raise StudioError(
             file, "its arrays do not all hold numbers, one row for each step", "Record it as docs/export.md shows."
         )
@@ -128,7 +129,7 @@ def _replay(
     due: list[str],
     delays: tuple[int, ...],
 ) -> Iterator[float]:
-    """The largest error of each output at each step."""
+    """Plays the episode in a batch whose rows start after these delays. Yields each output's error at each step."""
     state = {name: np.repeat(row, len(delays), axis=0) for name, row in initial.items()}
     floors = {name: TOLERANCE + _ROUNDING * unmasked_size(episode[name]) for name in due}
     for tick in range(len(episode[due[0]])):
@@ -146,7 +147,8 @@ def _replay(
             got, expected = np.where(is_masked, 0, got), np.where(is_masked, 0, expected)
             errors = np.abs(got - expected)
             allowed = floors[name] + TOLERANCE * np.abs(expected) if outputs[name].dtype.kind == "f" else 0
-            if (wrong := ~(np.isfinite(errors) & (errors <= allowed))).any():
+            wrong = ~(np.isfinite(errors) & (errors <= allowed))
+            if wrong.any():
                 row = np.argwhere(wrong)[0][0]
                 raise Mismatch(
                     f"at step {times[row]}, in a batch of {len(delays)}, {name} is {got[wrong][0]:.7g} "
@@ -164,9 +166,15 @@ def _test_distributions(step: Step, manifest: dict[str, Any], episode: Mapping[s
     batches = [{name: np.array(value) for name, value in step(first).items()} for _ in range(count // DRAW_BATCH)]
     limit = math.sqrt(-math.log(_FALSE_ALARM / 2) / count)
     for name in names:
-        samples = (np.concatenate([batch[name] for batch in batches]), episode[DRAWS + name])
-        for got, expected in zip(*(np.sort(drawn.reshape(count, -1), axis=0).T for drawn in samples), strict=True):
-            for one, other in ((got, expected), (expected, got)):
-                behind = np.arange(1, count + 1) - np.searchsorted(other, one + TOLERANCE * (1 + np.abs(one)), "right")
-                if behind.max() / count > limit:
-                    raise Mismatch(f"{name} is not drawn from the policy's distribution")
+        got = np.concatenate([batch[name] for batch in batches]).reshape(count, -1)
+        expected = episode[DRAWS + name].reshape(count, -1)
+        for one, other in zip(np.sort(got, axis=0).T, np.sort(expected, axis=0).T, strict=True):
+            if max(_largest_lead(one, other), _largest_lead(other, one)) > limit:
+                raise Mismatch(f"{name} is not drawn from the policy's distribution")
+
+
+def _largest_lead(one: Array, other: Array) -> float:
+    """How far the distribution function of one sorted sample gets above that of the other, rounding aside."""
+    own_counts = np.arange(1, len(one) + 1)
+    other_counts = np.searchsorted(other, one + TOLERANCE * (1 + np.abs(one)), "right")
+    return float((own_counts - other_counts).max() / len(one))

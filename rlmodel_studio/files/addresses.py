@@ -9,12 +9,12 @@ _ARCHIVE_MAGIC = (b"PK\x03\x04", b"\x1f\x8b", b"BZh", b"\xfd7zXZ\x00")
 
 
 def open_file(path: str | os.PathLike[str]) -> Source:
-    """The path as it is, even where it is an archive."""
+    """The source at this path, as it is: an archive stays a file."""
     return remote.open_remote(path) if isinstance(path, str) and remote.is_remote(path) else LocalSource(path)
 
 
 def open_source(path: str | os.PathLike[str]) -> Source:
-    """A folder or file. An archive opens as the folder that it holds, and a path may go on inside it."""
+    """The source at this path. An archive opens as the folder that it holds, and a path may go on inside it."""
     return unpacked(open_file(path))
 
 

@@ -37,12 +37,16 @@ _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, EOFError, zlib.error, lzma.LZMA
 
 @dataclass
 class _Entry:
+    """A file or folder in an archive. Only a file has `open`."""
+
     size: int = 0
     open: Callable[[], IO[bytes] | None] | None = None
     children: dict[str, "_Entry"] = field(default_factory=dict)
 
 
 class ArchiveSource(Source):
+    """A file or folder inside an archive, which may not exist."""
+
     def __init__(self, name: str, entry: _Entry | None, parent: "ArchiveSource | None") -> None:
         self._name, self._entry, self._parent = name, entry, parent
 
@@ -88,11 +92,13 @@ class _Tree:
     """An archive's members as they are listed, held to the limits."""
 
     def __init__(self, archive_bytes: int) -> None:
-        self.top, self.members = _Entry(), 0
+        self.top = _Entry()
+        self.members = 0
         self.room = max(archive_bytes * MAX_EXPANSION, _ALWAYS_ALLOWED_BYTES)
 
     def count(self, size: int, members: int = 1) -> None:
-        self.room, self.members = self.room - size, self.members + members
+        self.room -= size
+        self.members += members
         if self.room < 0 or self.members > MAX_MEMBERS:
             raise ExpandsTooFar
 
@@ -173,7 +179,7 @@ def _content_of(member: tarfile.TarInfo, members: dict[str, tarfile.TarInfo]) ->
 
 
 def _zip_index_is_huge(archive: Source) -> bool:
-    """`zipfile` reads the whole index before it gives a count, so the record at the file's end is asked first."""
+    """Whether the record at a zip's end shows too many files. `zipfile` would read the whole index first."""
     _, mark, record = archive.read(max(archive.size() - 2**16 - 22, 0)).rpartition(b"PK\x05\x06")
     count, index_bytes = int.from_bytes(record[6:8], "little"), int.from_bytes(record[8:12], "little")
     return bool(mark) and (count > MAX_MEMBERS or index_bytes > 400 * MAX_MEMBERS)

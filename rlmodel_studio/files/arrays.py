@@ -27,6 +27,7 @@ def numeric_dtype(code: Any) -> np.dtype[Any] | None:
 
 
 def checked_shape(shape: Any) -> tuple[int, ...]:
+    """The shape that a file gives, as a tuple of integers. Raises DamagedData for one that no array has."""
     if not isinstance(shape, tuple | list) or len(shape) > MAX_AXES:
         raise DamagedData("an array has an impossible shape")
     if not all(isinstance(size, int | np.integer) and 0 <= size < 2**40 for size in shape):
@@ -74,5 +75,5 @@ def decoded_array(value: Any) -> Array:
 
 
 def from_bfloat16(bits: Array) -> Array:
-    """NumPy has no such type; it is the upper half of a float32."""
+    """Floats from the bits of bfloat16, which NumPy lacks. They are the upper half of a float32."""
     return np.asarray(bits.astype(np.uint32) << 16).view(np.float32)

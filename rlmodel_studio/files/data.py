@@ -73,7 +73,7 @@ def _load_msgpack(data: bytes) -> Any:
 
 
 def _msgpack_array(entries: dict[Any, Any]) -> Any:
-    """msgpack-numpy's layout. That library is not used, because it unpickles object arrays."""
+    """The array in a map of msgpack-numpy's layout. That library is not used, because it unpickles object arrays."""
     if b"nd" not in entries:
         return entries
     dtype = numeric_dtype(entries.get(b"type"))

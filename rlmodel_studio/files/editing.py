@@ -19,27 +19,31 @@ from rlmodel_studio.files.records import DamagedData, Record
 
 
 class Editable(ABC):
+    """A data file that is open for editing. `root` is its content as data."""
+
     root: Any
 
     @abstractmethod
     def overwrite(self, array: Array, values: Array) -> None:
-        """`array` is one found under `root`."""
+        """Gives new values to an array that was found under `root`."""
 
     @abstractmethod
     def replace(self, owner: dict[Any, Any], key: str, value: Any) -> None:
-        """`owner` is a dict found under `root`, and `value` is made of Python's own plain types."""
+        """Sets an entry of a dict that was found under `root`, to a value of Python's own plain types."""
 
     @abstractmethod
     def dump(self) -> bytes: ...
 
 
 def editable(data: bytes) -> Editable:
-    """For a pickle, a `torch.save` zip or msgpack."""
-    return EditablePickle(data) if is_pickle(data) else _TorchZip(data) if data[:2] == b"PK" else _Msgpack(data)
+    """Opens a pickle, a `torch.save` zip or msgpack for editing."""
+    if is_pickle(data):
+        return EditablePickle(data)
+    return _TorchZip(data) if data.startswith(b"PK") else _Msgpack(data)
 
 
 class _Survey(DataPickle):
-    """Also notes where frames lie, and the bytes that protocol 2 spells as text."""
+    """A pickle reader that also notes where frames lie, and the bytes that protocol 2 spells as text."""
 
     def __init__(self, data: bytearray, storages: Mapping[str, bytearray]) -> None:
         super().__init__(memoryview(data), lambda key: memoryview(storages[key]))
@@ -52,7 +56,8 @@ class _Survey(DataPickle):
         super()._frame()
 
     def _text(self, width: int) -> str:
-        start, text = self.position - 1, super()._text(width)
+        start = self.position - 1  # of the opcode
+        text = super()._text(width)
         self._texts[id(text)] = start, self.position, text
         return text
 
@@ -65,6 +70,8 @@ class _Survey(DataPickle):
 
 
 class EditablePickle(Editable):
+    """A pickle that is edited in its own bytes."""
+
     def __init__(self, data: bytes | memoryview, storages: Mapping[str, bytearray] | None = None) -> None:
         self._data = bytearray(data)
         self._survey = _Survey(self._data, storages or {})
@@ -100,20 +107,24 @@ class EditablePickle(Editable):
             splices.append((start, end, _sized(pickle.BINUNICODE, raw.decode("latin-1").encode())))
         for inner, edited in self._nested:
             start, content = _address(inner) - _address(self._data), edited.dump()
-            header = next(
-                header
-                for opcode, width in ((pickle.BINBYTES8, 8), (pickle.BINBYTES, 4), (pickle.SHORT_BINBYTES, 1))
-                if self._data.endswith(header := opcode + len(inner).to_bytes(8, "little")[:width], 0, start)
-            )
+            header_size = self._header_size(start, len(inner))
             is_long = len(content) >= 2**32
             spelt = _sized(pickle.BINBYTES8, content, 8) if is_long else _sized(pickle.BINBYTES, content)
-            splices.append((start - len(header), start + len(inner), spelt))
+            splices.append((start - header_size, start + len(inner), spelt))
         parts: list[bytes | memoryview] = []
         position, whole = 0, memoryview(self._data)
         for start, end, content in sorted(splices):
             parts += [whole[position:start], content]
             position = end
         return b"".join([*parts, whole[position:]])
+
+    def _header_size(self, start: int, length: int) -> int:
+        """The bytes of the opcode and the length before a byte string that starts here."""
+        for opcode, width in ((pickle.BINBYTES8, 8), (pickle.BINBYTES, 4), (pickle.SHORT_BINBYTES, 1)):
+            header = opcode + length.to_bytes(8, "little")[:width]
+            if self._data.endswith(header, 0, start):
+                return len(header)
+        raise DamagedData("a pickle inside it is stored in a way that cannot be edited")
 
 
 def _literal(value: Any) -> bytes:
@@ -139,6 +150,8 @@ def _sized(opcode: bytes, content: bytes, width: int = 4) -> bytes:
 
 
 class _TorchZip(EditablePickle):
+    """A `torch.save` zip: a pickle whose tensors lie in members beside it."""
+
     def __init__(self, data: bytes) -> None:
         self._index, members = torch_members(data)
         self._members = {name: bytearray(content) for name, content in members.items()}
@@ -155,7 +168,7 @@ class _TorchZip(EditablePickle):
 
 
 class _Msgpack(Editable):
-    """msgpack holds only data, so it is unpacked and packed again without loss."""
+    """A msgpack file. It holds only data, so it is unpacked and packed again without loss."""
 
     def __init__(self, data: bytes) -> None:
         import msgpack

@@ -1,4 +1,4 @@
-"""A lock on a file. The system frees it when its process ends, however that happens, so it tells the living."""
+"""A lock on a file. The system frees it when its process ends, so a lock that is held shows that its owner is alive."""
 
 import sys
 from typing import IO

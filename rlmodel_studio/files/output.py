@@ -43,7 +43,7 @@ class Output:
     def __init__(
         self, address: str | os.PathLike[str], kind: OutputKind, force: bool, sources: Iterable[str] = ()
     ) -> None:
-        """`sources` are the addresses of what the output is made from, which is never written to."""
+        """Checks the folder. `sources` are the addresses of what the output is made from, which is never written to."""
         self.folder = local_folder(address)
         self._target, self._kind, self._force = Path(os.path.realpath(self.folder)), kind, force
         self._sources = [Path(os.path.realpath(source)) for source in sources if source and "://" not in source]
@@ -54,7 +54,7 @@ class Output:
             self._old_files()
 
     def write(self, files: Mapping[str, bytes]) -> None:
-        """All or nothing. `files` is keyed by relative path."""
+        """Writes all of these files, by relative path, or none."""
         files = {name: data for name, data in files.items() if name != LIST_FILE}  # a copied output has its own
         for name in files:
             if not is_inside(name) or name.startswith(WORK_FOLDER):
@@ -66,7 +66,7 @@ class Output:
             if self._list_identity() not in (None, self._list_seen):
                 raise overtaken(self.folder)
             old_files = self._old_files()
-            stage.swap([*old_files, *self._twins(listing, old_files)])
+            stage.swap([*old_files, *self._already_written(listing, old_files)])
 
     def _check_place(self) -> None:
         for source in self._sources:
@@ -80,7 +80,7 @@ class Output:
             raise StudioError(self.folder, f"you may not write in {nearest}", "Choose another folder.")
 
     def _list_identity(self) -> tuple[int, int] | None:
-        """Differs once any other writer has finished here, even one that wrote the same bytes."""
+        """The list file's inode and date, which any other writer changes, even one that wrote the same bytes."""
         try:
             status = (self._target / LIST_FILE).lstat()
         except FileNotFoundError:
@@ -103,13 +103,14 @@ class Output:
             if source.is_relative_to(self._target) and (holds_old_file or not is_ours):
                 raise self._overlap(source)
         if not present:
-            cause = f"it holds {_some(entries)}, which an {self._kind.name} did not write here, so it is never replaced"
+            held = _first_few(entries)
+            cause = f"it holds {held}, which an {self._kind.name} did not write here, so it is never replaced"
             raise StudioError(self.folder, cause, "Choose a new or empty folder.")
         if not is_ours:
             cause = f"it holds an {listing.kind}, which is never replaced by an {self._kind.name}"
             raise StudioError(self.folder, cause, "Choose a new or empty folder.")
         if changed := [name for name in present if not is_unchanged(self._target, name, listing.hashes[name])]:
-            cause = f"{_some(changed)} changed after the {listing.kind} there was written, so it is never replaced"
+            cause = f"{_first_few(changed)} changed after the {listing.kind} there was written, so it is never replaced"
             raise StudioError(self.folder, cause, "Move away what was changed, or choose another folder.")
         if not self._force:
             replace_it = ("Replace it with ", remedies.FORCE, ", or choose another folder.")
@@ -117,7 +118,7 @@ class Output:
         return present | self._bytecode_of(present) | ({LIST_FILE} & set(entries))
 
     def _bytecode_of(self, names: Collection[str]) -> set[str]:
-        """Python would take an old module's bytecode for a new one of the same size and second."""
+        """The bytecode of these modules, which Python would take for a new module of the same size and second."""
         found = set()
         for module in (self._target / name for name in names if name.endswith(".py")):
             cache = module.parent / "__pycache__"
@@ -125,21 +126,22 @@ class Output:
                 found |= {path for path in cache.glob(f"{escape(module.stem)}.*.pyc") if path.is_file()}
         return {path.relative_to(self._target).as_posix() for path in found}
 
-    def _twins(self, listing: Listing, old_files: Collection[str]) -> list[str]:
+    def _already_written(self, listing: Listing, old_files: Collection[str]) -> list[str]:
         """Unlisted files that are already what would be written there. Raises for anything else that is in the way."""
-        twins, in_the_way = [], set()
+        identical = []
+        in_the_way = set()
         for name, new_hash in listing.hashes.items():
             found = obstacle(self._target, name)
             if found is None or found in old_files:
                 continue
             if is_unchanged(self._target, name, new_hash):
-                twins.append(name)
+                identical.append(name)
             else:
                 in_the_way.add(found)
         if in_the_way:
-            cause = f"{_some(in_the_way)} would be written over, and the earlier {listing.kind} did not write that"
+            cause = f"{_first_few(in_the_way)} would be written over, and the earlier {listing.kind} did not write that"
             raise StudioError(self.folder, cause, "Move it away, or choose another folder; nothing was changed.")
-        return twins
+        return identical
 
     def _overlap(self, source: Path) -> StudioError:
         cause = f"it overlaps the source {source}, which is never written to"
@@ -170,6 +172,7 @@ def _is_checkpoint_folder(folder: Path) -> bool:
     return any((folder / name).exists() for name in _CHECKPOINT_MARKS) or any(folder.glob("algorithm_state.*"))
 
 
-def _some(names: Collection[str]) -> str:
+def _first_few(names: Collection[str]) -> str:
+    """The first few names, and how many more there are."""
     more = len(names) - _MOST_NAMES_SHOWN
     return ", ".join(sorted(names)[:_MOST_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")

@@ -21,7 +21,10 @@ _STOP = ord(".")
 
 
 class PickleMachine(ABC):
-    """Byte strings come out as views of the input. Sets come out as lists, so that nothing is hashed for them."""
+    """The stack machine that runs a pickle.
+
+    Byte strings come out as views of the input. Sets come out as lists, so that nothing is hashed for them.
+    """
 
     def __init__(self, data: Buffer) -> None:
         self.data = memoryview(data)
@@ -69,6 +72,7 @@ class PickleMachine(ABC):
         return self.past_limit()
 
     def past_limit(self) -> Any:
+        """What stands for a pickle with too many instructions. Unless a subclass knows better, it is refused."""
         raise PastLimit(f"it has more than the limit of {MAX_OPCODES:,} pickle instructions")
 
     def _take(self, length: int) -> memoryview:
@@ -93,7 +97,7 @@ class PickleMachine(ABC):
         return str(self._take(length), "utf-8", "replace")
 
     def _byte(self) -> int:
-        """The commonest read, so it takes no slice. Past the end, the loop's next turn raises."""
+        """The next byte. It is the commonest read, so it takes no slice; past the end, the loop's next turn raises."""
         self.position += 1
         return self.data[self.position - 1] if self.position <= len(self.data) else 0
 
@@ -119,6 +123,7 @@ class PickleMachine(ABC):
         return items
 
     def _last(self, count: int) -> list[Any]:
+        """Takes this many items off the stack, the lowest first."""
         return [self.stack.pop() for _ in range(count)][::-1]
 
     def _remember(self, key: int) -> None:
@@ -158,8 +163,10 @@ class PickleMachine(ABC):
         if isinstance(target, Record):  # a container's own attributes, such as torch's `_metadata`, are not data
             target.state = state
             self.stack[-1] = finished = self.finish(target)
-            if finished is not target and self.memo.get(key := self.last_memo_key.get(id(target), -1)) is target:
-                self.memo[key] = finished
+            if finished is not target:
+                key = self.last_memo_key.get(id(target), -1)
+                if self.memo.get(key) is target:
+                    self.memo[key] = finished
 
 
 def checked_key(key: Any) -> Any:

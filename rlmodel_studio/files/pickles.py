@@ -42,6 +42,8 @@ class _Storage:
 
 
 class DataPickle(PickleMachine):
+    """A pickle reader that builds containers, arrays and tensors. `storage_bytes` gives a torch storage by its key."""
+
     def __init__(self, data: Buffer, storage_bytes: Callable[[str], Buffer] = lambda key: b"") -> None:
         super().__init__(data)
         self.storage_bytes = storage_bytes
@@ -66,7 +68,7 @@ class DataPickle(PickleMachine):
         return Record("persistent_id", (identifier,))
 
     def past_limit(self) -> Any:
-        """A saved replay buffer can be of any length. It comes after the policies, so what lies before it is kept."""
+        """The entries before a saved replay buffer, which can be of any length and comes after the policies."""
         entries = self.below_marks[1] if len(self.below_marks) > 1 else []
         kept: dict[str, Any] = {}
         for key, value in zip(entries[:200:2], entries[1::2], strict=False):
@@ -110,14 +112,20 @@ def load_torch_stream(data: Buffer) -> Any:
                 kinds[identifier[2]] = identifier[1].short_name
             return super().persistent(identifier)
 
-    survey, storages = Survey(data), {}
-    starts, loaded = zip(*((survey.position, survey.load()) for _ in range(5)), strict=True)
+    survey = Survey(data)
+    for _ in range(3):
+        survey.load()
+    object_start = survey.position
+    survey.load()
+    keys = survey.load()
+    storages = {}
     position = survey.position
-    for key in loaded[4]:
+    for key in keys:
         count = int.from_bytes(data[position : position + 8], "little")
-        start, position = position + 8, position + 8 + count * np.dtype(_TORCH_TYPES[kinds[key]]).itemsize
+        start = position + 8
+        position = start + count * np.dtype(_TORCH_TYPES[kinds[key]]).itemsize
         storages[key] = memoryview(data)[start:position]
-    return DataPickle(memoryview(data)[starts[3] :], storages.__getitem__).load()
+    return DataPickle(memoryview(data)[object_start:], storages.__getitem__).load()
 
 
 def record_dtype(dtype: Any) -> np.dtype[Any] | None:
@@ -147,14 +155,14 @@ def _scalar(dtype: Any, data: Any = None) -> Any:
 
 
 def _embedded_storage(data: Buffer) -> _Storage:
-    """torch's older layout: magic, version, system facts, the storage, its key, then a count and the raw bytes."""
+    """A storage in torch's older layout: magic, version, system facts, the storage, its key, a count and the bytes."""
     machine = _FlatPickle(data)
     storage = [machine.load() for _ in range(5)][3]
     return _Storage(storage.kind, memoryview(data)[machine.position + 8 :])
 
 
 class _FlatPickle(DataPickle):
-    """Builds nothing, so that embedded storages cannot nest without end."""
+    """A pickle reader that builds nothing, so that embedded storages cannot nest without end."""
 
     def call(self, function: Record, args: tuple[Any, ...]) -> Any:
         return Record(function.name, args)
@@ -164,7 +172,8 @@ def _tensor(storage: _Storage, offset: int, shape: Any, strides: Any, *_: Any) -
     if storage.kind not in _TORCH_TYPES:
         return Record(f"torch.{storage.kind}", ())
     flat = np.frombuffer(storage.data, _TORCH_TYPES[storage.kind])
-    shape, strides, (offset,) = checked_shape(shape), checked_shape(strides), checked_shape((offset,))
+    shape, strides = checked_shape(shape), checked_shape(strides)
+    offset = checked_shape([offset])[0]
     last = offset + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
     if math.prod(shape) > flat.size or (math.prod(shape) and last >= flat.size):
         raise DamagedData("a tensor reaches outside its storage")
@@ -176,7 +185,8 @@ def _tensor(storage: _Storage, offset: int, shape: Any, strides: Any, *_: Any) -
 def _class_by_value(_metaclass: Any, name: str, bases: tuple[Any, ...], namespace: Any = None, *_: Any) -> Record:
     module = namespace.get("__module__") if isinstance(namespace, dict) else None
     known_bases = tuple(base for base in bases if isinstance(base, Record))
-    return Record(module + "." + name if isinstance(module, str) else "" + name, bases=known_bases)
+    prefix = f"{module}." if isinstance(module, str) else ""
+    return Record(prefix + name, bases=known_bases)  # `+` refuses a name that is not text
 
 
 def _give_state(target: Any, state: Any) -> Any:
@@ -192,7 +202,10 @@ def _filled_function(_skeleton: Any, state: Any = None, *_: Any) -> Record:
 
 
 def _item(*args: Any) -> Record:
-    """An upgrade stores a class or function as `(names, exec(compile(text, ...), names))[0][name]`."""
+    """The record for a `getitem` call.
+
+    An upgrade stores a class or function as `(names, exec(compile(text, ...), names))[0][name]`.
+    """
     match args:
         case (({"__name__": str() as module}, Record(args=(Record(args=(str() as text, *_)), _))), 0):
             return Record(module, state={"source": text})
@@ -207,7 +220,9 @@ def _builtin_type(name: str) -> Record:
 
 def _as_list(items: Any = (), *_: Any) -> list[Any]:
     # The list itself is not copied: a file could ask for that a million times.
-    return items if isinstance(items, list) else list(items[:1024]) if isinstance(items, tuple) else []
+    if isinstance(items, list):
+        return items
+    return list(items[:1024]) if isinstance(items, tuple) else []
 
 
 _BUILDERS: dict[str, Callable[..., Any]] = {

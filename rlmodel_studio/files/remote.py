@@ -19,7 +19,10 @@ def is_remote(address: str) -> bool:
 
 
 def open_remote(address: str) -> Source:
-    """Options go in the query, as Ray takes them: `s3://bucket/run?endpoint_override=host:9000&scheme=http`."""
+    """The source at an address.
+
+    Options go in the query, as Ray takes them: `s3://bucket/run?endpoint_override=host:9000&scheme=http`.
+    """
     from pyarrow import fs
 
     scheme, _, rest = address.partition("://")
@@ -31,8 +34,9 @@ def open_remote(address: str) -> Source:
     bucket = quote(path.partition("/")[0], safe="%")
     if credentials:
         bucket = ":".join(quote(unquote(part), safe="") for part in credentials.split(":", 1)) + f"@{bucket}"
+    query = f"?{options}" if options else ""
     with _reaching(f"{scheme}://{path}"):
-        system, _ = fs.FileSystem.from_uri(f"{scheme}://{bucket}" + (options and f"?{options}"))
+        system, _ = fs.FileSystem.from_uri(f"{scheme}://{bucket}{query}")
     return RemoteSource(system, scheme, path.rstrip("/"))
 
 
@@ -52,6 +56,7 @@ def _split_credentials(scheme: str, rest: str) -> tuple[str, str]:
 
 @contextmanager
 def _reaching(address: str) -> Iterator[None]:
+    """Turns a fault of the network or the bucket inside the block into a StudioError."""
     try:
         yield
     except (OSError, ValueError, NotImplementedError) as error:
@@ -60,6 +65,8 @@ def _reaching(address: str) -> Iterator[None]:
 
 
 class RemoteSource(Source):
+    """A file or folder in a bucket. `listed` is what a listing has just said about it."""
+
     def __init__(self, system: Any, scheme: str, path: str, listed: Any = None) -> None:
         self._system, self._scheme, self._path = system, scheme, path
         self._known, self._known_at = listed, time.monotonic()

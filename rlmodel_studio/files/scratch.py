@@ -15,7 +15,7 @@ _PREFIX = "rlmodel-scratch-"
 
 @contextmanager
 def scratch_folder(what: str) -> Iterator[Path]:
-    """A fault of the disk inside the block becomes a StudioError that names the temporary folder."""
+    """A temporary folder for the block. A fault of the disk inside it becomes a StudioError that names the place."""
     try:
         _remove_abandoned()
         with (
@@ -37,7 +37,7 @@ def scratch_folder(what: str) -> Iterator[Path]:
 
 
 def _remove_abandoned() -> None:
-    """A process that crashed or was killed has left its folder, with the lock free."""
+    """Removes the folders that crashed or killed processes have left, which are those whose lock is free."""
     for root in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
         with suppress(OSError):  # it is another user's, or has just gone
             if (root / "files").is_dir() and (root / "lock").is_file():  # `files` comes once the lock is taken

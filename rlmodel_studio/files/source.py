@@ -37,7 +37,7 @@ class Source(ABC):
 
     @abstractmethod
     def children(self) -> list["Source"]:
-        """Sorted by name; empty for anything but a folder."""
+        """What a folder holds, sorted by name; empty for anything but a folder."""
 
     def names(self) -> list[str]:
         return [child.name for child in self.children()]
@@ -78,6 +78,8 @@ def descend(source: Source, path: str) -> Source:
 
 
 class LocalSource(Source):
+    """A file or folder on this machine's disks."""
+
     def __init__(self, path: str | os.PathLike[str]) -> None:
         # Text, because a Path for each of an experiment's many files would slow its scan.
         self._text = os.path.abspath(os.path.expanduser(path))
@@ -100,7 +102,8 @@ class LocalSource(Source):
 
     @property
     def parent(self) -> Source | None:
-        return None if (above := os.path.dirname(self._text)) == self._text else LocalSource(above)
+        above = os.path.dirname(self._text)
+        return None if above == self._text else LocalSource(above)
 
     def __truediv__(self, name: str) -> Source:
         if name in ("", ".", "..") or "/" in name or os.sep in name:

@@ -27,6 +27,7 @@ class TargetBusy(StudioError):
 
 
 def overtaken(target: Path) -> TargetBusy:
+    """The error for a target that another run wrote while this one worked."""
     cause = "another run has written there since this one began"
     return TargetBusy(target, cause, "Look at its result, or choose another folder; this run changed nothing.")
 
@@ -39,6 +40,7 @@ class Stage:
         self._draft, self._new, self._old = work / "draft", work / "new", work / "old"
 
     def fill(self, files: Mapping[str, bytes]) -> None:
+        """Writes the new files into the work folder, and waits until they are on disk."""
         for name, data in files.items():
             path = self._draft / name
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -70,7 +72,7 @@ class Stage:
             raise
 
     def _clear(self) -> None:
-        """Wherever this is cut short, it can be run again."""
+        """Does the work of `clear`. Wherever it is cut short, it can be run again."""
         if not self._is_beside and (listing := read_listing(self._new)):
             for name, expected_hash in listing.hashes.items():
                 if not (self._new / name).exists() and is_unchanged(self._target, name, expected_hash):
@@ -87,7 +89,7 @@ class Stage:
 
 @contextmanager
 def staged(target: Path) -> Iterator[Stage]:
-    """Raises TargetBusy while another writer has the target. `target` has no links in it."""
+    """The stage of a target whose path has no links in it. Raises TargetBusy while another writer has it."""
     work = target / WORK_FOLDER if target.is_dir() else _beside(target)
     absent = [folder for folder in work.parents if not folder.exists()]
     try:
@@ -150,6 +152,7 @@ def _remove_if_empty(folders: Iterable[Path]) -> None:
 
 
 def _depth(name: str) -> tuple[int, bool]:
+    """A key that sorts files from the top of a folder down, with the list file first of all."""
     return name.count("/"), name != LIST_FILE
 
 

@@ -35,7 +35,11 @@ class _RandomAccess(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        origin = self.size() if whence == io.SEEK_END else self._position if whence == io.SEEK_CUR else 0
+        origin = 0
+        if whence == io.SEEK_END:
+            origin = self.size()
+        elif whence == io.SEEK_CUR:
+            origin = self._position
         if origin + offset < 0:
             raise OSError("a position before the file's start")
         self._position = origin + offset
@@ -78,7 +82,7 @@ class Decompressed(_RandomAccess):
         return self._kept.read(length)
 
     def size(self) -> int:
-        """Reads to the end, which is also where the stream's checksum is checked."""
+        """The decompressed size. It reads to the end, which is also where the checksum is checked."""
         self._fill(self._limit + 1)
         return self._kept_bytes
 

@@ -9,7 +9,7 @@ from rlmodel_studio.spaces.text import parse_space
 
 
 def as_space(given: Any) -> Space:
-    """From one of our spaces, a gym space or the text of either."""
+    """Our space for one of ours, a gym space or the text of either."""
     if isinstance(given, Space):
         return given
     kinds = {base.__name__ for base in type(given).__mro__}

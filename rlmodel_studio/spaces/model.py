@@ -12,6 +12,8 @@ MAX_VALUES = 2**24  # in one observation or action, after one-hot encoding
 
 @dataclass(frozen=True, eq=False)
 class Box:
+    """An array of numbers, each between its two bounds."""
+
     low: NDArray[Any]
     high: NDArray[Any]
     bounds_known: bool = True  # gym 0.17 prints `Box(3,)`, and NumPy abbreviates long arrays
@@ -52,6 +54,8 @@ class Box:
 
 @dataclass(frozen=True)
 class Discrete:
+    """One of `n` integers, from `start` up."""
+
     n: int
     start: int = 0
     dtype: np.dtype[Any] = np.dtype(np.int64)  # noqa: RUF009 - a dtype is immutable
@@ -63,7 +67,7 @@ class Discrete:
 
 @dataclass(frozen=True)
 class MultiDiscrete:
-    """`sizes` and `starts` are flat, in row-major order."""
+    """An array of discrete choices. `sizes` and `starts` are flat, in row-major order."""
 
     sizes: tuple[int, ...]
     starts: tuple[int, ...]
@@ -83,6 +87,8 @@ class MultiDiscrete:
 
 @dataclass(frozen=True)
 class MultiBinary:
+    """An array of zeros and ones."""
+
     shape: tuple[int, ...]
     dtype: ClassVar[np.dtype[Any]] = np.dtype(np.int8)
 
@@ -92,6 +98,8 @@ class MultiBinary:
 
 @dataclass(frozen=True)
 class Tuple:
+    """Several spaces by position."""
+
     parts: tuple["Space", ...]
 
     def __str__(self) -> str:
@@ -100,6 +108,8 @@ class Tuple:
 
 @dataclass(frozen=True)
 class Dict:
+    """Several spaces by key."""
+
     parts: dict[Any, "Space"]  # in the space's own order, which need not be sorted
 
     def __str__(self) -> str:
@@ -128,11 +138,11 @@ def encoded_size(leaf: Leaf) -> int:
 
 
 def checked(leaf: Leaf) -> Leaf:
-    """Raises ValueError for a size that no environment has."""
+    """The leaf itself. Raises ValueError for a size that no environment has."""
     if encoded_size(leaf) > MAX_VALUES:
         raise ValueError(f"a space must not hold more than {MAX_VALUES:,} values")
-    sizes = (leaf.n,) if isinstance(leaf, Discrete) else leaf.sizes if isinstance(leaf, MultiDiscrete) else (1,)
-    if min(sizes, default=0) < 1:
+    is_empty = isinstance(leaf, Discrete) and leaf.n < 1
+    if is_empty or (isinstance(leaf, MultiDiscrete) and min(leaf.sizes, default=0) < 1):
         raise ValueError("a discrete space must offer at least one value")
     return leaf
 

@@ -13,13 +13,15 @@ _RESERVED = ("action_dist_inputs",)
 
 @dataclass(frozen=True)
 class NamedLeaf:
+    """A leaf of a space, with its path in that space and its name in an export."""
+
     name: str
     path: Path
     space: Leaf
 
 
 def key_order(key: Any) -> tuple[bool, int | str]:
-    """Sorts keys as RLlib's tree functions visit a Dict."""
+    """A sort key that orders a Dict's keys as RLlib's tree functions visit them."""
     return not isinstance(key, int), key if isinstance(key, int) else str(key)
 
 
@@ -52,7 +54,9 @@ def named_leaves(prefix: str, space: Space) -> list[NamedLeaf]:
     found = leaves(space)
     wanted = [re.sub(r"[^A-Za-z0-9_]", "_", "_".join([prefix, *map(str, path)])) for path, _ in found]
     # TensorFlow's node names ignore case, so names that differ only in case clash too.
-    taken, all_wanted, result = set(_RESERVED), {name.lower() for name in wanted}, []
+    taken = set(_RESERVED)
+    all_wanted = {name.lower() for name in wanted}
+    result = []
     for base, (path, leaf) in zip(wanted, found, strict=True):
         name, number = base, 1
         while name.lower() in taken or (name != base and name.lower() in all_wanted):

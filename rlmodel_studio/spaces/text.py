@@ -25,10 +25,10 @@ _HINT = 'Give what `print(env.observation_space)` shows, such as "Discrete(3)" o
 
 
 def parse_space(text: str) -> Space:
-    reader = _Reader(text.replace("\u2212", "-"))
+    parser = _Parser(text.replace("\u2212", "-"))
     try:
-        space = reader.value(0)
-        if not isinstance(space, Space) or reader.rest():
+        space = parser.value(0)
+        if not isinstance(space, Space) or parser.rest():
             raise ValueError("it is not one space")
         return space
     except (ValueError, TypeError, SyntaxError, OverflowError) as error:
@@ -36,11 +36,14 @@ def parse_space(text: str) -> Space:
         raise StudioError(repr(text[:80]), f"this is not a space that can be read: {cause}", _HINT) from error
 
 
-class _Reader:
+class _Parser:
+    """A recursive-descent parser of a space's text."""
+
     def __init__(self, text: str) -> None:
         self.text, self.position = text, 0
 
     def rest(self) -> str:
+        """The start of what is still to be read, after any separators."""
         self.take(_SEPARATOR)
         return self.text[self.position : self.position + 20]
 
@@ -50,8 +53,10 @@ class _Reader:
         return found
 
     def skip(self, mark: str) -> bool:
+        """Whether this mark comes next. If so, it is read."""
         found = self.rest().startswith(mark)
-        self.position += len(mark) * found
+        if found:
+            self.position += len(mark)
         return found
 
     def value(self, depth: int) -> Any:
@@ -59,11 +64,10 @@ class _Reader:
             raise ValueError("it is nested too deeply")
         if self.skip("..."):
             return ...
-        if self.skip("[") or self.skip("("):
-            closing, items = "]" if self.text[self.position - 1] == "[" else ")", []
-            while not self.skip(closing):
-                items.append(self.value(depth + 1))
-            return ... if any(item is ... for item in items) else items if closing == "]" else tuple(items)
+        if self.skip("["):
+            return self.sequence(list, "]", depth)
+        if self.skip("("):
+            return self.sequence(tuple, ")", depth)
         if call := self.take(_CALL):
             return self.entries(depth) if call[1] == "Dict" else self.call(call[1], depth)
         if number := self.take(_NUMBER):
@@ -74,6 +78,13 @@ class _Reader:
         if truth := self.take(_TRUTH):
             return int(truth[0] == "True")
         raise ValueError(f"{self.rest()!r} is unexpected" if self.rest() else "it ends early")
+
+    def sequence(self, kind: type[list[Any]] | type[tuple[Any, ...]], closing: str, depth: int) -> Any:
+        """The items up to the closing bracket; or `...`, if NumPy has left some of them out."""
+        items = []
+        while not self.skip(closing):
+            items.append(self.value(depth + 1))
+        return ... if any(item is ... for item in items) else kind(items)
 
     def call(self, name: str, depth: int) -> Any:
         args, keywords = [], {}
@@ -92,7 +103,8 @@ class _Reader:
         return model.checked(_LEAVES[name](*args, **keywords))
 
     def entries(self, depth: int) -> Dict:
-        parts, closing = {}, "}" if self.skip("{") else ")"
+        parts = {}
+        closing = "}" if self.skip("{") else ")"
         while not self.skip(closing):
             quoted = self.take(_QUOTED_KEY)
             if not (key := quoted or self.take(_BARE_KEY)):

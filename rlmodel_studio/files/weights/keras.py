@@ -15,7 +15,7 @@ _NOT_WEIGHTS = re.compile(r"_?(optimizer|compiled?_|metrics|loss_tracker|seed_ge
 
 
 def read_keras(data: bytes, config: bytes | None = None) -> WeightFile:
-    """`config` is the model's JSON, where it lies beside the weights as in a `.keras` file."""
+    """The weights in an HDF5 file. `config` is the model's JSON, where that lies beside them as in a `.keras` file."""
     top = read_hdf5(data)
     text = config or "".join(top.attributes.get("model_config", ()))
     model = json.loads(text) if text else None
@@ -33,6 +33,7 @@ def read_keras(data: bytes, config: bytes | None = None) -> WeightFile:
 
 
 def _named(top: Group, models: set[str]) -> dict[str, Array]:
+    """The tensors of a file that names its layers and variables, as Keras 1 and 2 do."""
     tensors: dict[str, Array] = {}
     everything = top.all_arrays()
     for layer in [*top.attributes["layer_names"], "top_level_model_weights"]:
@@ -44,7 +45,8 @@ def _named(top: Group, models: set[str]) -> dict[str, Array]:
         for path, scope in zip(paths, scopes, strict=True):
             # A nested model keeps the variables of all its layers in one group.
             is_own = len(set(scopes)) == 1 and (layer in path.split("/") or not scope)
-            owner = layer if is_own and layer not in models else scope[-1] if scope else layer
+            is_inner = bool(scope) and (layer in models or not is_own)
+            owner = scope[-1] if is_inner else layer
             kind = re.sub(r":\d+$", "", path.rpartition("/")[2])
             name = f"{owner}/{kind}" if f"{owner}/{kind}" not in tensors else "/".join([layer, *scope, kind])
             tensors[name] = everything[f"{layer}/{path}"]
@@ -52,11 +54,12 @@ def _named(top: Group, models: set[str]) -> dict[str, Array]:
 
 
 def _scope(path: str) -> tuple[str, ...]:
+    """The scopes in a variable's path, less those of a recurrent layer's cell."""
     return tuple(part for part in path.split("/")[:-1] if not re.fullmatch(r"(lstm|gru|simple_rnn)_cell(_\d+)?", part))
 
 
 def _numbered(top: Group, model: Any) -> dict[str, Array]:
-    """Keras 3 files a layer under its class and its place among that class; its own name is of no use for order."""
+    """The tensors of a Keras 3 file, which has each layer under its class and its place among that class."""
     tensors: dict[str, Array] = {}
     names = names_by_path(model)
     for path, variables in _variables(top, ()):
@@ -70,7 +73,8 @@ def _numbered(top: Group, model: Any) -> dict[str, Array]:
 def _variables(group: Group, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], dict[str, Array]]]:
     for name, inner in group.groups.items():
         if name == "vars":
-            yield from [(path, inner.arrays)] if inner.arrays else ()
+            if inner.arrays:
+                yield path, inner.arrays
         elif not _NOT_WEIGHTS.match(name):
             parts = (part for part in name.split("\\") if part not in _CONTAINERS)  # Windows wrote backslashes
             yield from _variables(inner, (*path, *parts))

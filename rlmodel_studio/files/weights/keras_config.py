@@ -9,7 +9,7 @@ from rlmodel_studio.files.weights.model import LayerFacts, not_carried
 
 _ACTIVATION_LAYERS = ("ReLU", "LeakyReLU", "ELU", "Softmax")
 _SIGNS_OF_WEIGHTS = {"units", "filters", "layer"}  # in a layer's config
-_NO_POLICY_HAS = {"dilation_rate": ([1, 1], [1]), "go_backwards": (False,)}  # but with these values
+_USUAL_VALUES = {"dilation_rate": ([1, 1], [1]), "go_backwards": (False,)}  # no policy has any other
 _HARMLESS = (
     "Input",
     "Dropout",
@@ -40,7 +40,8 @@ def _inner(layer: Any) -> list[Any] | None:
 
 def names_by_path(model: Any, above: tuple[str, ...] = ()) -> dict[tuple[str, ...], str]:
     """Each layer's name, by where Keras 3 files its variables, spelt without underscores."""
-    names, seen = dict[tuple[str, ...], str](), Counter[str]()
+    names: dict[tuple[str, ...], str] = {}
+    seen: Counter[str] = Counter()
     for layer in _inner(model or {}) or ():
         kind = layer["class_name"].lower().replace("_", "")
         path = (*above, f"{kind}{seen[kind] or ''}")
@@ -51,7 +52,7 @@ def names_by_path(model: Any, above: tuple[str, ...] = ()) -> dict[tuple[str, ..
 
 
 def model_names(model: Any) -> set[str]:
-    """Of the models that are layers of this one."""
+    """The names of the models that are layers of this one."""
     return {str(layer["config"]["name"]) for layer in _inner(model or {}) or () if _inner(layer)}
 
 
@@ -60,15 +61,17 @@ def describe_layers(model: Any, with_weights: Collection[str]) -> tuple[dict[str
 
     A wrapper's layers, or two with one name, are not found. What feeds each of the others is then left unknown.
     """
-    reader = _Reader(with_weights)
+    walk = _LayerWalk(with_weights)
     if model and _inner(model):
-        reader.model(model, _Flow())
-    if reader.facts.keys() != set(with_weights):
-        reader.facts = {name: replace(facts, after=None) for name, facts in reader.facts.items()}
-    return reader.facts, tuple(reader.notes)
+        walk.model(model, _Flow())
+    if walk.facts.keys() != set(with_weights):
+        walk.facts = {name: replace(facts, after=None) for name, facts in walk.facts.items()}
+    return walk.facts, tuple(walk.notes)
 
 
-class _Reader:
+class _LayerWalk:
+    """Follows a model's layers in order, and gathers their facts and the notes."""
+
     def __init__(self, with_weights: Collection[str]) -> None:
         self.with_weights = with_weights
         self.facts: dict[str, LayerFacts] = {}
@@ -89,7 +92,7 @@ class _Reader:
         kind, config, name = layer["class_name"], layer["config"], str(layer["config"]["name"])
         config = config["layer"]["config"] if kind == "TimeDistributed" else config
         is_first = config.get("data_format") == "channels_first"
-        for key, usual in _NO_POLICY_HAS.items():
+        for key, usual in _USUAL_VALUES.items():
             if config.get(key, usual[0]) not in usual:
                 self.notes.append(f"{name} was trained with {key} {config[key]}, which is not carried over.")
         if name in self.with_weights:
@@ -112,7 +115,7 @@ class _Reader:
 
 
 def _texts(value: Any) -> Iterator[str]:
-    """Each Keras release nests the names of a layer's inputs in its own way."""
+    """Every string in a nested value. Each Keras release nests the names of a layer's inputs in its own way."""
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list):
@@ -134,7 +137,7 @@ def _settings(config: dict[str, Any]) -> dict[str, str]:
 
 
 def _function(stored: Any) -> str:
-    """Keras stores a name, a function or a layer."""
+    """An activation's name, from the name, function or layer that Keras stored."""
     if not isinstance(stored, dict):
         return str(stored or "linear")
     kind, config = str(stored.get("class_name")), stored.get("config") or {}
@@ -145,5 +148,9 @@ def _function(stored: Any) -> str:
     slope, top = config.get("negative_slope", config.get("alpha")), config.get("max_value")
     if kind == "ELU":
         return "elu" if slope in (None, 1) else f"elu {slope:g}"
-    name = f"leaky_relu {slope:g}" if slope else "softmax" if kind == "Softmax" else "relu"
-    return name if top is None else f"{name}{top:g}" if name == "relu" else f"{name} up to {top:g}"
+    name = "softmax" if kind == "Softmax" else "relu"
+    if slope:
+        name = f"leaky_relu {slope:g}"
+    if top is None:
+        return name
+    return f"relu{top:g}" if name == "relu" else f"{name} up to {top:g}"

@@ -22,6 +22,8 @@ class LayerFacts:
 
 @dataclass(frozen=True)
 class WeightFile:
+    """The tensors of a weight file, and what it says about them."""
+
     format: str
     tensors: dict[str, Array]  # without an optimizer's; named `layer/kernel`, `layer.weight`, or by position
     ordered: bool = True  # else the format sorts the names, and only their numbers tell the order
@@ -41,10 +43,12 @@ class Budget:
     """Counts what a compressed or self-describing file would unfold to, before it is unfolded."""
 
     def __init__(self, file_size: int) -> None:
-        self._room, self._entries = max(file_size * MAX_EXPANSION, _ALWAYS_ALLOWED_BYTES), 0
+        self._room = max(file_size * MAX_EXPANSION, _ALWAYS_ALLOWED_BYTES)
+        self._entries = 0
 
     def spend(self, size: int = 0, depth: int = 0) -> None:
-        self._room, self._entries = self._room - size, self._entries + 1
+        self._room -= size
+        self._entries += 1
         if self._room < 0:
             raise Refused(f"it would expand to more than the limit of {MAX_EXPANSION} times its size")
         if self._entries > MAX_ENTRIES or depth > MAX_DEPTH:

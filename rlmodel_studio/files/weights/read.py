@@ -1,4 +1,4 @@
-"""The one way in: a weight file of any format, told by its content."""
+"""Reads a weight file of any format, which is told by its content."""
 
 import io
 import json
@@ -92,7 +92,7 @@ def _zip(data: bytes, budget: Budget) -> WeightFile | None:
 
 
 def _npy(data: bytes) -> Any:
-    """NumPy pickles a dict or a ragged list, inside an array of objects."""
+    """The content of an `.npy` file. NumPy pickles a dict or a ragged list, inside an array of objects."""
     start = 10 if data[6] == 1 else 12
     end = start + int.from_bytes(data[8:start], "little")
     if re.search(rb"'descr': '[<>|][USM]", data[start:end]):

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ _WRAPPERS = re.compile(r"(?<![^.])(module|_orig_mod)\.")  # of DataParallel and 
 
 
 def weights_in(tree: Any, format: str, budget: Budget) -> WeightFile:
+    """Every array in the tree that is a weight, named by its path."""
     found: dict[tuple[str, ...], Array] = {}
     modules: dict[tuple[str, ...], Record] = {}
     activations: dict[tuple[str, ...], str] = {}
@@ -37,15 +39,11 @@ def weights_in(tree: Any, format: str, budget: Budget) -> WeightFile:
                     visit(child, (*path, key), (*above, id(value)))
 
     visit(tree, (), ())
-    # Beside a state dict lie such things as the last loss.
-    holders = {path[0] for path, tensor in found.items() if tensor.ndim > 1 and len(path) > 1}
-    for path, tensor in list(found.items()) if holders and not isinstance(tree, Record) else ():
-        if path[0] not in holders and tensor.ndim < (2 if len(path) == 1 else 1):
-            del found[path]
-    common = 0
-    while found and all(len(path) > common + 1 for path in found) and len({path[common] for path in found}) == 1:
-        common += 1
-    common -= any(len(path) == common + 1 > 1 and path[:-1] in modules for path in found)  # a lone layer keeps its name
+    if not isinstance(tree, Record):
+        found = _without_strays(found)
+    common = _shared_depth(found)
+    if common and any(len(path) == common + 1 and path[:-1] in modules for path in found):
+        common -= 1  # a lone layer keeps its name
 
     def name(path: tuple[str, ...]) -> str:
         return _WRAPPERS.sub("", ".".join(path[common:]))
@@ -53,6 +51,27 @@ def weights_in(tree: Any, format: str, budget: Budget) -> WeightFile:
     layers = {name(path): _facts(module, activations.get(path)) for path, module in modules.items()}
     notes = [not_carried(one.short_name, name(path)) for path, one in modules.items() if "Pool" in one.short_name]
     return WeightFile(format, {name(path): tensor for path, tensor in found.items()}, True, layers, tuple(notes))
+
+
+def _without_strays(found: dict[tuple[str, ...], Array]) -> dict[tuple[str, ...], Array]:
+    """The arrays less the small ones that lie beside a state dict, such as the last loss."""
+    holders = {path[0] for path, tensor in found.items() if tensor.ndim > 1 and len(path) > 1}
+    if not holders:
+        return found
+    kept = {}
+    for path, tensor in found.items():
+        least_rank = 2 if len(path) == 1 else 1
+        if path[0] in holders or tensor.ndim >= least_rank:
+            kept[path] = tensor
+    return kept
+
+
+def _shared_depth(paths: Collection[tuple[str, ...]]) -> int:
+    """How many keys all paths start with, leaving each at least its last."""
+    depth = 0
+    while paths and all(len(path) > depth + 1 for path in paths) and len({path[depth] for path in paths}) == 1:
+        depth += 1
+    return depth
 
 
 def _children(value: Any) -> dict[str, Any]:
@@ -65,7 +84,7 @@ def _children(value: Any) -> dict[str, Any]:
 
 
 def _activations(modules: dict[str, Any]) -> dict[str, str]:
-    """In a Sequential, the activation after a layer shows in the next module's class."""
+    """The activation after each layer of a Sequential, which shows in the next module's class."""
     parts = [(key, one) for key, one in modules.items() if isinstance(one, Record) and "Dropout" not in one.short_name]
     found = {}
     for (key, _), (_, following) in itertools.pairwise(parts):
@@ -76,7 +95,8 @@ def _activations(modules: dict[str, Any]) -> dict[str, str]:
 
 
 def _facts(module: Record, activation: str | None) -> LayerFacts:
-    settings, state = {"activation": activation} if activation else {}, fields(module)
+    settings = {"activation": activation} if activation else {}
+    state = fields(module)
     if module.short_name == "Conv2d":
         settings["strides"] = "×".join(map(str, state["stride"]))
     if isinstance(state.get("eps"), float):

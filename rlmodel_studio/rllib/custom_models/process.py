@@ -29,6 +29,7 @@ _STAGES = {
     "trace": (0.8, "tracing the model"),
 }
 _GRACE_SECONDS = 5  # for the worker to report its own time-out
+_MENTIONS = {"TF": rb"tensorflow|import_tf|\.tf\b|keras", "TORCH": rb"torch"}  # signs that code uses a framework
 _POLL_SECONDS = 0.05
 _LONGEST_LOG = 50 * 2**20
 _LOG_LINES_SHOWN = 40
@@ -95,8 +96,8 @@ def _environment(code: UserCode, framework: str) -> dict[str, str]:
         if own := [entry for entry in entries if entry and not entry.startswith((sys.prefix, sys.base_prefix))]:
             variables["PYTHONPATH"] = os.pathsep.join(own)
     # RLlib imports both frameworks unless told otherwise, which takes most of the time.
-    other, mention = ("TF", rb"tensorflow|import_tf|\.tf\b|keras") if framework == "torch" else ("TORCH", rb"torch")
-    if not re.search(mention, code.source):
+    other = "TF" if framework == "torch" else "TORCH"
+    if not re.search(_MENTIONS[other], code.source):
         variables[f"RLLIB_TEST_NO_{other}_IMPORT"] = "1"
     quiet = {"TF_CPP_MIN_LOG_LEVEL": "3", "TF_ENABLE_ONEDNN_OPTS": "0", "RAY_USAGE_STATS_ENABLED": "0"}
     return variables | quiet | {"CUDA_VISIBLE_DEVICES": "-1", "OMP_NUM_THREADS": "1", "RAY_ENABLE_AUTO_CONNECT": "0"}
