@@ -12,6 +12,7 @@ from rlmodel_studio.errors import StudioError, reporting_lack_of_memory
 from rlmodel_studio.jobs.launcher import ChildProcess
 from rlmodel_studio.jobs.messages import Done, Progressed
 from rlmodel_studio.jobs.pipes import receive, send, take_pipes
+from rlmodel_studio.progress import Progress
 
 Result = TypeVar("Result")
 _KILLED = -9  # the return code after SIGKILL
@@ -29,7 +30,7 @@ class ChildTimedOut(ChildEnded):
 def run_in_child(
     function: Callable[..., Result],
     arguments: Sequence[Any],
-    progress: Callable[[float, str], object] | None = None,
+    progress: Progress | None = None,
     environment: Mapping[str, str] | None = None,
     seconds: float | None = None,
 ) -> Result:

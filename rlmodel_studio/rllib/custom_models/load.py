@@ -26,10 +26,11 @@ from rlmodel_studio.policy.provenance import subject
 from rlmodel_studio.policy.refusals import CodeNeeded, NotRecognised, SpacesNeeded, Unsupported
 from rlmodel_studio.policy.tensor_names import side_use
 from rlmodel_studio.policy.user_code import UserCode
+from rlmodel_studio.progress import Progress
 from rlmodel_studio.rllib.architectures.model_spec import ModelSpec
 from rlmodel_studio.rllib.architectures.spec import Custom, Feed
 from rlmodel_studio.rllib.checkpoints.model import RllibPolicy
-from rlmodel_studio.rllib.custom_models.process import Progress, raised, run_worker
+from rlmodel_studio.rllib.custom_models.process import raised, run_worker
 from rlmodel_studio.rllib.custom_models.request import make_request
 from rlmodel_studio.rllib.loading.load import assemble, load_policy
 from rlmodel_studio.rllib.resolve.facts import Facts

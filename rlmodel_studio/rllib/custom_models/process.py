@@ -6,7 +6,6 @@ import re
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +15,9 @@ from rlmodel_studio import remedies
 from rlmodel_studio.errors import Advice, StudioError
 from rlmodel_studio.jobs.launcher import ChildProcess
 from rlmodel_studio.policy.user_code import UserCode
+from rlmodel_studio.progress import Progress
 from rlmodel_studio.rllib.custom_models.worker import messages
 
-Progress = Callable[[float, str], object]
 SECONDS, GIGABYTES = "RLMODEL_STUDIO_CODE_SECONDS", "RLMODEL_STUDIO_CODE_GB"
 _WORKER = Path(__file__).with_name("worker")
 _STAGES = {
