@@ -8,11 +8,11 @@ import platformdirs
 import pytest
 from platformdirs import macos, windows
 from PySide6.QtCore import QStandardPaths
-from rlmodel_studio.rllib.custom_models.code import remembered_python
 
 from rlmodel_studio import user_folders
 from rlmodel_studio.gui.crash import default_log_file
 from rlmodel_studio.gui.settings import Settings
+from rlmodel_studio.policy.user_code import remembered_python
 
 SAMPLE = Path(__file__).parent / "samples" / "0.1.0-linux-home"
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the other systems are imitated on Linux")
