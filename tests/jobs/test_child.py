@@ -48,6 +48,7 @@ def test_an_exception_from_progress_ends_a_child_that_holds_its_interpreter():
     assert not survivors(children, seconds=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("work", "seconds"), [("__import__('time').sleep(300)", None), (HOLD_INTERPRETER, 4)])
 def test_a_child_does_not_outlive_a_parent_that_is_killed(work, seconds):
     script = f"""

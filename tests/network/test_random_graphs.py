@@ -16,8 +16,15 @@ from tests.network.formulas import FORMULAS
 from tests.network.random_graphs import ROWS, RandomGraph
 
 STUDIO = "the studio's own run"
-RUNTIMES = (STUDIO, *FORMATS)
-SEEDS = {STUDIO: 30, "numpy": 30, "onnx": 30}  # the others take a second for each
+QUICK = (STUDIO, "numpy", "onnx")  # the others take a second or two for each graph
+
+
+def case(runtime, *others):
+    return pytest.param(runtime, *others, marks=() if runtime in QUICK else pytest.mark.slow)
+
+
+RUNTIMES = [case(runtime) for runtime in (STUDIO, *FORMATS)]
+GRAPHS = [case(runtime, seed) for runtime in (STUDIO, *FORMATS) for seed in range(30 if runtime in QUICK else 3)]
 random_graph = cache(RandomGraph)
 
 
@@ -45,7 +52,7 @@ def test_a_random_graph_has_every_primitive_that_is_not_random():
     assert {node.op for node in random_graph(0).network.nodes} >= FORMULAS.keys()
 
 
-@pytest.mark.parametrize(("runtime", "seed"), [(name, seed) for name in RUNTIMES for seed in range(SEEDS.get(name, 3))])
+@pytest.mark.parametrize(("runtime", "seed"), GRAPHS)
 def test_a_runtime_gives_what_the_formulas_give(tmp_path, runtime, seed):
     graph = random_graph(seed)
     step = loaded(runtime, graph.network, graph.weights, tmp_path)

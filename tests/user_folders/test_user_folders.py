@@ -11,7 +11,7 @@ from PySide6.QtCore import QStandardPaths
 
 from rlmodel_studio import user_folders
 from rlmodel_studio.gui.crash import default_log_file
-from rlmodel_studio.gui.settings import Settings
+from rlmodel_studio.gui.settings import WindowSettings
 from rlmodel_studio.policy.user_code import remembered_python
 
 SAMPLE = Path(__file__).parent / "samples" / "0.1.0-linux-home"
@@ -44,7 +44,7 @@ def test_the_released_settings_and_interpreters_are_found(home, monkeypatch, sys
     if system == "win32":
         imitate(system, windows.Windows, monkeypatch)
         monkeypatch.setattr(windows, "get_win_folder", {"CSIDL_APPDATA": str(home / place)}.get)
-    settings = Settings()
+    settings = WindowSettings()
     assert (settings.theme, settings.recent()) == ("Dark", ["/runs/second", "/runs/first"])
     assert remembered_python("/runs/first") == "/bin/sh"
 
