@@ -28,7 +28,7 @@ class Camera:
     def __init__(self, out, scratch):
         self.out, self.scratch = out, scratch
         self.window = launch(WindowSettings(scratch / "settings.ini"))
-        self.window.choose_theme("Light")
+        self.window.commands.choose_theme("Light")
         self.window.resize(1280, 760)
 
     def settle(self):
@@ -46,8 +46,8 @@ class Camera:
     def show(self, tab, source=None, name=None):
         """Opens a copy, so that no picture shows where the checkout is."""
         if source:
-            self.window.open([str(shutil.copytree(source, self.scratch / name, dirs_exist_ok=True))])
-        self.window.tabs.setCurrentWidget(tab)
+            self.window.commands.open([str(shutil.copytree(source, self.scratch / name, dirs_exist_ok=True))])
+        self.window.tabs.turn_to(tab)
         self.settle()
 
     def take(self, name, widget=None):
@@ -59,12 +59,10 @@ class Camera:
 
 def tour(camera):
     window = camera.window
-    camera.show(
-        window.checkpoints, ROOT / "tests" / "corpus" / "ray1.13-ppo-tf-multiagent-lstm" / "checkpoint", "runs/lstm"
-    )
+    camera.show("Checkpoints", ROOT / "tests" / "corpus" / "ray1.13-ppo-tf-multiagent-lstm" / "checkpoint", "runs/lstm")
     window.session.choose_policy("policy_agent")
     camera.settle()
-    window.export()
+    window.commands.export()
     dialog = window.findChild(ExportDialog)
     dialog.form.policy.setCurrentText("policy_agent")
     dialog.form.policies_chosen.emit()
@@ -74,31 +72,31 @@ def tour(camera):
     camera.take("exported", dialog)
     dialog.close()
 
-    camera.show(window.layers, CORPUS / "ray0.8-ppo-tf-cartpole-defaults" / "checkpoint", "runs/PPO_CartPole")
+    camera.show("Layers", CORPUS / "ray0.8-ppo-tf-cartpole-defaults" / "checkpoint", "runs/PPO_CartPole")
     window.session.select_layer("fc_2")
     camera.take("layers")
 
-    camera.show(window.checkpoints, ROOT / "tests" / "experiments", "ray_results")
+    camera.show("Checkpoints", ROOT / "tests" / "experiments", "ray_results")
     camera.take("window")
-    window.choose_theme("Dark")
-    camera.show(window.weights)
-    window.weights.views.setCurrentIndex(3)
+    window.commands.choose_theme("Dark")
+    camera.show("Weights")
+    window.tabs.by_title["Weights"].views.setCurrentIndex(3)
     camera.take("weights")
-    window.choose_theme("Light")
+    window.commands.choose_theme("Light")
 
     trained = CORPUS / "ray2.9-ppo-torch-cartpole-trained" / "checkpoint"
-    camera.show(window.compare, trained, "runs/cartpole-ray2.9")
-    window.compare.keep.click()
-    camera.show(window.compare, ROOT / "resources" / "samples" / "cartpole", "runs/cartpole-ray2.61")
-    window.compare.run.in_own_env.trigger()
+    camera.show("Compare", trained, "runs/cartpole-ray2.9")
+    window.tabs.by_title["Compare"].keep.click()
+    camera.show("Compare", ROOT / "resources" / "samples" / "cartpole", "runs/cartpole-ray2.61")
+    window.tabs.by_title["Compare"].run.in_own_env.trigger()
     camera.take("compare")
 
-    camera.show(window.play)
-    window.play.play.click()
-    window.play.evaluate.click()
+    camera.show("Play")
+    window.tabs.by_title["Play"].play.click()
+    window.tabs.by_title["Play"].evaluate.click()
     camera.settle()
-    window.play.player.set_playing(False)
-    window.play.player.slider.setValue(140)
+    window.tabs.by_title["Play"].player.set_playing(False)
+    window.tabs.by_title["Play"].player.slider.setValue(140)
     camera.take("play")
 
 

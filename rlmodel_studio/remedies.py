@@ -1,6 +1,6 @@
 """Remedies: what a user can give so that an error goes away, as each front end offers it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 FrontEnd = Literal["library", "command line", "window"]
@@ -8,10 +8,14 @@ FrontEnd = Literal["library", "command line", "window"]
 
 @dataclass(frozen=True)
 class Remedy:
+    """One thing to give. It stands in the middle of an error's next step, in the words of the front end."""
+
     name: str
     argument: str  # in the library
     flag: str  # on the command line
     control: str  # in the window
+    button: str  # the text of the window's button that leads to that control
+    value: str | None = None  # what to give, if the error knows it
 
     def worded(self, front_end: FrontEnd) -> str:
         return {"library": self.argument, "command line": self.flag, "window": self.control}[front_end]
@@ -21,24 +25,33 @@ SPACES = Remedy(
     "spaces",
     "the arguments observation_space and action_space",
     "--observation-space and --action-space",
-    "the observation space and the action space",
+    "the Observation space and the Action space",
+    "Give the spaces…",
 )
-ENV = Remedy("env", "the argument env", "--env", "the Environment field")
-CONFIG = Remedy("config", "the argument config", "--config FILE", "Choose a config…")
-CODE = Remedy("code", "the argument code", "--code FILE", "Build it from your file…")
-UPGRADE_CODE = Remedy("code", "the argument code", "--code FILE", "the field Your code")
-PYTHON = Remedy("python", "the argument python", "--python EXE", "a Python of your own")
-ASSUME = Remedy("assume", "the argument assume", "--assume", "the export dialog")
-POLICY = Remedy("policy", "its id", "--policy", "the list of policies")
-BEST = Remedy("best", "the argument best", "--best METRIC", "Best")
-FORCE = Remedy("force", "force=True", "--force", "Replace")
-MAPPING = Remedy("mapping", "the argument mapping", "--map TARGET=SOURCE or --skip TARGET", "the table of layers")
-SETTING = Remedy("setting", "the argument settings", "--set KEY=VALUE", "the upgrade's form")
+ENV = Remedy("env", "the argument env", "--env", "the Environment field", "Name an environment…")
+CONFIG = Remedy("config", "the argument config", "--config FILE", "“Choose a config…”", "Choose a config…")
+CODE = Remedy("code", "the argument code", "--code FILE", "“Build from your code…”", "Build from your code…")
+UPGRADE_CODE = replace(CODE, control="the field Your code", button="Choose your code…")
+PYTHON = Remedy("python", "the argument python", "--python EXE", "another Python", "Use another Python…")
+ASSUME = Remedy("assume", "the argument assume", "--assume", "“Answer this…”", "Answer this…")
+POLICY = Remedy("policy", "its id", "--policy", "the Policy list", "Choose a policy…")
+BEST = Remedy("best", "the argument best", "--best METRIC", "“Best” in the Checkpoints tab", "Show the trials")
+FORCE = Remedy("force", "force=True", "--force", "“Replace”", "Replace")
+MAPPING = Remedy(
+    "mapping",
+    "the argument mapping",
+    "--map TARGET=SOURCE or --skip TARGET",
+    "the column Source layer",
+    "Choose the source…",
+)
+SETTING = Remedy("setting", "the argument settings", "--set KEY=VALUE", "the field Other settings", "Change a setting…")
 
 
 def assuming(key: str, value: str) -> Remedy:
-    return Remedy("assume", f"assume={{{key!r}: {value!r}}}", f"--assume {key}={value}", f"the answer {key}={value}")
+    answer = f"{key}={value}"
+    argument = f"assume={{{key!r}: {value!r}}}"
+    return Remedy("assume", argument, f"--assume {answer}", f"the answer {answer}", f"Answer {answer}", answer)
 
 
-def exporting_as(format_name: str) -> Remedy:
-    return Remedy("format", f"format={format_name!r}", f"--format {format_name}", f"the format {format_name}")
+def exporting_as(name: str) -> Remedy:
+    return Remedy("format", f"format={name!r}", f"--format {name}", f"the Format {name}", f"Choose {name}", name)

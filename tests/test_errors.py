@@ -9,7 +9,7 @@ from rlmodel_studio.policy.refusals import ChoiceNeeded
 
 
 @pytest.mark.parametrize(
-    ("front_end", "words"), [("library", "force=True"), ("command line", "--force"), ("window", "Replace")]
+    ("front_end", "words"), [("library", "force=True"), ("command line", "--force"), ("window", "“Replace”")]
 )
 def test_each_front_end_words_a_remedy_in_its_own_way(front_end, words):
     error = StudioError("out", "it is taken", ("Go on with ", remedies.FORCE, "."))

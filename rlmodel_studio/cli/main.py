@@ -1,7 +1,6 @@
 """The entry point: runs a command, or opens the window when given none."""
 
 import argparse
-import gc
 import importlib
 import os
 import sys
@@ -148,7 +147,9 @@ def _window(arguments: list[str]) -> int:
     for path in args.paths:
         if "://" not in path and not os.path.exists(path):
             raise StudioError(path, "this is neither a command nor a file or folder", f"Run `{PROGRAM} --help`.")
-    gc.disable()  # The imports make no garbage, and the window collects on its own thread.
+    from rlmodel_studio.gui.pacing.interpreter import stop_automatic_collection
+
+    stop_automatic_collection()
     require_desktop()
     from rlmodel_studio.gui.app import run
 

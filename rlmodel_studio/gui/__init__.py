@@ -1,1 +1,1 @@
-"""The window. It shows state and forwards intent, and holds no model logic."""
+"""The window. It shows state and forwards intent, and starts work only through `workflows`."""

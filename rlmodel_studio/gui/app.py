@@ -1,26 +1,23 @@
 """Starts the application."""
 
-import gc
 import os
 import signal
 import sys
-import time
 from functools import partial
 
-from PySide6.QtCore import QObject, QTimer
+from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication
 
 from rlmodel_studio.gui.crash import CrashReporter, default_log_file
-from rlmodel_studio.gui.pacing.plot_library import preload
+from rlmodel_studio.gui.pacing import interpreter
+from rlmodel_studio.gui.pacing.late_imports import preload
 from rlmodel_studio.gui.settings import WindowSettings
 from rlmodel_studio.gui.widgets.plot import Plot
 from rlmodel_studio.gui.window import MainWindow
 
-_COLLECT_MS = 700
-_LONGEST_COLLECTION_SECONDS = 0.01
-
 
 def run(paths: list[str]) -> int:
+    """Opens the window on these paths, and returns the exit status when it has closed."""
     app = QApplication.instance() or QApplication(["rlmodel-studio"])
     QApplication.setDesktopFileName("rlmodel-studio")
     window = launch(WindowSettings())
@@ -28,7 +25,7 @@ def run(paths: list[str]) -> int:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, partial(_stop, window))
     if paths:
-        window.open([path if "://" in path else os.path.abspath(path) for path in paths])
+        window.commands.open([path if "://" in path else os.path.abspath(path) for path in paths])
     return app.exec()
 
 
@@ -54,26 +51,9 @@ def launch(settings: WindowSettings) -> MainWindow:
 
     window = MainWindow(settings)
     window.show()
-    _favour_gui_thread(window)
+    interpreter.favour_gui_thread()
+    collector = QTimer(window, interval=interpreter.COLLECT_EVERY_MS)
+    collector.timeout.connect(interpreter.collect_garbage)
+    collector.start()
     QTimer.singleShot(0, window, warm_up)
     return window
-
-
-def _favour_gui_thread(owner: QObject) -> None:
-    """Keeps busy background threads from stalling the GUI thread, and from freeing Qt's objects, which would crash."""
-    # One paint takes the interpreter's lock many times, and by default waits 5 ms for it each time.
-    sys.setswitchinterval(0.0002)
-    # Garbage is collected only here. What exists now stays for good, and need not be looked at again.
-    gc.disable()
-    gc.freeze()
-    timer = QTimer(owner)
-    timer.timeout.connect(_collect_garbage)
-    timer.start(_COLLECT_MS)
-
-
-def _collect_garbage() -> None:
-    started = time.thread_time()
-    gc.collect()
-    # A large experiment is a great many objects. Frozen ones are still freed once nothing refers to them.
-    if time.thread_time() - started > _LONGEST_COLLECTION_SECONDS:
-        gc.freeze()

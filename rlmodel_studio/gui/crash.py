@@ -20,6 +20,8 @@ def default_log_file() -> Path:
 
 
 class CrashReporter(QObject):
+    """The handler of unforeseen errors, with the dialog that it shows them in."""
+
     _raised = Signal(str)
 
     def __init__(self, window: QWidget, log_file: Path) -> None:
@@ -39,7 +41,7 @@ class CrashReporter(QObject):
         column(label(advice, wrap=True), self.report, buttons, on=self.dialog, margin=12)
 
     def handle(self, kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
-        """Fits `sys.excepthook`."""
+        """Logs an error and has it shown. It fits `sys.excepthook`."""
         from importlib import metadata
 
         report = (

@@ -5,19 +5,21 @@ from datetime import datetime
 
 from PySide6.QtWidgets import QDockWidget, QProgressBar, QWidget
 
+from rlmodel_studio.gui.session import Session
 from rlmodel_studio.gui.theme import ACCENT, LIGHT, SERIES
 from rlmodel_studio.gui.widgets.basics import button, code_view, label, panel, row, splitter
-from rlmodel_studio.gui.widgets.rows import FormattedNumber, Row
+from rlmodel_studio.gui.widgets.rows import Cell, FormattedNumber, Row
 from rlmodel_studio.gui.widgets.table import RowTable
-from rlmodel_studio.gui.worker import Worker
 from rlmodel_studio.jobs.messages import Cancelled, Done, Event, Failed, Progressed, Started
-from rlmodel_studio.jobs.runner import Job
+from rlmodel_studio.workflows.shared_ray import Submitted
 
 _COLORS = {"Waiting": LIGHT.border, "Running": ACCENT, "Done": SERIES[2], "Failed": SERIES[7], "Cancelled": LIGHT.muted}
 
 
 @dataclass
-class _Entry:
+class _JobState:
+    """What the panel knows of one job."""
+
     id: int
     title: str
     state: str = "Waiting"
@@ -30,13 +32,15 @@ class _Entry:
 
 
 class JobsPanel(QDockWidget):
-    def __init__(self, worker: Worker, parent: QWidget) -> None:
+    """A table of the worker's jobs, beside the log of the selected one."""
+
+    def __init__(self, session: Session, parent: QWidget) -> None:
         super().__init__("Jobs", parent)
         self.setObjectName("jobs")
         self.setFeatures(QDockWidget.DockWidgetFeature.DockWidgetClosable)
-        self._worker = worker
+        self._worker = session.worker
         self._rows: dict[int, Row] = {}
-        self._batch: list[_Entry] = []  # The jobs since the panel was last idle, which the bar counts.
+        self._batch: list[_JobState] = []  # The jobs since the panel was last idle, which the bar counts.
         self.table = RowTable("Jobs", ["Job", "State", "Progress"])
         self.table.setSelectionMode(RowTable.SelectionMode.ExtendedSelection)
         self.table.setMinimumHeight(70)
@@ -46,20 +50,18 @@ class JobsPanel(QDockWidget):
         self.bar, self.count = QProgressBar(), label(tone="muted")
         self.bar.setAccessibleName("Progress of all jobs")
         self.bar.setFixedWidth(220)
-        self.cancel = button("Cancel", lambda: self._cancel(self._selected()))
-        self.cancel_all = button("Cancel all", lambda: self._cancel(self._batch))
+        self.cancel = button("Cancel", self._cancel_selected)
+        self.cancel_all = button("Cancel all", session.stop_jobs)
         controls = row(self.bar, self.count, None, self.cancel, self.cancel_all, button("Clear finished", self._clear))
         self.setWidget(panel(splitter("jobs", (self.table, 1), (self.log, 1)), controls, margin=6))
         self.table.chosen.connect(self._refresh)
-        worker.submitted.connect(self._add)
-        worker.reported.connect(self._update)
+        session.worker.reported.connect(self._update)
         self._refresh()
 
-    def _add(self, job: Job) -> None:
-        entry = _Entry(job.id, job.title)
-        self._rows[job.id] = Row(
-            [job.title, "Cancelled", FormattedNumber("100%", 1)], entry
-        )  # The widest, for the columns.
+    def _add(self, job: Submitted) -> None:
+        entry = _JobState(job.id, job.title)
+        widest: list[Cell] = [job.title, "Cancelled", FormattedNumber("100%", 1)]  # The columns are sized by these.
+        self._rows[job.id] = Row(widest, entry)
         self.table.add(self._rows[job.id])
         if all(other.is_over for other in self._batch):
             self._batch = []
@@ -69,10 +71,12 @@ class JobsPanel(QDockWidget):
         self._note(entry, "Waiting for a worker")
         self.show()
 
-    def _update(self, event: Event) -> None:
+    def _update(self, event: Submitted | Event) -> None:
+        if isinstance(event, Submitted):
+            self._add(event)
         if not isinstance(event, Started | Progressed | Done | Failed | Cancelled):
             return
-        entry: _Entry = self._rows[event.id].value
+        entry: _JobState = self._rows[event.id].value
         entry.state = "Running" if isinstance(event, Started | Progressed) else type(event).__name__
         line = type(event).__name__
         if isinstance(event, Progressed):
@@ -83,7 +87,7 @@ class JobsPanel(QDockWidget):
             line = f"{event.error.message_in('window')}\n{event.details}".strip()
         self._note(entry, line)
 
-    def _note(self, entry: _Entry, line: str) -> None:
+    def _note(self, entry: _JobState, line: str) -> None:
         if line and not (entry.log and entry.log[-1].endswith(line)):
             entry.log.append(f"{datetime.now():%H:%M:%S}  {line}")
         shown = self._rows[entry.id]
@@ -91,12 +95,13 @@ class JobsPanel(QDockWidget):
         self.table.rewrite(shown, [entry.title, entry.state, FormattedNumber(f"{entry.fraction:.0%}", entry.fraction)])
         self._refresh()
 
-    def _selected(self) -> list[_Entry]:
+    def _selected(self) -> list[_JobState]:
         return [selected.value for selected in self.table.selected_rows()]
 
     def _refresh(self) -> None:
         selected, over = self._selected(), sum(entry.is_over for entry in self._batch)
-        if (text := "\n".join(selected[0].log) if selected else "") != self.log.toPlainText():
+        text = "\n".join(selected[0].log) if selected else ""
+        if text != self.log.toPlainText():
             self.log.setPlainText(text)
             self.log.moveCursor(self.log.textCursor().MoveOperation.End)
         self.cancel.setEnabled(any(not entry.is_over for entry in selected))
@@ -106,8 +111,9 @@ class JobsPanel(QDockWidget):
         self.bar.setValue(int(100 * done / max(len(self._batch), 1)))
         self.count.setText(f"{over} of {len(self._batch)} finished" if self._batch else "No jobs yet")
 
-    def _cancel(self, entries: list[_Entry]) -> None:
-        for entry in reversed(entries):  # The waiting ones first, or each would start as the one before it stops.
+    def _cancel_selected(self) -> None:
+        # The waiting ones first, or each would start as the one before it stops.
+        for entry in reversed(self._selected()):
             self._worker.cancel(entry.id)
 
     def _clear(self) -> None:

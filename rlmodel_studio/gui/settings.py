@@ -46,9 +46,20 @@ class WindowSettings:
     def theme(self) -> str:
         return self.text("theme", "System")
 
+    @property
+    def export_place(self) -> Path:
+        """The folder in which exports and upgrades get folders of their own."""
+        return Path(self.text("export/place") or Path.home() / "rlmodel-exports")
+
+    @export_place.setter
+    def export_place(self, place: Path) -> None:
+        self.set("export/place", str(place))
+
     def recent(self) -> list[str]:
         paths = self._values.get("recent")
-        return [paths] if isinstance(paths, str) else [str(path) for path in paths] if isinstance(paths, list) else []
+        if isinstance(paths, str):  # Qt reads a list of one back as its item.
+            return [paths]
+        return [str(path) for path in paths] if isinstance(paths, list) else []
 
     def add_recent(self, path: str) -> None:
         if without_credentials(path) != path:
@@ -56,7 +67,7 @@ class WindowSettings:
         self.set("recent", [path, *(other for other in self.recent() if other != path)][:_MOST_RECENT])
 
     def save_layout(self, window: QMainWindow) -> None:
-        """It returns when this and all earlier changes are on disk."""
+        """Saves the window's size, docks and splitters, and returns when all changes so far are on disk."""
         layout = {"layout/geometry": window.saveGeometry(), "layout/docks": window.saveState()}
         layout |= {f"layout/{splitter.objectName()}": splitter.saveState() for splitter in _named_splitters(window)}
         self._values |= layout

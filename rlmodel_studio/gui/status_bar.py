@@ -6,11 +6,14 @@ from PySide6.QtWidgets import QProgressBar, QStatusBar
 from rlmodel_studio.gui.session import Session
 from rlmodel_studio.gui.widgets.basics import label, set_message, tooltip
 from rlmodel_studio.jobs.messages import Event, Ready, Stopped, WarmedUp
+from rlmodel_studio.workflows.shared_ray import Submitted
 
 _PATIENCE_MS = 150  # Work that is over sooner is not worth a flicker.
 
 
 class StatusBar(QStatusBar):
+    """The bar with the first background task on its left, and the worker's state on its right."""
+
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._background = session.background
@@ -43,7 +46,7 @@ class StatusBar(QStatusBar):
             self.bar.setMaximum(0 if task.fraction is None else 100)
             self.bar.setValue(int(100 * (task.fraction or 0)))
 
-    def _show_worker(self, event: Event) -> None:
+    def _show_worker(self, event: Submitted | Event) -> None:
         if isinstance(event, Stopped):
             set_message(self.worker, "Worker stopped; the next job starts it again", "warning")
             self.worker.setToolTip(tooltip(event.error.message_in("window")))

@@ -17,6 +17,8 @@ SERIES = ("#3b82f6", "#f0883e", "#2eaa6e", "#d6549b", "#8e6be8", "#1fb1c1", "#c9
 
 @dataclass(frozen=True)
 class ThemeColors:
+    """The colours of one theme, by what they are for."""
+
     window: str
     base: str
     stripe: str
@@ -31,30 +33,30 @@ class ThemeColors:
 
 
 LIGHT = ThemeColors(
-    "#f3f4f7",
-    "#ffffff",
-    "#f8f9fb",
-    "#d8dce3",
-    "#1c2430",
-    "#5d6877",
-    "#d6e5fd",
-    "#1f5fcf",
-    "#177a48",
-    "#9a6200",
-    "#c22f2f",
+    window="#f3f4f7",
+    base="#ffffff",
+    stripe="#f8f9fb",
+    border="#d8dce3",
+    text="#1c2430",
+    muted="#5d6877",
+    selection="#d6e5fd",
+    link="#1f5fcf",
+    good="#177a48",
+    warning="#9a6200",
+    bad="#c22f2f",
 )
 DARK = ThemeColors(
-    "#22262d",
-    "#181b20",
-    "#1d2026",
-    "#3a404b",
-    "#e4e8ee",
-    "#9aa5b4",
-    "#27436f",
-    "#7db0ff",
-    "#4cc38a",
-    "#e8b045",
-    "#ff7b72",
+    window="#22262d",
+    base="#181b20",
+    stripe="#1d2026",
+    border="#3a404b",
+    text="#e4e8ee",
+    muted="#9aa5b4",
+    selection="#27436f",
+    link="#7db0ff",
+    good="#4cc38a",
+    warning="#e8b045",
+    bad="#ff7b72",
 )
 
 _STYLE = """
@@ -86,6 +88,8 @@ QLabel[tone=warning] {{ color: {c.warning}; }}
 QLabel[tone=bad] {{ color: {c.bad}; }}
 #banner {{ background: {c.base}; border: 1px solid {c.bad}; border-left-width: 5px; border-radius: 4px;
     margin: 4px 8px; }}
+#card {{ background: {c.base}; border: 1px solid {c.border}; }}
+#card QTextBrowser {{ border: 0; }}
 #dropZone {{ background: {c.base}; border: 2px dashed {c.border}; border-radius: 14px; }}
 """
 
@@ -103,7 +107,7 @@ def series_color(index: int) -> str:
 
 
 def apply_theme(choice: str) -> None:
-    """`choice` is one of CHOICES."""
+    """Gives the whole application a theme, which is one of CHOICES."""
     app = cast(QApplication, QApplication.instance())
     system_is_dark = app.styleHints().colorScheme() == Qt.ColorScheme.Dark
     theme = DARK if choice == "Dark" or (choice == "System" and system_is_dark) else LIGHT

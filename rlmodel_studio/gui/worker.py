@@ -1,59 +1,54 @@
-"""The one worker thread, which relays heavy jobs to Ray and their events to the window."""
-
-from collections.abc import Callable, Sequence
-from typing import Any
+"""The one worker thread, which relays the workflows' heavy jobs to Ray, and tells the window what becomes of them."""
 
 from PySide6.QtCore import QObject, Qt, QThread, Signal
 
-from rlmodel_studio.jobs.messages import ActorPool, Event, Outcome, Progressed
-from rlmodel_studio.jobs.runner import Job, Runner
-
-Listener = Callable[[Progressed | Outcome], Any]
+from rlmodel_studio.jobs.messages import Event, Outcome
+from rlmodel_studio.workflows.export import EXPORT_ACTORS
+from rlmodel_studio.workflows.shared_ray import SharedRay, SharedRunner, Submitted
 
 
 class Worker(QThread):
-    """Its methods are for the GUI thread, and return at once. Signals and listeners fire on the GUI thread too."""
+    """The thread that serves the window's Ray. Its methods and its signal belong to the GUI thread."""
 
-    submitted = Signal(object)  # Job
-    reported = Signal(object)  # Event
+    reported = Signal(object)  # Submitted, or an Event
     _arrived = Signal(object)
 
-    def __init__(self, parent: QObject, warm: Sequence[ActorPool]) -> None:
+    def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
-        self._runner = Runner(warm=warm)
-        self._listeners: dict[int, Listener] = {}
+        self._ray = SharedRay([EXPORT_ACTORS], self._arrived.emit)
+        self._is_closed = False
+        self.unfinished: set[int] = set()  # The jobs' ids.
         self._arrived.connect(self._announce, Qt.ConnectionType.QueuedConnection)
 
-    @property
-    def unfinished(self) -> int:
-        return len(self._listeners)
-
     def warm_up(self) -> None:
-        self._runner.start()
-        self.start()
+        """Starts Ray before any job needs it."""
+        self._ray.warm_up()
+        self._serve()
 
-    def submit(self, job: Job, listener: Listener = lambda event: None) -> None:
-        self._listeners[job.id] = listener
-        self.submitted.emit(job)
-        self._runner.submit(job)
-        self.start()
+    def new_runner(self) -> SharedRunner:
+        """The JobRunner for one workflow, which blocks, and so is used on a background thread."""
+        self._serve()
+        return SharedRunner(self._ray)
 
     def cancel(self, job_id: int) -> None:
-        self._runner.cancel(job_id)
+        self._ray.cancel_job(job_id)
 
     def close(self) -> None:
-        """Ends Ray. Output that is being written just now is finished first."""
-        self._listeners.clear()
-        self._runner.close()
+        """Ends Ray, and with it every job."""
+        self._is_closed = True
+        self._ray.close()
         self.wait()
 
     def run(self) -> None:
-        for event in self._runner.events():
-            self._arrived.emit(event)
+        self._ray.serve()
 
-    def _announce(self, event: Event) -> None:
+    def _serve(self) -> None:
+        if not self._is_closed:
+            self.start()  # Qt ignores this while the thread runs.
+
+    def _announce(self, event: Submitted | Event) -> None:
+        if isinstance(event, Submitted):
+            self.unfinished.add(event.id)
+        elif isinstance(event, Outcome):
+            self.unfinished.discard(event.id)
         self.reported.emit(event)
-        if isinstance(event, Progressed) and event.id in self._listeners:
-            self._listeners[event.id](event)
-        elif isinstance(event, Outcome) and event.id in self._listeners:
-            self._listeners.pop(event.id)(event)

@@ -18,7 +18,7 @@ from rlmodel_studio.workflows.experience import Observations
 from rlmodel_studio.workflows.readers import reader_named
 from rlmodel_studio.workflows.runners import JobRunner, results
 
-__all__ = ["Comparison", "Thresholds", "behaviour_of", "compare", "compared_ids", "setting_differences"]
+__all__ = ["Comparison", "Thresholds", "behaviour_of", "compare", "compared_ids", "differences", "setting_differences"]
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,13 @@ def compare(
             raise
         obstacle = error
     failures = thresholds.failures(behaviour) if behaviour else []
-    tensors = tensor_differences(old, new, part_of(progress, 1, 2))
-    return Comparison(setting_differences(old, new), tensors, behaviour, obstacle, failures)
+    settings, tensors = differences(old, new, part_of(progress, 1, 2))
+    return Comparison(settings, tensors, behaviour, obstacle, failures)
+
+
+def differences(old: Model, new: Model, progress: Progress) -> tuple[list[SettingDifference], list[TensorDifference]]:
+    """What differs in the two models' configs and tensors. Neither has to run for it."""
+    return setting_differences(old, new), tensor_differences(old, new, progress)
 
 
 def setting_differences(old: Model, new: Model) -> list[SettingDifference]:

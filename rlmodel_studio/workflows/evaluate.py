@@ -1,6 +1,7 @@
 """Scores policies over seeded episodes."""
 
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,8 +13,8 @@ from rlmodel_studio.files.source import Source
 from rlmodel_studio.jobs.runner import Job, name_of
 from rlmodel_studio.policy.model import Model
 from rlmodel_studio.progress import Progress, no_progress
-from rlmodel_studio.workflows.opening import AnyPath, place_of
-from rlmodel_studio.workflows.runners import JobRunner, outcomes, results
+from rlmodel_studio.workflows.opening import AnyPath, place_of, title_of
+from rlmodel_studio.workflows.runners import JobRunner, results
 
 
 @dataclass(frozen=True)
@@ -47,13 +48,13 @@ def checkpoints_below(path: AnyPath) -> list[Source]:
     return sources
 
 
-def evaluation_jobs(sources: Sequence[Source], read: Callable[[Source], Model], episodes: Episodes) -> list[Job]:
+def _jobs(sources: Sequence[Source], read: Callable[[Source], Model], episodes: Episodes) -> list[Job]:
     """A job for each checkpoint, which is read only when its turn comes."""
 
     def arguments(source: Source) -> tuple[object, ...]:
         return _arguments(read(source), episodes)
 
-    return [Job(f"Evaluate {source.name}", name_of(play.evaluate), partial(arguments, source)) for source in sources]
+    return [Job(f"Evaluate {title_of(each)}", name_of(play.evaluate), partial(arguments, each)) for each in sources]
 
 
 def evaluate_each(
@@ -62,9 +63,21 @@ def evaluate_each(
     episodes: Episodes,
     runner: JobRunner,
     progress: Progress = no_progress,
+    ended: Callable[[int, Evaluation | StudioError], object] | None = None,
 ) -> list[Evaluation | StudioError]:
-    """The evaluation of each checkpoint, or why it has none. Raises if none has one."""
-    found: list[Evaluation | StudioError] = outcomes(runner, evaluation_jobs(sources, read, episodes), progress)
+    """The evaluation of each checkpoint, or why it has none. Raises if none has one.
+
+    `ended` gets the index and the outcome of each as soon as it is there.
+    """
+    jobs = _jobs(sources, read, episodes)
+    indices = {job.id: index for index, job in enumerate(jobs)}
+    by_id: dict[int, Evaluation | StudioError] = {}
+    with closing(runner.run(jobs, progress)) as outcomes:
+        for job, outcome in outcomes:
+            by_id[job.id] = outcome
+            if ended:
+                ended(indices[job.id], outcome)
+    found = [by_id[job.id] for job in jobs]
     errors = [outcome for outcome in found if isinstance(outcome, StudioError)]
     if len(errors) == len(found):
         raise errors[0]

@@ -4,13 +4,16 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from rlmodel_studio.bundled import resource
 from rlmodel_studio.exports import job
 from rlmodel_studio.exports.formats import FORMATS, format_named
 from rlmodel_studio.exports.job import ExportReport
 from rlmodel_studio.exports.job import SeveralReports as SeveralReports
+from rlmodel_studio.exports.manifest import describe_ports
 from rlmodel_studio.files.output import Output
+from rlmodel_studio.files.source import LocalSource
 from rlmodel_studio.jobs.messages import ActorPool
 from rlmodel_studio.jobs.runner import Job, name_of
 from rlmodel_studio.policy.blueprint import TraceOptions
@@ -53,6 +56,12 @@ def select(checkpoint: Checkpoint, policy_id: str | None, load: LoadModel = load
     return Selection([model.runnable() for model in models], len(ids) > 1, notes, unused_answers(models))
 
 
+def ports(policy: Policy, options: TraceOptions) -> dict[str, dict[str, dict[str, Any]]]:
+    """The `inputs` and `outputs` that an export with these options would have, as its manifest gives them."""
+    network = policy.trace(options)
+    return {"inputs": describe_ports(network.inputs), "outputs": describe_ports(network.outputs)}
+
+
 def export_output(out: AnyPath, force: bool, checkpoint_path: str) -> Output:
     """The folder to export to. Raises now, before any work, if it will not do."""
     return job.export_output(out, force, checkpoint_path)
@@ -70,13 +79,14 @@ def export(
     policies = selection.policies
     for policy in policies:
         policy.trace(options)  # every refusal comes before any slow work
-    bundles = results(runner, [_export_job(policy, format_name, options) for policy in policies], progress)
+    jobs = [_export_job(policy, output, format_name, options) for policy in policies]
+    bundles = results(runner, jobs, progress)
     keys = [policy.id if selection.in_subfolders else None for policy in policies]
     return job.write_exports(dict(zip(keys, bundles, strict=True)), output)
 
 
-def _export_job(policy: Policy, format_name: str, options: TraceOptions) -> Job:
-    title = f"Export {policy.id} as {format_named(format_name).title}"
+def _export_job(policy: Policy, output: Output, format_name: str, options: TraceOptions) -> Job:
+    title = f"Export {policy.id} to {output.folder.name} as {format_named(format_name).title}"
     arguments = policy, format_name, options
     return Job(title, name_of(job.build_export_anywhere), lambda: arguments, pool=EXPORT_ACTORS)
 
@@ -87,6 +97,11 @@ def combined(selection: Selection, reports: Sequence[ExportReport], output: Outp
         return reports[0]
     by_id = {policy.id: report for policy, report in zip(selection.policies, reports, strict=True)}
     return SeveralReports(output.folder, reports[0].format, by_id)
+
+
+def example_of(report: ExportReport) -> str:
+    """The script that runs a written export."""
+    return (LocalSource(report.folder) / "example.py").read().decode(errors="replace")
 
 
 def require_format(format_name: str) -> None:

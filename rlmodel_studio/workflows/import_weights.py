@@ -22,7 +22,7 @@ from rlmodel_studio.transfer.mapping import Choices, Mapping
 from rlmodel_studio.transfer.nets import ChoosePolicy, policy_net, trained_policy_id
 from rlmodel_studio.transfer.weight_files import StoredWeights, is_loose_weight_file, read_weight_file
 from rlmodel_studio.workflows.loading import load_model
-from rlmodel_studio.workflows.opening import AnyPath, place_of, read_place
+from rlmodel_studio.workflows.opening import AnyPath, completed, place_of, read_place
 
 __all__ = [
     "WEIGHT_FORMATS",
@@ -46,6 +46,20 @@ class Import:
 
     def table(self) -> str:
         return review.table(self.mapping)
+
+    def tally(self) -> str:
+        return review.tally(self.mapping)
+
+    def remark(self, target_layer: str) -> str:
+        """Why that layer has the source that it has, and what is converted on the way."""
+        return review.remark(self.mapping, target_layer)
+
+    def with_mapping(self, mapping: Mapping) -> "Import":
+        return replace(self, mapping=mapping)
+
+    def with_choices(self, choices: Choices) -> "Import":
+        """The import between the same two networks, matched afresh."""
+        return self.with_mapping(choices.apply(self.mapping.source, self.mapping.target))
 
     def warnings(self) -> list[str]:
         return [*review.warnings(self.mapping), *self._notes()]
@@ -102,7 +116,9 @@ def into_checkpoint(
     if not isinstance(checkpoint, RllibCheckpoint):
         raise StudioError(checkpoint.path, "this is not an RLlib checkpoint", "Import into a checkpoint or a config.")
     stored = checkpoint.policies[trained_policy_id(checkpoint, policy_id)]
-    target = stored_net(stored, checkpoint.path, answers.observation_space, answers.action_space)
+    whole = completed(checkpoint, answers.config, answers.env).policies[stored.id]
+    assert isinstance(whole, RllibPolicy)
+    target = stored_net(whole, checkpoint.path, answers.observation_space, answers.action_space)
     return Import(choices.apply(source, target), Destination.of(checkpoint, stored))
 
 

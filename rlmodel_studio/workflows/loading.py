@@ -14,6 +14,7 @@ from rlmodel_studio.policy.user_code import UserCode
 from rlmodel_studio.progress import Progress, no_progress
 from rlmodel_studio.workflows.opening import completed
 from rlmodel_studio.workflows.readers import reader_named
+from rlmodel_studio.workflows.runners import JobRunner, results
 
 LoadModel = Callable[[Checkpoint, str], Model]  # takes a checkpoint and the id of one of its policies
 
@@ -50,10 +51,11 @@ def answered(model: Model, answers: Answers) -> Model:
     return load_model(model.saved_checkpoint, model.stored.id, answers)
 
 
-def build_job(model: Model, code: UserCode) -> Job:
-    """The job that builds the model's policy from the user's code."""
+def built_from_code(model: Model, code: UserCode, runner: JobRunner, progress: Progress = no_progress) -> Model:
+    """The model with the policy that the user's code builds."""
     arguments = model.stored, model.checkpoint.path, model.answers, code
-    return Job(f"Build {model.stored.id} from {code.name}", name_of(load_policy), lambda: arguments)
+    job = Job(f"Build {model.stored.id} from {code.name}", name_of(load_policy), lambda: arguments)
+    return replace(model, outcome=results(runner, [job], progress)[0])
 
 
 def chosen_ids(checkpoint: Checkpoint, policy_id: str | None) -> list[str]:

@@ -32,6 +32,11 @@ def place_of(path: AnyPath | Source) -> Place:
     return Place(file.parent if file.parent and is_experiment_file(file) else file)
 
 
+def title_of(source: Source) -> str:
+    """The name of a checkpoint's folder, with that of its trial."""
+    return f"{source.parent.name}/{source.name}" if source.parent else source.name
+
+
 def read_place(place: Place) -> Checkpoint:
     """The checkpoint that the first reader finds. If none does, the error of the last that saw something is raised."""
     errors = []

@@ -1,8 +1,9 @@
 """The layer tables of a checkpoint, a weight file or a config."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.network.graph import Layer
@@ -15,6 +16,9 @@ from rlmodel_studio.policy.user_code import UserCode
 from rlmodel_studio.remedies import FrontEnd
 from rlmodel_studio.workflows.check import check
 from rlmodel_studio.workflows.loading import chosen_ids, load_model, load_policy, unused_answers
+
+if TYPE_CHECKING:
+    from rlmodel_studio.rllib.configs.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -81,20 +85,38 @@ def config_summary(
     report = check(config, release)
     if not report.settings:
         raise StudioError(name, "no RLlib config was found in it", "Give the file that sets the config.")
-    settings, environment = report.settings[0], from_config.Environment.of(answers)
+    settings = report.settings[0]
     notes = from_config.assumptions(settings)
     if len(report.settings) > 1:
         notes.append(f"It holds {len(report.settings)} configs, and this is the first.")
     if report.findings:
         notes.append(f"`check` finds {report.verdict}, so this may not be the network you meant.")
     summary, refusals = Summary({}, [(note, None) for note in notes]), []
-    for each_id in [policy_id] if policy_id else from_config.policy_ids(settings):
-        try:
-            stored = from_config.config_stored(settings, each_id, report.release, name, environment, code is None)
-            summary.policies[each_id] = LayerTable(load_policy(stored, name, Answers(), code).layers)
-        except (NotRecognised, SpacesNeeded) as refusal:
-            refusals.append(refusal)
-            summary.remarks.append((f"the policy {each_id} is left out.", refusal))
+    ids = [policy_id] if policy_id else from_config.policy_ids(settings)
+    for each_id, table in config_tables(settings, report.release, name, ids, answers, code).items():
+        if isinstance(table, LayerTable):
+            summary.policies[each_id] = table
+        elif isinstance(table, NotRecognised | SpacesNeeded):
+            refusals.append(table)
+            summary.remarks.append((f"the policy {each_id} is left out.", table))
+        else:
+            raise table
     if not summary.policies:
         raise refusals[0]
     return summary
+
+
+def config_tables(
+    settings: "Settings", release: str, name: str, ids: Iterable[str], answers: Answers, code: UserCode | None = None
+) -> dict[str, LayerTable | StudioError]:
+    """The table of each of these policies of a checked config, or why it has none."""
+    from rlmodel_studio.rllib.loading.from_config import Environment, config_stored
+
+    tables: dict[str, LayerTable | StudioError] = {}
+    for policy_id in ids:
+        try:
+            stored = config_stored(settings, policy_id, release, name, Environment.of(answers), code is None)
+            tables[policy_id] = LayerTable(load_policy(stored, name, Answers(), code).layers)
+        except StudioError as error:
+            tables[policy_id] = error
+    return tables

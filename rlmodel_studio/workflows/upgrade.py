@@ -11,12 +11,24 @@ from rlmodel_studio.rllib.checkpoints.model import RllibCheckpoint
 from rlmodel_studio.rllib.upgrade.job import check_out, upgrade_job, write_upgrade
 from rlmodel_studio.rllib.upgrade.options import Options, UserFile, setting_value
 from rlmodel_studio.rllib.upgrade.plan import Plan, plan_upgrade, policies_to_carry
-from rlmodel_studio.rllib.upgrade.report import UpgradeReport
+from rlmodel_studio.rllib.upgrade.report import KINDS, UpgradeReport
+from rlmodel_studio.rllib.upgrade.settings import OFFLINE
 from rlmodel_studio.workflows.loading import LoadModel, load_model
 from rlmodel_studio.workflows.opening import AnyPath
 from rlmodel_studio.workflows.runners import JobRunner, results
 
-__all__ = ["Options", "Plan", "UserFile", "carried_policies", "plan", "setting_value", "upgrade", "upgrade_output"]
+__all__ = [
+    "Options",
+    "Plan",
+    "UserFile",
+    "carried_policies",
+    "changes_by_kind",
+    "plan",
+    "setting_value",
+    "trains_offline",
+    "upgrade",
+    "upgrade_output",
+]
 
 
 def carried_policies(checkpoint: Checkpoint, policy_id: str | None, load: LoadModel = load_model) -> list[Policy]:
@@ -28,6 +40,20 @@ def carried_policies(checkpoint: Checkpoint, policy_id: str | None, load: LoadMo
 def plan(checkpoint: Checkpoint, policies: Sequence[Policy], options: Options) -> Plan:
     """Everything that the upgrade will do, with its report. It runs no code and writes nothing."""
     return plan_upgrade(_of_rllib(checkpoint), {policy.id: policy for policy in policies}, options)
+
+
+def trains_offline(checkpoint: Checkpoint) -> bool:
+    """Whether its algorithm learns from a data set, whose path the upgrade then needs."""
+    return checkpoint.algorithm in OFFLINE
+
+
+def changes_by_kind(report: UpgradeReport) -> dict[str, list[tuple[str, str]]]:
+    """What is carried, renamed, converted, dropped and defaulted: each key with what becomes of it."""
+    groups = {"carried": report.carried()}
+    for kind in KINDS:
+        if lines := [(change.key, change.detail) for change in report.changes if change.kind == kind]:
+            groups[kind] = lines
+    return groups
 
 
 def upgrade_output(out: AnyPath, force: bool, checkpoint_path: str) -> Output:

@@ -1,14 +1,14 @@
 """The statistics of a model's tensors, and the check of their health."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from rlmodel_studio.analysis.health import Finding, rollout_findings, weight_findings
 from rlmodel_studio.analysis.history import History, read_history, spread_evenly
-from rlmodel_studio.analysis.statistics import Statistics, statistics
+from rlmodel_studio.analysis.statistics import Histogram, Statistics, histogram, statistics, value_range
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.files.source import Source
 from rlmodel_studio.jobs.runner import Job, name_of
-from rlmodel_studio.policy.model import Model
+from rlmodel_studio.policy.model import Model, Weight
 from rlmodel_studio.progress import Progress, no_progress, part_of
 from rlmodel_studio.workflows.experience import Observations
 from rlmodel_studio.workflows.opening import open_checkpoint
@@ -25,6 +25,17 @@ class WeightsReport:
     not_checked: list[str]
 
 
+@dataclass(frozen=True)
+class WeightsCheck:
+    """What a model's tensors show without running it."""
+
+    statistics: dict[str, Statistics]  # By stored name.
+    findings: list[Finding]
+    history: History
+    history_of: tuple[str, list[str]]  # The policy's id, and the checkpoints that were read.
+    has_past: bool  # Whether there were earlier checkpoints, against which a change could show.
+
+
 def require_weights(models: list[Model]) -> None:
     """Raises the reason if none of these models has a tensor."""
     if not any(model.weights for model in models):
@@ -34,11 +45,9 @@ def require_weights(models: list[Model]) -> None:
 def weights_report(
     model: Model, observations: Observations, runner: JobRunner, progress: Progress = no_progress
 ) -> WeightsReport:
-    found = {weight.name: statistics(weight.tensor) for weight in model.weights}
-    earlier = [entry for entry in followed_checkpoints(model) if entry[0] <= (model.checkpoint.iteration or 0)]
-    history = weight_history(model, earlier, part_of(progress, 0, 2))
-    findings, skipped = weight_findings(model, found, history), []
-    if not history.has_change:
+    checked = check_weights(model, part_of(progress, 0, 2))
+    findings, skipped = list(checked.findings), []
+    if not checked.has_past:
         skipped.append("unchanged layers and growing norms: they need a trial with earlier checkpoints")
     try:
         findings += unit_findings(model, observations, runner, part_of(progress, 1, 2))
@@ -46,18 +55,47 @@ def weights_report(
         if observations.is_chosen and not any(finding.kind == "not-finite" for finding in findings):
             raise
         skipped.append(f"dead units: {error.cause}")
-    return WeightsReport(found, findings, skipped)
+    return WeightsReport(checked.statistics, findings, skipped)
 
 
-def followed_checkpoints(model: Model) -> list[tuple[int, Source]]:
-    """The iteration and place of those checkpoints of the model's trial through which its tensors are followed."""
+def check_weights(
+    model: Model,
+    progress: Progress,
+    whole_trial: bool = False,
+    previous: WeightsCheck | None = None,
+    measured: Callable[[dict[str, Statistics]], object] | None = None,
+) -> WeightsCheck:
+    """Measures each tensor, and follows it through the trial's earlier checkpoints, or through the `whole_trial`.
+
+    A `previous` check of the same checkpoints lends its history. `measured` gets the statistics before that is read.
+    """
+    found = {}
+    for index, weight in enumerate(model.weights):
+        part_of(progress, 0, 2)(index / len(model.weights), f"Measuring {weight.name}")
+        found[weight.name] = statistics(weight.tensor)
+    if measured:
+        measured(found)
     checkpoint = model.checkpoint
-    return spread_evenly(reader_named(checkpoint.reader_name).trial_checkpoints(checkpoint), checkpoint.path)
+    followed = spread_evenly(reader_named(checkpoint.reader_name).trial_checkpoints(checkpoint), checkpoint.path)
+    if not whole_trial:
+        followed = [(iteration, source) for iteration, source in followed if iteration <= (checkpoint.iteration or 0)]
+    history_of = model.stored.id, [str(source) for _, source in followed]
+    if previous and previous.history_of == history_of:
+        history = previous.history
+    else:
+        history = read_history(followed, model.stored.id, open_checkpoint, part_of(progress, 1, 2))
+    has_past = history.until(checkpoint.iteration).has_change
+    return WeightsCheck(found, weight_findings(model, found, history), history, history_of, has_past)
 
 
-def weight_history(model: Model, checkpoints: list[tuple[int, Source]], progress: Progress) -> History:
-    """How each tensor of the model's policy moved across these checkpoints."""
-    return read_history(checkpoints, model.stored.id, open_checkpoint, progress)
+def histogram_of(weight: Weight, bins: int) -> Histogram:
+    return histogram(weight.tensor, bins)
+
+
+def largest_magnitude(weight: Weight) -> float:
+    """The largest finite value of a tensor, without its sign."""
+    lowest, highest = value_range(weight.tensor)
+    return max(abs(lowest), abs(highest))
 
 
 def unit_findings(model: Model, observations: Observations, runner: JobRunner, progress: Progress) -> list[Finding]:

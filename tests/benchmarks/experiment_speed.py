@@ -51,7 +51,7 @@ def write_experiment(folder, trials):
 
 
 def browse(window, watch, folder, trials):
-    tab, size = window.checkpoints, f"{trials:,} trials, {trials * CHECKPOINTS_EACH:,} checkpoints"
+    tab, size = window.tabs.by_title["Checkpoints"], f"{trials:,} trials, {trials * CHECKPOINTS_EACH:,} checkpoints"
     window.tabs.setCurrentWidget(tab)
     with watch.step(f"{size}, sizes too"):
         started = time.perf_counter()
@@ -89,14 +89,14 @@ def look_at_tensor(window, watch, folder, count):
         window.tabs.setCurrentIndex(0)
         drop(window, module)
         watch.wait(lambda: window.session.model.checkpoint.path == str(module) and is_at_rest(window))
-    plot = window.weights.histogram
+    plot = window.tabs.by_title["Weights"].views.histogram
     with watch.step(f"Histogram of {count:,} values"):
-        window.tabs.setCurrentWidget(window.weights)
+        window.tabs.turn_to("Weights")
         watch.wait(lambda: plot.histogram is not None and plot.histogram.counts.sum() == count)
     with watch.step(f"  heat map ({count:,})"):
-        window.weights.views.setCurrentIndex(1)
+        window.tabs.by_title["Weights"].views.setCurrentIndex(1)
         watch.wait(lambda: is_at_rest(window))
-    window.weights.views.setCurrentIndex(0)
+    window.tabs.by_title["Weights"].views.setCurrentIndex(0)
     watch.wait(lambda: is_at_rest(window))
     started = time.perf_counter()
     np.histogram(tensor, 50)

@@ -119,10 +119,10 @@ def use_the_window(scratch):
             watch.wait(dialog.outcome.isVisible)
         dialog.close()
     with watch.step("Play an episode"):
-        window.open_sample()
-        window.tabs.setCurrentWidget(window.play)
+        window.commands.open_sample()
+        window.tabs.turn_to("Play")
         watch.wait(lambda: is_at_rest(window))
-        click(window.play.play)
+        click(window.tabs.by_title["Play"].play)
         watch.wait(lambda: is_at_rest(window))
     processes = ray_processes()
     window.close()

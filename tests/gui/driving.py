@@ -1,7 +1,7 @@
 """Drives the real window as a user would. The tests and the benchmarks share this."""
 
 from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
-from PySide6.QtGui import QDragEnterEvent, QDropEvent
+from PySide6.QtGui import QAction, QDragEnterEvent, QDropEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
@@ -37,9 +37,17 @@ def click_in_scene(view, point):
     QTest.mouseClick(view.viewport(), LEFT, pos=view.mapFromScene(point))
 
 
+def trigger(window, text):
+    next(action for action in window.findChildren(QAction) if action.text() == text).trigger()
+
+
+def shown_dialog(window, kind):
+    return [dialog for dialog in window.findChildren(kind) if dialog.isVisible()][-1]
+
+
 def export_dialog(window):
-    click(window.export_button)
-    return [dialog for dialog in window.findChildren(ExportDialog) if dialog.isVisible()][-1]
+    click(window.header.export_button)
+    return shown_dialog(window, ExportDialog)
 
 
 def is_at_rest(window):
@@ -47,5 +55,5 @@ def is_at_rest(window):
     return (
         not window.session.background.tasks
         and not window.session.worker.unfinished
-        and window.checkpoints.tree.is_filled
+        and window.tabs.by_title["Checkpoints"].tree.is_filled
     )

@@ -23,10 +23,13 @@ class Studio:
         drop(self.window, *paths, onto=onto)
         self.settle()
 
-    def show(self, tab):
-        self.window.tabs.setCurrentWidget(tab)
+    def tab(self, title):
+        return self.window.tabs.by_title[title]
+
+    def show(self, title):
+        self.window.tabs.turn_to(title)
         self.settle()
-        return tab
+        return self.tab(title)
 
 
 @contextmanager

@@ -24,9 +24,10 @@ from PySide6.QtWidgets import (
 from rlmodel_studio.bundled import resource
 from rlmodel_studio.gui import theme
 from rlmodel_studio.gui.crash import CrashReporter
+from rlmodel_studio.gui.tab import REGISTERED, Tab, register
 from tests.cases import ALL, case
-from tests.gui.driving import click, drop
-from tests.gui.fixtures import main_window
+from tests.gui.driving import click, drop, trigger
+from tests.gui.fixtures import Studio, main_window
 
 SAMPLE = resource("samples", "cartpole")
 EXPERIMENT = Path(__file__).parents[1] / "experiments" / "ray2.61-ppo-grid"
@@ -34,17 +35,18 @@ EXPERIMENT = Path(__file__).parents[1] / "experiments" / "ray2.61-ppo-grid"
 
 def test_the_empty_window_offers_the_sample(studio):
     window = studio.window
-    assert window.welcome.isVisible() and not window.export_button.isEnabled()
-    click(window.welcome.buttons[1])
+    assert studio.tab("Checkpoints").welcome.isVisible() and not window.header.export_button.isEnabled()
+    click(studio.tab("Checkpoints").welcome.buttons[1])
     studio.settle()
-    assert not window.welcome.isVisible() and window.export_button.isEnabled()
-    overview = window.checkpoints.overview.toPlainText()
-    assert all(fact in overview for fact in ("PPO on CartPole-v1", "2.61.0", "2,531", "Discrete(2)", "Ready to export"))
+    assert not studio.tab("Checkpoints").welcome.isVisible() and window.header.export_button.isEnabled()
+    overview = studio.tab("Checkpoints").overview
+    assert overview.title.text() == "PPO on CartPole-v1" and overview.state.text().startswith("Ready to export")
+    assert all(fact in overview.facts.toPlainText() for fact in ("2.61.0", "2,531", "Discrete(2)"))
 
 
 def test_any_file_of_a_checkpoint_opens_it_even_dropped_on_a_text_field(studio):
     studio.drop(SAMPLE)
-    search = studio.show(studio.window.layers).search
+    search = studio.show("Layers").search
     studio.drop(case("ray2.9-ppo-torch-cartpole-trained").checkpoint / "rllib_checkpoint.json", onto=search)
     assert (studio.session.model.checkpoint.release, search.text()) == ("2.9.3", "")
 
@@ -107,28 +109,30 @@ def test_every_tab_shows_checkpoints_of_many_kinds(studio, names):
     for found in (found for found in ALL if str(found) in names):
         studio.drop(found.checkpoint)
         studio.session.choose_policy(found.policy_id)
-        for index in range(window.tabs.count()):
-            studio.show(window.tabs.widget(index))
-        assert len(window.layers.tree.rows) == len(studio.session.model.layers) > 0, found
-        assert {row.value.name for row in window.weights.table.rows} == set(found.stored().tensors), found
+        for title in window.tabs.by_title:
+            studio.show(title)
+        assert len(window.tabs.by_title["Layers"].tree.rows) == len(studio.session.model.layers) > 0, found
+        assert {row.value.name for row in window.tabs.by_title["Weights"].table.rows} == set(found.stored().tensors), (
+            found
+        )
 
 
 def test_a_checkpoint_that_is_not_recognised_still_shows_its_tensors(studio):
     studio.drop(case("ray0.8-ppo-tf-custom-keras").checkpoint)
-    assert "custom model" in studio.window.checkpoints.overview.toPlainText()
-    assert studio.show(studio.window.layers).tree.rows
-    assert studio.show(studio.window.weights).histogram.histogram.counts.sum() > 0
-    assert "your code" in studio.show(studio.window.play).pages.advice.text()
+    assert "custom model" in studio.tab("Checkpoints").overview.state.text()
+    assert studio.show("Layers").tree.rows
+    assert studio.show("Weights").views.histogram.histogram.counts.sum() > 0
+    assert "your code" in studio.show("Play").pages.advice.text()
 
 
 def test_layout_theme_and_recent_files_are_remembered(qtbot, tmp_path):
     with main_window(tmp_path) as window:
         drop(window, SAMPLE)
         qtbot.waitUntil(lambda: window.session.model is not None)
-        window.tabs.setCurrentWidget(window.layers)
+        window.tabs.turn_to("Layers")
         window.findChild(QWidget, "layers").setSizes([300, 900])
-        share = window.layers.graph.width() / window.width()
-        window.choose_theme("Dark")
+        share = window.tabs.by_title["Layers"].graph.width() / window.width()
+        window.commands.choose_theme("Dark")
         assert window.close()
     theme.apply_theme("Light")
     with main_window(tmp_path) as window:
@@ -137,8 +141,8 @@ def test_layout_theme_and_recent_files_are_remembered(qtbot, tmp_path):
         recent.aboutToShow.emit()
         recent.actions()[0].trigger()
         qtbot.waitUntil(lambda: window.session.model is not None)
-        window.tabs.setCurrentWidget(window.layers)
-        assert window.layers.graph.width() / window.width() == pytest.approx(share, abs=0.02)
+        window.tabs.turn_to("Layers")
+        assert window.tabs.by_title["Layers"].graph.width() / window.width() == pytest.approx(share, abs=0.02)
 
 
 def test_the_theme_follows_the_system(studio, monkeypatch):
@@ -147,15 +151,15 @@ def test_the_theme_follows_the_system(studio, monkeypatch):
         monkeypatch.setattr(type(hints), "colorScheme", lambda _, scheme=scheme: scheme)
         hints.colorSchemeChanged.emit(scheme)
         assert theme.colors() == colors
-        assert studio.window.weights.histogram.view.backgroundBrush().color().name() == colors.base
+        assert studio.tab("Weights").views.histogram.view.backgroundBrush().color().name() == colors.base
 
 
 def test_every_control_has_a_name_and_is_reached_by_the_tab_key_from_the_top_down(studio):
     window = studio.window
     studio.drop(case("ray1.13-ppo-tf-vision").checkpoint)
     kinds = QAbstractButton | QAbstractScrollArea | QAbstractSlider | QAbstractSpinBox | QComboBox | QLineEdit
-    for tab in (window.checkpoints, window.layers, window.weights, window.play, window.compare):
-        studio.show(tab)
+    for title in ("Checkpoints", "Layers", "Weights", "Play", "Compare"):
+        tab = studio.show(title)
         chain, widget = [], window.nextInFocusChain()
         while widget is not window:
             is_stop = widget.focusPolicy() & Qt.FocusPolicy.TabFocus and not widget.focusProxy()
@@ -163,7 +167,7 @@ def test_every_control_has_a_name_and_is_reached_by_the_tab_key_from_the_top_dow
                 chain.append(widget)
             widget = widget.nextInFocusChain()
         controls = [each for each in chain if isinstance(each, kinds)]
-        assert controls or tab is window.play
+        assert controls or tab is window.tabs.by_title["Play"]
         assert [each for each in controls if not (each.accessibleName() or getattr(each, "text", str)())] == []
         places = [each.mapTo(window, each.rect().center()) for each in controls]
         # Each control is below the one before, or to its right.
@@ -190,11 +194,11 @@ worker.Worker.warm_up = lambda _: None
 application = QApplication([])
 window = app.launch(app.WindowSettings(sys.argv[1]))
 print({"ray", "tensorflow", "torch", "pyarrow", "pyqtgraph"} & set(sys.modules))
-window.open([sys.argv[2]])
+window.commands.open([sys.argv[2]])
 while QTest.qWait(20) or window.session.background.tasks or not window.session.model:
     pass
 print(len(window.findChildren(sys.modules["pyqtgraph"].PlotWidget)) == len(window.findChildren(Plot)))
-print(len(window.checkpoints.curves.marks.points()))
+print(len(window.tabs.by_title["Checkpoints"].curves.marks.points()))
 """
 
 
@@ -219,3 +223,18 @@ def test_settings_of_format_1_are_read_and_kept_beside_new_ones(qtbot, tmp_path)
         settings.add_recent("/runs/c")
         qtbot.waitUntil(lambda: "recent=/runs/c, /runs/a, /runs/b\n" in file.read_text())
     assert "theme=Dark\n" in file.read_text()
+
+
+def test_a_registered_tab_gets_its_place_its_menu_entry_and_the_open_model(qtbot, tmp_path):
+    @register("Release", position=15)
+    class ReleaseTab(Tab):
+        def refresh(self):
+            self.setToolTip(self.session.model.checkpoint.release)
+
+    try:
+        with main_window(tmp_path) as window:
+            Studio(window, qtbot).drop(SAMPLE)
+            trigger(window, "Release")
+            assert window.tabs.currentIndex() == 1 and window.tabs.currentWidget().toolTip() == "2.61.0"
+    finally:
+        REGISTERED.pop()

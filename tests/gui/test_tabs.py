@@ -43,7 +43,7 @@ def saved_table(table, save_to):
 
 def test_a_results_folder_shows_its_trials_and_curves_and_opens_the_best(studio):
     studio.drop(EXPERIMENTS)
-    tab, trials = studio.window.checkpoints, sorted(EXPERIMENTS.glob("*/PPO*"))
+    tab, trials = studio.tab("Checkpoints"), sorted(EXPERIMENTS.glob("*/PPO*"))
     assert tab.tree.headers == ["Name", "Iteration", "Steps", "Return", "Size", "Date", "lr"]
     shown = [
         (trial.cells[0], trial.cells[-1], len(trial.children)) for group in tab.tree.rows for trial in group.children
@@ -56,7 +56,7 @@ def test_a_results_folder_shows_its_trials_and_curves_and_opens_the_best(studio)
 
 def test_any_metric_is_plotted_and_chooses_the_best_and_a_marker_opens_its_checkpoint(studio):
     studio.drop(OLD_TRIAL)
-    tab, entropy = studio.window.checkpoints, "info/learner/default_policy/learner_stats/entropy"
+    tab, entropy = studio.tab("Checkpoints"), "info/learner/default_policy/learner_stats/entropy"
     tab.curves.metric_box.setCurrentIndex(tab.curves.metric_box.findText(entropy))
     tab.curves.metric_box.activated.emit(0)
     assert lines_of(tab.curves.plot) == [logged(OLD_TRIAL, entropy)]
@@ -74,7 +74,7 @@ def test_any_metric_is_plotted_and_chooses_the_best_and_a_marker_opens_its_check
 
 def test_the_tree_sorts_by_number_and_filters_by_column(studio, save_to):
     studio.drop(EXPERIMENTS / "ray1.13-ppo-grid")
-    tab = studio.window.checkpoints
+    tab = studio.tab("Checkpoints")
     tab.tree.sortByColumn(6, Qt.SortOrder.AscendingOrder)
     assert [row["lr"] for row in saved_table(tab.tree, save_to) if row["lr"]] == ["0.0002", "0.005"]
     QTest.keyClicks(tab.filter, "lr > 1e-3")
@@ -87,7 +87,7 @@ def test_a_running_experiment_updates_by_itself(studio, qtbot, tmp_path):
     trial = shutil.copytree(OLD_TRIAL, tmp_path / "run" / "a", ignore=shutil.ignore_patterns("checkpoint_000009"))
     (trial / "result.json").write_bytes((OLD_TRIAL / "result.json").read_bytes()[:-200])
     studio.drop(trial.parent)
-    tab = studio.window.checkpoints
+    tab = studio.tab("Checkpoints")
     assert [len(line) for line in lines_of(tab.curves.plot)] == [8]
 
     shutil.copytree(OLD_TRIAL, trial, dirs_exist_ok=True)
@@ -104,7 +104,7 @@ def test_many_curves_are_all_drawn(studio, qtbot, tmp_path):
     for number in range(9):
         shutil.copytree(OLD_TRIAL, tmp_path / "run" / str(number))
     studio.drop(tmp_path / "run")
-    curves = studio.window.checkpoints.curves
+    curves = studio.tab("Checkpoints").curves
     qtbot.waitUntil(lambda: curves.marks is not None and curves.plot.view.updatesEnabled())
     assert lines_of(curves.plot) == [logged(OLD_TRIAL, "episode_reward_mean")] * 9
     assert len(curves.marks.points()) == 27
@@ -112,13 +112,13 @@ def test_many_curves_are_all_drawn(studio, qtbot, tmp_path):
 
 def test_two_selected_checkpoints_are_compared(studio):
     studio.drop(OLD_TRIAL.parent)
-    tab = studio.window.checkpoints
+    tab = studio.tab("Checkpoints")
     first, second = tab.tree.rows[0].children
     click_row(tab.tree, first)
     click_row(tab.tree, second, Qt.KeyboardModifier.ControlModifier)
     click(tab.compare)
     studio.settle()
-    compare = studio.window.compare
+    compare = studio.tab("Compare")
     assert compare.isVisible() and [row.cells for row in compare.settings.rows] == [
         [key, "0.005", "0.0002"] for key in ("evaluation_config/lr", "lr")
     ]
@@ -127,7 +127,7 @@ def test_two_selected_checkpoints_are_compared(studio):
 
 def test_a_layer_is_selected_in_the_tree_the_graph_and_the_weights_at_once(studio):
     studio.drop(DEFAULTS.checkpoint)
-    layers = studio.show(studio.window.layers)
+    layers = studio.show("Layers")
     assert sum(row.cells[3] for row in layers.tree.rows) == 134_915
     click_in_scene(layers.graph, layers.graph.center_of("fc_value_2"))
     (selected,) = layers.tree.selected_rows()
@@ -145,7 +145,7 @@ def test_a_layer_is_selected_in_the_tree_the_graph_and_the_weights_at_once(studi
     click_row(layers.tree, layers.tree.find_row(lambda name: name == "fc_out"))
     assert layers.graph.selected == "fc_out"
 
-    weights = studio.show(studio.window.weights)
+    weights = studio.show("Weights")
     assert weights.table.selected_rows()[0].value.name == "default_policy/fc_out/kernel"
     click_row(weights.table, weights.table.find_row(lambda weight: weight.name.endswith("fc_1/bias")))
     assert (layers.graph.selected, layers.tree.selected_rows()[0].value) == ("fc_1", "fc_1")
@@ -153,7 +153,7 @@ def test_a_layer_is_selected_in_the_tree_the_graph_and_the_weights_at_once(studi
 
 def test_layers_are_searched_copied_and_saved(studio, save_to):
     studio.drop(DEFAULTS.checkpoint)
-    layers = studio.show(studio.window.layers)
+    layers = studio.show("Layers")
     QTest.keyClicks(layers.search, "value parameters>1000")
     assert [row.value for row in layers.tree.rows if layers.tree.is_shown(row)] == ["fc_value_1", "fc_value_2"]
     layers.copy_text()
@@ -189,39 +189,41 @@ def test_the_graph_layout_puts_layers_below_their_inputs_and_apart():
 )
 def test_weights_show_numpys_numbers_as_table_histogram_heat_map_and_tiles(studio, save_to, name, order):
     studio.drop(case(name).checkpoint)
-    tab = studio.show(studio.window.weights)
+    tab = studio.show("Weights")
     tensor = tab.table.selected_rows()[0].value.tensor
     values = tensor.astype(np.float64)
     first = saved_table(tab.table, save_to)[0]
     assert [float(first[key]) for key in ("Mean", "Std", "Max")] == pytest.approx(
         [values.mean(), values.std(), values.max()]
     )
-    tab.histogram.bins.setValue(7)
-    click(tab.histogram.log_scale)
+    tab.views.histogram.bins.setValue(7)
+    click(tab.views.histogram.log_scale)
     studio.settle()
-    np.testing.assert_array_equal(tab.histogram.histogram.counts, np.histogram(values, 7)[0])
+    np.testing.assert_array_equal(tab.views.histogram.histogram.counts, np.histogram(values, 7)[0])
 
     tab.views.setCurrentIndex(1)
     studio.settle()
-    assert tab.heat_map.describe(1.5, 1.5) == f"[1, 0, 0, 1] = {tensor[1, 0, 0, 1]:.6g}"
+    assert tab.views.heat_map.describe(1.5, 1.5) == f"[1, 0, 0, 1] = {tensor[1, 0, 0, 1]:.6g}"
     tab.views.setCurrentIndex(2)
     studio.settle()
     assert (
-        tab.tiles.describe(1.5, 0.5)
+        tab.views.tiles.describe(1.5, 0.5)
         == f"filter 0, channel 0, row 0, column 1 = {tensor.transpose(order)[0, 0, 0, 1]:.6g}"
     )
     picture = save_to("tiles.png")
-    tab.tiles.save()
+    tab.views.tiles.save()
     with Image.open(picture) as saved:
         assert len(saved.getcolors(2**24)) > 30
 
 
 def test_a_trials_weights_are_followed_over_time(studio):
     studio.drop(OLD_TRIAL / "checkpoint_000006")
-    tab = studio.show(studio.window.weights)
+    tab = studio.show("Weights")
     tab.views.setCurrentIndex(3)
-    assert len(lines_of(tab.history.ridges)) == 3
-    assert lines_of(tab.history.norm)[0][1] == pytest.approx(np.linalg.norm(tab.table.selected_rows()[0].value.tensor))
+    assert len(lines_of(tab.views.history.ridges)) == 3
+    assert lines_of(tab.views.history.norm)[0][1] == pytest.approx(
+        np.linalg.norm(tab.table.selected_rows()[0].value.tensor)
+    )
     assert "layers that never changed" in tab.health.toPlainText()
 
 
@@ -306,7 +308,7 @@ def test_a_long_line_keeps_its_spikes_and_shows_every_point_when_zoomed(qtbot):
 def test_a_damaged_log_is_named_above_the_curves(studio, tmp_path):
     trial = shutil.copytree(OLD_TRIAL, tmp_path / "run" / "a")
     studio.drop(trial)
-    flaws = studio.window.checkpoints.curves.flaws
+    flaws = studio.tab("Checkpoints").curves.flaws
     assert not flaws.isVisible()
     with (trial / "result.json").open("a") as log:
         log.write("<b>a note of mine\n")

@@ -1,8 +1,11 @@
 """The window's heavy work, through a real embedded Ray. The tests share one window, and the last one closes it."""
 
 import json
+import os
+import shutil
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +14,13 @@ import pytest
 from PIL import Image
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QMessageBox
+from PySide6.QtWidgets import QMessageBox, QPushButton
 
 from rlmodel_studio.bundled import resource
+from rlmodel_studio.files.output import Output
 from rlmodel_studio.gui.play_tab.evaluate_dialog import EvaluateDialog
 from rlmodel_studio.jobs.runner import Job
+from rlmodel_studio.workflows.runners import JobCancelled, results
 from tests.cases import TOLERANCE, case
 from tests.gui.driving import click, click_row, export_dialog
 from tests.gui.fixtures import Studio, main_window
@@ -55,6 +60,23 @@ def export(studio, folder, format_name="numpy"):
     dialog.form.format.setCurrentIndex(dialog.form.format.findData(format_name))
     dialog.form.folder.setText(str(folder))
     return dialog
+
+
+def press(parent, text):
+    next(each for each in parent.findChildren(QPushButton) if each.text().replace("&", "") == text).click()
+
+
+def spin(studio, qtbot):
+    """Starts a workflow whose job never ends. Gives the job's process, and a list that gets the workflow's outcome."""
+    pids, outcomes, job = [], [], Job("Spin", "tests.jobs.sample_jobs:spin", tuple)
+    studio.session.run_jobs(
+        "spin",
+        lambda task, runner: results(runner, [job], task.progress, pids.append),
+        outcomes.append,
+        outcomes.append,
+    )
+    qtbot.waitUntil(lambda: bool(pids) and "spinning" in studio.window.jobs.log.toPlainText(), timeout=120_000)
+    return psutil.Process(pids[0]), outcomes
 
 
 def finish(studio, dialog):
@@ -100,15 +122,15 @@ def test_all_policies_go_to_folders_with_the_previewed_inputs_and_outputs(studio
 def test_an_earlier_export_is_replaced_only_on_request_and_a_changed_one_never(studio, tmp_path, monkeypatch):
     studio.drop(SAMPLE)
     finish(studio, export(studio, tmp_path / "out"))
-    for answer, file in ((QMessageBox.StandardButton.No, "policy.py"), (QMessageBox.StandardButton.Yes, "model.onnx")):
-        monkeypatch.setattr(QMessageBox, "question", lambda *_, answer=answer: answer)
+    for answer, file in (("Cancel", "policy.py"), ("Replace", "model.onnx")):
+        monkeypatch.setattr(QMessageBox, "exec", lambda box, answer=answer: press(box, answer))
         click(export(studio, tmp_path / "out", "onnx").ok)
         studio.settle()
         assert (tmp_path / "out" / file).exists()
     (tmp_path / "out" / "example.py").write_text("mine")
     dialog = export(studio, tmp_path / "out")
     click(dialog.ok)
-    assert "example.py changed" in dialog.status.text() and dialog.run is None
+    assert "example.py changed" in dialog.status.text() and dialog.task is None
 
 
 def test_a_cancelled_export_writes_nothing_and_can_be_tried_again(studio, tmp_path):
@@ -121,21 +143,79 @@ def test_a_cancelled_export_writes_nothing_and_can_be_tried_again(studio, tmp_pa
     finish(studio, dialog)
 
 
-def test_the_jobs_panel_cancels_a_running_job(studio, qtbot):
-    events, jobs = [], studio.window.jobs
-    studio.session.worker.submit(Job("Spin", "tests.jobs.sample_jobs:spin", tuple), events.append)
-    qtbot.waitUntil(lambda: bool(events), timeout=120_000)
-    worker = psutil.Process(events[0].data)
-    assert jobs.isVisible() and "spinning" in jobs.log.toPlainText()
-    click(jobs.cancel)
+@pytest.mark.parametrize("button", ["Cancel", "Cancel all"])
+def test_the_jobs_panel_cancels_a_running_job(studio, qtbot, button):
+    (worker, outcomes), jobs = spin(studio, qtbot), studio.window.jobs
+    assert jobs.isVisible()
+    press(jobs, button)
     studio.settle()
     assert jobs.table.rows[-1].cells[:2] == ["Spin", "Cancelled"]
+    assert [isinstance(outcome, JobCancelled) for outcome in outcomes] == [True]
     assert not survivors([worker])
+
+
+def test_a_cancel_that_comes_while_the_export_is_written_reports_the_export(studio, qtbot, tmp_path, monkeypatch):
+    studio.drop(SAMPLE)
+    dialog, is_writing, may_go_on, write = (
+        export(studio, tmp_path / "out"),
+        threading.Event(),
+        threading.Event(),
+        Output.write,
+    )
+
+    def slow_write(output, files):
+        is_writing.set()
+        may_go_on.wait()
+        write(output, files)
+
+    monkeypatch.setattr(Output, "write", slow_write)
+    click(dialog.ok)
+    qtbot.waitUntil(is_writing.is_set, timeout=120_000)
+    click(dialog.cancel)
+    may_go_on.set()
+    studio.settle()
+    assert dialog.outcome.isVisible() and (tmp_path / "out" / "policy.py").exists()
+
+
+def test_a_dialog_that_is_closed_while_it_works_comes_back_with_the_result(studio, tmp_path):
+    studio.drop(SAMPLE)
+    dialog = export(studio, tmp_path / "out")
+    click(dialog.ok)
+    dialog.close()
+    assert not dialog.isVisible()
+    studio.settle()
+    assert dialog.outcome.isVisible()
+
+
+def test_a_batch_goes_on_past_a_damaged_checkpoint_and_stops_when_cancelled(studio, tmp_path):
+    trial = tmp_path / "run" / "trial"
+    for number in range(12):
+        shutil.copytree(SAMPLE, trial / f"checkpoint_{number:06}")
+    weights = trial / "checkpoint_000001/learner_group/learner/rl_module/default_policy/module_state.pkl"
+    weights.write_bytes(weights.read_bytes()[:500])
+    studio.drop(trial)
+    tree = studio.tab("Checkpoints").tree
+    rows = tree.trial_rows[str(trial)].children
+    click_row(tree, rows[0])
+    studio.settle()
+    tree.selectAll()
+    studio.settle()
+    dialog, jobs_before = export(studio, tmp_path / "out"), len(studio.window.jobs.table.rows)
+    click(dialog.ok)
+    click(dialog.cancel)
+    studio.settle()
+    assert "Cancelled" in dialog.status.text() or "damaged" in dialog.status.text()
+    assert not (tmp_path / "out").exists() and len(studio.window.jobs.table.rows) <= jobs_before + os.cpu_count() + 1
+
+    finish(studio, dialog)
+    assert dialog.outcome.headline.text().startswith("11 of 12 exported")
+    assert len(list(tmp_path.glob("out/trial-checkpoint_*/policy.py"))) == 11
+    assert "damaged" in dialog.outcome.table.rows[-1].cells[2]
 
 
 def test_many_checkpoints_are_exported_and_evaluated_at_once(studio, tmp_path):
     studio.drop(EXPERIMENT)
-    tree = studio.window.checkpoints.tree
+    tree = studio.tab("Checkpoints").tree
     rows = next(iter(tree.trial_rows.values())).children
     click_row(tree, rows[0])
     click_row(tree, rows[2], Qt.KeyboardModifier.ShiftModifier)
@@ -144,11 +224,11 @@ def test_many_checkpoints_are_exported_and_evaluated_at_once(studio, tmp_path):
     manifests = [json.loads(path.read_text()) for path in tmp_path.glob("out/*checkpoint_00000[369]/manifest.json")]
     assert len({manifest["source"]["sha256"] for manifest in manifests}) == 3
 
-    click(studio.window.checkpoints.evaluate)
+    click(studio.tab("Checkpoints").evaluate)
     dialog = studio.window.findChild(EvaluateDialog)
     dialog.controls.episodes.setValue(30)
     click(dialog.controls.sample)
-    click(dialog.start)
+    click(dialog.ok)
     studio.settle()
     # Training logged the mean of its last 100 episodes, which trails a policy that is still improving.
     assert all(logged.cells[3] * 0.8 < found.cells[1] for logged, found in zip(rows, dialog.table.rows, strict=True))
@@ -156,7 +236,7 @@ def test_many_checkpoints_are_exported_and_evaluated_at_once(studio, tmp_path):
 
 def test_play_pause_step_and_save_a_gif(studio, save_to):
     studio.drop(min(EXPERIMENT.glob("*00001*/checkpoint_000003")))
-    tab = studio.show(studio.window.play)
+    tab = studio.show("Play")
     click(tab.controls.sample)
     click(tab.play)
     studio.settle()
@@ -180,7 +260,7 @@ def test_play_pause_step_and_save_a_gif(studio, save_to):
 
 def test_evaluate_and_an_environment_that_does_not_fit(studio):
     studio.drop(SAMPLE)
-    tab = studio.show(studio.window.play)
+    tab = studio.show("Play")
     tab.controls.sample.setChecked(False)
     tab.controls.episodes.setValue(2)
     click(tab.evaluate)
@@ -193,23 +273,21 @@ def test_evaluate_and_an_environment_that_does_not_fit(studio):
 
 def test_behaviour_and_dead_units_are_checked_on_the_worker(studio):
     studio.drop(case("ray2.9-ppo-torch-cartpole-trained").checkpoint, SAMPLE)
-    compare = studio.show(studio.window.compare)
+    compare = studio.show("Compare")
     compare.run.in_own_env.trigger()
     studio.settle()
     assert compare.verdict.text().startswith("Fails")
     compare.gate.setValue(50)
     assert compare.verdict.text().startswith("Passes")
 
-    weights = studio.show(studio.window.weights)
+    weights = studio.show("Weights")
     weights.check_units.in_own_env.trigger()
     studio.settle()
     assert "Checked for dead units" in weights.health.toPlainText()
 
 
 def test_closing_mid_job_asks_and_leaves_no_process(studio, qtbot, monkeypatch):
-    events = []
-    studio.session.worker.submit(Job("Spin", "tests.jobs.sample_jobs:spin", tuple), events.append)
-    qtbot.waitUntil(lambda: bool(events), timeout=120_000)
+    spin(studio, qtbot)
     processes = ray_processes()
     assert len(processes) > 4
     monkeypatch.setattr(QMessageBox, "question", lambda *_: QMessageBox.StandardButton.No)
@@ -217,3 +295,4 @@ def test_closing_mid_job_asks_and_leaves_no_process(studio, qtbot, monkeypatch):
     monkeypatch.setattr(QMessageBox, "question", lambda *_: QMessageBox.StandardButton.Yes)
     assert studio.window.close()
     assert not survivors(processes)
+    qtbot.waitUntil(lambda: "spin" not in [thread.name for thread in threading.enumerate()])

@@ -35,7 +35,7 @@ def drive():
     if not dialogs:
         dialogs.append(MappingDialog(window, window.session, checkpoint, checkpoint))
     dialogs[0].out.suggest(out)
-    dialogs[0].write_button.click()
+    dialogs[0].ok.click()
 
 os.fsync = stop
 application = QApplication([])

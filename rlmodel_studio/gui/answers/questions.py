@@ -5,74 +5,111 @@ from dataclasses import replace
 from functools import partial
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QComboBox, QFileDialog, QFormLayout, QLayout, QLineEdit, QWidget
+from PySide6.QtWidgets import QComboBox, QFileDialog, QLayout, QLineEdit, QWidget
 
+from rlmodel_studio import remedies
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.gui.widgets.basics import button, column, combo, label, line_edit, panel, row, set_message
+from rlmodel_studio.gui.session import Session
+from rlmodel_studio.gui.widgets.basics import (
+    Tone,
+    button,
+    column,
+    combo,
+    form,
+    label,
+    line_edit,
+    panel,
+    row,
+)
+from rlmodel_studio.gui.widgets.notices import Notice, Question, explanation
+from rlmodel_studio.gui.widgets.wording import sentence
+from rlmodel_studio.policy.answers import Answers
 from rlmodel_studio.policy.model import Model
 from rlmodel_studio.policy.provenance import Choice
 from rlmodel_studio.policy.refusals import ConfigNeeded, SpacesNeeded
-from rlmodel_studio.rllib.loading.supplied_config import read_supplied_config
 from rlmodel_studio.spaces.text import parse_space
+from rlmodel_studio.workflows.opening import read_config
 
 _CONFIG_HINT = "The run's params.json, YAML file or script, or a file with just the missing keys. It is not run."
 _CONFIG_FILES = "Configs (*.json *.yaml *.yml *.py *.pkl);;All files (*)"
 
 
 class QuestionsPane(QWidget):
-    """Spaces are asked for one policy at a time. What must be answered has nothing preselected."""
+    """The fields for all that some models lack. The session gets the answers, and says when it has taken them.
 
-    answered = Signal(object, object)  # The Model that was asked about, and all of its Answers.
+    Spaces are asked for one policy at a time. What must be answered has nothing preselected.
+    """
 
-    def __init__(self) -> None:
+    answering = Signal()  # The models are out of date until the session's `answered`.
+
+    def __init__(self, session: Session) -> None:
         super().__init__()
+        self._session = session
         self._model: Model | None = None  # The one that cannot be built yet.
         self._lacking_config: list[Model] = []
-        self.cause = label(tone="warning", wrap=True)
+        self.cause = Notice()
         self.observations = line_edit("Observation space", "What print(env.observation_space) shows")
         self.actions_space = line_edit("Action space", "What print(env.action_space) shows")
-        self.env = line_edit("Environment", "A gymnasium id, in place of the two spaces")
+        self.env = line_edit("Environment", "Or a gymnasium id, in place of the two spaces")
         self.observation_readings = label(tone="muted", wrap=True)
         self.action_readings = label(tone="muted", wrap=True)
         self.confirm = button("Use these spaces", self._give_spaces)
-        self.config = button("Choose a config…", self._choose_config)
+        self.config = button(remedies.CONFIG.button, self._choose_config)
         self.choices: list[QComboBox] = []
         self.free_answers: dict[str, QLineEdit] = {}
         self._spaces, self._choices, self._config = QWidget(), QWidget(), QWidget()
-        self._form = QFormLayout(self._spaces)
-        self._form.setContentsMargins(0, 0, 0, 0)
-        self._form.addRow("O&bservation space", self.observations)
+        self._form = form(self._spaces, {"O&bservation space": self.observations})
         self._form.addRow("", self.observation_readings)
         self._form.addRow("Ac&tion space", self.actions_space)
         self._form.addRow("", self.action_readings)
-        self._form.addRow("Or environment", row(self.env, self.confirm))
-        row(self.config, label(_CONFIG_HINT, "muted", wrap=True), on=self._config).setStretch(1, 1)
+        self._form.addRow("Environment", row(self.env, self.confirm))
+        hint = label(_CONFIG_HINT, "muted", wrap=True)
+        row(self.config, hint, on=self._config, grow=hint)
         self._layout = column(self.cause, self._spaces, self._choices, self._config, on=self)
+        for field in (self.observations, self.actions_space, self.env):
+            field.returnPressed.connect(self._give_spaces)
 
     def ask_about(self, models: Sequence[Model]) -> None:
         self._model = model = next((model for model in models if model.policy is None), None)
-        problem = model.obstacle if model else None
-        self.cause.setVisible(problem is not None)
-        self._spaces.setVisible(isinstance(problem, SpacesNeeded) or bool(problem and model and model.answers.env))
-        if model and problem:
-            step = "" if isinstance(problem, SpacesNeeded | ConfigNeeded) else problem.next_step_in("window")
-            set_message(self.cause, f"{_sentence(model, problem.cause)} {step}", "warning")
-            if isinstance(problem, SpacesNeeded):
-                self._show_spaces(model, problem)
+        obstacle = model.obstacle if model else None
+        if model and obstacle:
+            # A question's remedies are the fields below, which need no button.
+            actions = {} if isinstance(obstacle, Question) else self._session.remedy_actions(model)
+            self.cause.show_text(_about(model, explanation(obstacle)), "warning", obstacle, actions)
+        else:
+            self.cause.show_text("")
+        self._spaces.setVisible(isinstance(obstacle, SpacesNeeded) or bool(model and model.answers.env))
+        if model and isinstance(obstacle, SpacesNeeded):
+            self._show_spaces(model, obstacle)
         asked = [(model, choice) for model in models for choice in model.choices]
         self._show_choices(asked)
         self._lacking_config = [model for model in models if _would_use_a_config(model)]
         self._config.setVisible(bool(self._lacking_config))
-        self.setVisible(bool(problem or asked or self._lacking_config))
+        self.setVisible(bool(obstacle or asked or self._lacking_config))
+
+    def go_to(self, remedy: remedies.Remedy) -> None:
+        """Puts the user at the control for a remedy."""
+        if remedy == remedies.CONFIG:
+            self._choose_config()
+        elif remedy == remedies.ENV:
+            self.env.setFocus()
+        elif remedy == remedies.SPACES:
+            self.observations.setFocus()
+        elif unanswered := [box for box in self.choices if box.currentIndex() < 0]:
+            unanswered[0].setFocus()
+
+    def give(self, answers: Sequence[tuple[Model, Answers]]) -> None:
+        self.answering.emit()
+        self._session.give_answers(answers)
 
     def give_config(self, path: str) -> None:
         try:
-            config = read_supplied_config(path)
+            config = read_config(path)
         except StudioError as error:
-            self._complain(error)
+            self.cause.show_error(error)
             return
-        for model in self._lacking_config:
-            self.answered.emit(model, replace(model.answers, config=config))
+        if self._lacking_config:
+            self.give([(model, replace(model.answers, config=config)) for model in self._lacking_config])
 
     def _show_spaces(self, model: Model, needed: SpacesNeeded) -> None:
         self.observations.setText(str(model.answers.observation_space or needed.observation_space))
@@ -86,17 +123,19 @@ class QuestionsPane(QWidget):
         self.choices, self.free_answers = [], {}
         parts: list[QWidget | QLayout] = []
         for model, choice in asked:
-            parts.append(label(_sentence(model, choice.cause), "muted" if choice.taken else "warning", wrap=True))
+            tone: Tone = "muted" if choice.taken else "warning"
+            parts.append(label(_about(model, sentence(choice.cause)), tone, wrap=True))
             self.choices.append(self._choice_box(model, choice))
-            answers = row(self.choices[-1], *([self._free_answer(model, choice)] if choice.free_form else []))
-            answers.setStretch(0, 2)
-            answers.setStretch(1, 1)
+            answers = row()
+            answers.addWidget(self.choices[-1], 2)
+            if choice.free_form:
+                answers.addWidget(self._free_answer(model, choice), 1)
             parts.append(answers)
         earlier, self._choices = self._choices, panel(*parts)
         self._layout.replaceWidget(earlier, self._choices)
         earlier.hide()
         earlier.deleteLater()
-        self._choices.show()
+        self._choices.setVisible(bool(asked))
 
     def _choice_box(self, model: Model, choice: Choice) -> QComboBox:
         box, values = combo(choice.key), list(choice.options)
@@ -118,27 +157,24 @@ class QuestionsPane(QWidget):
             self._give_choice(model, choice, text)
 
     def _give_choice(self, model: Model, choice: Choice, value: str) -> None:
-        self.answered.emit(model, replace(model.answers, assume={**model.answers.assume, choice.key: value}))
+        self.give([(model, replace(model.answers, assume={**model.answers.assume, choice.key: value}))])
 
     def _give_spaces(self) -> None:
         if self._model is None:
             return
-        env, texts = self.env.text().strip() or None, (self.observations.text(), self.actions_space.text())
+        env = self.env.text().strip() or None
         try:
-            observations, actions = (None if env else parse_space(text) for text in texts)
+            observations = None if env else parse_space(self.observations.text())
+            actions = None if env else parse_space(self.actions_space.text())
         except StudioError as error:
-            self._complain(error)
+            self.cause.show_error(error)
             return
         answers = replace(self._model.answers, observation_space=observations, action_space=actions, env=env)
-        self.answered.emit(self._model, answers)
+        self.give([(self._model, answers)])
 
     def _choose_config(self) -> None:
         if path := QFileDialog.getOpenFileName(self, "The config that it was trained with", "", _CONFIG_FILES)[0]:
             self.give_config(path)
-
-    def _complain(self, error: StudioError) -> None:
-        set_message(self.cause, error.message_in("window"), "bad")
-        self.cause.show()
 
 
 def _would_use_a_config(model: Model) -> bool:
@@ -146,6 +182,6 @@ def _would_use_a_config(model: Model) -> bool:
     return is_asked or model.stored.lacks_config
 
 
-def _sentence(model: Model, cause: str) -> str:
-    subject = f"{model.stored.id}: " * (len(model.checkpoint.policies) > 1)
-    return f"{subject}{cause[:1].upper()}{cause[1:]}."
+def _about(model: Model, text: str) -> str:
+    """A text about one policy, which is named if its checkpoint has several."""
+    return f"{model.stored.id}: {text}" if len(model.checkpoint.policies) > 1 else text

@@ -3,108 +3,116 @@
 import re
 from html import escape
 
-from PySide6.QtCore import QEvent, Signal
+from PySide6.QtCore import QEvent
 from PySide6.QtGui import QTextOption
-from PySide6.QtWidgets import QTextBrowser
+from PySide6.QtWidgets import QFrame, QTextBrowser
 
+from rlmodel_studio.gui.session import Session
 from rlmodel_studio.gui.theme import colors
-from rlmodel_studio.gui.widgets.basics import short_path
+from rlmodel_studio.gui.widgets.basics import column, label, panel
+from rlmodel_studio.gui.widgets.notices import Notice, explanation
+from rlmodel_studio.gui.widgets.wording import short_path
 from rlmodel_studio.policy.model import Model
-from rlmodel_studio.policy.refusals import ChoiceNeeded, NotRecognised, SpacesNeeded
 
-_LONGEST_TEXT = 400
+_LONGEST_TEXT, _LONGEST_TITLE = 400, 80
 _MOST_POLICIES = 20
+_MARGIN = 14
 
 
-class Overview(QTextBrowser):
-    answer_wanted = Signal()
-    code_wanted = Signal()
+class Overview(QFrame):
+    """The open model's name, whether it is ready and what would make it so, and its facts."""
 
-    def __init__(self) -> None:
+    def __init__(self, session: Session) -> None:
         super().__init__()
+        self._session = session
         self._model: Model | None = None
-        self.setAccessibleName("Overview of the open checkpoint")
-        self.setPlaceholderText("Select a checkpoint to see what it holds.")
-        self.setWordWrapMode(QTextOption.WrapMode.WrapAtWordBoundaryOrAnywhere)
-        self.setOpenLinks(False)
-        self.document().setDocumentMargin(14)
-        self.anchorClicked.connect(
-            lambda link: (self.code_wanted if link.path() == "code" else self.answer_wanted).emit()
-        )
+        self.setObjectName("card")
+        self.title, self.state, self.facts = label(wrap=True, scale=1.5), Notice(), QTextBrowser()
+        self.facts.setAccessibleName("Overview of the open checkpoint")
+        self.facts.setPlaceholderText("Select a checkpoint to see what it holds.")
+        self.facts.setWordWrapMode(QTextOption.WrapMode.WrapAtWordBoundaryOrAnywhere)
+        self.facts.document().setDocumentMargin(_MARGIN)
+        self._heading = panel(self.title, self.state)
+        self._heading.setContentsMargins(_MARGIN, _MARGIN, _MARGIN, 0)
+        column(self._heading, self.facts, on=self, grow=self.facts).setSpacing(0)
 
     def show_model(self, model: Model | None) -> None:
         self._model = model
-        self.setHtml(_page(model) if model else "")
+        self._heading.setVisible(model is not None)
+        self.facts.setHtml(_page(model) if model else "")
+        if model is None:
+            return
+        algorithm, env = model.checkpoint.algorithm or "Policy", model.checkpoint.env
+        self.title.setText(_shortened(f"{algorithm} on {env}" if env else algorithm, _LONGEST_TITLE))
+        if obstacle := model.obstacle:
+            self.state.show_text(explanation(obstacle), "warning", obstacle, self._session.remedy_actions(model))
+        else:
+            self.state.show_text("Ready to export, play and compare.", "good")
 
     def changeEvent(self, event: QEvent) -> None:
         super().changeEvent(event)
-        if event.type() == QEvent.Type.StyleChange and getattr(self, "_model", None):
-            self.show_model(self._model)
-
-
-def _text(value: object) -> str:
-    text = f"{value:,}" if isinstance(value, int) else str(value)
-    return escape(text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}…")
-
-
-def _space(space: object) -> str:
-    """With its bounds rounded, and the largest float32, which gym has for no bound, as infinity."""
-    text = str(space or "not saved").replace("3.4028235e+38", "inf")
-    return re.sub(r"\d+\.\d{4,}(?![\de])", lambda number: f"{float(number[0]):.4g}", text)
-
-
-def _section(title: str, facts: dict[str, object]) -> str:
-    rows = "".join(
-        f"<tr><td width='104' style='color: {colors().muted}'>{name}</td><td>{_text(value)}</td></tr>"
-        for name, value in facts.items()
-        if value is not None
-    )
-    return f"<h4>{title}</h4><table width='100%' cellspacing='0' cellpadding='2'>{rows}</table>"
+        if event.type() == QEvent.Type.StyleChange and self._model:
+            self.facts.setHtml(_page(self._model))
 
 
 def _page(model: Model) -> str:
-    checkpoint, stored, policy, theme = model.checkpoint, model.stored, model.policy, colors()
-    title = (checkpoint.algorithm or "Policy") + (f" on {checkpoint.env}" if checkpoint.env else "")
-    obstacle = model.obstacle
-    if obstacle is None:
-        state = f"<p style='color: {theme.good}'>Ready to export, play and compare.</p>"
-    else:
-        is_question = isinstance(obstacle, SpacesNeeded | ChoiceNeeded)
-        step = "<a href='answer'>Answer this…</a>" if is_question else escape(obstacle.next_step_in("window"))
-        if isinstance(obstacle, NotRecognised) and stored.tensors:
-            step = "<a href='code'>Build it from your file, or in your own Python…</a>"
-        state = (
-            f"<p style='color: {theme.warning}'>{escape(obstacle.cause[:1].upper() + obstacle.cause[1:])}. {step}</p>"
-        )
-    about: dict[str, object] = {
+    parts = [
+        _section("Checkpoint", _checkpoint_facts(model)),
+        _section(f"Policy {model.stored.id}", _policy_facts(model)),
+    ]
+    if notes := [*model.checkpoint.notes, *(model.policy.assumptions if model.policy else ())]:
+        items = "".join(f"<li>{escape(note)}</li>" for note in notes)
+        parts.append(f"<h4>Notes and assumptions</h4><ul style='margin-left: -24px'>{items}</ul>")
+    parts.append(f"<p style='color: {colors().muted}'><small>{escape(short_path(model.checkpoint.path))}</small></p>")
+    return "".join(parts)
+
+
+def _checkpoint_facts(model: Model) -> dict[str, object]:
+    checkpoint, stored = model.checkpoint, model.stored
+    ids = list(checkpoint.policies)
+    if len(ids) > _MOST_POLICIES:
+        ids[_MOST_POLICIES:] = ["…"]
+    return {
         "Ray release": checkpoint.release or "not saved",
         "API stack": f"{stored.api_stack}, {stored.framework}" if stored.api_stack else None,
         "Iteration": checkpoint.iteration,
         "Steps": checkpoint.timesteps,
-        "Policies": ", ".join(list(checkpoint.policies)[:_MOST_POLICIES])
-        + " …" * (len(checkpoint.policies) > _MOST_POLICIES),
+        "Policies": ", ".join(ids) if len(ids) > 1 else None,
     }
-    if len(checkpoint.policies) == 1:
-        del about["Policies"]
-    network: dict[str, object] = {
-        "Observations": _space(policy.observation_space if policy else stored.observation_space),
-        "Actions": _space(policy.action_space if policy else stored.action_space),
-        "Parameters": sum(layer.parameters for layer in model.layers),
-    }
-    if policy:
-        network["Memory"] = (
-            "; ".join(
-                port.meaning for name, port in policy.network.inputs.items() if name in policy.network.initial_state
-            )
-            or None
-        )
+
+
+def _policy_facts(model: Model) -> dict[str, object]:
+    policy, stored = model.policy, model.stored
+    memory = [policy.network.inputs[name].meaning for name in policy.network.initial_state] if policy else []
     counts = [stats.count for each in stored.filters.values() for stats in each.stats]
-    network["Filter"] = f"mean and deviation of {counts[0]:,} observations" if counts else None
-    notes = "".join(f"<li>{escape(note)}</li>" for note in (*checkpoint.notes, *(policy.assumptions if policy else ())))
-    path = short_path(checkpoint.path)
-    return (
-        f"<h2>{_text(title)}</h2>{state}{_section('Checkpoint', about)}"
-        f"{_section(f'Policy {_text(stored.id)}', network)}"
-        + (f"<h4>Notes and assumptions</h4><ul style='margin-left: -24px'>{notes}</ul>" if notes else "")
-        + f"<p style='color: {theme.muted}'><small>{escape(path)}</small></p>"
+    return {
+        "Observations": _space_text((policy or stored).observation_space),
+        "Actions": _space_text((policy or stored).action_space),
+        "Parameters": sum(layer.parameters for layer in model.layers),
+        "Memory": "; ".join(memory) or None,
+        "Filter": f"mean and deviation of {counts[0]:,} observations" if counts else None,
+    }
+
+
+def _section(title: str, facts: dict[str, object]) -> str:
+    """A heading and a table of those facts that are not None."""
+    rows = "".join(
+        f"<tr><td width='104' style='color: {colors().muted}'>{name}</td><td>{_html(value)}</td></tr>"
+        for name, value in facts.items()
+        if value is not None
     )
+    return f"<h4>{_html(title)}</h4><table width='100%' cellspacing='0' cellpadding='2'>{rows}</table>"
+
+
+def _html(value: object) -> str:
+    return escape(_shortened(f"{value:,}" if isinstance(value, int) else str(value), _LONGEST_TEXT))
+
+
+def _shortened(text: str, longest: int) -> str:
+    return text if len(text) <= longest else f"{text[:longest]}…"
+
+
+def _space_text(space: object) -> str:
+    """A space with its bounds rounded, and with the largest float32, which gym has for no bound, as infinity."""
+    text = str(space or "not saved").replace("3.4028235e+38", "inf")
+    return re.sub(r"\d+\.\d{4,}(?![\de])", lambda number: f"{float(number[0]):.4g}", text)

@@ -1,32 +1,46 @@
-"""The Config tab: which text is open, and saving it. The checker is imported off the GUI thread, on first use."""
+"""The config editor: which text is open, and saving it.
+
+`workflows.config_editing` is slow to import, so it is imported on a background thread, when it is first needed.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from types import ModuleType
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QFileSystemWatcher, QTimer
 from PySide6.QtWidgets import QFileDialog, QMessageBox, QTabWidget, QWidget
 
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.gui.background import BackgroundTasks
-from rlmodel_studio.gui.config_tab.panes import FindingsPane, NetworkPane, ValuesPane
+from rlmodel_studio.gui.config_tab.findings_pane import MOST_FINDINGS, FindingsPane
+from rlmodel_studio.gui.config_tab.network_pane import NetworkPane
 from rlmodel_studio.gui.config_tab.text_edit import ConfigTextEdit
+from rlmodel_studio.gui.config_tab.values_pane import ValuesPane
+from rlmodel_studio.gui.pacing.background import BackgroundTasks
 from rlmodel_studio.gui.widgets import basics
 from rlmodel_studio.gui.widgets.notices import Banner, ContentOrNotice
 from rlmodel_studio.gui.widgets.saving import ask_path
 from rlmodel_studio.policy.stored import Checkpoint
-from rlmodel_studio.rllib.configs.kinds import LANGUAGES, Language
-from rlmodel_studio.rllib.configs.source import Edit, Source, read_source, write_source
-from rlmodel_studio.rllib.releases.tables import release_names
+from rlmodel_studio.workflows.config_files import (
+    SUFFIXES,
+    ConfigText,
+    TypedEnvironment,
+    known_releases,
+    language_of,
+    on_disk,
+    open_config,
+    save_config,
+)
 
 if TYPE_CHECKING:
-    from rlmodel_studio.gui.config_tab.analysis import Analysis
     from rlmodel_studio.rllib.configs.completion import Completion
-    from rlmodel_studio.rllib.configs.settings import Settings
+    from rlmodel_studio.rllib.configs.kinds import Language
+    from rlmodel_studio.rllib.configs.source import Edit
     from rlmodel_studio.rllib.configs.writing import Draft
+    from rlmodel_studio.workflows.config_editing import ConfigAnalysis
 
 Button = QMessageBox.StandardButton
 _PAUSE_MS = 200  # in typing, before the text is checked
@@ -39,21 +53,17 @@ _TEMPLATES = [(algorithm, kind) for kind in _KINDS if kind != "json" for algorit
 _NO_CONFIG = ("No config is open", "Drop a script, a YAML file or params.json here, or choose New.")
 
 
-def _analysis() -> ModuleType:
-    from rlmodel_studio.gui.config_tab import analysis
-
-    return analysis
-
-
 class ConfigEditor(QWidget):
+    """A config's text, with its findings below it, and its network and effective values beside it."""
+
     def __init__(self, parent: QWidget | None = None) -> None:
         super().__init__(parent)
-        self.source: Source | None = None  # as it was last read or saved
-        self.analysis: Analysis | None = None
-        self._settings: Settings | None = None  # of the last text that parsed
+        self.source: ConfigText | None = None  # as it was last read or saved
+        self.analysis: ConfigAnalysis | None = None
+        self._last_parsed: ConfigAnalysis | None = None  # of the last text that parsed
         self._draft: Draft | None = None  # behind a text that was generated, which can be saved in either language
         self._checkpoint: tuple[Checkpoint, str, str] | None = None
-        self._title = ""
+        self._title, self._is_from_checkpoint = "", False
         self.background = BackgroundTasks(self)
         self._pause = QTimer(self, singleShot=True, interval=_PAUSE_MS)
         self._pause.timeout.connect(self._check)
@@ -87,18 +97,19 @@ class ConfigEditor(QWidget):
         self.name = basics.label()
         self.name.setMinimumWidth(40)
         self.config_choice = basics.combo("Config", chosen=self._check)
-        self.release = basics.combo("Ray release", ["Automatic", *reversed(release_names())], self._check)
+        self.release = basics.combo("Ray release", ["Automatic", *known_releases()], self._check)
         self.release.setToolTip("The Ray release that will run this config")
+        new = basics.menu_button("New", "copy", templates)
+        opening = basics.tool_button("Open config…", "open", self._ask_open, show_name=True)
         toolbar = basics.row(
-            basics.menu_button("New", "copy", templates),
-            basics.tool_button("Open config…", "open", self._ask_open, show_name=True),
-            *(self.save_button, self.save_as_button, self.name, None, self.back_button, self.config_choice),
-            *(basics.label("Ray"), self.release),
+            basics.row(new, opening, self.save_button, self.save_as_button, self.name),
+            None,
+            basics.row(self.back_button, self.config_choice, basics.label("Ray"), self.release),
         )
         left = basics.splitter("config-text", (self.editor, 7), (self.findings, 3), vertical=True)
         panes = basics.splitter("config-panes", (left, 3), (self.side, 2))
         self.content = ContentOrNotice(panes, *_NO_CONFIG)
-        basics.column(toolbar, self.banner, self.content, on=self, margin=8).setStretch(2, 1)
+        basics.column(toolbar, self.banner, self.content, on=self, margin=8, grow=self.content)
 
     @property
     def is_modified(self) -> bool:
@@ -111,19 +122,27 @@ class ConfigEditor(QWidget):
             self._show_state()
             return
 
-        def show(found: "tuple[Draft, tuple[str, str]]") -> None:
-            if not self.is_modified:
-                self._show_draft(found[0], "yaml", f"From {title}: {policy_id}", found[1])
+        def write_out(_: object) -> tuple[Draft, TypedEnvironment]:
+            from rlmodel_studio.workflows.config_editing import checkpoint_draft
 
-        self.background.run("draft", "", lambda _: _analysis().checkpoint_draft(checkpoint, policy_id), show)
+            return checkpoint_draft(checkpoint, policy_id)
+
+        def show(found: tuple[Draft, TypedEnvironment]) -> None:
+            draft, environment = found
+            if not self.is_modified:
+                self._show_draft(draft, "yaml", f"From {title}: {policy_id}", environment)
+                self._is_from_checkpoint = True
+                self._show_state()
+
+        self.background.run("draft", "", write_out, show)
 
     def forget_checkpoint(self) -> None:
-        """No checkpoint is open any more, so its config goes too. A file, or unsaved work, stays."""
+        """Closes the config of a checkpoint that is no longer open. A file, or unsaved work, stays."""
         self._checkpoint = None
         self.background.cancel("draft")
-        if self.source and not self.source.path and self._title.startswith("From ") and not self.is_modified:
-            self.source, self._title = None, ""
-            self.content.show_empty(*_NO_CONFIG)
+        if self.source and self._is_from_checkpoint and not self.is_modified:
+            self.source, self._title, self._is_from_checkpoint = None, "", False
+            self.content.show_notice(*_NO_CONFIG)
         self._show_state()
 
     def _return_to_checkpoint(self) -> None:
@@ -132,11 +151,10 @@ class ConfigEditor(QWidget):
             self.show_checkpoint(*self._checkpoint)
 
     def new_config(self, algorithm: str = "PPO", language: Language = "python") -> None:
-        def make(_: object) -> "Draft":
-            from rlmodel_studio.rllib.configs.check import default_release
-            from rlmodel_studio.rllib.configs.writing import template
+        def make(_: object) -> Draft:
+            from rlmodel_studio.workflows.config_editing import new_draft
 
-            return template(algorithm, release or default_release())
+            return new_draft(algorithm, release)
 
         if self.confirm_close():
             release = self._chosen_release
@@ -146,35 +164,36 @@ class ConfigEditor(QWidget):
     def open_file(self, path: Path) -> None:
         if self.confirm_close():
             try:
-                self._show(read_source(path.absolute()), path.name)
+                self._show(open_config(path), path.name)
             except StudioError as error:
                 self.banner.show_error(error)
 
     def _ask_open(self) -> None:
-        kinds = f"Configs ({' '.join(f'*{suffix}' for suffix in LANGUAGES)})"
+        kinds = f"Configs ({' '.join(f'*{suffix}' for suffix in SUFFIXES)})"
         if path := QFileDialog.getOpenFileName(self, "Open a config", "", kinds)[0]:
             self.open_file(Path(path))
 
-    def _show_draft(self, draft: "Draft", language: Language, title: str, spaces: tuple[str, str] = ("", "")) -> None:
-        self._show(Source(draft.text(language), language), title, spaces)
+    def _show_draft(
+        self, draft: Draft, language: Language, title: str, environment: TypedEnvironment | None = None
+    ) -> None:
+        self._show(ConfigText(draft.text(language), language), title, environment)
         self._draft = draft
-        self._show_state()
 
-    def _show(self, source: Source, title: str, spaces: tuple[str, str] = ("", "")) -> None:
+    def _show(self, source: ConfigText, title: str, environment: TypedEnvironment | None = None) -> None:
         for task in ("open", "draft"):
             self.background.cancel(task)
-        self._draft = self._settings = self.analysis = None
+        self._draft = self._last_parsed = self.analysis = None
         self._remember(source, title)
         self.editor.load(source.text, source.language == "yaml")
-        self.network.set_spaces(spaces)
+        self.network.set_environment(environment or TypedEnvironment())
         self.network.show_networks({}, [])
-        self.values.show_rows([])
+        self.values.show_values([])
         self.config_choice.clear()
         self.content.show_content()
         self._check()
 
-    def _remember(self, source: Source, title: str) -> None:
-        self.source, self._title = source, title
+    def _remember(self, source: ConfigText, title: str) -> None:
+        self.source, self._title, self._is_from_checkpoint = source, title, False
         self.banner.hide()
         if self._watcher.files():
             self._watcher.removePaths(self._watcher.files())
@@ -187,9 +206,7 @@ class ConfigEditor(QWidget):
         self.name.setToolTip(basics.tooltip(str(self.source.path or "") if self.source else ""))
         self.save_button.setEnabled(self.source is not None and (self.is_modified or not self.source.path))
         self.save_as_button.setEnabled(self.source is not None)
-        self.back_button.setVisible(
-            bool(self._checkpoint) and (self.is_modified or not self._title.startswith("From "))
-        )
+        self.back_button.setVisible(bool(self._checkpoint) and (self.is_modified or not self._is_from_checkpoint))
         self.config_choice.setVisible(self.config_choice.count() > 1)
 
     @property
@@ -202,36 +219,39 @@ class ConfigEditor(QWidget):
 
     def _check(self) -> None:
         self._pause.stop()
-        if self.source:
-            source = replace(self.source, text=self.editor.text())
-            request = source, self._chosen_release, self.config_choice.currentIndex(), self.network.given
-            self.background.run("check", "", lambda _: _analysis().analyse(*request), self._show_analysis)
+        if self.source is None:
+            return
+        source, environment = replace(self.source, text=self.editor.text()), self.network.environment
+        release, config_index = self._chosen_release, self.config_choice.currentIndex()
 
-    def _show_analysis(self, analysis: "Analysis") -> None:
+        def work(_: object) -> ConfigAnalysis:
+            from rlmodel_studio.workflows.config_editing import analyse
+
+            return analyse(source, release, config_index, environment)
+
+        self.background.run("check", "", work, self._show_analysis)
+
+    def _show_analysis(self, analysis: ConfigAnalysis) -> None:
         if analysis.source.text != self.editor.text():
             return  # its offsets are stale, and the next check is on its way
         if not self.analysis and analysis.findings and self.editor.line == 1:
             self.editor.go_to(analysis.findings[0].line or 1)
         self.analysis = analysis
-        self.editor.mark(analysis.findings[:200])
+        self.editor.mark(analysis.findings[:MOST_FINDINGS])
         self.findings.show_analysis(analysis, self.editor.line)
         if analysis.release:
-            self._settings, chosen = analysis.settings, self.config_choice.currentIndex()
+            self._last_parsed, chosen = analysis, self.config_choice.currentIndex()
             self.release.setItemText(0, "Automatic" if self._chosen_release else f"{analysis.release} (automatic)")
             self.release.setSizeAdjustPolicy(self.release.SizeAdjustPolicy.AdjustToContents)
             self.config_choice.clear()
             self.config_choice.addItems(analysis.config_names)
             self.config_choice.setCurrentIndex(min(max(chosen, 0), len(analysis.config_names) - 1))
             self.network.show_networks(analysis.networks, analysis.assumptions)
-            self.values.show_rows(analysis.values)
+            self.values.show_values(analysis.values)
         self._show_state()
 
-    def _completions(self, before: str) -> "tuple[str, list[Completion]]":
-        if not (self._settings and self.source):
-            return "", []
-        from rlmodel_studio.rllib.configs.completion import completions, typed
-
-        return typed(before), completions(before, self.source.language, self._settings)
+    def _completions(self, before: str) -> tuple[str, list[Completion]]:
+        return self._last_parsed.completions(before) if self._last_parsed else ("", [])
 
     def _go_to(self, line: int) -> None:
         self.editor.go_to(line)
@@ -243,21 +263,17 @@ class ConfigEditor(QWidget):
             self.editor.setFocus()  # so that Ctrl+Z undoes it
             self._check()
 
-    def _on_disk(self) -> Source | None:
-        try:
-            return read_source(self.source.path) if self.source and self.source.path else None
-        except StudioError:
-            return None
-
     def _notice_change(self, path: str) -> None:
         if Path(path).exists():
             self._watcher.addPath(path)  # an editor that saves by renaming leaves a new file to watch
-        current = self._on_disk()
-        if not self.source or (current and current.text == self.source.text):
+        if self.source is None:
+            return
+        current = on_disk(self.source)
+        if current and current.text == self.source.text:
             return
         if current and not self.is_modified:
             line, self.source = self.editor.line, current
-            self.editor.apply([Edit(0, len(self.editor.text()), current.text)])
+            self.editor.replace_all(current.text)
             self.editor.go_to(line)
         else:
             cause = "it has changed on disk" if current else "it can no longer be read"
@@ -266,10 +282,10 @@ class ConfigEditor(QWidget):
             )
 
     def save(self) -> bool:
-        """Whether the text is now on disk."""
+        """Saves the text, and returns whether it is now on disk."""
         if not (self.source and self.source.path):
             return self.save_as()
-        current = self._on_disk()
+        current = on_disk(self.source)
         if current and current.text != self.source.text:
             question = "The file has changed on disk since it was opened. Replace that version with yours?"
             if self._ask(question, Button.Save | Button.Cancel) != Button.Save:
@@ -281,35 +297,34 @@ class ConfigEditor(QWidget):
             return False
         draft = self._current_draft()
         languages: list[Language] = [self.source.language, "yaml", "python"] if draft else [self.source.language]
-        path = ask_path(
-            self, self.source.path.stem if self.source.path else "config", dict(map(_KINDS.__getitem__, languages))
-        )
+        name = self.source.path.stem if self.source.path else "config"
+        path = ask_path(self, name, dict(_KINDS[language] for language in languages))
         if not path:
             return False
-        language = LANGUAGES.get(path.suffix.lower())
+        language = language_of(path)
         if language == self.source.language:
             return self._write(replace(self.source, text=self.editor.text()), path)
         if not (draft and language and language in languages):
             next_step = f"Give it the suffix .{_KINDS[self.source.language][0]}."
             self.banner.show_error(StudioError(path, "this text cannot be saved in another language", next_step))
             return False
-        converted = Source(draft.text(language), language)
+        converted = ConfigText(draft.text(language), language)
         if saved := self._write(converted, path):
             self.editor.load(converted.text, language == "yaml")
         return saved
 
-    def _current_draft(self) -> "Draft | None":
-        """What can be written in either language: a generated text, for as long as it is not edited."""
+    def _current_draft(self) -> Draft | None:
+        """The draft behind a generated text, until that is edited. It can be written in either language."""
         unchanged = self._draft and self.source and self._draft.text(self.source.language) == self.editor.text()
         return self._draft if unchanged else None
 
-    def _write(self, source: Source, path: Path) -> bool:
+    def _write(self, source: ConfigText, path: Path) -> bool:
         try:
-            write_source(source, path)
+            saved = save_config(source, path)
         except StudioError as error:
             self.banner.show_error(error)
             return False
-        self._remember(replace(source, path=path), path.name)
+        self._remember(saved, path.name)
         return True
 
     def confirm_close(self) -> bool:

@@ -23,11 +23,13 @@ _LONG_QUOTES = ('"""', "'''")  # a line's state is the index of the one that is 
 
 
 def utf16_length(text: str) -> int:
-    """Qt counts a character outside the basic plane as two."""
+    """A text's length as Qt counts it, with two for a character outside the basic plane."""
     return len(text) if text.isascii() else len(text.encode("utf-16-le", "surrogatepass")) // 2
 
 
 class Highlighter(QSyntaxHighlighter):
+    """The colouring of a document as Python, which also suits JSON, or as YAML."""
+
     def __init__(self, document: QTextDocument) -> None:
         super().__init__(document)
         self.is_yaml = False

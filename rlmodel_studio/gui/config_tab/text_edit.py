@@ -1,5 +1,7 @@
 """The text pane: line numbers, findings marked in place, and completion."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
@@ -20,11 +22,11 @@ from PySide6.QtWidgets import QCompleter, QPlainTextEdit, QTextEdit, QToolTip, Q
 from rlmodel_studio.gui.config_tab.highlighting import Highlighter, utf16_length
 from rlmodel_studio.gui.theme import colors
 from rlmodel_studio.gui.widgets.basics import tooltip
-from rlmodel_studio.rllib.configs.findings import Finding
-from rlmodel_studio.rllib.configs.source import Edit
 
 if TYPE_CHECKING:
     from rlmodel_studio.rllib.configs.completion import Completion
+    from rlmodel_studio.rllib.configs.findings import Finding
+    from rlmodel_studio.rllib.configs.source import Edit
 
 _ACCEPT_KEYS = (Qt.Key.Key_Return, Qt.Key.Key_Enter, Qt.Key.Key_Tab, Qt.Key.Key_Escape)
 
@@ -33,12 +35,14 @@ def severity_color(finding: Finding) -> str:
     return colors().bad if finding.severity == "error" else colors().warning
 
 
-def explanation(finding: Finding) -> str:
+def finding_text(finding: Finding) -> str:
     return f"{finding.message}\n\nFix: {finding.fix}".replace("`", "")
 
 
 class _Gutter(QWidget):
-    def __init__(self, editor: "ConfigTextEdit") -> None:
+    """The margin with the line numbers, and a dot for each line that has a finding."""
+
+    def __init__(self, editor: ConfigTextEdit) -> None:
         super().__init__(editor)
         self.editor = editor
 
@@ -64,7 +68,9 @@ class _Gutter(QWidget):
 
 
 class ConfigTextEdit(QPlainTextEdit):
-    def __init__(self, complete: "Callable[[str], tuple[str, list[Completion]]]") -> None:
+    """A plain text editor that marks findings and completes keys."""
+
+    def __init__(self, complete: Callable[[str], tuple[str, list[Completion]]]) -> None:
         """`complete` takes the text before the cursor, and gives the word being typed and what may replace it."""
         super().__init__()
         self.findings: Sequence[Finding] = ()
@@ -84,7 +90,7 @@ class ConfigTextEdit(QPlainTextEdit):
         self.updateRequest.connect(lambda: self._gutter.update())
 
     def text(self) -> str:
-        """Unlike toPlainText, this keeps no-break spaces."""
+        """The whole text. Unlike toPlainText, it keeps no-break spaces."""
         return self.document().toRawText().replace("\u2029", "\n")
 
     def load(self, text: str, is_yaml: bool) -> None:
@@ -99,14 +105,21 @@ class ConfigTextEdit(QPlainTextEdit):
         return cursor
 
     def apply(self, edits: Iterable[Edit]) -> None:
-        """As one step of undo."""
+        """Makes the edits, as one step of undo."""
         text, step = self.text(), self.textCursor()
         step.beginEditBlock()
         limit = len(text)
-        for edit in sorted(edits, key=lambda edit: edit[:2])[::-1]:
+        in_order = sorted(edits, key=lambda edit: (edit.start, edit.end))
+        for edit in reversed(in_order):  # From the end, so that the offsets of the others stay right.
             self._cursor(text, edit.start, max(edit.start, min(edit.end, limit))).insertText(edit.text)
             limit = edit.start
         step.endEditBlock()
+
+    def replace_all(self, text: str) -> None:
+        """Replaces the whole text, as one step of undo."""
+        cursor = QTextCursor(self.document())
+        cursor.select(QTextCursor.SelectionType.Document)
+        cursor.insertText(text)
 
     def mark(self, findings: Sequence[Finding]) -> None:
         self.findings, text, selections = findings, self.text(), []
@@ -114,7 +127,8 @@ class ConfigTextEdit(QPlainTextEdit):
             if finding.span:
                 style = QTextCharFormat()
                 style.setUnderlineStyle(QTextCharFormat.UnderlineStyle.WaveUnderline)
-                style.setUnderlineColor(tint := QColor(severity_color(finding)))
+                tint = QColor(severity_color(finding))
+                style.setUnderlineColor(tint)
                 tint.setAlpha(36)
                 style.setBackground(tint)
                 selection = QTextEdit.ExtraSelection()
@@ -151,7 +165,7 @@ class ConfigTextEdit(QPlainTextEdit):
         if not isinstance(event, QHelpEvent):
             return super().viewportEvent(event)
         line = self.cursorForPosition(event.pos()).blockNumber() + 1
-        text = "\n\n".join(explanation(finding) for finding in self.findings if finding.line == line)
+        text = "\n\n".join(finding_text(finding) for finding in self.findings if finding.line == line)
         QToolTip.showText(event.globalPos(), tooltip(text), self)
         return True
 

@@ -1,1 +1,1 @@
-"""The export dialog: what to write, the jobs that write it, and their result."""
+"""The export dialog: what to write, and what came of it."""

@@ -1,70 +1,88 @@
 """What an export came to: its largest error, its folder and the example."""
 
+from __future__ import annotations
+
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QUrl
 from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QApplication, QWidget
 
-from rlmodel_studio.gui.export_dialog.run import Target
-from rlmodel_studio.gui.widgets.basics import (
-    button,
-    code_view,
-    column,
-    label,
-    row,
-    set_message,
-    short_path,
-    tool_button,
-)
+from rlmodel_studio.errors import StudioError
+from rlmodel_studio.gui.widgets.basics import button, code_view, column, label, row, set_message, tool_button
 from rlmodel_studio.gui.widgets.rows import FormattedNumber, Row
 from rlmodel_studio.gui.widgets.table import RowTable
+from rlmodel_studio.gui.widgets.wording import short_path
+from rlmodel_studio.workflows.export import Selection, example_of
+from rlmodel_studio.workflows.runners import JobCancelled
+
+if TYPE_CHECKING:
+    from rlmodel_studio.exports.job import ExportReport
+
+
+@dataclass(frozen=True)
+class Exported:
+    """What is shown of one checkpoint's export. It holds no weights, so a long batch stays small."""
+
+    reports: list[ExportReport]
+    notes: list[str]
+    warnings: list[str]
+    example: str
+
+    @classmethod
+    def of(cls, selection: Selection, reports: list[ExportReport]) -> Exported:
+        notes = [*selection.notes, *(text for report in reports for text in report.assumptions)]
+        warnings = [*selection.warnings, *(text for report in reports for text in report.warnings)]
+        return cls(reports, notes, warnings, example_of(reports[0]))
 
 
 class ResultPage(QWidget):
+    """The page that takes the form's place once something has been exported."""
+
     def __init__(self) -> None:
         super().__init__()
-        self._top = ""
+        self._top = ""  # The folder that holds all the exports.
         self.headline, self.details, self.folder = label(scale=1.3), label(wrap=True), label(wrap=True)
         self.table = RowTable("Exports", ["Folder", "Largest error", "Result"])
         self.example = code_view("example.py")
         opening = button("Open folder", lambda: QDesktopServices.openUrl(QUrl.fromLocalFile(self._top)))
-        copying = tool_button(
-            "Copy", "copy", lambda: QApplication.clipboard().setText(self.example.toPlainText()), True
-        )
-        place = row(label("Folder", "muted"), self.folder, opening)
-        place.setStretch(1, 1)
-        caption = row(label("example.py, in that folder, runs the policy without Ray", "muted"), None, copying)
+        copying = tool_button("Copy", "copy", self._copy_example, show_name=True)
+        place = row(label("Folder", "muted"), self.folder, opening, grow=self.folder)
+        caption = row(label("example.py, beside each policy, runs it without Ray", "muted"), None, copying)
         column(self.headline, self.details, self.table, place, caption, self.example, on=self)
 
-    def show_targets(self, targets: Sequence[Target]) -> None:
-        """At least one of them was written."""
-        reports = [report for target in targets for report in target.reports]
-        missing = [target for target in targets if not target.reports]
+    def show_outcomes(self, outcomes: Mapping[Path, Exported | StudioError]) -> None:
+        """Shows what became of each folder. At least one of them must have been written."""
+        written = [outcome for outcome in outcomes.values() if isinstance(outcome, Exported)]
+        reports = [report for each in written for report in each.reports]
         worst = max(reports, key=lambda report: report.largest_error)
-        done = f"{len(targets) - len(missing)} of {len(targets)} exported" if missing else "Exported"
-        set_message(
-            self.headline,
-            f"{done} and verified: largest error {worst.largest_error:.1e}",
-            "warning" if missing else "good",
-        )
-        notes = dict.fromkeys(f"Note: {assumption}" for report in reports for assumption in report.assumptions)
-        warnings = dict.fromkeys(f"Warning: {warning}" for report in reports for warning in report.warnings)
+        verdict = f"and verified: largest error {worst.largest_error:.1e}"
+        if len(written) == len(outcomes):
+            set_message(self.headline, f"Exported {verdict}", "good")
+        else:
+            set_message(self.headline, f"{len(written):,} of {len(outcomes):,} exported {verdict}", "warning")
+        notes = dict.fromkeys(f"Note: {text}" for each in written for text in each.notes)
+        warnings = dict.fromkeys(f"Warning: {text}" for each in written for text in each.warnings)
         self.details.setText("\n".join([str(worst.verification), *notes, *warnings]))
-        self._top = top = os.path.commonpath([target.folder for target in targets])
-        self.folder.setText(short_path(top))
-        self.example.setPlainText(next(target.example for target in targets if target.reports))
-        rows = [
-            Row(
-                [
-                    os.path.relpath(each.folder, top),
-                    FormattedNumber(f"{each.largest_error:.1e}", each.largest_error),
-                    "verified",
-                ]
-            )
-            for each in reports
-        ]
-        rows += [Row([target.folder.name, None, str(target.error or "cancelled")]) for target in missing]
+        self._top = os.path.commonpath(list(outcomes))
+        self.folder.setText(short_path(self._top))
+        self.example.setPlainText(written[0].example)
+        rows = [self._report_row(report) for report in reports]
+        rows += [_error_row(folder, error) for folder, error in outcomes.items() if isinstance(error, StudioError)]
         self.table.setVisible(len(rows) > 1)
         self.table.set_rows(rows)
+
+    def _report_row(self, report: ExportReport) -> Row:
+        error = FormattedNumber(f"{report.largest_error:.1e}", report.largest_error)
+        return Row([os.path.relpath(report.folder, self._top), error, "verified"])
+
+    def _copy_example(self) -> None:
+        QApplication.clipboard().setText(self.example.toPlainText())
+
+
+def _error_row(folder: Path, error: StudioError) -> Row:
+    return Row([folder.name, None, "cancelled" if isinstance(error, JobCancelled) else error.message_in("window")])

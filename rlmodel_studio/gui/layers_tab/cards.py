@@ -1,17 +1,30 @@
-"""Turns a model's layers into the nodes of its picture."""
+"""Turns a model's layers into the cards of its picture."""
 
 import re
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from rlmodel_studio.analysis.branches import branches, output_sources
-from rlmodel_studio.gui.layers_tab.graph import Card
 from rlmodel_studio.network.graph import Layer
 from rlmodel_studio.policy.model import Model
 from rlmodel_studio.policy.summary import activation_text
+from rlmodel_studio.workflows.wiring import wiring_of
 
 BRANCH_COLORS = {"input": "#64748b", "shared": "#7c5cd6", "policy": "#2f6fde", "value": "#c9661a", "unused": "#98a1ad"}
-OUTPUT = "\0"  # Starts the name of an output's node, which is no layer.
+OUTPUT = "\0"  # Starts the name of an output's card, which is no layer.
 _MOST_UNCONNECTED = 60
+
+
+@dataclass(frozen=True)
+class Card:
+    """A layer in the picture. One without a `title` is drawn as a pill, and is an input or an output."""
+
+    name: str
+    title: str
+    text: str
+    shape: str
+    inputs: Sequence[str]
+    color: str
+    tip: str = ""
 
 
 def type_text(model: Model, layer: Layer) -> str:
@@ -21,21 +34,23 @@ def type_text(model: Model, layer: Layer) -> str:
 
 def graph_cards(model: Model, with_unused: bool = False) -> list[Card]:
     if model.policy is None:
-        return [_node(model, layer, "unused") for layer in model.layers[:_MOST_UNCONNECTED]]
-    branch = branches(model.policy)
-    nodes = {
-        layer.name: _node(model, layer, branch[layer.name]) for layer in model.layers if with_unused or not layer.unused
+        return [_card(model, layer, "unused") for layer in model.layers[:_MOST_UNCONNECTED]]
+    wiring = wiring_of(model)
+    cards = {
+        layer.name: _card(model, layer, wiring.branches[layer.name])
+        for layer in model.layers
+        if with_unused or not layer.unused
     }
-    for name, source in output_sources(model.policy).items():
+    for name, source in wiring.output_sources.items():
         color = BRANCH_COLORS["value" if name == "value" else "policy"]
-        nodes[OUTPUT + name] = Card(
+        cards[OUTPUT + name] = Card(
             OUTPUT + name, "", name, "", [source], color, model.policy.network.outputs[name].meaning
         )
     # A layer that is in use may name an unused one as an input, if the part of it that reads that one is not used.
-    return [replace(node, inputs=[name for name in node.inputs if name in nodes]) for node in nodes.values()]
+    return [replace(card, inputs=[name for name in card.inputs if name in cards]) for card in cards.values()]
 
 
-def _node(model: Model, layer: Layer, branch: str) -> Card:
+def _card(model: Model, layer: Layer, branch: str) -> Card:
     shape = "×".join(map(str, layer.output_shape or ()))
     tip = "\n".join(
         [f"{layer.name} ({type_text(model, layer)})", *(f"{role}: {size}" for role, size in layer.weights.items())]

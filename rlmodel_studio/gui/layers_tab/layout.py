@@ -23,14 +23,17 @@ class _Slot:
 
 @dataclass(frozen=True)
 class GraphLayout:
-    """Places are (x of the centre, row). A route has the places of its two ends, and of the bends between."""
+    """Where each node and edge goes.
+
+    A place is (x of the centre, row). A route has the places of its two ends, and of the bends between.
+    """
 
     places: dict[str, tuple[float, int]]
     routes: dict[tuple[str, str], list[tuple[float, int]]]
 
 
 def lay_out(inputs: Mapping[str, Sequence[str]], widths: Mapping[str, float]) -> GraphLayout:
-    """`inputs` gives each node's inputs, and lists every node after them."""
+    """Lays out a graph. `inputs` gives each node's inputs, and lists every node after them."""
     slots = {name: _Slot(row, widths[name]) for name, row in _rows(inputs).items()}
     rows: dict[int, list[_Slot]] = defaultdict(list)
     routes = {}
@@ -89,6 +92,8 @@ def _spread(slots: list[_Slot], wanted: list[float]) -> None:
         while len(pools) > 1 and fmean(pools[-2]) > fmean(pools[-1]):
             last = pools.pop()
             pools[-1] += last
-    shifts = [shift for pool in pools for shift in [fmean(pool)] * len(pool)]
+    shifts: list[float] = []
+    for pool in pools:
+        shifts += [fmean(pool)] * len(pool)
     for slot, shift, offset in zip(slots, shifts, offsets, strict=True):
         slot.x = shift + offset

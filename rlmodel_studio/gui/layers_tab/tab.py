@@ -3,13 +3,12 @@
 import re
 from functools import partial
 
-from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QApplication, QCheckBox, QLabel
 
-from rlmodel_studio.analysis.branches import branches
 from rlmodel_studio.gui.layers_tab.cards import BRANCH_COLORS, OUTPUT, graph_cards, type_text
 from rlmodel_studio.gui.layers_tab.graph import GraphView
-from rlmodel_studio.gui.session import NOTHING_OPEN, Session, Tab
+from rlmodel_studio.gui.session import Session
+from rlmodel_studio.gui.tab import NOTHING_OPEN, Tab, register
 from rlmodel_studio.gui.widgets.basics import (
     add_shortcut,
     column,
@@ -27,13 +26,15 @@ from rlmodel_studio.gui.widgets.table import RowTable
 from rlmodel_studio.network.graph import Layer
 from rlmodel_studio.policy.model import Model
 from rlmodel_studio.policy.summary import shape_text, summary_text, unsettled
+from rlmodel_studio.workflows.wiring import wiring_of
 
 _HEADERS = ("Layer", "Type", "Output", "Parameters", "Share", "Multiply-adds", "Inputs", "Config key")
 _ZOOM_STEP = 1.25
 
 
+@register("Layers", position=20)
 class LayersTab(Tab):
-    weights_wanted = Signal()
+    """The layers as a table and as a picture, which share one selection."""
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
@@ -67,18 +68,21 @@ class LayersTab(Tab):
             add_shortcut(self, keys, partial(self.graph.zoom, factor))
         add_shortcut(self, "Ctrl+0", self.graph.fit)
         self.tree.chosen.connect(self._choose_from_tree)
-        self.tree.activated.connect(self.weights_wanted)
-        self.graph.clicked.connect(lambda name: None if name.startswith(OUTPUT) else session.select_layer(name))
+        self.tree.activated.connect(lambda: self.tab_wanted.emit("Weights"))
+        self.graph.clicked.connect(self._choose_from_graph)
         session.layer_selected.connect(self._show_selection)
 
     def refresh(self) -> None:
         model = self.session.model
-        if model is None or not model.layers:
-            self.pages.show_empty(*(("There are no layers to show", str(model.obstacle)) if model else NOTHING_OPEN))
+        if model is None:
+            self.pages.show_notice(*NOTHING_OPEN)
+            return
+        if not model.layers and model.obstacle:
+            self.pages.show_obstacle("There are no layers to show", model.obstacle, self.session.remedy_actions(model))
             return
         self.pages.show_content()
         total = sum(layer.parameters for layer in model.layers)
-        branch = branches(model.policy) if model.policy else {}
+        branch = wiring_of(model).branches
         self.tree.set_rows(_layer_row(model, layer, total, branch.get(layer.name)) for layer in model.layers)
         if model.policy:
             work = sum(layer.multiply_adds for layer in model.layers if not layer.unused)
@@ -101,9 +105,7 @@ class LayersTab(Tab):
             QApplication.clipboard().setText(summary_text(f"Policy: {model.stored.id}", model.layers, model.choices))
 
     def copy_markdown(self) -> None:
-        cells = (
-            [re.sub(r"([\\|*`<\[]|\b_|_\b)", r"\\\1", text_of(cell)) for cell in each.cells] for each in self.tree.rows
-        )
+        cells = [[_as_markdown(cell) for cell in each.cells] for each in self.tree.rows]
         lines = [_HEADERS, ["---", "---", "---", "--:", "--:", "--:", "---", "---"], *cells]
         QApplication.clipboard().setText("\n".join(f"| {' | '.join(line)} |" for line in lines))
 
@@ -111,11 +113,20 @@ class LayersTab(Tab):
         for selected in self.tree.selected_rows():
             self.session.select_layer(selected.value)
 
+    def _choose_from_graph(self, name: str) -> None:
+        if not name.startswith(OUTPUT):
+            self.session.select_layer(name)
+
     def _show_selection(self) -> None:
         name = self.session.layer
         self.graph.select(name)
         if [selected.value for selected in self.tree.selected_rows()] != [name]:
             self.tree.select(self.tree.find_row(lambda value: value == name))
+
+
+def _as_markdown(cell: Cell) -> str:
+    """A cell's text with Markdown's signs escaped."""
+    return re.sub(r"([\\|*`<\[]|\b_|_\b)", r"\\\1", text_of(cell))
 
 
 def _share(count: int, total: int) -> FormattedNumber | None:
@@ -135,7 +146,7 @@ def _layer_row(model: Model, layer: Layer, total: int, branch: str | None) -> Ro
     ]
     cells: list[Cell] = [
         layer.name,
-        type_text(model, layer) + " (unused)" * layer.unused,
+        f"{type_text(model, layer)} (unused)" if layer.unused else type_text(model, layer),
         shape_text(layer),
         layer.parameters,
         _share(layer.parameters, total),

@@ -1,91 +1,101 @@
 """Evaluates many checkpoints side by side."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
-from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QDialog, QWidget
+from PySide6.QtWidgets import QWidget
 
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.source import Source
-from rlmodel_studio.gui.play_tab.controls import RunControls
+from rlmodel_studio.gui.job_dialog import JobDialog
+from rlmodel_studio.gui.play_tab.controls import EpisodeControls
 from rlmodel_studio.gui.session import Session
-from rlmodel_studio.gui.widgets.basics import button, column, label, row
-from rlmodel_studio.gui.widgets.rows import Row
+from rlmodel_studio.gui.widgets.basics import button, label, row
+from rlmodel_studio.gui.widgets.notices import Question, RemedyActions, explanation
+from rlmodel_studio.gui.widgets.rows import Cell, Row
 from rlmodel_studio.gui.widgets.table import RowTable
-from rlmodel_studio.jobs.messages import Done, Failed, Outcome, Progressed
+from rlmodel_studio.gui.widgets.wording import counted
 from rlmodel_studio.policy.model import Model
+from rlmodel_studio.progress import Progress
+from rlmodel_studio.workflows.evaluate import evaluate_each
+from rlmodel_studio.workflows.opening import title_of
+from rlmodel_studio.workflows.runners import JobCancelled, JobRunner
+
+if TYPE_CHECKING:
+    from rlmodel_studio.analysis.play import Evaluation
+
+_NO_NUMBERS = (None, None, None, None)
+_HINT = "Double-click a row to open it."
 
 
-class EvaluateDialog(QDialog):
-    """Closing it cancels the evaluations that have not finished."""
+class EvaluateDialog(JobDialog):
+    """A row for each checkpoint, filled in as its evaluation ends."""
+
+    stops_when_closed = True
+    starts_on_enter = True
+    close_text = "Close"
+    cancelled_text = "Cancelled."
 
     def __init__(self, parent: QWidget, session: Session, sources: Sequence[Source]) -> None:
-        super().__init__(parent)
-        self._session = session
-        self._running: set[int] = set()
-        self.setWindowTitle(f"Evaluate {len(sources)} checkpoint{'s' * (len(sources) != 1)}")
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        super().__init__(parent, session, f"Evaluate {counted(len(sources), 'checkpoint')}", "Evaluate")
+        self._sources = sources
         self.resize(900, 440)
-        self.controls = RunControls()
-        self.start = button("Evaluate", self._start, primary=True)
-        self.start.setDefault(True)
+        self.controls, fields = EpisodeControls(), QWidget()
+        row(self.controls.layout, label("Episodes"), self.controls.episodes, on=fields)
         self.table = RowTable("Evaluation", ["Checkpoint", "Mean return", "Std", "Min", "Max", "State"])
-        self.table.set_rows(Row([_title(source)], source, tip=str(source)) for source in sources)
+        self.table.set_rows(Row([title_of(source)], source, tip=str(source)) for source in sources)
         self.table.activated.connect(self._open)
-        top = row(self.controls.layout, label("Episodes"), self.controls.episodes, self.start)
-        bottom = row(
-            label("Double-click a row to open it.", "muted"),
-            None,
-            button("Save as CSV…", self.table.save_csv),
-            button("Close", self.reject),
-        )
-        column(top, self.table, bottom, on=self, margin=12)
-        self.finished.connect(lambda: self._cancel())
+        saving = button("Save as CSV…", self.table.save_csv)
+        self.lay_out(fields, self.table, grow=self.table, inputs=[fields], more_buttons=[saving])
+        self.status.show_text(_HINT)
+
+    def remedy_actions(self) -> RemedyActions:
+        return self.controls.remedy_actions
+
+    def show_error(self, error: StudioError) -> None:
+        model = self.session.model
+        if model and model.obstacle and isinstance(error, Question):  # Answers hold for the whole experiment.
+            self.status.show_text(explanation(error), "bad", error, self.session.remedy_actions(model))
+        else:
+            super().show_error(error)
+
+    def start(self) -> None:
+        episodes, read = self.controls.chosen(), partial(self._read, self.session.model)
+        for each in self.table.rows:
+            self.table.rewrite(each, [each.cells[0], *_NO_NUMBERS, "Waiting"])
+
+        def work(runner: JobRunner, progress: Progress) -> None:
+            evaluate_each(self._sources, read, episodes, runner, progress, partial(self.send, self._show_outcome))
+
+        self.run_jobs(work, lambda _: self.status.show_text(_HINT))
 
     def _open(self) -> None:
         for selected in self.table.selected_rows():
-            self._session.open_checkpoint(selected.value)
+            self.session.open_checkpoint(selected.value)
 
-    def _cancel(self) -> None:
-        for job_id in sorted(self._running, reverse=True):
-            self._session.worker.cancel(job_id)
-        self._running.clear()
-
-    def _start(self) -> None:
-        self._cancel()
-        policy_id = self._session.model.stored.id if self._session.model else None
-        for each in self.table.rows:
-            job = self.controls.evaluation_job(_title(each.value), partial(self._read, each.value, policy_id))
-            self._running.add(job.id)
-            self.table.rewrite(each, [each.cells[0], None, None, None, None, "Waiting"])
-            self._session.worker.submit(job, partial(self._listen, each))
-
-    def _read(self, source: Source, policy_id: str | None) -> Model:
-        """On the worker thread."""
-        model = self._session.read(source, policy_id)
+    def _read(self, shown: Model | None, source: Source) -> Model:
+        """The policy of a checkpoint that has the id of the shown one. It runs on the worker thread."""
+        policy_id = shown.stored.id if shown else None
+        model = self.session.loader.open(source, policy_id)
         if model.stored.id != policy_id and len(model.checkpoint.policies) > 1:
             raise StudioError(source.name, "it holds several policies", "Open it, choose one, and evaluate again.")
         return model
 
-    def _listen(self, shown: Row, event: Progressed | Outcome) -> None:
-        if event.id not in self._running:
-            return
-        numbers: list[float | None] = [None] * 4
-        state = f"{event.fraction:.0%}" if isinstance(event, Progressed) else "Cancelled"
-        if isinstance(event, Done):
-            found = event.result
-            numbers = [found.mean, found.std, min(found.returns), max(found.returns)]
-            state = f"{len(found.returns)} episodes of {found.env}" + f", {found.cut_short} cut short" * bool(
-                found.cut_short
-            )
-        elif isinstance(event, Failed):
-            state = event.error.message_in("window")
-        self.table.rewrite(shown, [shown.cells[0], *numbers, state])
-        if not isinstance(event, Progressed):
-            self._running.discard(event.id)
-            self.table.tidy()
+    def _show_outcome(self, index: int, outcome: Evaluation | StudioError) -> None:
+        shown = self.table.rows[index]
+        self.table.rewrite(shown, [shown.cells[0], *_cells(outcome)])
+        self.table.tidy()
 
 
-def _title(source: Source) -> str:
-    return f"{source.parent.name}/{source.name}" if source.parent else source.name
+def _cells(outcome: Evaluation | StudioError) -> list[Cell]:
+    if isinstance(outcome, JobCancelled):
+        return [*_NO_NUMBERS, "Cancelled"]
+    if isinstance(outcome, StudioError):
+        return [*_NO_NUMBERS, explanation(outcome)]
+    state = f"{counted(len(outcome.returns), 'episode')} of {outcome.env}"
+    if outcome.cut_short:
+        state += f", {outcome.cut_short} cut short"
+    return [outcome.mean, outcome.std, min(outcome.returns), max(outcome.returns), state]

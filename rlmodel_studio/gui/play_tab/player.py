@@ -1,17 +1,21 @@
 """Shows an episode: its frames, the policy's numbers over time, and controls to pause and step."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from PySide6.QtCore import QRect, Qt, QTimer
 from PySide6.QtGui import QColor, QPainter, QPaintEvent, QPixmap
 from PySide6.QtWidgets import QSizePolicy, QSlider, QWidget
 
-from rlmodel_studio.analysis.play import Clip, Scene
 from rlmodel_studio.gui.theme import SERIES, colors, icon, series_color
 from rlmodel_studio.gui.widgets.basics import add_shortcut, column, label, panel, row, splitter, tool_button
 from rlmodel_studio.gui.widgets.plot import Plot
+
+if TYPE_CHECKING:
+    from rlmodel_studio.analysis.play import Clip, Scene
 
 _STEPS_IN_VIEW = 80  # Of the actions, which can swing at every step.
 _REDRAW_MS, _PAINT_MS = 300, 20
@@ -19,6 +23,8 @@ _MOST_FPS = 30  # A faster environment skips frames.
 
 
 class _Screen(QWidget):
+    """One frame of the environment, scaled to fit."""
+
     def __init__(self) -> None:
         super().__init__()
         self.frame = QPixmap()
@@ -40,10 +46,16 @@ class _Screen(QWidget):
 
 
 class Player(QWidget):
+    """An episode that can be watched while its steps are still arriving."""
+
     def __init__(self, save_gif: Callable[[], object]) -> None:
         super().__init__()
         self.scenes: list[Scene] = []
-        self.fps, self._stride, self._drawn, self._kind, self._is_complete = 30.0, 1, 0, "", False
+        self.fps = 30.0
+        self._stride = 1  # Steps from one shown frame to the next.
+        self._drawn = 0  # Steps that the value's plot has.
+        self._kind = ""  # What the plot of the actions shows.
+        self._is_complete = False
         self.screen_view, self.caption = _Screen(), label()
         self.caption.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.slider = QSlider(Qt.Orientation.Horizontal)
@@ -127,7 +139,7 @@ class Player(QWidget):
         QTimer.singleShot(_PAINT_MS, self, self._show_step)  # One plot at a time.
 
     def _draw_actions(self, page: int) -> None:
-        """Only the steps around the cursor: a line that swings across the plot at every step is slow to paint."""
+        """Draws the actions around the cursor. A line that swings at every step of an episode is slow to paint."""
         self._page, first = page, page * _STEPS_IN_VIEW
         scenes = self.scenes[first : first + _STEPS_IN_VIEW]
         self.actions_plot.start("Step", self._kind)

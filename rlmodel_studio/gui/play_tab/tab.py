@@ -1,40 +1,45 @@
 """The Play tab."""
 
+from __future__ import annotations
+
 from functools import partial
+from typing import TYPE_CHECKING
 
-from PySide6.QtWidgets import QWidget
-
-from rlmodel_studio.analysis.play import make_gif, play
-from rlmodel_studio.environments.rollout import environment_for
-from rlmodel_studio.gui.play_tab.controls import RunControls
+from rlmodel_studio.errors import StudioError
+from rlmodel_studio.gui.pacing.background import Task
+from rlmodel_studio.gui.play_tab.controls import EpisodeControls
 from rlmodel_studio.gui.play_tab.player import Player
-from rlmodel_studio.gui.session import NOTHING_OPEN, Session, Tab
-from rlmodel_studio.gui.widgets.basics import button, column, label, row, set_message
-from rlmodel_studio.gui.widgets.notices import ContentOrNotice
+from rlmodel_studio.gui.session import Session
+from rlmodel_studio.gui.tab import NOTHING_OPEN, Tab, register
+from rlmodel_studio.gui.widgets.basics import button, column, label, panel, row
+from rlmodel_studio.gui.widgets.notices import ContentOrNotice, Notice
 from rlmodel_studio.gui.widgets.saving import ask_path, write_file
-from rlmodel_studio.jobs.messages import ActorPool, Done, Failed, Outcome, Progressed
-from rlmodel_studio.jobs.runner import Job, name_of
 from rlmodel_studio.policy.model import Model
-from rlmodel_studio.policy.refusals import CodeNeeded
+from rlmodel_studio.workflows.evaluate import evaluate
+from rlmodel_studio.workflows.play import make_gif, play
+from rlmodel_studio.workflows.runners import JobCancelled, JobRunner
 
-_WATCHING = ActorPool("play")  # So that an episode never waits behind a batch of evaluations.
+if TYPE_CHECKING:
+    from rlmodel_studio.analysis.play import Clip, Evaluation
+
 _IDLE = ("Watch the policy play", "Play shows one episode. Evaluate gives the mean return over several.")
 
 
+@register("Play", position=50)
 class PlayTab(Tab):
+    """The open policy in its environment: one episode to watch, or the score of several."""
+
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._model: Model | None = None
-        self._episode: int | None = None  # The job that is being watched.
-        self.controls, self.player = RunControls(), Player(self._save_gif)
+        self.controls, self.player = EpisodeControls(), Player(self._save_gif)
         self.play, self.evaluate = button("Play", self._play, primary=True), button("Evaluate", self._evaluate)
         self.controls.env.returnPressed.connect(self._play)
-        self.score = label(wrap=True)
-        self.stage = ContentOrNotice(self.player, *_IDLE)
-        top = row(self.controls.layout, self.play, label("    Episodes"), self.controls.episodes, self.evaluate)
-        content = QWidget()
-        column(top, self.score, self.stage, on=content).setStretch(2, 1)
-        self.pages = ContentOrNotice(content, *NOTHING_OPEN)
+        self.score, self.stage = Notice(), ContentOrNotice(self.player, *_IDLE)
+        episodes = label("Episodes")
+        episodes.setIndent(16)
+        top = row(self.controls.layout, self.play, episodes, self.controls.episodes, self.evaluate)
+        self.pages = ContentOrNotice(panel(top, self.score, self.stage, grow=self.stage), *NOTHING_OPEN)
         column(self.pages, on=self, margin=8)
 
     def refresh(self) -> None:
@@ -42,78 +47,75 @@ class PlayTab(Tab):
         if model is self._model:
             return
         self._model = model
-        self._stop()
-        self.score.hide()
-        self.stage.show_empty(*_IDLE)
-        if model and isinstance(model.obstacle, CodeNeeded):
-            self.pages.show_empty("This policy needs your code", "Choose File › Build from your code… to give it.")
-            return
-        if model is None or model.obstacle:
-            self.pages.show_empty(*(("This policy cannot be run", str(model.obstacle)) if model else NOTHING_OPEN))
-            return
-        self.pages.show_content()
-        self.controls.env.setPlaceholderText(model.checkpoint.env or "a gymnasium id, such as CartPole-v1")
-        can_sample = model.runnable().can_sample
-        self.controls.sample.setEnabled(can_sample)
-        self.controls.sample.setChecked(can_sample and self.controls.sample.isChecked())
-
-    def _stop(self) -> None:
-        if self._episode is not None:
-            self.session.worker.cancel(self._episode)
-        self._episode = None
+        for key in ("play", "evaluate"):
+            self.session.background.cancel(key)
         self.player.clear()
+        self.score.show_text("")
+        self.stage.show_notice(*_IDLE)
+        if model is None:
+            self.pages.show_notice(*NOTHING_OPEN)
+        elif model.obstacle:
+            self.pages.show_obstacle("This policy cannot be run", model.obstacle, self.session.remedy_actions(model))
+        else:
+            self.pages.show_content()
+            self.controls.env.setPlaceholderText(model.checkpoint.env or "a gymnasium id, such as CartPole-v1")
+            can_sample = model.runnable().can_sample
+            self.controls.sample.setEnabled(can_sample)
+            self.controls.sample.setChecked(can_sample and self.controls.sample.isChecked())
 
     def _play(self) -> None:
-        if not (model := self._model):
+        model, episodes = self._model, self.controls.chosen()
+        if model is None:
             return
-        self._stop()
-        env_id, options = self.controls.env_id, (self.controls.seed.value(), self.controls.sample.isChecked())
-        job = Job(
-            "Play an episode",
-            name_of(play),
-            lambda: (model.runnable(), environment_for(model.checkpoint, env_id), *options),
-            pool=_WATCHING,
-        )
-        self._episode = job.id
-        self.stage.show_empty("Starting the environment…", "")
-        self.session.worker.submit(job, self._watch)
 
-    def _watch(self, event: Progressed | Outcome) -> None:
-        if event.id != self._episode:
-            return
-        if isinstance(event, Progressed):
-            self.stage.show_content()
-            self.player.extend(event.data)
-            return
-        self._episode = None
+        def work(task: Task, runner: JobRunner) -> None:
+            play(model, episodes, partial(task.send, self._show_clip), runner)
+
+        self.player.clear()
+        self.stage.show_notice("Starting the environment…")
+        self.session.run_jobs("play", work, self._end_episode, self._end_episode)
+
+    def _show_clip(self, clip: Clip) -> None:
+        self.stage.show_content()
+        self.player.extend(clip)
+
+    def _end_episode(self, error: StudioError | None) -> None:
         self.player.finish()
-        if isinstance(event, Failed):
-            self.stage.show_empty("The episode could not be played", event.error.message_in("window"))
+        if error and not isinstance(error, JobCancelled):
+            self.stage.show_error("The episode could not be played", error, self.controls.remedy_actions)
         elif not self.player.scenes:
-            self.stage.show_empty(*_IDLE)
+            self.stage.show_notice(*_IDLE)
 
     def _evaluate(self) -> None:
-        if not (model := self._model):
+        model, episodes = self._model, self.controls.chosen()
+        if model is None:
             return
 
-        def listen(event: Progressed | Outcome) -> None:
-            if model is not self._model:
-                return
-            if isinstance(event, Failed):
-                set_message(self.score, event.error.message_in("window"), "bad")
-            elif isinstance(event, Done):
-                set_message(self.score, str(event.result))
-            else:
-                set_message(self.score, event.message if isinstance(event, Progressed) else "Cancelled.", "muted")
+        def work(task: Task, runner: JobRunner) -> Evaluation:
+            return evaluate(model, episodes, runner, lambda _, message: task.send(self.score.show_text, message))
 
-        set_message(self.score, "Waiting for a worker…", "muted")
-        self.score.show()
-        self.session.worker.submit(self.controls.evaluation_job(model.stored.id, lambda: model), listen)
+        self.score.show_text("Waiting for the worker…")
+        self.session.run_jobs("evaluate", work, self._show_score, self._show_score)
+
+    def _show_score(self, outcome: Evaluation | StudioError) -> None:
+        if isinstance(outcome, JobCancelled):
+            self.score.show_text("Cancelled.")
+        elif isinstance(outcome, StudioError):
+            self.score.show_error(outcome, self.controls.remedy_actions)
+        else:
+            self.score.show_text(str(outcome), "plain")
 
     def _save_gif(self) -> None:
-        if path := ask_path(self, "episode", {"gif": "Animated GIF"}):
-            arguments = [scene.frame for scene in self.player.scenes], self.player.fps
-            job = Job(f"Save {path.name}", name_of(make_gif), lambda: arguments, partial(write_file, path), _WATCHING)
-            self.session.worker.submit(
-                job, lambda event: self.session.failed.emit(event.error) if isinstance(event, Failed) else None
-            )
+        path = ask_path(self, "episode", {"gif": "Animated GIF"})
+        if path is None:
+            return
+        scenes, fps = list(self.player.scenes), self.player.fps
+
+        def work(_: Task, runner: JobRunner) -> None:
+            write_file(path, make_gif(scenes, fps, runner))
+
+        def fail(error: StudioError) -> None:
+            if not isinstance(error, JobCancelled):
+                self.session.failed.emit(error)
+
+        self.session.run_jobs(f"gif {path}", work, lambda _: None, fail, must_finish=True)

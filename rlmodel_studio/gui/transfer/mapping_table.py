@@ -1,4 +1,4 @@
-"""Source beside target, a row for each target layer."""
+"""The table of a mapping."""
 
 from functools import partial
 
@@ -8,19 +8,22 @@ from PySide6.QtWidgets import QComboBox, QHeaderView, QTableWidget, QTableWidget
 
 from rlmodel_studio.gui.theme import colors
 from rlmodel_studio.gui.widgets.basics import tooltip
-from rlmodel_studio.transfer import review
-from rlmodel_studio.transfer.mapping import Mapping
+from rlmodel_studio.workflows.import_weights import Import, Mapping
 
 SOURCE, TARGET, SHAPE, MATCH, FREEZE = range(5)
 _GAP = 16  # Between columns, which have no grid line.
 
 
 class _SourceBox(QComboBox):
+    """The list of the source layers that fit one target layer."""
+
     def wheelEvent(self, event: QWheelEvent) -> None:
         event.ignore()  # Scrolling the table must not change a row.
 
 
 class MappingTable(QTableWidget):
+    """A row for each target layer, with its source beside it."""
+
     chosen = Signal(str, object)  # A target layer, and its source or None.
 
     def __init__(self) -> None:
@@ -47,20 +50,24 @@ class MappingTable(QTableWidget):
 
     @property
     def frozen(self) -> list[str]:
+        """The target layers whose Freeze box is ticked."""
         names = self._shown.rows if self._shown else ()
         return [name for at, name in enumerate(names) if self._cell(at, FREEZE).checkState() == Qt.CheckState.Checked]
 
-    def show_mapping(self, mapping: Mapping, can_freeze: bool) -> None:
+    def show_import(self, planned: Import) -> None:
+        mapping = planned.mapping
         if not self._shown or (self._shown.source, self._shown.target) != (mapping.source, mapping.target):
             self._build(mapping)
         self._shown = mapping
-        self.setColumnHidden(FREEZE, not can_freeze)
+        self.setColumnHidden(FREEZE, planned.destination is not None)  # Only a config's trials can freeze a layer.
         theme = colors()
         for at, (name, row) in enumerate(mapping.rows.items()):
             box = self.source_box(at)
             box.setCurrentIndex(-1 if row.options else box.findData(row.source or ""))
-            self._cell(at, MATCH).setText(review.remark(mapping, name))
-            color = QColor(theme.warning if row.options else theme.text if row.source else theme.muted)
+            self._cell(at, MATCH).setText(planned.remark(name))
+            color = QColor(theme.text if row.source else theme.muted)
+            if row.options:
+                color = QColor(theme.warning)
             for column in (TARGET, SHAPE, MATCH):
                 self._cell(at, column).setForeground(color)
             freeze = self._cell(at, FREEZE)
@@ -68,6 +75,12 @@ class MappingTable(QTableWidget):
             freeze.setFlags(Qt.ItemFlag.ItemIsUserCheckable | enabled)
             if not row.source:
                 freeze.setCheckState(Qt.CheckState.Unchecked)
+
+    def go_to_question(self) -> None:
+        """Puts the user at the first layer whose source has to be chosen."""
+        boxes = (self.source_box(at) for at in range(self.rowCount()))
+        if unanswered := next((box for box in boxes if box.currentIndex() < 0), None):
+            unanswered.setFocus()
 
     def source_box(self, at: int) -> QComboBox:
         box = self.cellWidget(at, SOURCE)

@@ -1,29 +1,29 @@
 """What the user decides about an upgrade."""
 
 import os
-import re
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QCheckBox, QFileDialog, QFormLayout, QLineEdit, QWidget
+from PySide6.QtWidgets import QCheckBox, QFileDialog, QLineEdit, QWidget
 
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.gui.widgets.basics import button, label, line_edit, row, spin_box
+from rlmodel_studio.gui.widgets.basics import button, form, label, line_edit, row, spin_box
+from rlmodel_studio.gui.widgets.path_field import SCRIPTS, free_folder
 from rlmodel_studio.policy.provenance import DEFAULT_POLICY
 from rlmodel_studio.policy.stored import Checkpoint
-from rlmodel_studio.rllib.upgrade.options import Options, UserFile
-from rlmodel_studio.rllib.upgrade.settings import OFFLINE
+from rlmodel_studio.workflows.upgrade import Options, UserFile, setting_value, trains_offline
 
 _COUNTS = {"num_env_runners": "EnvRunners", "num_learners": "Learners", "num_gpus_per_learner": "GPUs per Learner"}
 _UNCHANGED = -1
 
 
 class UpgradeForm(QWidget):
+    """The folder, the resources, and what the checkpoint could not keep: code, environment, agents and data."""
+
     changed = Signal()  # Something that the report depends on.
 
-    def __init__(self, checkpoint: Checkpoint, place: str) -> None:
+    def __init__(self, checkpoint: Checkpoint, place: Path) -> None:
         super().__init__()
         self._checkpoint = checkpoint
         self.folder = line_edit("Folder")
@@ -40,17 +40,20 @@ class UpgradeForm(QWidget):
         self.code = self._field("Your code", "A file to run, which defines env, policy_mapping_fn, callbacks_class, …")
         self.agents = self._field("Agents", "AGENT=POLICY, such as red_*=attacker, blue_0=defender")
         self.data = self._field("Data set", "The path of the offline data to train on")
-        form = QFormLayout(self)
-        form.setContentsMargins(0, 0, 0, 0)
-        form.addRow("Folder", row(self.folder, button("Browse…", self._browse_folder)))
-        form.addRow("Resources", row(*resources))
-        form.addRow("&Environment", self.env)
-        form.addRow("Your code", row(self.code, button("Browse…", self._browse_code)))
-        form.addRow("&Agents", self.agents)
-        form.addRow("&Data set", self.data)
-        form.setRowVisible(self.agents, list(checkpoint.policies) != [DEFAULT_POLICY])
-        form.setRowVisible(self.data, checkpoint.algorithm in OFFLINE)
-        self._suggest_folder(place or str(Path.home() / "rlmodel-exports"))
+        self.settings = self._field("Other settings", "KEY=VALUE, with a semicolon between two: lr=1e-4; gamma=0.98")
+        rows = {
+            "Folder": row(self.folder, button("Browse…", self._browse_folder)),
+            "Resources": row(*resources),
+            "Your code": row(self.code, button("Browse…", self.browse_code)),
+        }
+        layout = form(self, rows)
+        layout.addRow("&Environment", self.env)
+        layout.addRow("&Agents", self.agents)
+        layout.addRow("&Data set", self.data)
+        layout.addRow("Other &settings", self.settings)
+        layout.setRowVisible(self.agents, list(checkpoint.policies) != [DEFAULT_POLICY])
+        layout.setRowVisible(self.data, trains_offline(checkpoint))
+        self._suggest_folder(place)
 
     @property
     def out(self) -> Path:
@@ -59,23 +62,22 @@ class UpgradeForm(QWidget):
         return Path(os.path.abspath(os.path.expanduser(text)))
 
     def options(self) -> Options:
-        boxes = self.counts.items()
-        settings: dict[str, Any] = {
-            key: b.value() for key, b in boxes if b.value() != _UNCHANGED and not self.local.isChecked()
-        }
-        settings |= {
-            key: text for key, edit in (("env", self.env), ("input", self.data)) if (text := edit.text().strip())
-        }
-        agents = {}
-        for pair in filter(str.strip, self.agents.text().split(",")):
-            agent, equals, policy = map(str.strip, pair.partition("="))
-            if not equals:
-                raise StudioError("Agents", f"{agent!r} is not AGENT=POLICY", "Separate such pairs by commas.")
-            agents[agent] = policy
+        """The form as the upgrade's options. Raises if a field cannot be understood."""
+        typed = _pairs(self.settings, "KEY=VALUE", ";")
+        settings: dict[str, Any] = {key: setting_value(text) for key, text in typed.items()}
+        for key, box in self.counts.items():
+            if box.value() != _UNCHANGED and not self.local.isChecked():
+                settings[key] = box.value()
+        for key, field in (("env", self.env), ("input", self.data)):
+            if text := field.text().strip():
+                settings[key] = text
         file = self.code.text().strip()
-        return Options(
-            settings, self.local.isChecked(), agents, UserFile.read(Path(file).expanduser()) if file else None
-        )
+        code = UserFile.read(Path(file).expanduser()) if file else None
+        return Options(settings, self.local.isChecked(), _pairs(self.agents, "AGENT=POLICY", ","), code)
+
+    def browse_code(self) -> None:
+        if file := QFileDialog.getOpenFileName(self, "Your code, which will be run", "", SCRIPTS)[0]:
+            self.code.setText(file)
 
     def _field(self, name: str, hint: str) -> QLineEdit:
         edit = line_edit(name, hint)
@@ -87,23 +89,26 @@ class UpgradeForm(QWidget):
             box.setEnabled(not is_local)
         self.changed.emit()
 
-    def _suggest_folder(self, place: str) -> None:
+    def _suggest_folder(self, place: Path) -> None:
         checkpoint = self._checkpoint
-        parts = (
-            checkpoint.algorithm,
-            checkpoint.env,
-            checkpoint.iteration and f"iter{checkpoint.iteration}",
-            "upgraded",
-        )
-        name = re.sub(r"[^\w-]+", "_", "-".join(part[-40:] for part in parts if part))
-        candidates = (Path(place, name if number == 1 else f"{name}-{number}") for number in count(1))
-        self.folder.setText(str(next(path for path in candidates if not os.path.lexists(path))))
+        iteration = f"iter{checkpoint.iteration}" if checkpoint.iteration else None
+        self.folder.setText(free_folder(place, checkpoint.algorithm, checkpoint.env, iteration, "upgraded"))
 
     def _browse_folder(self) -> None:
         start = str(Path(self.folder.text()).parent)
         if place := QFileDialog.getExistingDirectory(self, "Put the checkpoint's folder in", start):
-            self._suggest_folder(place)
+            self._suggest_folder(Path(place))
 
-    def _browse_code(self) -> None:
-        if file := QFileDialog.getOpenFileName(self, "Your code, which will be run", "", "Python (*.py)")[0]:
-            self.code.setText(file)
+
+def _pairs(field: QLineEdit, shape: str, separator: str) -> dict[str, str]:
+    """The pairs that are typed in a field."""
+    pairs = {}
+    for pair in field.text().split(separator):
+        key, equals, value = (part.strip() for part in pair.partition("="))
+        if equals:
+            pairs[key] = value
+        elif key:
+            raise StudioError(
+                field.accessibleName(), f"{key!r} is not {shape}", f"Put “{separator}” between such pairs."
+            )
+    return pairs

@@ -1,22 +1,29 @@
 """A tensor's histogram, and how the tensor moved across a trial."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QCheckBox, QWidget
 
-from rlmodel_studio.analysis.history import Moment
-from rlmodel_studio.analysis.statistics import Histogram
-from rlmodel_studio.gui.pacing.plot_library import pyqtgraph
+from rlmodel_studio.gui.pacing.late_imports import pyqtgraph
 from rlmodel_studio.gui.theme import ACCENT, SERIES, colors
 from rlmodel_studio.gui.widgets.basics import column, label, row, spin_box
 from rlmodel_studio.gui.widgets.plot import Plot
+
+if TYPE_CHECKING:
+    from rlmodel_studio.analysis.history import Moment
+    from rlmodel_studio.analysis.statistics import Histogram
 
 _MOST_LABELS = 8
 
 
 class HistogramPlot(Plot):
+    """A histogram, with controls for its bins and its scale."""
+
     def __init__(self) -> None:
         self.bins, self.log_scale = spin_box("Number of bins", 2, 50, 500), QCheckBox("Log scale")
         super().__init__("Histogram", label("Bins"), self.bins, self.log_scale)
@@ -50,6 +57,8 @@ class HistogramPlot(Plot):
 
 
 class HistoryPlots(QWidget):
+    """A tensor's histogram, norm and change at each checkpoint."""
+
     def __init__(self) -> None:
         super().__init__()
         self.ridges = Plot("Histograms over time", label("Histograms, newest in front"))
@@ -69,7 +78,7 @@ class HistoryPlots(QWidget):
         self.change.add_line(iterations[1:], steps, SERIES[1], "step")
 
     def _show_ridges(self, moments: Sequence[Moment]) -> None:
-        """Each has its own bins and its own height: a bias starts as one spike that would flatten the rest."""
+        """Draws the histograms, each to its own height: a bias starts as one spike that would flatten the rest."""
         self.ridges.start("Value", "Iteration")
         self.ridges.item.invertY(True)
         pg, rise = pyqtgraph(), max(1.4, len(moments) / 6)
@@ -83,4 +92,5 @@ class HistoryPlots(QWidget):
             pen = pg.mkPen(shade.darker(135))
             self.ridges.item.addItem(pg.PlotCurveItem(xs, ys, pen=pen, brush=shade, fillLevel=place, antialias=True))
         ticks = [(place, str(moment.iteration)) for place, moment in enumerate(moments)]
-        self.ridges.item.getAxis("left").setTicks([ticks[:: -(1 + len(ticks) // _MOST_LABELS)]])
+        newest_first, stride = ticks[::-1], 1 + len(ticks) // _MOST_LABELS
+        self.ridges.item.getAxis("left").setTicks([newest_first[::stride]])

@@ -1,15 +1,22 @@
 """The health list: what was found, and what has not been looked at."""
 
+from __future__ import annotations
+
 from html import escape
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QEvent, QUrl, Signal
 from PySide6.QtWidgets import QTextBrowser
 
-from rlmodel_studio.analysis.health import Finding
 from rlmodel_studio.gui.theme import colors
+
+if TYPE_CHECKING:
+    from rlmodel_studio.analysis.health import Finding
 
 
 class HealthList(QTextBrowser):
+    """The findings, each with a link to its layer."""
+
     layer_clicked = Signal(str)
 
     def __init__(self) -> None:
@@ -28,7 +35,8 @@ class HealthList(QTextBrowser):
             f"{escape(finding.message)} <a href='{index}'>Show</a>"
             for index, finding in enumerate(findings)
         ]
-        lines = lines or ([f"<b style='color: {theme.good}'>✓ Nothing wrong was found.</b>"] if remarks else [])
+        if remarks and not findings:  # The remarks say what was checked.
+            lines.append(f"<b style='color: {theme.good}'>✓ Nothing wrong was found.</b>")
         lines += [f"<span style='color: {theme.muted}'>{escape(remark)}</span>" for remark in remarks]
         self.setHtml("".join(f"<p style='margin: 0 0 6px 0'>{line}</p>" for line in lines))
 

@@ -9,7 +9,7 @@ from PySide6.QtGui import QColor, QLinearGradient, QPainter, QPixmap
 from PySide6.QtWidgets import QLabel
 
 from rlmodel_studio.files.arrays import Array
-from rlmodel_studio.gui.pacing.plot_library import pyqtgraph
+from rlmodel_studio.gui.pacing.late_imports import pyqtgraph
 from rlmodel_studio.gui.widgets.basics import label
 from rlmodel_studio.gui.widgets.plot import Plot
 
@@ -27,6 +27,8 @@ def _color_table() -> Array:
 
 
 class HeatMap(Plot):
+    """A matrix in colours from blue through white to red."""
+
     def __init__(self, name: str) -> None:
         self._low, self._high = label(tone="muted"), label(tone="muted")
         super().__init__(name, self._low, _color_bar(), self._high)
@@ -41,23 +43,20 @@ class HeatMap(Plot):
         self.item.vb.sigRangeChanged.connect(lambda: self._paint_visible())
 
     def show_tensor(self, tensor: Array, limit: float) -> None:
-        """A tensor of more than two axes has its first axis down, and the others across. `limit` ends the scale."""
+        """Shows a tensor with its first axis down, and the others across. `limit` is the end of the scale."""
         matrix = tensor.reshape(len(tensor), -1) if tensor.ndim > 1 and tensor.size else tensor.reshape(1, -1)
 
         def describe(row: int, column: int) -> str:
             index = np.unravel_index(row * matrix.shape[1] + column, tensor.shape or (1,))
             return f"[{', '.join(map(str, index))}] = {matrix[row, column]:.6g}"
 
-        self.start(
-            "Axis 1" if tensor.ndim == 2 else "Index" if tensor.ndim < 2 else "Other axes",
-            "Axis 0" * (tensor.ndim > 1),
-            False,
-        )
+        x_label = {0: "Index", 1: "Index", 2: "Axis 1"}.get(tensor.ndim, "Other axes")
+        self.start(x_label, "Axis 0" if tensor.ndim > 1 else "", grid=False)
         self.item.showAxis("left", tensor.ndim > 1)
         self._show(matrix, None, limit, describe)
 
     def show_filters(self, filters: Array, limit: float) -> None:
-        """`filters` is [out, in, height, width]. Each filter's channels lie side by side."""
+        """Shows kernels of shape [out, in, height, width] as tiles, with each filter's channels side by side."""
         total, channels, height, width = filters.shape
         count = min(total, max(_MOST_TILES // channels, 1))
         across = max(1, round(math.sqrt(1.6 * count / channels)))
@@ -76,7 +75,7 @@ class HeatMap(Plot):
             return "filter {}, channel {}, row {}, column {}".format(*where) + f" = {matrix[row, column]:.6g}"
 
         some = f"The first {count} of " if count < total else ""
-        self.start("", "", False)
+        self.start("", "", grid=False)
         self.item.hideAxis("left")
         self.item.hideAxis("bottom")
         self.item.setAspectLocked(True)

@@ -2,7 +2,6 @@
 
 import html
 from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
 from typing import Literal, TypeVar
 
 from PySide6.QtCore import Qt
@@ -10,6 +9,7 @@ from PySide6.QtGui import QAction, QFont, QFontDatabase, QKeySequence, QShortcut
 from PySide6.QtWidgets import (
     QBoxLayout,
     QComboBox,
+    QFormLayout,
     QHBoxLayout,
     QLabel,
     QLayout,
@@ -32,7 +32,7 @@ Box = TypeVar("Box", bound=QBoxLayout)
 
 
 def label(text: str = "", tone: Tone = "plain", wrap: bool = False, scale: float | None = None) -> QLabel:
-    """Never rich text. With `scale`, it is a bold heading of that relative size."""
+    """A label that never takes its text for HTML. With `scale`, it is a bold heading of that relative size."""
     widget = QLabel()
     widget.setTextFormat(Qt.TextFormat.PlainText)
     widget.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
@@ -48,6 +48,7 @@ def label(text: str = "", tone: Tone = "plain", wrap: bool = False, scale: float
 
 
 def set_message(widget: QLabel, text: str, tone: Tone = "plain") -> None:
+    """Sets a label's text, and the tone that gives it its colour."""
     widget.setText(text)
     if widget.property("tone") != tone:
         widget.setProperty("tone", tone)
@@ -56,7 +57,7 @@ def set_message(widget: QLabel, text: str, tone: Tone = "plain") -> None:
 
 
 def tooltip(text: str) -> str:
-    """Qt guesses whether a tooltip is HTML, so text from a file is made HTML that shows that text."""
+    """HTML that shows exactly this text. Qt guesses whether a tooltip is HTML, and the text may come from a file."""
     return f"<p style='white-space: pre-wrap'>{html.escape(text)}</p>" if text else ""
 
 
@@ -104,12 +105,12 @@ def add_action(owner: QWidget, text: str, triggered: Callable[[], object], keys:
 
 
 def add_shortcut(owner: QWidget, keys: str, pressed: Callable[[], object]) -> None:
-    """It works while `owner` is visible, wherever the focus is."""
+    """Adds a shortcut that works while `owner` is visible, wherever the focus is."""
     QShortcut(QKeySequence(keys), owner).activated.connect(pressed)
 
 
 def combo(name: str, entries: Iterable[str] = (), chosen: Callable[[], object] | None = None) -> QComboBox:
-    """`chosen` follows the user's choices, and not changes that the program makes."""
+    """A drop-down list. `chosen` follows the user's choices, and not changes that the program makes."""
     widget = QComboBox()
     widget.setAccessibleName(name)
     widget.addItems(list(entries))
@@ -152,7 +153,24 @@ def code_view(name: str) -> QPlainTextEdit:
     return widget
 
 
-def _fill(box: Box, parts: Iterable[Part], on: QWidget | None, margin: int) -> Box:
+def notes_view(name: str) -> QPlainTextEdit:
+    """A few lines of text that scroll."""
+    widget = QPlainTextEdit(readOnly=True)
+    widget.setAccessibleName(name)
+    widget.setMaximumHeight(92)
+    return widget
+
+
+def form(on: QWidget, rows: Mapping[str, QWidget | QLayout]) -> QFormLayout:
+    """Lays `on` out as a form, with a label before each of the fields."""
+    layout = QFormLayout(on)
+    layout.setContentsMargins(0, 0, 0, 0)
+    for title, field in rows.items():
+        layout.addRow(title, field)
+    return layout
+
+
+def _fill(box: Box, parts: Iterable[Part], on: QWidget | None, margin: int, grow: Part) -> Box:
     if on:
         on.setLayout(box)  # Before the parts are added, so that their order is the order of the Tab key.
     box.setContentsMargins(margin, margin, margin, margin)
@@ -160,28 +178,31 @@ def _fill(box: Box, parts: Iterable[Part], on: QWidget | None, margin: int) -> B
         if part is None:
             box.addStretch(1)
         elif isinstance(part, QLayout):
-            box.addLayout(part)
+            box.addLayout(part, 1 if part is grow else 0)
         else:
-            box.addWidget(part, 1 if isinstance(part, QSplitter) else 0)
+            box.addWidget(part, 1 if part is grow or isinstance(part, QSplitter) else 0)
     return box
 
 
-def row(*parts: Part, on: QWidget | None = None, margin: int = 0) -> QHBoxLayout:
-    return _fill(QHBoxLayout(), parts, on, margin)
+def row(*parts: Part, on: QWidget | None = None, margin: int = 0, grow: Part = None) -> QHBoxLayout:
+    """The parts from left to right, as the layout of `on` if that is given. The part `grow` takes the spare room."""
+    return _fill(QHBoxLayout(), parts, on, margin, grow)
 
 
-def column(*parts: Part, on: QWidget | None = None, margin: int = 0) -> QVBoxLayout:
-    return _fill(QVBoxLayout(), parts, on, margin)
+def column(*parts: Part, on: QWidget | None = None, margin: int = 0, grow: Part = None) -> QVBoxLayout:
+    """The parts from top to bottom, as the layout of `on` if that is given. The part `grow` takes the spare room."""
+    return _fill(QVBoxLayout(), parts, on, margin, grow)
 
 
-def panel(*parts: Part, margin: int = 0) -> QWidget:
+def panel(*parts: Part, margin: int = 0, grow: Part = None) -> QWidget:
+    """A widget that holds a column of these parts."""
     widget = QWidget()
-    column(*parts, on=widget, margin=margin)
+    column(*parts, on=widget, margin=margin, grow=grow)
     return widget
 
 
 def splitter(name: str, *panes: tuple[QWidget, int], vertical: bool = False) -> QSplitter:
-    """Each pane comes with its share of the space. The position is remembered under `name`."""
+    """A splitter whose position is remembered under `name`. Each pane comes with its share of the space."""
     widget = QSplitter(Qt.Orientation.Vertical if vertical else Qt.Orientation.Horizontal)
     widget.setObjectName(name)
     widget.setChildrenCollapsible(False)
@@ -190,8 +211,3 @@ def splitter(name: str, *panes: tuple[QWidget, int], vertical: bool = False) -> 
         widget.addWidget(pane)
     widget.setSizes([share * 1000 for _, share in panes])
     return widget
-
-
-def short_path(path: str) -> str:
-    """With `~` for the home folder."""
-    return str("~" / Path(path).relative_to(Path.home())) if Path(path).is_relative_to(Path.home()) else path

@@ -1,44 +1,121 @@
-"""The ways in which the window says that something is missing or wrong."""
+"""The ways in which the window says that something is missing or wrong, each with buttons for the error's remedies."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QFrame, QStackedWidget, QWidget
+from PySide6.QtWidgets import QFrame, QPushButton, QStackedWidget, QWidget
 
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.gui.widgets.basics import label, panel, row, tool_button
+from rlmodel_studio.gui.widgets.basics import Tone, button, column, label, panel, row, set_message, tool_button
+from rlmodel_studio.gui.widgets.wording import sentence
+from rlmodel_studio.policy.refusals import ChoiceNeeded, ConfigNeeded, SpacesNeeded
+from rlmodel_studio.remedies import Remedy
+
+RemedyActions = Mapping[str, Callable[[Remedy], object]]  # What a remedy's button does, by the remedy's name.
+Question = SpacesNeeded | ChoiceNeeded | ConfigNeeded  # The errors that the user's answers settle.
+
+
+def explanation(error: StudioError) -> str:
+    """An error's cause and next step, for a place that shows its subject already.
+
+    A question has only its cause: the fields in which it is answered say the rest.
+    """
+    if isinstance(error, Question):
+        return sentence(error.cause)
+    return f"{sentence(error.cause)} {error.next_step_in('window')}"
+
+
+class RemedyButtons(QWidget):
+    """A row with a button for each of an error's remedies. It is hidden while it has none."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.buttons: list[QPushButton] = []
+        self._row = row(on=self)
+        self.hide()
+
+    def offer(self, error: StudioError | None, actions: RemedyActions | None = None) -> None:
+        """Shows the buttons of those remedies that have an action here."""
+        for old in self.buttons:
+            old.hide()
+            old.deleteLater()
+        self.buttons = []
+        for remedy in dict.fromkeys(error.remedies if error else ()):
+            if actions and remedy.name in actions:
+                self.buttons.append(button(remedy.button, partial(actions[remedy.name], remedy)))
+                self._row.addWidget(self.buttons[-1])
+        self.setVisible(bool(self.buttons))
+
+
+class Notice(QFrame):
+    """A message above the buttons for its remedies. It is hidden while it has no text."""
+
+    def __init__(self, margin: int = 0) -> None:
+        super().__init__()
+        self.message, self.remedies = label(wrap=True), RemedyButtons()
+        column(self.message, row(self.remedies, None), on=self, margin=margin)
+        self.hide()
+
+    def text(self) -> str:
+        return self.message.text()
+
+    def show_text(
+        self, text: str, tone: Tone = "muted", error: StudioError | None = None, actions: RemedyActions | None = None
+    ) -> None:
+        set_message(self.message, text, tone)
+        self.remedies.offer(error, actions)
+        self.setVisible(bool(text))
+
+    def show_error(self, error: StudioError, actions: RemedyActions | None = None) -> None:
+        self.show_text(error.message_in("window"), "bad", error, actions)
 
 
 class Banner(QFrame):
-    """One message across the top of the window. Unlike a message box, it does not stop the next drop."""
+    """One error across the top of the window. Unlike a message box, it does not stop the next drop."""
 
     def __init__(self) -> None:
         super().__init__()
         self.setObjectName("banner")
-        self.message = label(wrap=True)
+        self.message, self.remedies = label(wrap=True), RemedyButtons()
         self.message.setAccessibleName("Error")
-        row(self.message, tool_button("Dismiss", "close", self.hide), on=self, margin=8).setStretch(0, 1)
+        dismiss = tool_button("Dismiss", "close", self.hide)
+        row(self.message, self.remedies, dismiss, on=self, grow=self.message).setContentsMargins(20, 12, 14, 12)
         self.hide()
 
-    def show_error(self, error: Exception) -> None:
-        self.message.setText(error.message_in("window") if isinstance(error, StudioError) else str(error))
+    def show_error(self, error: StudioError, actions: RemedyActions | None = None) -> None:
+        self.message.setText(error.message_in("window"))
+        self.remedies.offer(error, actions)
         self.show()
 
 
 class ContentOrNotice(QStackedWidget):
-    """Shows its content, or says why there is none and what to do about it."""
+    """A widget, or in its place a notice that says why there is nothing to show and what to do about it."""
 
     def __init__(self, content: QWidget, title: str, advice: str) -> None:
         super().__init__()
         self.title, self.advice = label(wrap=True, scale=1.25), label(tone="muted", wrap=True)
+        self.remedies = RemedyButtons()
         for text in (self.title, self.advice):
             text.setAlignment(Qt.AlignmentFlag.AlignCenter)
-        self.addWidget(panel(None, self.title, self.advice, None, margin=24))
+        self.addWidget(panel(None, self.title, self.advice, row(None, self.remedies, None, margin=6), None, margin=24))
         self.addWidget(content)
-        self.show_empty(title, advice)
+        self.show_notice(title, advice)
 
-    def show_empty(self, title: str, advice: str) -> None:
+    def show_notice(
+        self, title: str, advice: str = "", error: StudioError | None = None, actions: RemedyActions | None = None
+    ) -> None:
         self.title.setText(title)
         self.advice.setText(advice)
+        self.remedies.offer(error, actions)
         self.setCurrentIndex(0)
+
+    def show_error(self, title: str, error: StudioError, actions: RemedyActions | None = None) -> None:
+        self.show_notice(title, error.message_in("window"), error, actions)
+
+    def show_obstacle(self, title: str, error: StudioError, actions: RemedyActions) -> None:
+        """Says why the open model cannot be shown here."""
+        self.show_notice(title, explanation(error), error, actions)
 
     def show_content(self) -> None:
         self.setCurrentIndex(1)

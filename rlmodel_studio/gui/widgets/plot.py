@@ -1,6 +1,7 @@
 """A pyqtgraph plot that follows the theme, labels its axes, reads out what is under the cursor, and can be saved."""
 
 import html
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ from PySide6.QtCore import QEvent, QPointF, Qt
 from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
-from rlmodel_studio.gui.pacing.plot_library import pyqtgraph
+from rlmodel_studio.gui.pacing.late_imports import pyqtgraph
 from rlmodel_studio.gui.theme import ThemeColors, colors
 from rlmodel_studio.gui.widgets.basics import add_action, column, label, row, tool_button
 from rlmodel_studio.gui.widgets.saving import save_picture
@@ -18,7 +19,10 @@ _MOST_POINTS = 600  # About what a plot has pixels for, and few enough to paint 
 
 
 class Plot(QWidget):
-    """Its canvas is built on first use: pyqtgraph and ten canvases would double the time until the window shows."""
+    """A plot below a line of controls.
+
+    Its canvas is built on first use: pyqtgraph and ten canvases would double the time until the window shows.
+    """
 
     def __init__(self, name: str, *controls: QWidget) -> None:
         """`controls` go in the line above the plot."""
@@ -38,9 +42,7 @@ class Plot(QWidget):
         top.setStretchFactor(self.readout, 1)
         self._frame = QWidget()
         self._frame.setMinimumSize(160, 110)
-        layout = column(top, self._frame, on=self)
-        layout.setSpacing(2)
-        layout.setStretch(1, 1)
+        column(top, self._frame, on=self, grow=self._frame).setSpacing(2)
 
     @property
     def view(self) -> Any:
@@ -77,7 +79,7 @@ class Plot(QWidget):
         self.setTabOrder(self._save, view)
 
     def configure(self) -> None:
-        """What a kind of plot sets on its new canvas."""
+        """Sets up a new canvas. A kind of plot overrides it."""
 
     def start(self, x_label: str, y_label: str, grid: bool = True, keep_view: bool = False) -> None:
         """Empties the plot for a new drawing. `keep_view` keeps a zoom that the user has made."""
@@ -143,9 +145,11 @@ class Plot(QWidget):
             self.item.getAxis(side).setTextPen(theme.muted)
 
     def _refine(self) -> None:
-        """Zooming in brings back the points that were left out."""
+        """Brings back the points that were left out, in the range that is zoomed to."""
+        if self.item.vb.autoRangeEnabled()[0]:
+            return
         low, high = self.item.vb.viewRange()[0]
-        for line, x, y, outline in () if self.item.vb.autoRangeEnabled()[0] else self._thinned:
+        for line, x, y, outline in self._thinned:
             kept = np.union1d(outline, _outline(y, np.flatnonzero((low <= x) & (x <= high))))
             line.setData(x[kept], y[kept])
 
@@ -159,7 +163,7 @@ def _outline(y: Any, places: Any) -> Any:
     """Few enough of these places: both ends, and the lowest and highest of each stretch, so that no spike is lost."""
     if len(places) <= _MOST_POINTS:
         return places
-    length = -(-len(places) // (_MOST_POINTS // 2))
+    length = math.ceil(len(places) / (_MOST_POINTS // 2))
     stretches = np.pad(places, (0, -len(places) % length), "edge").reshape(-1, length)
     rows, values = np.arange(len(stretches)), y[stretches]
     return np.unique(np.r_[places[[0, -1]], stretches[rows, values.argmin(1)], stretches[rows, values.argmax(1)]])

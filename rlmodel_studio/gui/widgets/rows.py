@@ -17,7 +17,7 @@ class FormattedNumber(NamedTuple):
 
     text: str
     number: float
-    saves_number: bool = True
+    saves_number: bool = True  # Whether CSV gets the number, and not the text.
 
 
 Cell = str | float | FormattedNumber | None
@@ -28,6 +28,8 @@ _TERM = re.compile(r"(?:([^\s<>=!]+)\s*(>=|<=|!=|>|<|=)\s*)?([^\s<>=!]+)")
 
 @dataclass(eq=False)
 class Row:
+    """One line of a table, with the lines below it."""
+
     cells: Sequence[Cell]
     value: Any = None  # What the row stands for.
     children: list["Row"] = field(default_factory=list)
@@ -35,16 +37,23 @@ class Row:
     is_dim: bool = False
     color: str | None = None  # Of a dot before the first cell.
 
+    def set_cells(self, cells: Sequence[Cell]) -> None:
+        self.cells = cells
+        vars(self).pop("words", None)
+
     @cached_property
     def words(self) -> str:
+        """The text that a filter searches."""
         return "\t".join(map(text_of, self.cells)).casefold()
 
 
 def text_of(cell: Cell) -> str:
     if isinstance(cell, FormattedNumber):
         return cell.text
-    if cell is None or isinstance(cell, str | bool):
-        return "" if cell is None else str(cell)
+    if cell is None:
+        return ""
+    if isinstance(cell, str | bool):
+        return str(cell)
     if math.isnan(cell):
         return "–"
     return f"{cell:,.0f}" if 1000 <= abs(cell) < 1e15 else f"{cell:.4g}"
@@ -59,9 +68,14 @@ def number_of(cell: Cell) -> float | None:
 
 
 def row_filter(query: str, headers: Sequence[str]) -> Callable[[Row], bool]:
-    """Every term must hold. A term is text to find, or a test of one column, such as `return>200`."""
+    """The test of a row for a query, all of whose terms must hold.
+
+    A term is text to find, or a test of one column, such as `return>200`.
+    """
     tests = [_term_test(found, headers) for found in _TERM.finditer(query.casefold())]
-    return tests[0] if len(tests) == 1 else lambda row: all(test(row) for test in tests)
+    if len(tests) == 1:  # The usual query, spared a generator for each of many thousand rows.
+        return tests[0]
+    return lambda row: all(test(row) for test in tests)
 
 
 def _term_test(term: re.Match[str], headers: Sequence[str]) -> Callable[[Row], bool]:
@@ -86,7 +100,7 @@ def _term_test(term: re.Match[str], headers: Sequence[str]) -> Callable[[Row], b
 
 
 def as_csv(lines: Iterable[Sequence[Cell]]) -> str:
-    """Numbers keep every digit. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """The cells as CSV. Numbers keep every digit, and text that a spreadsheet would run gets a leading apostrophe."""
 
     def exact(cell: Cell) -> object:
         number, text = number_of(cell), text_of(cell)

@@ -1,4 +1,4 @@
-"""Saves pictures and tables to a file that the user chooses, and asks before an output is replaced."""
+"""Saves pictures and tables to a file that the user chooses."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -8,7 +8,6 @@ from PySide6.QtGui import QColor, QImage, QPainter
 from PySide6.QtWidgets import QFileDialog, QGraphicsScene, QMessageBox, QWidget
 
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.files.output import Output, TargetExists
 from rlmodel_studio.gui.theme import colors
 from rlmodel_studio.gui.widgets.basics import tooltip
 
@@ -16,7 +15,7 @@ _LONGEST_PNG_SIDE = 8000
 
 
 def ask_path(parent: QWidget, name: str, kinds: dict[str, str]) -> Path | None:
-    """`kinds` maps a suffix to its description. The dialog asks before a file is replaced."""
+    """Asks where to save, and before a file is replaced. `kinds` maps each suffix to its description."""
     filters = {f"{description} (*.{suffix})": suffix for suffix, description in kinds.items()}
     dialog = QFileDialog(parent, "Save", "", ";;".join(filters))
     dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
@@ -26,26 +25,15 @@ def ask_path(parent: QWidget, name: str, kinds: dict[str, str]) -> Path | None:
     return Path(dialog.selectedFiles()[0]) if dialog.exec() else None
 
 
-def confirmed_outputs(parent: QWidget, make: Callable[[bool], list[Output]]) -> list[Output]:
-    """What `make(force)` gives, with force only if the user agrees to replace an earlier output; else nothing."""
-    try:
-        return make(False)
-    except TargetExists as exists:
-        outputs = make(True)  # Before the question, so that a yes holds only for what is there now.
-        what = "it" if len(outputs) == 1 else "it, and any other of this batch"
-        answer = QMessageBox.question(parent, "Replace", tooltip(f"{exists.subject}: {exists.cause}. Replace {what}?"))
-        return outputs if answer == QMessageBox.StandardButton.Yes else []
-
-
 def write_file(path: Path, data: bytes) -> None:
-    """Leaves the old content or the new, whatever happens."""
+    """Writes a file, which has its old content or the new whatever happens."""
     file = QSaveFile(str(path))
     if not (file.open(QIODevice.OpenModeFlag.WriteOnly) and file.write(data) == len(data) and file.commit()):
         raise StudioError(path, f"it cannot be written ({file.errorString()})", "Choose another place.")
 
 
 def save_as(parent: QWidget, name: str, kinds: dict[str, str], content: Callable[[str], bytes]) -> None:
-    """`content` gets the suffix that was chosen."""
+    """Asks where to save, and writes there what `content` gives for the chosen suffix."""
     if path := ask_path(parent, name, kinds):
         try:
             write_file(path, content(path.suffix.lower()[1:]))

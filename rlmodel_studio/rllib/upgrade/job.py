@@ -4,7 +4,6 @@ import json
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.listing import hashes_by_date
@@ -39,8 +38,8 @@ def _build(plan: Plan, progress: Callable[[float, str], None]) -> Upgraded:
     return build(plan, progress)
 
 
-def upgrade_job(plan: Plan, finish: Callable[[Upgraded], Any] = lambda upgraded: upgraded) -> Job:
-    return Job(f"Upgrade {plan.report.title}", name_of(run_upgrade), lambda: (plan,), finish)
+def upgrade_job(plan: Plan) -> Job:
+    return Job(f"Upgrade {plan.report.title}", name_of(run_upgrade), lambda: (plan,))
 
 
 def check_out(out: str | os.PathLike[str], source: str, force: bool) -> Output:

@@ -120,7 +120,7 @@ def test_unsaved_work_is_never_replaced_without_a_question(tab, qtbot, tmp_path,
     assert tab.confirm_close()
     type_at_end(qtbot, tab, "# mine")
     answer(Button.Cancel)
-    tab.show_checkpoint(rlmodel_studio.open(CHECKPOINT), "default_policy")
+    tab.show_checkpoint(rlmodel_studio.open(CHECKPOINT).saved, "default_policy")
     tab.open_file(SAMPLES / "hill_climb.py")
     tab.new_config()
     tab.settle()
@@ -131,7 +131,7 @@ def test_unsaved_work_is_never_replaced_without_a_question(tab, qtbot, tmp_path,
 
 def test_a_checkpoints_config_is_saved_as_yaml_or_as_a_script(tab, save_to):
     checkpoint = rlmodel_studio.open(CHECKPOINT)
-    tab.show_checkpoint(checkpoint, "default_policy")
+    tab.show_checkpoint(checkpoint.saved, "default_policy")
     tab.settle()
     assert tab.network.total.text() == f"{checkpoint.policy().parameters:,} parameters"
     as_yaml = save_to("a.yaml")

@@ -10,9 +10,9 @@ GRU = own_case("ray2.61-ppo-torch-gru")
 
 
 def prompt(studio, file):
-    studio.window.export()
+    studio.window.commands.export()
     dialog = studio.window.findChildren(CodeDialog)[-1]
-    assert dialog.isVisible() and not dialog.run.isEnabled()
+    assert dialog.isVisible() and not dialog.ok.isEnabled()
     dialog.file.setText(str(file))
     return dialog
 
@@ -20,15 +20,15 @@ def prompt(studio, file):
 def test_nothing_runs_until_the_user_agrees_to_the_content_shown(studio, qtbot, tmp_path):
     (file := tmp_path / "model.py").write_text("first = 1")
     studio.drop(GRU.checkpoint)
-    assert "GruModule" in studio.window.checkpoints.overview.toPlainText()
+    assert "GruModule" in studio.tab("Checkpoints").overview.state.text()
     dialog = prompt(studio, file)
-    assert "model.py will run on this computer" in dialog.message.text() and dialog.text.toPlainText() == "first = 1"
+    assert "model.py will run on this computer" in dialog.status.text() and dialog.text.toPlainText() == "first = 1"
     qtbot.keyClick(dialog.file, Qt.Key.Key_Return)
     file.write_text("second = 2")
-    dialog.run.click()
-    assert "has changed" in dialog.message.text() and dialog.text.toPlainText() == "second = 2"
+    dialog.ok.click()
+    assert "has changed" in dialog.status.text() and dialog.text.toPlainText() == "second = 2"
     dialog.reject()
-    assert studio.session.worker.unfinished == 0 and studio.session.model.policy is None
+    assert not studio.session.worker.unfinished and studio.session.model.policy is None
 
 
 @pytest.mark.ray
@@ -37,20 +37,21 @@ def test_a_fault_or_a_cancel_costs_one_job_and_then_the_model_is_built(studio, q
     (file := tmp_path / "model.py").write_text("import time\ntime.sleep(1000)")
     studio.drop(GRU.checkpoint)
     dialog = prompt(studio, file)
-    dialog.run.click()
+    dialog.ok.click()
     qtbot.waitUntil(lambda: dialog.bar.value() > 0, timeout=240_000)
     dialog.reject()
     studio.settle()
 
     file.write_text("1 / 0")
     dialog = prompt(studio, file)
-    dialog.run.click()
+    dialog.ok.click()
     studio.settle()
-    assert "ZeroDivisionError" in dialog.message.text() and "line 1" in dialog.text.toPlainText()
+    assert "ZeroDivisionError" in dialog.status.text() and "line 1" in dialog.text.toPlainText()
 
     dialog.file.setText(str(shutil.copy(code_of(GRU), tmp_path)))
-    dialog.run.click()
+    dialog.ok.click()
     studio.settle()
-    assert not dialog.isVisible() and studio.session.model.obstacle is None
-    assert "gru" in [row.cells[0] for row in studio.show(studio.window.layers).tree.rows]
-    assert studio.session.read(studio.session.source, None).policy is studio.session.model.policy
+    assert not any(each.isVisible() for each in studio.window.findChildren(CodeDialog))
+    assert studio.session.model.obstacle is None
+    assert "gru" in [row.cells[0] for row in studio.show("Layers").tree.rows]
+    assert studio.session.loader.open(GRU.checkpoint, None).policy is studio.session.model.policy

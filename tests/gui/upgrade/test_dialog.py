@@ -1,12 +1,12 @@
 import pytest
 
-from rlmodel_studio.gui.upgrade.dialog import UpgradeDialog, open_upgrade
+from rlmodel_studio.gui.upgrade.dialog import UpgradeDialog
 from tests.cases import case
 
 
 def opened(studio, name):
     studio.drop(case(name).checkpoint)
-    open_upgrade(studio.window, studio.session)
+    studio.window.commands.upgrade()
     studio.settle()
     return studio.window.findChild(UpgradeDialog)
 
@@ -20,6 +20,7 @@ def test_the_report_follows_the_form_and_then_the_checkpoint_is_written(studio):
     assert "is not AGENT=POLICY" in dialog.status.text() and not dialog.ok.isEnabled()
     dialog.form.agents.setText("red_* = scout")
     dialog.form.counts["num_env_runners"].setValue(3)
+    dialog.form.settings.setText("gamma=0.875; lr = 1e-3")
     studio.settle()
     assert "policy_mapping_fn" not in dialog.report.needs.text()
     assert not dialog.form.out.exists()
@@ -27,7 +28,8 @@ def test_the_report_follows_the_form_and_then_the_checkpoint_is_written(studio):
     dialog.ok.click()
     studio.settle()
     assert dialog.status.text().startswith("Restored in Ray")
-    assert "num_env_runners=3" in (dialog.form.out / "config.py").read_text()
+    written = (dialog.form.out / "config.py").read_text()
+    assert all(setting in written for setting in ("num_env_runners=3", "gamma=0.875", "lr=0.001"))
     assert str(dialog.form.out) in dialog.usage.toPlainText()
 
 

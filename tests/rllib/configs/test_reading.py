@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 
 import rlmodel_studio as studio
 from rlmodel_studio.cli.main import main
-from rlmodel_studio.gui.config_tab.analysis import analyse
 from rlmodel_studio.rllib.configs.check import check_source
 from rlmodel_studio.rllib.configs.source import ConfigSyntaxError, Source, applied, read_source, write_source
+from rlmodel_studio.workflows.config_editing import analyse
+from rlmodel_studio.workflows.config_files import TypedEnvironment
 from tests.properties import examples
 from tests.rllib.configs.checking import EXPECTED, SAMPLES, fixed, keys, script
 
@@ -135,9 +136,9 @@ def damaged_samples(draw):
 @examples(250)
 @given(damaged_samples(), st.sampled_from(["0.8", "1.13", "2.9", "2.20", "2.61"]))
 def test_damaged_samples_never_crash_and_fixes_always_parse(source, ray):
-    for finding in analyse(source, ray, 0, ("", "", "")).findings:
+    for finding in analyse(source, ray, 0, TypedEnvironment()).findings:
         if finding.edits:
-            after = analyse(Source(applied(source.text, finding.edits), source.language), ray, 0, ("", "", ""))
+            after = analyse(Source(applied(source.text, finding.edits), source.language), ray, 0, TypedEnvironment())
             assert "syntax" not in [finding.rule for finding in after.findings], (finding, source.text)
 
 

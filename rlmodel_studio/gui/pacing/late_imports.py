@@ -8,20 +8,21 @@ from typing import Any
 
 from PySide6 import QtCore, QtGui, QtWidgets
 
-from rlmodel_studio.gui.background import BackgroundTasks, Task
+from rlmodel_studio.gui.pacing.background import BackgroundTasks, Task
 
 PLOTS = "plots"  # The task's key. Work whose result is drawn lets it finish first.
 _CLASSES_A_TURN = 30
 
 
 def pyqtgraph() -> Any:
+    """The plotting library. Importing it at the start would double the time until the window shows."""
     import pyqtgraph
 
     return pyqtgraph
 
 
 def preload(background: BackgroundTasks, builders: Iterable[Callable[[], object]]) -> None:
-    """Imports it on a thread, and then has the GUI thread call the `builders`, one a turn."""
+    """Imports pyqtgraph on a thread, and then has the GUI thread call the `builders`, one a turn."""
 
     def load(task: Task) -> None:
         # pyqtgraph touches every Qt class. PySide makes each on first use, which two threads must not do at once.
@@ -46,7 +47,13 @@ def _touch(module: ModuleType, names: list[str]) -> None:
 
 
 def _take_turn(task: Task, call: Callable[[], object]) -> None:
+    """Has the GUI thread make the call, and waits until the event loop has come round after it."""
     done = threading.Event()
-    task.send(lambda: (call(), QtCore.QTimer.singleShot(0, done.set)))
+
+    def take() -> None:
+        call()
+        QtCore.QTimer.singleShot(0, done.set)
+
+    task.send(take)
     while not done.wait(0.1):
         task.check()

@@ -1,0 +1,163 @@
+"""What the menus and the main buttons do: each opens something, or shows a dialog on what is open.
+
+The dialogs of the Train menu are imported when they are first asked for, which keeps the start short.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QObject, Signal
+from PySide6.QtWidgets import QFileDialog, QInputDialog, QWidget
+
+from rlmodel_studio import remedies
+from rlmodel_studio.bundled import resource
+from rlmodel_studio.errors import StudioError
+from rlmodel_studio.gui import theme
+from rlmodel_studio.gui.answers.dialog import AnswersDialog
+from rlmodel_studio.gui.config_tab.tab import ConfigTab
+from rlmodel_studio.gui.custom_models.dialog import CodeDialog
+from rlmodel_studio.gui.export_dialog.dialog import ExportDialog
+from rlmodel_studio.gui.session import Session
+from rlmodel_studio.gui.tabs import Tabs
+from rlmodel_studio.policy.model import Model
+from rlmodel_studio.policy.refusals import CodeNeeded
+from rlmodel_studio.workflows.check import is_config
+
+if TYPE_CHECKING:
+    from rlmodel_studio.workflows.sweep import Weights
+
+
+class Commands(QObject):
+    """The commands of one window. One that needs a checkpoint waits for the one that is being opened."""
+
+    opening = Signal()
+    policy_wanted = Signal()
+
+    def __init__(self, window: QWidget, session: Session, tabs: Tabs) -> None:
+        super().__init__(window)
+        self._window, self._session, self._tabs = window, session, tabs
+        self._config = tabs.of_kind(ConfigTab)
+        session.remedy_wanted.connect(self._lead_to_remedy)
+
+    def open(self, addresses: Sequence[str]) -> None:
+        """Opens the last config among these in the editor, and all else in the session."""
+        self.opening.emit()
+        configs = [address for address in addresses if is_config(address)]
+        if configs:
+            self._tabs.setCurrentWidget(self._config)
+            self._config.editor.open_file(Path(configs[-1]))
+            self._session.settings.add_recent(configs[-1])
+        if others := [address for address in addresses if address not in configs]:
+            self._session.open(others)
+
+    def show_trials(self, address: str) -> None:
+        self.open([address])
+        self._tabs.turn_to("Checkpoints")
+
+    def open_sample(self) -> None:
+        self.open([str(resource("samples", "cartpole"))])
+
+    def new_config(self) -> None:
+        self._tabs.setCurrentWidget(self._config)
+        self._config.editor.new_config()
+
+    def ask_folder(self) -> None:
+        title = "Open a checkpoint, trial or experiment"
+        if path := QFileDialog.getExistingDirectory(self._window, title, self._last_place()):
+            self.open([path])
+
+    def ask_file(self) -> None:
+        title = "Open a checkpoint's file, an archive or a config"
+        if path := QFileDialog.getOpenFileName(self._window, title, self._last_place())[0]:
+            self.open([path])
+
+    def ask_address(self) -> None:
+        prompt = "An s3:// or gs:// address, or a path:".ljust(100)  # The spaces make the field wide.
+        address, is_accepted = QInputDialog.getText(self._window, "Open address", prompt)
+        if is_accepted and address.strip():
+            self.open([address.strip()])
+
+    def choose_theme(self, choice: str) -> None:
+        self._session.settings.set("theme", choice)
+        theme.apply_theme(choice)
+
+    @property
+    def can_export(self) -> bool:
+        return self._session.model is not None and self._session.model.checkpoint.kind != "weights"
+
+    def export(self) -> None:
+        self._session.when_opened(self._show_export_dialog)
+
+    def build_from_code(self) -> None:
+        self._session.when_opened(self._show_code_dialog)
+
+    def upgrade(self) -> None:
+        self._session.when_opened(self._show_upgrade_dialog)
+
+    def import_weights(self) -> None:
+        self._session.when_opened(self._show_mapping_dialog)
+
+    def sweep(self, config: str = "", weights: Weights | None = None) -> None:
+        from rlmodel_studio.gui.transfer.sweep_dialog import SweepDialog
+
+        dialog = SweepDialog(self._window, self._session, config or self._config.saved_file(), weights)
+        dialog.results_ready.connect(self.show_trials)
+        dialog.show()
+
+    def _show_export_dialog(self) -> None:
+        model, selected = self._session.model, self._tabs.selected_checkpoints()
+        batch = selected if len(selected) > 1 else []
+        if model and isinstance(model.obstacle, CodeNeeded) and not batch:
+            self._show_code_dialog()
+        elif model and self.can_export:
+            ExportDialog(self._window, self._session, model, batch).show()
+
+    def _show_code_dialog(self) -> None:
+        if self._session.model:
+            CodeDialog(self._window, self._session, self._session.model).show()
+
+    def _show_upgrade_dialog(self) -> None:
+        from rlmodel_studio.gui.upgrade.dialog import UpgradeDialog
+
+        if self._session.model:
+            UpgradeDialog(self._window, self._session, self._session.model).show()
+        else:
+            self._session.failed.emit(StudioError("Upgrade", "no checkpoint is open", "Drop one on the window first."))
+
+    def _show_mapping_dialog(self) -> None:
+        """Shows the import, with an open weight file as its source, and the checkpoint or config in view as target."""
+        from rlmodel_studio.gui.transfer.mapping_dialog import MappingDialog
+
+        # Of two things that were dropped together, the first is the baseline. By itself it is not what the user means.
+        session = self._session
+        models = [model for model in (session.model, session.baseline) if model] if session.model else []
+        file = next((model.checkpoint.path for model in models if model.checkpoint.kind == "weights"), "")
+        target = next((model for model in models if model.checkpoint.kind != "weights"), None)
+        config = self._config.saved_file() if self._config.isVisible() or not target else ""
+        into = config or (target.checkpoint.path if target else "")
+        dialog = MappingDialog(self._window, session, file, into, target.stored.id if target else None)
+        dialog.copy_wanted.connect(lambda path: self.open([path]))
+        dialog.trials_wanted.connect(self.show_trials)
+        dialog.search_wanted.connect(self.sweep)
+        dialog.show()
+
+    def _lead_to_remedy(self, remedy: remedies.Remedy, model: Model) -> None:
+        """Shows the control with which the user gives what a model lacks."""
+        if remedy.name == remedies.POLICY.name:
+            self.policy_wanted.emit()
+        elif remedy.name in (remedies.CODE.name, remedies.PYTHON.name):
+            code_dialog = CodeDialog(self._window, self._session, model)
+            code_dialog.show()
+            code_dialog.go_to(remedy)
+        else:
+            answers_dialog = AnswersDialog(self._window, self._session, model)
+            answers_dialog.show()
+            answers_dialog.questions.go_to(remedy)
+
+    def _last_place(self) -> str:
+        """The folder of the last local thing that was opened."""
+        local = (address for address in self._session.settings.recent() if "://" not in address)
+        return next((str(Path(address).parent) for address in local), "")

@@ -1,0 +1,20 @@
+"""Small pieces of the window's sentences."""
+
+from pathlib import Path
+
+
+def counted(count: int, singular: str, plural: str = "") -> str:
+    """A number with its noun, such as "1 setting" or "2,000 settings"."""
+    return f"1 {singular}" if count == 1 else f"{count:,} {plural or singular + 's'}"
+
+
+def sentence(cause: str) -> str:
+    """An error's cause as a sentence of its own."""
+    return f"{cause[:1].upper()}{cause[1:].rstrip('.')}."
+
+
+def short_path(path: str) -> str:
+    """A path with `~` for the home folder."""
+    if Path(path).is_relative_to(Path.home()):
+        return str("~" / Path(path).relative_to(Path.home()))
+    return path
