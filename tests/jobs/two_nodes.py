@@ -1,6 +1,8 @@
 """Starts two Ray nodes whose workers cannot see a folder, then runs commands on them from outside.
 
 Usage, as root of a new network namespace: two_nodes.py HIDDEN_FOLDER JSON_LIST_OF_COMMANDS
+
+A command that starts with a .py file is a script, which gets the same last arguments and prints JSON too.
 """
 
 import fcntl
@@ -44,10 +46,10 @@ def main(hidden, commands):
     command = ["unshare", "--mount", sys.executable, __file__, hidden]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as cluster:
         facts = json.loads(next(line for line in cluster.stdout if line.startswith("{")))
-        studio = [sys.executable, "-m", "rlmodel_studio"]
-        results = [
-            subprocess.check_output([*studio, *words, "--address", facts["address"], "--json"]) for words in commands
-        ]
+        results = []
+        for words in commands:
+            program = [sys.executable] if words[0].endswith(".py") else [sys.executable, "-m", "rlmodel_studio"]
+            results.append(subprocess.check_output([*program, *words, "--address", facts["address"], "--json"]))
     shutil.rmtree(folder, ignore_errors=True)
     print(json.dumps(facts | {"results": [json.loads(result) for result in results]}))
 
