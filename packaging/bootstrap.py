@@ -1,7 +1,8 @@
-"""Makes the environment in .venv from pinned constraints, then opens the app or runs the tests.
+"""Makes the environment in .venv from pinned constraints, then opens the app or checks the code.
 
     python3 packaging/bootstrap.py [ARGUMENT ...]        rlmodel-studio, with these arguments
     python3 packaging/bootstrap.py test [ARGUMENT ...]   pytest, with these arguments
+    python3 packaging/bootstrap.py lint                  ruff, ruff format, mypy and lint-imports
 
 It needs only the standard library, and installs again only when the dependencies have changed.
 """
@@ -19,6 +20,7 @@ ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 CONSTRAINTS = ROOT / "packaging" / "constraints.txt"
 TORCH_CPU_INDEX = "https://download.pytorch.org/whl/cpu"
+LINTERS = (["ruff", "check", "."], ["ruff", "format", "--check", "."], ["mypy"], ["lint-imports"])
 
 
 def succeeds(*command, **options):
@@ -65,9 +67,20 @@ def provide_qt_libraries():
         succeeds("apt-get", "install", "-y", "-qq", *packages, stdout=sys.stderr)
 
 
+def lint():
+    """Stops at the first linter that fails, and gives its exit status."""
+    for program, *arguments in LINTERS:
+        if status := subprocess.call([PYTHON.parent / program, *arguments], cwd=ROOT):
+            return status
+    return 0
+
+
 def main(arguments):
     if sys.version_info < (3, 11):  # noqa: UP036 - this script is what an older Python gets to run
         sys.exit("bootstrap: RLModel Studio needs Python 3.11 or later. Run this script with one.")
+    if arguments == ["lint"]:
+        install("[dev]")
+        return lint()
     is_test = arguments[:1] == ["test"]
     install("[dev]" if is_test else "")
     if sys.platform == "linux":
