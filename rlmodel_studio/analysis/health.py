@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from rlmodel_studio.analysis.history import History
+from rlmodel_studio.analysis.history import WeightHistory
 from rlmodel_studio.analysis.statistics import Statistics
 from rlmodel_studio.environments.rollout import Environment, Recording, open_env, record, replay
 from rlmodel_studio.errors import StudioError
@@ -31,7 +31,7 @@ _RECTIFIERS = frozenset(("relu", "relu6", "leaky_relu", "leakyrelu", "swish", "g
 
 
 @dataclass(frozen=True)
-class Finding:
+class HealthFinding:
     """One thing that is wrong with a layer."""
 
     kind: Literal["not-finite", "unchanged", "growing-norm", "collapsed-log-std", "dead-units"]
@@ -39,7 +39,7 @@ class Finding:
     message: str
 
 
-def weight_findings(model: Model, statistics: Mapping[str, Statistics], history: History) -> list[Finding]:
+def weight_findings(model: Model, statistics: Mapping[str, Statistics], history: WeightHistory) -> list[HealthFinding]:
     """What the weights show by themselves, and beside those of the trial's earlier checkpoints."""
     findings, history = [], history.until(model.checkpoint.iteration)
     by_layer = defaultdict(list)
@@ -49,7 +49,7 @@ def weight_findings(model: Model, statistics: Mapping[str, Statistics], history:
                 f"{weight.name} has {bad:,} of {weight.tensor.size:,} values that are NaN or infinite. "
                 "Training has diverged: go back to an earlier checkpoint, and lower the learning rate."
             )
-            findings.append(Finding("not-finite", weight.layer.name if weight.layer else weight.name, message))
+            findings.append(HealthFinding("not-finite", weight.layer.name if weight.layer else weight.name, message))
         if weight.use == "live" and weight.layer:
             by_layer[weight.layer.name].append(weight)
     if not all(state.is_finite for state in model.stored.filters.values()):
@@ -57,7 +57,7 @@ def weight_findings(model: Model, statistics: Mapping[str, Statistics], history:
             "The statistics of the observation filter hold NaN or infinity, and so does all that passes through it. "
             "The environment gave such an observation: go back to an earlier checkpoint."
         )
-        findings.append(Finding("not-finite", "filter", message))
+        findings.append(HealthFinding("not-finite", "filter", message))
     for layer, weights in by_layer.items():
         findings += _unchanged(layer, weights, history)
         for weight in weights:
@@ -67,7 +67,7 @@ def weight_findings(model: Model, statistics: Mapping[str, Statistics], history:
     return findings
 
 
-def _unchanged(layer: str, weights: list[Weight], history: History) -> Iterator[Finding]:
+def _unchanged(layer: str, weights: list[Weight], history: WeightHistory) -> Iterator[HealthFinding]:
     series = [history.moments.get(weight.name, []) for weight in weights]
     is_still = all(moment.since_first.largest == 0 for moments in series for moment in moments)
     if is_still and all(moments and moments[0].iteration < moments[-1].iteration for moments in series):
@@ -76,10 +76,10 @@ def _unchanged(layer: str, weights: list[Weight], history: History) -> Iterator[
             f"{layer} never changed from iteration {first} to {last}. "
             "Unless it is frozen on purpose, no gradient reaches it, or its policy is not being trained."
         )
-        yield Finding("unchanged", layer, message)
+        yield HealthFinding("unchanged", layer, message)
 
 
-def _growing(model: Model, layer: str, weight: Weight, history: History) -> Iterator[Finding]:
+def _growing(model: Model, layer: str, weight: Weight, history: WeightHistory) -> Iterator[HealthFinding]:
     moments = history.moments.get(weight.name, [])
     if weight.tensor.ndim < 2 or len(moments) < 2:
         return
@@ -92,21 +92,21 @@ def _growing(model: Model, layer: str, weight: Weight, history: History) -> Iter
             f"at {last.iteration}, and is still growing. "
             "Large weights saturate units and make a network slow to learn."
         )
-        yield Finding("growing-norm", layer, message)
+        yield HealthFinding("growing-norm", layer, message)
 
 
-def _collapsed(layer: str, log_std: Array) -> Iterator[Finding]:
+def _collapsed(layer: str, log_std: Array) -> Iterator[HealthFinding]:
     if count := int((log_std < math.log(COLLAPSED_STD)).sum()):
         message = (
             f"The log-std has collapsed for {count} of {log_std.size} action values: the deviation is down to "
             f"{math.exp(np.nanmin(log_std)):.2g}, so the policy hardly explores. An entropy bonus keeps it open."
         )
-        yield Finding("collapsed-log-std", layer, message)
+        yield HealthFinding("collapsed-log-std", layer, message)
 
 
 def rollout_findings(
     policy: Policy, experience: Environment | Recording, progress: Progress = no_progress
-) -> list[Finding]:
+) -> list[HealthFinding]:
     """What shows only when the policy runs. In an environment it samples its actions, as it did in training."""
     if not isinstance(experience, Environment):
         return _activity_findings(policy, [experience], progress)
@@ -137,7 +137,7 @@ class _Activity:
         return np.asarray(self.sums[2] / self.count - self.mean**2 < SATURATED_STD**2)
 
 
-def _activity_findings(policy: Policy, recordings: Iterable[Recording], progress: Progress) -> list[Finding]:
+def _activity_findings(policy: Policy, recordings: Iterable[Recording], progress: Progress) -> list[HealthFinding]:
     watched = [
         layer for layer in policy.layers if (layer.activation or layer.type == "LSTM") and layer.node is not None
     ]
@@ -161,7 +161,7 @@ def _activity_findings(policy: Policy, recordings: Iterable[Recording], progress
     return findings
 
 
-def _dead(layer: Layer, activity: _Activity, steps: int) -> Iterator[Finding]:
+def _dead(layer: Layer, activity: _Activity, steps: int) -> Iterator[HealthFinding]:
     if layer.activation in _RECTIFIERS:
         dead, how = activity.dormant(), "stayed at or near zero"
     else:
@@ -171,4 +171,4 @@ def _dead(layer: Layer, activity: _Activity, steps: int) -> Iterator[Finding]:
             f"{dead.sum()} of the {dead.size} {layer.activation or layer.type} units of {layer.name} {how} "
             f"over {steps:,} steps. They pass nothing on, and get little or no gradient."
         )
-        yield Finding("dead-units", layer.name, message)
+        yield HealthFinding("dead-units", layer.name, message)

@@ -28,7 +28,7 @@ class Moment:
 
 
 @dataclass(frozen=True)
-class History:
+class WeightHistory:
     """Each tensor at each checkpoint of a trial."""
 
     moments: dict[str, list[Moment]] = field(default_factory=dict)  # By stored name, oldest first.
@@ -38,9 +38,9 @@ class History:
         """Whether it spans two checkpoints, so that a change could show."""
         return any(len(moments) > 1 for moments in self.moments.values())
 
-    def until(self, iteration: int | None) -> "History":
+    def until(self, iteration: int | None) -> "WeightHistory":
         kept = {name: [m for m in moments if m.iteration <= (iteration or 0)] for name, moments in self.moments.items()}
-        return History(kept)
+        return WeightHistory(kept)
 
 
 def _bins(tensor: Array) -> int:
@@ -55,9 +55,9 @@ def spread_evenly(saved: list[tuple[int, Source]], path: str) -> list[tuple[int,
 
 def read_history(
     checkpoints: list[tuple[int, Source]], policy_id: str, read: Callable[[Source], Checkpoint], progress: Progress
-) -> History:
+) -> WeightHistory:
     """The history of one policy. A checkpoint that cannot be read, or lacks the policy, is left out."""
-    history = History()
+    history = WeightHistory()
     first: dict[str, Array] = {}
     previous: dict[str, Array] = {}
     for index, (iteration, source) in enumerate(checkpoints if len(checkpoints) > 1 else ()):

@@ -66,7 +66,7 @@ def run(args: argparse.Namespace) -> int:
             verdict = ["Passed."]
         acting = f"Behaviour\n{behaviour or f'Not compared. {not_compared}'}"
         say("\n\n".join([_config_text(found.config), _tensors_text(found.tensors), acting, *verdict]))
-    return int(bool(found.failures))
+    return 1 if found.failures else 0
 
 
 def _config_text(settings: list[SettingDifference]) -> str:

@@ -37,7 +37,7 @@ class Value:
     Its source holds the same numbers in the same order, in any shape. Integers and booleans are floats there.
     """
 
-    source: "Tensor | Weight"
+    source: "Tensor | PendingWeight"
     shape: Shape
     dtype: np.dtype[Any] = FLOAT  # in the user's model
 
@@ -60,7 +60,7 @@ class Value:
 
 
 @dataclass(frozen=True, eq=False)
-class Weight:
+class PendingWeight:
     """A weight of the model. It is recorded when it is first computed with, and so falls into that layer."""
 
     tracer: Tracer
@@ -128,7 +128,7 @@ class Recorder(Tracer):
         return Value(tensor, tuple(shape), np.dtype(dtype))
 
     def model_weight(self, role: str, tensor: Array) -> Value:
-        return Value(Weight(self, role, tensor.shape), tensor.shape)
+        return Value(PendingWeight(self, role, tensor.shape), tensor.shape)
 
     def as_value(self, x: Operable) -> Value:
         """The value itself, or an array as a constant."""

@@ -8,7 +8,7 @@ from rlmodel_studio.errors import StudioError
 from rlmodel_studio.rllib.configs.check import Report, check_configs, pinned_release
 from rlmodel_studio.rllib.configs.document import live_config, read_configs
 from rlmodel_studio.rllib.configs.kinds import is_config_file
-from rlmodel_studio.rllib.configs.source import Source, read_source
+from rlmodel_studio.rllib.configs.source import ConfigText, read_source
 from rlmodel_studio.rllib.releases.tables import algorithm_named
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def config_report(config: object, release: str | None = None) -> Report:
     )
 
 
-def source_report(source: Source, release: str | None = None) -> Report:
+def source_report(source: ConfigText, release: str | None = None) -> Report:
     configs = read_configs(source)
     if source.path and (checkpoint := _trial_checkpoint(source.path)):
         release = release or checkpoint_release(checkpoint)

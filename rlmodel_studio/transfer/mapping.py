@@ -13,7 +13,7 @@ from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.files.source import LocalSource
 from rlmodel_studio.transfer.blocks import Block, Net, converted, fits
-from rlmodel_studio.transfer.matching import Row, proposed
+from rlmodel_studio.transfer.matching import LayerMatch, proposed
 
 FILE_NAME = "weights-mapping.json"
 FORMAT, VERSION = "rlmodel-studio weights mapping", 1
@@ -31,7 +31,7 @@ class Mapping:
 
     source: Net
     target: Net
-    rows: dict[str, Row]  # by target layer
+    rows: dict[str, LayerMatch]  # by target layer
 
     @classmethod
     def propose(cls, source: Net, target: Net) -> "Mapping":
@@ -40,7 +40,7 @@ class Mapping:
     @classmethod
     def read(cls, source: Net, target: Net, path: Path) -> "Mapping":
         """The mapping that a file holds. A layer that it does not name is left alone."""
-        mapping = cls(source, target, dict.fromkeys(target.blocks, Row(reason="saved")))
+        mapping = cls(source, target, dict.fromkeys(target.blocks, LayerMatch(reason="saved")))
         try:
             for name, chosen in _saved_layers(path).items():
                 if chosen is not None:
@@ -62,7 +62,7 @@ class Mapping:
             cause = f"{source} ({chosen.about}) does not fit {target} ({block.about})"
             options = ", ".join(self.choices(target)[:_MOST_NAMES_LISTED])
             raise StudioError(self.source.subject, cause, f"These fit: {options}." if options else "Skip that layer.")
-        rows = self.rows | {target: Row(source, reason)}
+        rows = self.rows | {target: LayerMatch(source, reason)}
         if self.rows[target].options:
             rows = proposed(self.source, self.target, {name: row for name, row in rows.items() if row.reason})
         return replace(self, rows=rows)
@@ -71,7 +71,7 @@ class Mapping:
         return [name for name, block in self.source.blocks.items() if fits(block, self.target.blocks[target])]
 
     def backbone_only(self) -> "Mapping":
-        heads = {name: Row(reason="chosen") for name, block in self.target.blocks.items() if block.is_head}
+        heads = {name: LayerMatch(reason="chosen") for name, block in self.target.blocks.items() if block.is_head}
         return replace(self, rows=self.rows | heads)
 
     def copied_to_critic(self) -> "Mapping":

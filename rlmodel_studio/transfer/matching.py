@@ -14,7 +14,7 @@ _LOOK_AHEAD = 30
 
 
 @dataclass(frozen=True)
-class Row:
+class LayerMatch:
     """What one target layer takes, and why."""
 
     source: str | None = None
@@ -22,7 +22,9 @@ class Row:
     options: tuple[str, ...] = ()  # the sources to ask about
 
 
-def proposed(source: Net, target: Net, decided: Mapping[str, Row], copy_to_critic: bool = False) -> dict[str, Row]:
+def proposed(
+    source: Net, target: Net, decided: Mapping[str, LayerMatch], copy_to_critic: bool = False
+) -> dict[str, LayerMatch]:
     """A row for each target layer. With `copy_to_critic`, only the critic is filled, from the actor's sources."""
     matcher = _Matcher(source, target, decided)
     if copy_to_critic:
@@ -31,13 +33,13 @@ def proposed(source: Net, target: Net, decided: Mapping[str, Row], copy_to_criti
         matcher.by_identity()
         matcher.by_order()
         matcher.by_shape()
-    return {name: matcher.rows.get(name, Row()) for name in target.blocks}
+    return {name: matcher.rows.get(name, LayerMatch()) for name in target.blocks}
 
 
 class _Matcher:
     """Proposes a mapping, by one rule after another."""
 
-    def __init__(self, source: Net, target: Net, decided: Mapping[str, Row]) -> None:
+    def __init__(self, source: Net, target: Net, decided: Mapping[str, LayerMatch]) -> None:
         self.source, self.target, self.rows = source, target, dict(decided)
         self.held: set[str] = set()  # sources that wait for an answer, or follow one that does
         self.reach = cache(self._reach)
@@ -50,11 +52,11 @@ class _Matcher:
         return [block for block in self.target.blocks.values() if block.name not in self.rows]
 
     def loaded(self, name: str) -> str | None:
-        return self.rows.get(name, Row()).source
+        return self.rows.get(name, LayerMatch()).source
 
     def ask(self, sources: list[Block], targets: list[Block]) -> None:
         for target in targets:
-            self.rows[target.name] = Row(options=tuple(block.name for block in sources if fits(block, target)))
+            self.rows[target.name] = LayerMatch(options=tuple(block.name for block in sources if fits(block, target)))
         self.held.update(block.name for block in sources)
         for block in self.source.blocks.values():
             if self.held.intersection(block.after or ()):
@@ -74,7 +76,7 @@ class _Matcher:
             exact = [block for block in by_name if block.name in (target.name, _stored_layer(target))]
             found = by_role or exact or [block for block in by_name if self._is_same_end(block, target)]
             if len(found) == 1:
-                self.rows[target.name] = Row(found[0].name, "role" if by_role else "name")
+                self.rows[target.name] = LayerMatch(found[0].name, "role" if by_role else "name")
         self._share_trunk()
 
     def _is_same_end(self, source: Block, target: Block) -> bool:
@@ -112,7 +114,7 @@ class _Matcher:
             if len(named) > 1:
                 self.ask(named, best)
             else:
-                self.rows[best[0].name] = Row(named[0].name, "order")
+                self.rows[best[0].name] = LayerMatch(named[0].name, "order")
                 self._share_trunk()
 
     def _is_own_side(self, source: Block, target: Block) -> bool:
@@ -161,7 +163,7 @@ class _Matcher:
             if target.side == "critic" and not target.is_head:
                 sources = [b for b in self.source.blocks.values() if b.name in actors and self._continues(b, target)]
                 if len(sources) == 1:
-                    self.rows[target.name] = Row(sources[0].name, "copy")
+                    self.rows[target.name] = LayerMatch(sources[0].name, "copy")
 
     def by_shape(self) -> None:
         def targets_for(block: Block) -> list[Block]:
@@ -180,7 +182,7 @@ class _Matcher:
             if block not in rivals:
                 continue
             if len(targets) == len(rivals) == 1 and (targets[0].side == "critic") == (block.side == "critic"):
-                self.rows[targets[0].name] = Row(block.name, "shape")
+                self.rows[targets[0].name] = LayerMatch(block.name, "shape")
             else:
                 self.ask(rivals, targets)
 

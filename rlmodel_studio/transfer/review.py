@@ -7,7 +7,7 @@ from rlmodel_studio.policy.tensor_names import side_use
 from rlmodel_studio.spaces.model import Box
 from rlmodel_studio.transfer.blocks import Block, reorders_image
 from rlmodel_studio.transfer.mapping import Mapping
-from rlmodel_studio.transfer.matching import Row
+from rlmodel_studio.transfer.matching import LayerMatch
 
 # TensorFlow's function and torch's class have different slopes.
 _SPELLINGS = {"silu": "swish", "learned_swish": "swish", "leaky_relu": "leaky_relu 0.2", "leakyrelu": "leaky_relu 0.01"}
@@ -121,7 +121,7 @@ def _of_heads(mapping: Mapping) -> Iterator[str]:
                     f"{_called(other.name)} has {other.outputs} outputs, but {name} needs {head.outputs} for {needs}, "
                     f"so the head keeps its own weights.{' With free_log_std it would fit.' if is_half else ''}"
                 )
-            elif alike and mapping.rows[name] == Row():
+            elif alike and mapping.rows[name] == LayerMatch():
                 yield f"{_called(alike[0].name)} fits {name}, but seems to read another layer. If not, choose it."
         elif space and trained_for and space != trained_for:
             yield f"{_called(chosen)} was trained for the actions {trained_for}, but {name} serves {needs}."

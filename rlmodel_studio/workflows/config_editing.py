@@ -8,11 +8,11 @@ from rlmodel_studio.rllib.checkpoints.model import RllibPolicy
 from rlmodel_studio.rllib.config_reports import checkpoint_release, source_report
 from rlmodel_studio.rllib.configs.check import default_release, silencing
 from rlmodel_studio.rllib.configs.completion import Completion, completions, typed
-from rlmodel_studio.rllib.configs.effective import Value, effective_values
+from rlmodel_studio.rllib.configs.effective import EffectiveValue, effective_values
 from rlmodel_studio.rllib.configs.findings import Finding
 from rlmodel_studio.rllib.configs.literals import literal
 from rlmodel_studio.rllib.configs.nodes import Scalar, is_known, plain
-from rlmodel_studio.rllib.configs.settings import Settings
+from rlmodel_studio.rllib.configs.settings import ReleaseConfig
 from rlmodel_studio.rllib.configs.source import ConfigSyntaxError, Edit
 from rlmodel_studio.rllib.configs.writing import Draft, from_saved, template
 from rlmodel_studio.rllib.loading import from_config
@@ -23,7 +23,7 @@ _MOST_NETWORKS = 20
 
 
 @dataclass(frozen=True)
-class EffectiveValue:
+class ShownValue:
     """One setting as it takes effect, beside its default, both written in the config's own language."""
 
     name: str
@@ -31,7 +31,7 @@ class EffectiveValue:
     default: str
     differs: bool
     line: int | None  # that gives it, if any does
-    children: list["EffectiveValue"]
+    children: list["ShownValue"]
 
 
 @dataclass
@@ -44,9 +44,9 @@ class ConfigAnalysis:
     error: StudioError | None = None  # why it could not be checked
     silencers: dict[Finding, list[Edit]] = field(default_factory=dict)
     release: str = ""
-    settings: Settings | None = None  # of the chosen config, if the text holds any
+    settings: ReleaseConfig | None = None  # of the chosen config, if the text holds any
     config_names: list[str] = field(default_factory=list)
-    values: list[EffectiveValue] = field(default_factory=list)
+    values: list[ShownValue] = field(default_factory=list)
     networks: dict[str, LayerTable | StudioError] = field(default_factory=dict)
     assumptions: list[str] = field(default_factory=list)
 
@@ -75,7 +75,7 @@ def analyse(
     for number, each in enumerate(report.settings, 1):
         analysis.config_names.append(each.config.name or f"{each.config.algorithm or 'Config'} {number}")
     settings = analysis.settings = report.settings[min(max(config_index, 0), len(report.settings) - 1)]
-    analysis.values = [_effective_value(source, value) for value in effective_values(settings)]
+    analysis.values = [_shown_value(source, value) for value in effective_values(settings)]
     analysis.assumptions = from_config.assumptions(settings)
     ids = from_config.policy_ids(settings)[:_MOST_NETWORKS]
     try:
@@ -91,7 +91,7 @@ def _syntax_finding(source: ConfigText, error: ConfigSyntaxError) -> Finding:
     return Finding("syntax", error.line, "error", message, "Correct the line.", "syntax", source.line_span(line_start))
 
 
-def _effective_value(source: ConfigText, value: Value) -> EffectiveValue:
+def _shown_value(source: ConfigText, value: EffectiveValue) -> ShownValue:
     default = literal(value.default, source.language) if is_known(value.default) else "depends on the algorithm"
     text, line = default, None
     if value.given:
@@ -103,8 +103,8 @@ def _effective_value(source: ConfigText, value: Value) -> EffectiveValue:
             text = " ".join(source[place.value].split())
         else:
             text = "?"
-    children = [_effective_value(source, child) for child in value.children]
-    return EffectiveValue(value.name, text, default, value.differs, line, children)
+    children = [_shown_value(source, child) for child in value.children]
+    return ShownValue(value.name, text, default, value.differs, line, children)
 
 
 def new_draft(algorithm: str, release: str | None) -> Draft:

@@ -7,11 +7,11 @@ from typing import NamedTuple
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.policy.answers import Answers
 from rlmodel_studio.rllib.configs.kinds import LANGUAGES, Language
-from rlmodel_studio.rllib.configs.source import Source, read_source, write_source
+from rlmodel_studio.rllib.configs.source import ConfigText as ConfigText
+from rlmodel_studio.rllib.configs.source import read_source, write_source
 from rlmodel_studio.rllib.releases.tables import release_names
 from rlmodel_studio.spaces.text import parse_space
 
-ConfigText = Source  # with its language, and the path, encoding and line ends of its file
 SUFFIXES = tuple(LANGUAGES)
 
 

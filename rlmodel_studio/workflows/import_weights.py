@@ -127,10 +127,10 @@ def into_config(
 ) -> Import:
     """The import into the network that a config builds. `code` is run only if that network is a custom one."""
     from rlmodel_studio.rllib.custom_models.configs import custom_config_net
-    from rlmodel_studio.rllib.loading.from_config import Environment
+    from rlmodel_studio.rllib.loading.from_config import GivenEnvironment
     from rlmodel_studio.rllib.pretrained.for_config import config_net
 
-    environment = Environment.of(answers)
+    environment = GivenEnvironment.of(answers)
     try:
         target = config_net(config, policy_id, environment)
     except CodeNeeded:

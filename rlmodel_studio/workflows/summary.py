@@ -18,7 +18,7 @@ from rlmodel_studio.workflows.check import check
 from rlmodel_studio.workflows.loading import chosen_ids, load_model, load_policy, unused_answers
 
 if TYPE_CHECKING:
-    from rlmodel_studio.rllib.configs.settings import Settings
+    from rlmodel_studio.rllib.configs.settings import ReleaseConfig
 
 
 @dataclass(frozen=True)
@@ -107,15 +107,20 @@ def config_summary(
 
 
 def config_tables(
-    settings: "Settings", release: str, name: str, ids: Iterable[str], answers: Answers, code: UserCode | None = None
+    settings: "ReleaseConfig",
+    release: str,
+    name: str,
+    ids: Iterable[str],
+    answers: Answers,
+    code: UserCode | None = None,
 ) -> dict[str, LayerTable | StudioError]:
     """The table of each of these policies of a checked config, or why it has none."""
-    from rlmodel_studio.rllib.loading.from_config import Environment, config_stored
+    from rlmodel_studio.rllib.loading.from_config import GivenEnvironment, config_stored
 
     tables: dict[str, LayerTable | StudioError] = {}
     for policy_id in ids:
         try:
-            stored = config_stored(settings, policy_id, release, name, Environment.of(answers), code is None)
+            stored = config_stored(settings, policy_id, release, name, GivenEnvironment.of(answers), code is None)
             tables[policy_id] = LayerTable(load_policy(stored, name, Answers(), code).layers)
         except StudioError as error:
             tables[policy_id] = error

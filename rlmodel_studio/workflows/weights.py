@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from rlmodel_studio.analysis.health import Finding, rollout_findings, weight_findings
-from rlmodel_studio.analysis.history import History, read_history, spread_evenly
+from rlmodel_studio.analysis.health import HealthFinding, rollout_findings, weight_findings
+from rlmodel_studio.analysis.history import WeightHistory, read_history, spread_evenly
 from rlmodel_studio.analysis.statistics import Histogram, Statistics, histogram, statistics, value_range
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.jobs.runner import Job, name_of
@@ -21,7 +21,7 @@ class WeightsReport:
     """The statistics of each tensor, what is wrong, and what could not be checked."""
 
     statistics: dict[str, Statistics]  # By stored name.
-    findings: list[Finding]
+    findings: list[HealthFinding]
     not_checked: list[str]
 
 
@@ -30,8 +30,8 @@ class WeightsCheck:
     """What a model's tensors show without running it."""
 
     statistics: dict[str, Statistics]  # By stored name.
-    findings: list[Finding]
-    history: History
+    findings: list[HealthFinding]
+    history: WeightHistory
     history_of: tuple[str, list[str]]  # The policy's id, and the checkpoints that were read.
     has_past: bool  # Whether there were earlier checkpoints, against which a change could show.
 
@@ -98,9 +98,11 @@ def largest_magnitude(weight: Weight) -> float:
     return max(abs(lowest), abs(highest))
 
 
-def unit_findings(model: Model, observations: Observations, runner: JobRunner, progress: Progress) -> list[Finding]:
+def unit_findings(
+    model: Model, observations: Observations, runner: JobRunner, progress: Progress
+) -> list[HealthFinding]:
     """What shows only when the policy runs: dead units, and a deviation that has collapsed."""
     arguments = model.runnable(), observations.experience(model.checkpoint)
     job = Job(f"Look for dead units in {model.title}", name_of(rollout_findings), lambda: arguments)
-    findings: list[Finding] = results(runner, [job], progress)[0]
+    findings: list[HealthFinding] = results(runner, [job], progress)[0]
     return findings

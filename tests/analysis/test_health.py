@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from rlmodel_studio.analysis.health import rollout_findings, weight_findings
-from rlmodel_studio.analysis.history import History, read_history
+from rlmodel_studio.analysis.history import WeightHistory, read_history
 from rlmodel_studio.analysis.statistics import statistics
 from rlmodel_studio.environments.rollout import Environment
 from rlmodel_studio.errors import StudioError
@@ -26,7 +26,7 @@ HIDDEN = "_hidden_layers.1._model.0"
 
 def found(model, history=None):
     numbers = {weight.name: statistics(weight.tensor) for weight in model.weights}
-    return [(each.kind, each.layer) for each in weight_findings(model, numbers, history or History())]
+    return [(each.kind, each.layer) for each in weight_findings(model, numbers, history or WeightHistory())]
 
 
 def found_in_trial(trial, edit=lambda iteration: {}, at=-1):

@@ -14,7 +14,7 @@ from rlmodel_studio.gui.widgets.rows import Row
 from rlmodel_studio.gui.widgets.table import RowTable
 
 if TYPE_CHECKING:
-    from rlmodel_studio.workflows.config_editing import EffectiveValue
+    from rlmodel_studio.workflows.config_editing import ShownValue
 
 _LONGEST_VALUE = 200
 
@@ -24,7 +24,7 @@ class ValuesPane(QWidget):
 
     def __init__(self, go_to: Callable[[int], None]) -> None:
         super().__init__()
-        self._values: Sequence[EffectiveValue] = ()
+        self._values: Sequence[ShownValue] = ()
         self._is_stale = False
         self.table = RowTable("Effective values", ["Setting", "Value", "Default"], is_tree=True, wide_column=1)
         self.table.header().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
@@ -35,7 +35,7 @@ class ValuesPane(QWidget):
         self._go_to = go_to
         column(row(self.search, self.changed_only), self.table, on=self, margin=6)
 
-    def show_values(self, values: Sequence[EffectiveValue]) -> None:
+    def show_values(self, values: Sequence[ShownValue]) -> None:
         self._values, self._is_stale = values, True
         if self.isVisible():
             self._fill()
@@ -62,7 +62,7 @@ class ValuesPane(QWidget):
         self.table.setColumnWidth(0, self.table.viewport().width() // 2)
         self.table.verticalScrollBar().setValue(position)
 
-    def _rows(self, values: Sequence[EffectiveValue]) -> list[Row]:
+    def _rows(self, values: Sequence[ShownValue]) -> list[Row]:
         """The rows of these values, with the changed ones first. Each stands for the line that gives it."""
         shown = [value for value in values if value.differs]
         if not self.changed_only.isChecked():

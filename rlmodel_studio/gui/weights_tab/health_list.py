@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QTextBrowser
 from rlmodel_studio.gui.theme import colors
 
 if TYPE_CHECKING:
-    from rlmodel_studio.analysis.health import Finding
+    from rlmodel_studio.analysis.health import HealthFinding
 
 
 class HealthList(QTextBrowser):
@@ -21,14 +21,14 @@ class HealthList(QTextBrowser):
 
     def __init__(self) -> None:
         super().__init__()
-        self.findings: list[Finding] = []
+        self.findings: list[HealthFinding] = []
         self._remarks: list[str] = []
         self.setAccessibleName("Health")
         self.setOpenLinks(False)
         self.document().setDocumentMargin(8)
         self.anchorClicked.connect(self._follow)
 
-    def show_findings(self, findings: list[Finding], remarks: list[str]) -> None:
+    def show_findings(self, findings: list[HealthFinding], remarks: list[str]) -> None:
         self.findings, self._remarks, theme = findings, remarks, colors()
         lines = [
             f"<b style='color: {theme.bad if finding.kind == 'not-finite' else theme.warning}'>▲</b> "

@@ -24,7 +24,7 @@ from rlmodel_studio.workflows.runners import JobCancelled
 from rlmodel_studio.workflows.weights import WeightsCheck, check_weights, unit_findings
 
 if TYPE_CHECKING:
-    from rlmodel_studio.analysis.health import Finding
+    from rlmodel_studio.analysis.health import HealthFinding
     from rlmodel_studio.analysis.statistics import Statistics
 
 _HEADERS = ("Tensor", "Shape", "Mean", "Std", "Min", "Max", "Norm", "Zeros", "NaN/inf")
@@ -114,7 +114,7 @@ class WeightsTab(Tab):
         self.check_units.setEnabled(model.obstacle is None)
         self.views.set_history(checked.history)
 
-    def _show_health(self, of_units: list[Finding], about_units: str) -> None:
+    def _show_health(self, of_units: list[HealthFinding], about_units: str) -> None:
         if checked := self._checked:
             remarks = [_CHECKED_WITH_PAST if checked.has_past else _CHECKED_ALONE, about_units]
             self.health.show_findings(checked.findings + of_units, remarks)
@@ -129,7 +129,7 @@ class WeightsTab(Tab):
                 self._show_units,
             )
 
-    def _show_units(self, outcome: list[Finding] | StudioError) -> None:
+    def _show_units(self, outcome: list[HealthFinding] | StudioError) -> None:
         self.units_status.show_text("")
         if isinstance(outcome, list):
             self._show_health(outcome, "Checked for dead units.")

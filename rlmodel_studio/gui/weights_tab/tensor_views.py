@@ -19,7 +19,7 @@ from rlmodel_studio.policy.model import Model, Weight
 from rlmodel_studio.workflows.weights import histogram_of, largest_magnitude
 
 if TYPE_CHECKING:
-    from rlmodel_studio.analysis.history import History
+    from rlmodel_studio.analysis.history import WeightHistory
 
 T = TypeVar("T")
 DRAWING = "tensor"  # The task's key.
@@ -34,7 +34,7 @@ class TensorViews(QTabWidget):
         super().__init__()
         self._background = background
         self._shown: tuple[Model, Weight] | None = None
-        self._history: History | None = None
+        self._history: WeightHistory | None = None
         self.histogram, self.heat_map, self.tiles = HistogramPlot(), HeatMap("Heat map"), HeatMap("Filters")
         self.history = HistoryPlots()
         self._history_page = ContentOrNotice(self.history, *_NO_HISTORY)
@@ -52,7 +52,7 @@ class TensorViews(QTabWidget):
             self.setTabVisible(_FILTERS, model.filters(weight) is not None)
         self._draw()
 
-    def set_history(self, history: History | None) -> None:
+    def set_history(self, history: WeightHistory | None) -> None:
         """Takes the history of all the model's tensors, or None while that is being read."""
         self._history = history
         if self.currentIndex() == _OVER_TIME:

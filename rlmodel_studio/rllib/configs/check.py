@@ -8,11 +8,11 @@ from rlmodel_studio.rllib.configs.document import read_configs
 from rlmodel_studio.rllib.configs.findings import Finding
 from rlmodel_studio.rllib.configs.nodes import (
     UNKNOWN,
-    Choice,
+    Alternatives,
     Code,
     Config,
-    Node,
-    Table,
+    ConfigTable,
+    ConfigValue,
     children,
     options,
     plain,
@@ -27,8 +27,8 @@ from rlmodel_studio.rllib.configs.rules.sections import check_sections
 from rlmodel_studio.rllib.configs.rules.stacks import check_stack
 from rlmodel_studio.rllib.configs.rules.switches import check_switches
 from rlmodel_studio.rllib.configs.rules.values import check_values
-from rlmodel_studio.rllib.configs.settings import Settings
-from rlmodel_studio.rllib.configs.source import Edit, Source
+from rlmodel_studio.rllib.configs.settings import ReleaseConfig
+from rlmodel_studio.rllib.configs.source import ConfigText, Edit
 from rlmodel_studio.rllib.releases.tables import installed_release, release_names, releases_near
 
 _RULES = (
@@ -51,7 +51,7 @@ class Report:
 
     findings: list[Finding]
     release: str
-    settings: list[Settings]  # of each config that was found
+    settings: list[ReleaseConfig]  # of each config that was found
     silenced: int = 0
 
     @property
@@ -62,8 +62,8 @@ class Report:
     @property
     def coverage(self) -> tuple[int, int]:
         """How many settings there are, and how many of them could not be known without running the script."""
-        tables = [node for one in self.settings for node in walk(one.table) if isinstance(node, Table)]
-        values = [entry.node for table in tables for entry in table.live() if not isinstance(entry.node, Table)]
+        tables = [node for one in self.settings for node in walk(one.table) if isinstance(node, ConfigTable)]
+        values = [entry.node for table in tables for entry in table.live() if not isinstance(entry.node, ConfigTable)]
         return len(values), sum(map(_has_unknown, values))
 
     @property
@@ -84,20 +84,20 @@ class Report:
             notes.append(f"That release has no table, so the one of {tables[0]} was used.")
         if unknown:
             notes.append(f"{unknown} of their values cannot be known without running the script, and raise no finding.")
-        if any(isinstance(node, Table) and node.open for one in self.settings for node in walk(one.table)):
+        if any(isinstance(node, ConfigTable) and node.open for one in self.settings for node in walk(one.table)):
             notes.append("Code that cannot be followed may set more; pass the live config to rlmodel_studio.check.")
         if self.silenced:
             notes.append(f"{self.silenced} silenced by comments.")
         return notes
 
 
-def _has_unknown(node: Node) -> bool:
-    either = isinstance(node, Choice) and not node.searched
+def _has_unknown(node: ConfigValue) -> bool:
+    either = isinstance(node, Alternatives) and not node.searched
     parts = (part for option in options(node) for part in (option, *children(option)))
-    return either or any(type(part) in (Node, Code) and plain(part) is UNKNOWN for part in parts)
+    return either or any(type(part) in (ConfigValue, Code) and plain(part) is UNKNOWN for part in parts)
 
 
-def pinned_release(source: Source) -> str | None:
+def pinned_release(source: ConfigText) -> str | None:
     found = _PINNED.search(source.text)
     return found[1] if found else None
 
@@ -106,13 +106,13 @@ def default_release() -> str:
     return installed_release() or release_names()[-1]
 
 
-def check_source(source: Source, release: str | None = None) -> Report:
+def check_source(source: ConfigText, release: str | None = None) -> Report:
     return check_configs(read_configs(source), release or pinned_release(source), source)
 
 
-def check_configs(configs: list[Config], release: str | None = None, source: Source | None = None) -> Report:
+def check_configs(configs: list[Config], release: str | None = None, source: ConfigText | None = None) -> Report:
     release = release or default_release()
-    nearest, *others = ([Settings(config, table) for config in configs] for table in releases_near(release))
+    nearest, *others = ([ReleaseConfig(config, table) for config in configs] for table in releases_near(release))
     findings = _findings(nearest, source)
     for other in others:
         agreed = {(finding.key, finding.line) for finding in _findings(other, source)}
@@ -121,7 +121,7 @@ def check_configs(configs: list[Config], release: str | None = None, source: Sou
     return Report(shown, release, nearest, len(findings) - len(shown))
 
 
-def _findings(configs: list[Settings], source: Source | None) -> list[Finding]:
+def _findings(configs: list[ReleaseConfig], source: ConfigText | None) -> list[Finding]:
     found: dict[object, Finding] = {}
     for top in configs:
         for settings in (top, *top.overrides.values()):
@@ -133,7 +133,7 @@ def _findings(configs: list[Settings], source: Source | None) -> list[Finding]:
     return sorted(found.values(), key=lambda finding: finding.span or (0, 0))
 
 
-def _is_silenced(source: Source, finding: Finding) -> bool:
+def _is_silenced(source: ConfigText, finding: Finding) -> bool:
     for comment in _IGNORE.finditer(source.text):
         line = source.line(comment.start())
         stands_alone = not source[source.line_span(comment.start()).start, comment.start()].strip()
@@ -143,7 +143,7 @@ def _is_silenced(source: Source, finding: Finding) -> bool:
     return False
 
 
-def silencing(source: Source, finding: Finding) -> list[Edit]:
+def silencing(source: ConfigText, finding: Finding) -> list[Edit]:
     """The edit that silences a finding; none in JSON, which has no comments."""
     if source.language == "json" or not finding.span:
         return []

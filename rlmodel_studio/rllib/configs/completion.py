@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from rlmodel_studio.rllib.configs.effective import section_defaults
 from rlmodel_studio.rllib.configs.kinds import Language
 from rlmodel_studio.rllib.configs.literals import literal
-from rlmodel_studio.rllib.configs.settings import MULTI_AGENT_KEYS, Settings
+from rlmodel_studio.rllib.configs.settings import MULTI_AGENT_KEYS, ReleaseConfig
 
 _BRACKET = re.compile(r"""#.*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|[][(){}]""")
 _OWNER = re.compile(r"""(\w+)["']?\]?\s*[:=]?\s*(?:dict)?$""")
@@ -27,7 +27,7 @@ def typed(before: str) -> str:
     return found[0] if found else ""
 
 
-def completions(before: str, language: Language, settings: Settings) -> list[Completion]:
+def completions(before: str, language: Language, settings: ReleaseConfig) -> list[Completion]:
     """The keys that may come next. `before` is the text up to the cursor."""
     word = typed(before)
     before = before[: len(before) - len(word)]
@@ -63,7 +63,7 @@ def completions(before: str, language: Language, settings: Settings) -> list[Com
     ]
 
 
-def _arguments(settings: Settings, function: str) -> dict[str, Any]:
+def _arguments(settings: ReleaseConfig, function: str) -> dict[str, Any]:
     if function == "DefaultModelConfig":
         return settings.release.module or {}
     algorithm = settings.algorithm
@@ -72,7 +72,7 @@ def _arguments(settings: Settings, function: str) -> dict[str, Any]:
     return {name: settings.defaults[key] for name, key in current.items() if algorithm.key(key) == key}
 
 
-def _keys(settings: Settings, owner: str) -> dict[str, Any]:
+def _keys(settings: ReleaseConfig, owner: str) -> dict[str, Any]:
     if _OWN_KEYS.fullmatch(owner):
         return {}
     if owner == "multiagent":

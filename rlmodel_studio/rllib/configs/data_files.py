@@ -6,8 +6,17 @@ from typing import Any
 
 import yaml
 
-from rlmodel_studio.rllib.configs.nodes import Code, Entry, Items, Node, Place, Scalar, Table, as_search
-from rlmodel_studio.rllib.configs.source import Source, Span
+from rlmodel_studio.rllib.configs.nodes import (
+    Code,
+    ConfigTable,
+    ConfigValue,
+    Entry,
+    EntryPlace,
+    Items,
+    Scalar,
+    as_search,
+)
+from rlmodel_studio.rllib.configs.source import ConfigText, Span
 
 _PLAIN_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float", "str")}
 _ALIAS = re.compile(r"\*[\w-]+")
@@ -29,7 +38,7 @@ class _Loader(yaml.SafeLoader):
         return super().compose_node(parent, index)
 
 
-def read_yaml(source: Source) -> list[Node]:
+def read_yaml(source: ConfigText) -> list[ConfigValue]:
     try:
         documents = list(yaml.compose_all(source.text, _Loader))
     except yaml.MarkedYAMLError as error:
@@ -45,18 +54,18 @@ def read_yaml(source: Source) -> list[Node]:
 class _Yaml:
     """Turns the nodes of a YAML document into ours."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ConfigText) -> None:
         self.source = source
-        self.done: dict[yaml.Node, Node] = {}
+        self.done: dict[yaml.Node, ConfigValue] = {}
         self.constructor = yaml.constructor.SafeConstructor()
 
-    def node(self, given: yaml.Node) -> Node:
+    def node(self, given: yaml.Node) -> ConfigValue:
         if given not in self.done:
-            self.done[given] = Node()  # stands in while an alias refers to what contains it
+            self.done[given] = ConfigValue()  # stands in while an alias refers to what contains it
             self.done[given] = self._convert(given)
         return self.done[given]
 
-    def _convert(self, given: yaml.Node) -> Node:
+    def _convert(self, given: yaml.Node) -> ConfigValue:
         start, end = given.start_mark.index, given.end_mark.index
         if isinstance(given, yaml.MappingNode):
             return self._mapping(given)
@@ -69,7 +78,7 @@ class _Yaml:
             return Items(items, span=Span(start, end))
         span = Span(start, start + len(self.source[start, end].rstrip()))
         if given.tag not in _PLAIN_TAGS:
-            return Node(span=span)
+            return ConfigValue(span=span)
         try:
             return Scalar(self.constructor.construct_object(given), span=span)
         except (ValueError, KeyError, IndexError) as error:
@@ -82,8 +91,8 @@ class _Yaml:
             return Span(*alias.span())
         return span or Span(given.start_mark.index, given.end_mark.index)
 
-    def _mapping(self, given: yaml.MappingNode) -> Node:
-        table, merged = Table(), list[Entry]()
+    def _mapping(self, given: yaml.MappingNode) -> ConfigValue:
+        table, merged = ConfigTable(), list[Entry]()
         siblings: list[Span] = []
         for key, value in given.value:
             node, value_span = self.node(value), self._span(value, key.end_mark.index)
@@ -91,12 +100,14 @@ class _Yaml:
             if key.tag == "tag:yaml.org,2002:merge":
                 for base in reversed(node.items) if isinstance(node, Items) else [node]:
                     merged = list(
-                        {e.key: e for e in merged + (base.entries if isinstance(base, Table) else [])}.values()
+                        {e.key: e for e in merged + (base.entries if isinstance(base, ConfigTable) else [])}.values()
                     )
             elif isinstance(key, yaml.ScalarNode):
-                quotes = int(bool(key.style))
+                quotes = 1 if key.style else 0
                 key_span = Span(key.start_mark.index + quotes, key.end_mark.index - quotes)
-                place = Place("pair" if given.flow_style else "block", siblings[-1], key_span, value_span, siblings)
+                place = EntryPlace(
+                    "pair" if given.flow_style else "block", siblings[-1], key_span, value_span, siblings
+                )
                 table.entries.append(Entry(key.value, node, place))
         table.entries[:0] = merged
         end = given.end_mark.index if given.flow_style or not siblings else siblings[-1].end
@@ -104,7 +115,7 @@ class _Yaml:
         return as_search(table)
 
 
-def read_json(source: Source) -> list[Node]:
+def read_json(source: ConfigText) -> list[ConfigValue]:
     try:
         json.loads(source.text)
     except ValueError as error:
@@ -117,13 +128,13 @@ def _skip(text: str, position: int) -> int:
     return gap.end() if gap else position
 
 
-def _json_node(text: str, start: int) -> tuple[Node, int]:
+def _json_node(text: str, start: int) -> tuple[ConfigValue, int]:
     """The value at `start` of text that is known to be valid, and its end."""
     if text[start] not in "[{":
         value, end = json.JSONDecoder().raw_decode(text, start)
         is_repr = isinstance(value, str) and REPR.fullmatch(value)
         return Code(value, span=Span(start, end)) if is_repr else Scalar(value, span=Span(start, end)), end
-    items, table, position = [], Table(), _skip(text, start + 1)
+    items, table, position = [], ConfigTable(), _skip(text, start + 1)
     siblings: list[Span] = []
     while text[position] not in "]}":
         if text[start] == "[":
@@ -134,7 +145,7 @@ def _json_node(text: str, start: int) -> tuple[Node, int]:
             value_start = _skip(text, key_end)
             node, end = _json_node(text, value_start)
             siblings.append(Span(position, end))
-            place = Place("pair", siblings[-1], Span(position + 1, key_end - 1), Span(value_start, end), siblings)
+            place = EntryPlace("pair", siblings[-1], Span(position + 1, key_end - 1), Span(value_start, end), siblings)
             table.entries.append(Entry(key, node, place))
         position = _skip(text, end)
     table.span = Span(start, position + 1)

@@ -7,18 +7,18 @@ from typing import Any
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.rllib.configs.data_files import read_json, read_yaml
 from rlmodel_studio.rllib.configs.live import live_node
-from rlmodel_studio.rllib.configs.nodes import Config, Node, Scalar, Table, children, plain, walk
+from rlmodel_studio.rllib.configs.nodes import Config, ConfigTable, ConfigValue, Scalar, children, plain, walk
 from rlmodel_studio.rllib.configs.recognise import experiments, looks_like_config
 from rlmodel_studio.rllib.configs.rules.review import closest
 from rlmodel_studio.rllib.configs.script.read import read_script
-from rlmodel_studio.rllib.configs.source import Source
+from rlmodel_studio.rllib.configs.source import ConfigText
 from rlmodel_studio.rllib.releases.tables import algorithm_named, key_history
 
 _MAX_VALUES, _MAX_DEPTH, _MAX_CONFIGS = 100_000, 40, 100
 _TRIAL_FOLDER = re.compile(r"([A-Za-z0-9]+(?:_DDPG)?)_")
 
 
-def read_configs(source: Source) -> list[Config]:
+def read_configs(source: ConfigText) -> list[Config]:
     """The configs in a file. A script may hold none; any other file without one is refused."""
     if max(map(source.text.count, ",\n")) > _MAX_VALUES:  # Parsing that much would take seconds.
         raise _too_large(source.name)
@@ -45,21 +45,21 @@ def live_config(value: Any, algorithm: str | None = None) -> Config:
         table = live_node(value)
     except RecursionError as error:
         raise _too_large("the config") from error
-    if not isinstance(table, Table):
+    if not isinstance(table, ConfigTable):
         raise StudioError(type(value).__name__, "this is not a config", "Give a path, a dict or an AlgorithmConfig.")
     _check_size("the config", table)
     found = [] if table.is_object or looks_like_config(table) else experiments(table)
     return found[0] if found else Config(table, table.algorithm or algorithm_named(algorithm or ""))
 
 
-def _configs_in(document: Node) -> list[Config]:
-    if not isinstance(document, Table):
+def _configs_in(document: ConfigValue) -> list[Config]:
+    if not isinstance(document, ConfigTable):
         inner = children(document)
-        return [config for item in inner if isinstance(item, Table) for config in experiments(item)]
+        return [config for item in inner if isinstance(item, ConfigTable) for config in experiments(item)]
     if found := experiments(document):
         return found
     if not looks_like_config(document):
-        inside = (node for node in walk(document) if isinstance(node, Table) and looks_like_config(node))
+        inside = (node for node in walk(document) if isinstance(node, ConfigTable) and looks_like_config(node))
         if (table := next(inside, None)) and not any(entry.key in key_history() for entry in document.entries):
             return [_config(table)]
         names = [entry.key.partition(".")[0] for entry in document.entries]
@@ -70,7 +70,7 @@ def _configs_in(document: Node) -> list[Config]:
     return [_config(document)] if document.entries else []
 
 
-def _config(table: Table) -> Config:
+def _config(table: ConfigTable) -> Config:
     """The config that a table holds.
 
     People often note the algorithm among the settings, and take it out before RLlib sees them.
@@ -83,7 +83,7 @@ def _config(table: Table) -> Config:
     return Config(table)
 
 
-def _check_size(subject: str, *nodes: Node) -> None:
+def _check_size(subject: str, *nodes: ConfigValue) -> None:
     """Aliases and shared variables can make a few lines stand for billions of values, or for a cycle."""
     level, total = list(nodes), 0
     for _ in range(_MAX_DEPTH):

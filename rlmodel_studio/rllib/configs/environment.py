@@ -3,7 +3,7 @@
 import re
 
 from rlmodel_studio.rllib.configs.script.read import space_text
-from rlmodel_studio.rllib.configs.settings import Settings, spec_part
+from rlmodel_studio.rllib.configs.settings import ReleaseConfig, spec_part
 
 _ATARI = re.compile(r"(?:ale_py:)?ALE/([A-Za-z]+)-v5|([A-Za-z]+)(?:NoFrameskip|Deterministic)-v[04]")
 _ATARI_ACTIONS = {
@@ -17,7 +17,7 @@ _ATARI_ACTIONS = {
 }
 
 
-def space_texts(settings: Settings, policy_id: str) -> tuple[str | None, str | None]:
+def space_texts(settings: ReleaseConfig, policy_id: str) -> tuple[str | None, str | None]:
     """The texts of a policy's two spaces.
 
     From the policy's spec, the config itself, an environment class in the script, or a known environment's name.
@@ -35,13 +35,13 @@ def space_texts(settings: Settings, policy_id: str) -> tuple[str | None, str | N
     return texts[0], texts[1]
 
 
-def _known(settings: Settings, index: int) -> str | None:
+def _known(settings: ReleaseConfig, index: int) -> str | None:
     env = settings.value("env")
     is_known = isinstance(env, str) and f"env.{env}" not in settings.config.names_read
     return named_spaces(settings, env)[index] if is_known else None
 
 
-def named_spaces(settings: Settings, env: str) -> tuple[str | None, str | None]:
+def named_spaces(settings: ReleaseConfig, env: str) -> tuple[str | None, str | None]:
     from rlmodel_studio.spaces.known import known_environments  # loads NumPy, which most checks do without
 
     if not (atari := _ATARI.fullmatch(env)):

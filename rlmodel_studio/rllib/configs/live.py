@@ -7,13 +7,22 @@ from collections.abc import Mapping
 from typing import Any
 
 from rlmodel_studio.rllib.configs.data_files import REPR
-from rlmodel_studio.rllib.configs.nodes import Choice, Code, Entry, Items, Node, Scalar, Table, as_search
+from rlmodel_studio.rllib.configs.nodes import (
+    Alternatives,
+    Code,
+    ConfigTable,
+    ConfigValue,
+    Entry,
+    Items,
+    Scalar,
+    as_search,
+)
 from rlmodel_studio.rllib.releases.tables import algorithm_named
 
 _SPECS = {"PolicySpec", "RLModuleSpec", "SingleAgentRLModuleSpec", "MultiRLModuleSpec", "MultiAgentRLModuleSpec"}
 
 
-def live_node(value: Any, seen: dict[int, tuple[Any, Node]] | None = None) -> Node:
+def live_node(value: Any, seen: dict[int, tuple[Any, ConfigValue]] | None = None) -> ConfigValue:
     """The node for a live Python value. Ray's classes are told by their names, so that Ray is not imported."""
     seen = {} if seen is None else seen
     if isinstance(value, enum.Enum):
@@ -26,12 +35,12 @@ def live_node(value: Any, seen: dict[int, tuple[Any, Node]] | None = None) -> No
     if isinstance(value, numbers.Real):
         return Scalar(int(value) if isinstance(value, numbers.Integral) else float(value))
     if id(value) not in seen:
-        seen[id(value)] = value, Node()  # holding the value keeps its id from being used again
+        seen[id(value)] = value, ConfigValue()  # holding the value keeps its id from being used again
         seen[id(value)] = value, _compound(value, seen)
     return seen[id(value)][1]
 
 
-def _compound(value: Any, seen: dict[int, tuple[Any, Node]]) -> Node:
+def _compound(value: Any, seen: dict[int, tuple[Any, ConfigValue]]) -> ConfigValue:
     def entries(items: Mapping[Any, Any], way: str = "dict") -> list[Entry]:
         return [Entry(str(key), live_node(item, seen), way=way) for key, item in items.items()]
 
@@ -39,25 +48,25 @@ def _compound(value: Any, seen: dict[int, tuple[Any, Node]]) -> Node:
     names = {base.__name__ for base in bases}
     if names & {"AlgorithmConfig", "TrainerConfig"}:
         own = [base for base in bases if base.__module__.startswith(("ray.rllib.algorithms", "ray.rllib.agents"))]
-        return Table(
+        return ConfigTable(
             entries(vars(value), "attribute"),
             is_object=True,
             algorithm=next(filter(None, (algorithm_named(base.__name__) for base in own)), None),
             custom=bases[0] not in own,
         )
     if isinstance(value, Mapping) and "Space" not in names:
-        return as_search(Table(entries(value)))
+        return as_search(ConfigTable(entries(value)))
     if isinstance(value, list | tuple | set | frozenset):
         return Items([live_node(item, seen) for item in value])
     if names & _SPECS or ("DefaultModelConfig" in names and dataclasses.is_dataclass(value)):
-        return Table(entries(vars(value)), maker=type(value).__name__)
+        return ConfigTable(entries(vars(value)), maker=type(value).__name__)
     if "Domain" in names:
         if "Categorical" in names:
-            return Choice([live_node(option, seen) for option in value.categories])
+            return Alternatives([live_node(option, seen) for option in value.categories])
         if "Integer" in names:
-            return Choice([Scalar(value.lower), Scalar(value.upper - 1)])
+            return Alternatives([Scalar(value.lower), Scalar(value.upper - 1)])
         bounded = "Float" in names and abs(value.upper - value.lower) < float("inf")
-        return Choice([Scalar(value.lower), Scalar(value.upper)]) if bounded else Node()
+        return Alternatives([Scalar(value.lower), Scalar(value.upper)]) if bounded else ConfigValue()
     if "Space" in names:
         return Code(str(value))
-    return Code(getattr(value, "__name__", type(value).__name__)) if callable(value) else Node()
+    return Code(getattr(value, "__name__", type(value).__name__)) if callable(value) else ConfigValue()

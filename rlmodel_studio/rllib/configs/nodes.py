@@ -11,37 +11,37 @@ Syntax = Literal["pair", "keyword", "statement", "block"]
 
 
 @dataclass(eq=False, kw_only=True)
-class Node:
+class ConfigValue:
     """A value in a config. This base class itself is one that cannot be known without running the script."""
 
     span: Span | None = None
 
 
 @dataclass(eq=False)
-class Scalar(Node):
+class Scalar(ConfigValue):
     """A number, a text, a switch or None."""
 
     value: Any
 
 
 @dataclass(eq=False)
-class Items(Node):
+class Items(ConfigValue):
     """A list, a tuple or a set."""
 
-    items: list[Node]
+    items: list[ConfigValue]
     open: bool = False  # there may be more
 
 
 @dataclass(eq=False)
-class Choice(Node):
+class Alternatives(ConfigValue):
     """A search space, whose options are its values or bounds, or the two sides of a condition."""
 
-    options: list[Node]
+    options: list[ConfigValue]
     searched: bool = True
 
 
 @dataclass(eq=False)
-class Code(Node):
+class Code(ConfigValue):
     """A class, a function or another object that is not data."""
 
     name: str
@@ -49,7 +49,7 @@ class Code(Node):
 
 
 @dataclass(frozen=True, eq=False)
-class Place:
+class EntryPlace:
     """Where an entry stands in the text."""
 
     syntax: Syntax
@@ -66,8 +66,8 @@ class Entry:
     """One key of a table, with its value."""
 
     key: str
-    node: Node
-    place: Place | None = None
+    node: ConfigValue
+    place: EntryPlace | None = None
     way: str = "dict"  # "dict", "attribute", "item" (`[...]` on a config object), or the name of a setter
     certain: bool = True  # false under a condition that cannot be decided
 
@@ -77,7 +77,7 @@ class Entry:
 
 
 @dataclass(eq=False)
-class Table(Node):
+class ConfigTable(ConfigValue):
     """A dict, a config object, or the arguments of a call such as `PolicySpec(...)`."""
 
     entries: list[Entry] = field(default_factory=list)
@@ -92,7 +92,7 @@ class Table(Node):
     def find(self, key: str) -> Entry | None:
         return next((entry for entry in reversed(self.entries) if entry.key == key), None)
 
-    def get(self, key: str) -> Node | None:
+    def get(self, key: str) -> ConfigValue | None:
         entry = self.find(key)
         return entry.node if entry else None
 
@@ -106,11 +106,11 @@ class Table(Node):
 class Config:
     """One config that a file holds."""
 
-    table: Table
+    table: ConfigTable
     algorithm: str | None = None
     name: str = ""
     span: Span | None = None  # where the algorithm is named
-    experiment: Table | None = None  # the Tune experiment around it, in a tuned-example file
+    experiment: ConfigTable | None = None  # the Tune experiment around it, in a tuned-example file
     spaces: tuple[str | None, str | None] = (None, None)  # of an environment class in the same script
     names_read: frozenset[str] = frozenset()  # keys that the script reads, and a few other traces of its code
 
@@ -123,16 +123,16 @@ class _Unknown:
 
 
 UNKNOWN: Any = _Unknown()
-AnyNode = TypeVar("AnyNode", bound=Node)
+AnyNode = TypeVar("AnyNode", bound=ConfigValue)
 
 
-def plain(node: Node) -> Any:
+def plain(node: ConfigValue) -> Any:
     """The node as Python data, with UNKNOWN for whatever is not one known value."""
     if isinstance(node, Scalar):
         return node.value
     if isinstance(node, Items) and not node.open:
         return [plain(item) for item in node.items]
-    if isinstance(node, Table) and not node.open:
+    if isinstance(node, ConfigTable) and not node.open:
         return {entry.key: plain(entry.node) if entry.certain else UNKNOWN for entry in node.entries}
     return f"<{node.name.rsplit('.', 1)[-1]}>" if isinstance(node, Code) and not node.may_be_data else UNKNOWN
 
@@ -142,17 +142,17 @@ def is_known(value: Any) -> bool:
     return value is not UNKNOWN and all(map(is_known, parts))
 
 
-def options(node: Node) -> list[Node]:
-    return [leaf for option in node.options for leaf in options(option)] if isinstance(node, Choice) else [node]
+def options(node: ConfigValue) -> list[ConfigValue]:
+    return [leaf for option in node.options for leaf in options(option)] if isinstance(node, Alternatives) else [node]
 
 
-def children(node: Node) -> list[Node]:
-    if isinstance(node, Table):
+def children(node: ConfigValue) -> list[ConfigValue]:
+    if isinstance(node, ConfigTable):
         return [entry.node for entry in node.entries]
-    return node.items if isinstance(node, Items) else node.options if isinstance(node, Choice) else []
+    return node.items if isinstance(node, Items) else node.options if isinstance(node, Alternatives) else []
 
 
-def walk(node: Node) -> Iterator[Node]:
+def walk(node: ConfigValue) -> Iterator[ConfigValue]:
     """Each node once, however often it is shared."""
     seen, waiting = {node}, [node]
     while waiting:
@@ -164,9 +164,11 @@ def walk(node: Node) -> Iterator[Node]:
 
 
 def deep_copy(node: AnyNode) -> AnyNode:
-    copies: dict[Node, Any] = {one: replace(one) if isinstance(one, Table | Items) else one for one in walk(node)}
+    copies: dict[ConfigValue, Any] = {
+        one: replace(one) if isinstance(one, ConfigTable | Items) else one for one in walk(node)
+    }
     for copy in copies.values():
-        if isinstance(copy, Table):
+        if isinstance(copy, ConfigTable):
             copy.entries = [replace(entry, node=copies[entry.node]) for entry in copy.entries]
         elif isinstance(copy, Items):
             copy.items = [copies[item] for item in copy.items]
@@ -174,7 +176,7 @@ def deep_copy(node: AnyNode) -> AnyNode:
     return result
 
 
-def as_search(table: Table) -> Node:
+def as_search(table: ConfigTable) -> ConfigValue:
     """The search space that a dict stands for, or else the dict.
 
     Tune reads `{"grid_search": [...]}` as a search space, which is how YAML and JSON files give one.
@@ -182,4 +184,6 @@ def as_search(table: Table) -> Node:
     if [entry.key for entry in table.entries] != ["grid_search"]:
         return table
     values = table.entries[0].node
-    return Choice(values.items, span=table.span) if isinstance(values, Items) and not values.open else Node()
+    return (
+        Alternatives(values.items, span=table.span) if isinstance(values, Items) and not values.open else ConfigValue()
+    )

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from rlmodel_studio.rllib.configs.nodes import Config, Scalar, Table
+from rlmodel_studio.rllib.configs.nodes import Config, ConfigTable, Scalar
 from rlmodel_studio.rllib.releases.tables import algorithm_named, key_history
 
 # Keys that the configs of other libraries do not have.
@@ -13,26 +13,26 @@ _TELLTALES = {
 }
 
 
-def looks_like_config(table: Table) -> bool:
+def looks_like_config(table: ConfigTable) -> bool:
     keys = {entry.key for entry in table.entries}
     known = keys & key_history().keys()
     return 2 * len(known) >= len(keys) and len(known) >= 2 and bool(keys & _TELLTALES or "env" in keys)
 
 
-def experiments(table: Table) -> list[Config]:
+def experiments(table: ConfigTable) -> list[Config]:
     """The configs of one Tune experiment, or of several by name, as in RLlib's tuned-example files."""
     single = _experiment("", table)
-    named = (_experiment(entry.key, entry.node) for entry in table.live() if isinstance(entry.node, Table))
+    named = (_experiment(entry.key, entry.node) for entry in table.live() if isinstance(entry.node, ConfigTable))
     return [single] if single else [config for config in named if config]
 
 
-def _experiment(name: str, experiment: Table) -> Config | None:
+def _experiment(name: str, experiment: ConfigTable) -> Config | None:
     run, table = experiment.get("run"), experiment.get("config")
     algorithm = algorithm_named(str(run.value)) if isinstance(run, Scalar) else None
-    if not isinstance(table, Table):
+    if not isinstance(table, ConfigTable):
         if not algorithm or (not name and looks_like_config(experiment)):
             return None
-        table = Table()
+        table = ConfigTable()
     elif not (algorithm or looks_like_config(table)):
         return None
     env = [entry for entry in experiment.entries if entry.key == "env"]

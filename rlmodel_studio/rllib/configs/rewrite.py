@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from rlmodel_studio.rllib.configs.literals import literal
-from rlmodel_studio.rllib.configs.nodes import Entry, Node, Place, Table
-from rlmodel_studio.rllib.configs.settings import Settings
-from rlmodel_studio.rllib.configs.source import Edit, Source, Span, applied
+from rlmodel_studio.rllib.configs.nodes import ConfigTable, ConfigValue, Entry, EntryPlace
+from rlmodel_studio.rllib.configs.settings import ReleaseConfig
+from rlmodel_studio.rllib.configs.source import ConfigText, Edit, Span, applied
 
 Edits = list[Edit] | None
 _LINE_END = re.compile(r"[ \t]*(,?)([ \t]*(?:#.*)?)$", re.MULTILINE)
@@ -34,8 +34,8 @@ def combined(*parts: Edits) -> Edits:
 class Rewriter:
     """Makes the edits of a fix, in the file's own language and layout."""
 
-    def __init__(self, source: Source | None) -> None:
-        self.source = source or Source("", "python")
+    def __init__(self, source: ConfigText | None) -> None:
+        self.source = source or ConfigText("", "python")
         self.language = self.source.language
 
     def literal(self, value: Any) -> str:
@@ -47,7 +47,7 @@ class Rewriter:
     def rename(self, entry: Entry, name: str) -> Edits:
         return [Edit(*entry.place.key, name)] if entry.place and entry.place.key else None
 
-    def set_value(self, entry: Entry, value: Any, node: Node | None = None) -> Edits:
+    def set_value(self, entry: Entry, value: Any, node: ConfigValue | None = None) -> Edits:
         """Replaces the entry's value, or the part `node` of it."""
         if not entry.place:
             return None
@@ -91,7 +91,7 @@ class Rewriter:
         end = self._end(entry.place) if entry.place.syntax == "block" else entry.place.value.end
         return [edit for edit in edits if not entry.place.whole.start <= edit.start <= edit.end <= end]
 
-    def _end(self, place: Place) -> int:
+    def _end(self, place: EntryPlace) -> int:
         return self.source.line_span(place.whole.end).end
 
     def nested(self, pieces: dict[str, Piece], block: bool) -> Piece:
@@ -118,7 +118,7 @@ class Rewriter:
         gone = {place.whole for place in places}
         return list(dict.fromkeys(edit for place in places for edit in self._removal(place, gone)))
 
-    def _removal(self, place: Place, gone: set[Span]) -> list[Edit]:
+    def _removal(self, place: EntryPlace, gone: set[Span]) -> list[Edit]:
         kept = [span for span in place.siblings if span not in gone]
         if place.call and not kept:
             if self._own_lines(place.call):
@@ -170,8 +170,8 @@ class Rewriter:
         lines = (f"\n{margin}{t}{c}{p.comment}" for t, c, p in zip(texts, commas, pieces.values(), strict=True))
         return [Edit(place.whole.end, place.whole.end, "" if ending[1] else ","), Edit(end, end, "".join(lines))]
 
-    def into(self, table: Node, pieces: dict[str, Piece], avoid: tuple[Entry, ...] = ()) -> Edits:
-        if not isinstance(table, Table) or any(table.find(key) for key in pieces):
+    def into(self, table: ConfigValue, pieces: dict[str, Piece], avoid: tuple[Entry, ...] = ()) -> Edits:
+        if not isinstance(table, ConfigTable) or any(table.find(key) for key in pieces):
             return None
         anchors = [e for e in table.entries if e.certain and e.place and e.place.key and e not in avoid]
         if anchors:
@@ -196,7 +196,7 @@ class Rewriter:
             edits = [Edit(*place.whole, self._entry(key, first, place.syntax, indent))]
         return combined(edits, self.beside(entry, dict(others)) if others else [])
 
-    def put(self, settings: Settings, pieces: dict[str, Piece], moved: tuple[Entry, ...] = ()) -> Edits:
+    def put(self, settings: ReleaseConfig, pieces: dict[str, Piece], moved: tuple[Entry, ...] = ()) -> Edits:
         """Sets top-level keys that the config does not have yet, and removes the entries `moved`."""
         top = [entry for entry in settings.table.entries if entry.place and entry.certain and entry.place.key]
         leaving = [entry for entry in top if entry in moved]
@@ -218,7 +218,7 @@ class Rewriter:
             return combined((self.instead if leaving else self.beside)(anchor, calls[anchor.way]), self.remove(*others))
         return self._chain(anchor.place, calls, moved)
 
-    def _chain(self, place: Place, calls: dict[str, dict[str, Piece]], moved: tuple[Entry, ...]) -> Edits:
+    def _chain(self, place: EntryPlace, calls: dict[str, dict[str, Piece]], moved: tuple[Entry, ...]) -> Edits:
         span = place.call or place.whole
         indent = self._indent(span.start)
         texts = [
@@ -240,7 +240,7 @@ class Rewriter:
         end = self._end(place)
         return combined([Edit(end, end, f"\n{self._margin(span.start)}{statement}")], self.remove(*moved))
 
-    def move(self, settings: Settings, paths: dict[str, Piece | None], moved: tuple[Entry, ...] = ()) -> Edits:
+    def move(self, settings: ReleaseConfig, paths: dict[str, Piece | None], moved: tuple[Entry, ...] = ()) -> Edits:
         """Sets keys such as `lr` or `model.use_lstm`, making the dict if need be, and removes the entries `moved`."""
         top: dict[str, Piece] = {}
         inner: dict[str, dict[str, Piece]] = {}

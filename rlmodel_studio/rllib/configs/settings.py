@@ -7,11 +7,11 @@ from typing import Any, Literal
 from rlmodel_studio.rllib.configs.nodes import (
     UNKNOWN,
     Config,
+    ConfigTable,
+    ConfigValue,
     Entry,
     Items,
-    Node,
     Scalar,
-    Table,
     is_known,
     options,
     plain,
@@ -43,7 +43,7 @@ class Given:
 
 
 @dataclass(eq=False)
-class Scope:
+class Section:
     """The keys of one level: the top of a config, or a dict inside it such as `model`."""
 
     defaults: dict[str, Any]
@@ -88,15 +88,15 @@ def plain_of(given: Given | None) -> Any:
     return plain(given.entry.node) if given else None
 
 
-class Settings(Scope):
+class ReleaseConfig(Section):
     """A config as one release reads it."""
 
     def __init__(
         self,
         config: Config,
         release: Release,
-        table: Table | None = None,
-        parent: "Settings | None" = None,
+        table: ConfigTable | None = None,
+        parent: "ReleaseConfig | None" = None,
         at: str = "",
     ) -> None:
         """With a parent, these are the overrides of one policy, or of evaluation."""
@@ -144,11 +144,11 @@ class Settings(Scope):
 
     def _take_multi_agent(self, outer: Entry) -> None:
         self._keep(Given(outer, outer.key, self.at + outer.key, outer.key))
-        self.open |= not isinstance(outer.node, Table) or outer.node.open
+        self.open |= not isinstance(outer.node, ConfigTable) or outer.node.open
         known = list(self.algorithm.defaults.get("multiagent", MULTI_AGENT_KEYS))
         if self.release.number < (1, 0):
             known.append("policy_graphs")
-        for entry in outer.node.live() if isinstance(outer.node, Table) else ():
+        for entry in outer.node.live() if isinstance(outer.node, ConfigTable) else ():
             if entry.key in known or not (entry.key in ("replay_mode", "policy_map_cache") and self._is_saved(outer)):
                 entry = entry if outer.certain else replace(entry, certain=False)
                 key = entry.key.replace("policy_graphs", "policies") if entry.key in known else NO_KEY
@@ -156,7 +156,7 @@ class Settings(Scope):
 
     @staticmethod
     def _is_saved(multiagent: Entry) -> bool:
-        return isinstance(multiagent.node, Table) and len(multiagent.node.entries) >= len(MULTI_AGENT_KEYS)
+        return isinstance(multiagent.node, ConfigTable) and len(multiagent.node.entries) >= len(MULTI_AGENT_KEYS)
 
     def _target(self, entry: Entry, name: str) -> str:
         algorithm = self.algorithm
@@ -206,21 +206,21 @@ class Settings(Scope):
             return givens[last:]
         return givens
 
-    def sections(self, name: str, defaults: dict[str, Any] | None = None) -> list[Scope]:
+    def sections(self, name: str, defaults: dict[str, Any] | None = None) -> list[Section]:
         """A setting that holds a dict. There are several where a search space gives several."""
         if defaults is None:
             default = self.defaults.get(self.key(name))
             defaults = default if isinstance(default, dict) else {}
         givens = self._givens(name)
-        scopes = [Scope(defaults, open=self.open and not any(given.entry.certain for given in givens))]
+        scopes = [Section(defaults, open=self.open and not any(given.entry.certain for given in givens))]
         for given in givens:
             variants = options(given.entry.node)[:20]
             scopes = [_extended(scope, given, variant) for scope in scopes[:20] for variant in variants] or scopes
         return scopes
 
-    def section(self, name: str, defaults: dict[str, Any] | None = None) -> Scope:
+    def section(self, name: str, defaults: dict[str, Any] | None = None) -> Section:
         scopes = self.sections(name, defaults)
-        return scopes[0] if len(scopes) == 1 else Scope(scopes[0].defaults, open=True)
+        return scopes[0] if len(scopes) == 1 else Section(scopes[0].defaults, open=True)
 
     @property
     def model_defaults(self) -> dict[str, Any]:
@@ -263,54 +263,54 @@ class Settings(Scope):
         return self.likely_stack == "new" and self.has_model_config
 
     @cached_property
-    def policies(self) -> dict[str, Node | None] | None:
+    def policies(self) -> dict[str, ConfigValue | None] | None:
         """Each policy's spec, if it has one; None where the ids cannot be known."""
         given = self.find("policies")
-        node = given.entry.node if given else Table()
+        node = given.entry.node if given else ConfigTable()
         if (given and not given.entry.certain) or (self.open and not given) or getattr(node, "open", False):
             return None
-        if isinstance(node, Table) and not node.maker:
+        if isinstance(node, ConfigTable) and not node.maker:
             return {entry.key: entry.node for entry in node.entries} or {"default_policy": None}
         if isinstance(node, Items) and all(isinstance(item, Scalar) for item in node.items):
             return {str(plain(item)): None for item in node.items}
         return None
 
     @cached_property
-    def overrides(self) -> dict[str, "Settings"]:
+    def overrides(self) -> dict[str, "ReleaseConfig"]:
         """The configs inside this one, by their path."""
         found = {"evaluation_config": given.entry.node} if (given := self.given.get("evaluation_config")) else {}
         policies, modules = (self.given.get(key) for key in ("policies", "algorithm_config_overrides_per_module"))
-        if policies and isinstance(policies.entry.node, Table):
+        if policies and isinstance(policies.entry.node, ConfigTable):
             for entry in policies.entry.node.live():
                 own, policy_class = spec_part(entry.node, 3, "config"), spec_part(entry.node, 0, "policy_class")
-                if isinstance(own, Table):
+                if isinstance(own, ConfigTable):
                     is_custom = bool(policy_class and plain(policy_class) is not None)
                     found[f"multiagent.policies.{entry.key}"] = replace(own, custom=is_custom)
-        if modules and isinstance(modules.entry.node, Table):
+        if modules and isinstance(modules.entry.node, ConfigTable):
             found |= {f"{modules.name}.{entry.key}": entry.node for entry in modules.entry.node.live()}
         return {
-            path: Settings(self.config, self.release, table, self, f"{path}.")
+            path: ReleaseConfig(self.config, self.release, table, self, f"{path}.")
             for path, table in found.items()
-            if isinstance(table, Table) and not (self.parent or table.is_object or table.has_defaults)
+            if isinstance(table, ConfigTable) and not (self.parent or table.is_object or table.has_defaults)
         }
 
 
-def spec_part(spec: Node | None, index: int, name: str) -> Node | None:
+def spec_part(spec: ConfigValue | None, index: int, name: str) -> ConfigValue | None:
     """A field of a PolicySpec, or of the tuple that stands for one."""
     if isinstance(spec, Items):
         return spec.items[index] if len(spec.items) == 4 else None
-    return (spec.get(name) or spec.get(str(index))) if isinstance(spec, Table) else None
+    return (spec.get(name) or spec.get(str(index))) if isinstance(spec, ConfigTable) else None
 
 
-def section_of(table: Table, path: str, defaults: dict[str, Any]) -> Scope:
-    return _extended(Scope(defaults), Given(Entry(path, table), path, path, path), table)
+def section_of(table: ConfigTable, path: str, defaults: dict[str, Any]) -> Section:
+    return _extended(Section(defaults), Given(Entry(path, table), path, path, path), table)
 
 
-def _extended(scope: Scope, outer: Given, node: Node) -> Scope:
-    if not isinstance(node, Table):
-        return Scope(scope.defaults, scope.given, scope.open or plain(node) is not None, scope.maker)
+def _extended(scope: Section, outer: Given, node: ConfigValue) -> Section:
+    if not isinstance(node, ConfigTable):
+        return Section(scope.defaults, scope.given, scope.open or plain(node) is not None, scope.maker)
     given = dict(scope.given)
     for entry in node.live():
         entry = entry if outer.entry.certain else replace(entry, certain=False)
         given[entry.key] = Given(entry, entry.key, f"{outer.path}.{entry.key}", entry.key)
-    return Scope(scope.defaults, given, scope.open or node.open, node.maker)
+    return Section(scope.defaults, given, scope.open or node.open, node.maker)

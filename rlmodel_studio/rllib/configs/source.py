@@ -55,7 +55,7 @@ class ConfigSyntaxError(StudioError):
 
 
 @dataclass(frozen=True)
-class Source:
+class ConfigText:
     """The text of a config file, with what is needed to save it as it was."""
 
     text: str  # with "\n" for every line end
@@ -87,7 +87,7 @@ class Source:
         return ConfigSyntaxError(self.name, cause, "Correct that line, then check again.", line)
 
 
-def read_source(path: Path) -> Source:
+def read_source(path: Path) -> ConfigText:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -106,10 +106,10 @@ def read_source(path: Path) -> Source:
     except (ValueError, SyntaxError) as error:
         raise StudioError(path, "it is not UTF-8 or UTF-16 text", "Save it as UTF-8.") from error
     line_end = re.search(r"\r\n?|\n", text)
-    return Source(re.sub(r"\r\n?", "\n", text), language, path, encoding, line_end[0] if line_end else "\n")
+    return ConfigText(re.sub(r"\r\n?", "\n", text), language, path, encoding, line_end[0] if line_end else "\n")
 
 
-def write_source(source: Source, path: Path) -> None:
+def write_source(source: ConfigText, path: Path) -> None:
     """Replaces the file in one step, keeping its encoding, line ends and permissions, and any link to it."""
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}")

@@ -9,8 +9,8 @@ from rlmodel_studio.rllib.configs.effective import effective_values, public_name
 from rlmodel_studio.rllib.configs.kinds import Language
 from rlmodel_studio.rllib.configs.literals import literal
 from rlmodel_studio.rllib.configs.live import live_node
-from rlmodel_studio.rllib.configs.nodes import Code, Config, Node, Table, is_known, plain, walk
-from rlmodel_studio.rllib.configs.settings import MODULE_FLAG, MULTI_AGENT_KEYS, NO_KEY, RUNNER_FLAG, Settings
+from rlmodel_studio.rllib.configs.nodes import Code, Config, ConfigTable, ConfigValue, is_known, plain, walk
+from rlmodel_studio.rllib.configs.settings import MODULE_FLAG, MULTI_AGENT_KEYS, NO_KEY, RUNNER_FLAG, ReleaseConfig
 from rlmodel_studio.rllib.releases.tables import releases_near
 
 _NETWORK = {"fcnet_hiddens": [64, 64], "fcnet_activation": "relu"}
@@ -37,7 +37,7 @@ class Draft:
     left_out: list[str] = field(default_factory=list)  # settings that hold code
 
     def __post_init__(self) -> None:
-        self.settings = Settings(Config(Table(), self.algorithm), releases_near(self.release)[0])
+        self.settings = ReleaseConfig(Config(ConfigTable(), self.algorithm), releases_near(self.release)[0])
 
     def text(self, language: Language) -> str:
         lines = [f"# rlmodel-studio: ray={self.release}"]
@@ -121,11 +121,11 @@ def from_saved(config: dict[str, Any], model_config: dict[str, Any], algorithm: 
     """What a saved config changes from the defaults. `model_config` is the one that the policy's module got."""
     found = live_config(config, algorithm)
     draft = Draft(found.algorithm, release)
-    settings = Settings(found, draft.settings.release)
+    settings = ReleaseConfig(found, draft.settings.release)
     if settings.reads_model_config and model_config:
         own = {key: value for key, value in model_config.items() if key in settings.module_defaults}
         found = live_config(config | {settings.key("model_config"): own}, algorithm)
-        settings = Settings(found, draft.settings.release)
+        settings = ReleaseConfig(found, draft.settings.release)
     for value in sorted(effective_values(settings), key=lambda value: value.name != "env"):
         if not value.given or not value.differs or _DERIVED.fullmatch(value.given.key):
             continue
@@ -136,7 +136,7 @@ def from_saved(config: dict[str, Any], model_config: dict[str, Any], algorithm: 
         ):
             parts = [child for child in value.children if child.given]  # these may replace the default, not add to it
         if key == "evaluation_config":  # some releases save it merged with the whole config
-            entries = value.given.entry.node.entries if isinstance(value.given.entry.node, Table) else []
+            entries = value.given.entry.node.entries if isinstance(value.given.entry.node, ConfigTable) else []
             differing = (e for e in entries if e.key not in config or plain(e.node) != plain(live_node(config[e.key])))
             data = {
                 e.key: plain(e.node) for e in differing if _is_data(e.node, "") and not _IN_EVALUATION.fullmatch(e.key)
@@ -162,10 +162,10 @@ def from_saved(config: dict[str, Any], model_config: dict[str, Any], algorithm: 
     return draft
 
 
-def _is_data(node: Node, name: str) -> bool:
+def _is_data(node: ConfigValue, name: str) -> bool:
     """A class is given back by its name only as a `type`, where RLlib looks names up."""
     return name == "type" or (is_known(plain(node)) and not any(isinstance(part, Code) for part in walk(node)))
 
 
-def _data(node: Node) -> Any:
+def _data(node: ConfigValue) -> Any:
     return plain(node).strip("<>") if isinstance(node, Code) else plain(node)

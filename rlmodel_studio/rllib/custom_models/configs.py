@@ -7,13 +7,13 @@ from rlmodel_studio.errors import StudioError
 from rlmodel_studio.policy.user_code import UserCode
 from rlmodel_studio.rllib.config_reports import config_report
 from rlmodel_studio.rllib.custom_models.load import initial_tensors
-from rlmodel_studio.rllib.loading.from_config import Environment, config_stored, policy_ids
+from rlmodel_studio.rllib.loading.from_config import GivenEnvironment, config_stored, policy_ids
 from rlmodel_studio.rllib.pretrained.nets import stored_net
 from rlmodel_studio.transfer.blocks import Net
 from rlmodel_studio.transfer.nets import chosen_id
 
 
-def custom_config_net(path: Path, policy_id: str | None, environment: Environment, code: UserCode) -> Net:
+def custom_config_net(path: Path, policy_id: str | None, environment: GivenEnvironment, code: UserCode) -> Net:
     """A config's custom model as a target for weights. It goes by the model's tensors, as `warm_start` will."""
     report = config_report(path, None)
     if not report.settings:

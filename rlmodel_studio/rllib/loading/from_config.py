@@ -13,10 +13,10 @@ from rlmodel_studio.policy.refusals import CodeNeeded, NotRecognised, SpacesNeed
 from rlmodel_studio.rllib.checkpoints.model import Connector, RllibPolicy
 from rlmodel_studio.rllib.configs.effective import effective_values, first_value
 from rlmodel_studio.rllib.configs.environment import named_spaces, space_texts
-from rlmodel_studio.rllib.configs.nodes import UNKNOWN, Choice, Node, Table, is_known, walk
+from rlmodel_studio.rllib.configs.nodes import UNKNOWN, Alternatives, ConfigTable, ConfigValue, is_known, walk
 from rlmodel_studio.rllib.configs.rules.review import is_default_module, module_specs
 from rlmodel_studio.rllib.configs.script.values import Function
-from rlmodel_studio.rllib.configs.settings import Settings
+from rlmodel_studio.rllib.configs.settings import ReleaseConfig
 from rlmodel_studio.rllib.loading.load import load_policy
 from rlmodel_studio.spaces.text import parse_space
 
@@ -31,7 +31,7 @@ _FLATTEN, _KEEPS_SHAPE = "FlattenObservations", "MeanStdFilter"
 
 
 @dataclass(frozen=True)
-class Environment:
+class GivenEnvironment:
     """What the user says about the environment. It wins over what the config says."""
 
     name: str | None = None
@@ -39,17 +39,17 @@ class Environment:
     action_space: str | None = None
 
     @classmethod
-    def of(cls, answers: Answers) -> "Environment":
+    def of(cls, answers: Answers) -> "GivenEnvironment":
         spaces = (None if space is None else str(space) for space in (answers.observation_space, answers.action_space))
         return cls(answers.env, *spaces)
 
 
-def policy_ids(settings: Settings) -> list[str]:
+def policy_ids(settings: ReleaseConfig) -> list[str]:
     return list(settings.policies or [DEFAULT_POLICY])
 
 
-def assumptions(settings: Settings) -> list[str]:
-    searched = any(isinstance(node, Choice) and node.searched for node in walk(settings.table))
+def assumptions(settings: ReleaseConfig) -> list[str]:
+    searched = any(isinstance(node, Alternatives) and node.searched for node in walk(settings.table))
     notes = {
         "No algorithm is named, so PPO is assumed.": not (settings.algorithm.name or settings.config.algorithm),
         f"The API stack cannot be told, so the {settings.likely_stack} one is assumed.": settings.stack is None,
@@ -61,13 +61,20 @@ def assumptions(settings: Settings) -> list[str]:
     return [note for note, applies in notes.items() if applies]
 
 
-def config_policy(top: Settings, policy_id: str, release: str, subject: str, environment: Environment) -> Policy:
+def config_policy(
+    top: ReleaseConfig, policy_id: str, release: str, subject: str, environment: GivenEnvironment
+) -> Policy:
     """A policy that has layers and no weights."""
     return load_policy(config_stored(top, policy_id, release, subject, environment, refuses_custom=True), subject)
 
 
 def config_stored(
-    top: Settings, policy_id: str, release: str, subject: str, environment: Environment, refuses_custom: bool = False
+    top: ReleaseConfig,
+    policy_id: str,
+    release: str,
+    subject: str,
+    environment: GivenEnvironment,
+    refuses_custom: bool = False,
 ) -> RllibPolicy:
     """What a checkpoint of this config would hold, but for the weights."""
     if policy_id not in policy_ids(top):
@@ -76,7 +83,7 @@ def config_stored(
         cause = f"Ray {release} has no {top.config.algorithm}"
         raise NotRecognised(subject, cause, "Choose the release that the config was written for.")
     if top.algorithm.name is None:
-        top = Settings(replace(top.config, algorithm="PPO"), top.release)
+        top = ReleaseConfig(replace(top.config, algorithm="PPO"), top.release)
     settings = top.overrides.get(f"multiagent.policies.{policy_id}", top)
     config = {value.name: value.first for value in effective_values(settings)}
     model_key = "model_config" if settings.reads_model_config else "model"
@@ -90,7 +97,9 @@ def config_stored(
             raise CodeNeeded(subject, "its network is a custom model, whose code is not run here", _GIVE_CODE)
         if not is_known(custom):
             table = given.entry.node if (given := settings.find(model_key)) else None
-            model["custom_model"] = _class_name(table.get("custom_model") if isinstance(table, Table) else Node())
+            model["custom_model"] = _class_name(
+                table.get("custom_model") if isinstance(table, ConfigTable) else ConfigValue()
+            )
     section = settings.sections(model_key)[0]
     unknown = [f"{model_key}.{key}" for key in section.given if not is_known(model.get(key))]
     unknown += [model_key] if settings.find(model_key) and section.open else []
@@ -121,19 +130,19 @@ def config_stored(
     )
 
 
-def _class_name(node: Node | None) -> str:
+def _class_name(node: ConfigValue | None) -> str:
     """A name that cannot be told stands for the only class of its kind in the user's file."""
     return "" if node is None or getattr(node, "value", True) is None else getattr(node, "name", "?")
 
 
 def _own_module_config(
-    settings: Settings, policy_id: str, subject: str, refuses_custom: bool
+    settings: ReleaseConfig, policy_id: str, subject: str, refuses_custom: bool
 ) -> tuple[dict[str, Any], tuple[str, str]]:
     """The model config of a module's spec, and the names of its class and catalog if they are the user's."""
     given = settings.changed("rl_module_spec")
     specs = module_specs(given.entry.node) if given else {}
-    spec = (specs or {}).get(f"{policy_id}.") or (specs or {}).get("*") or Table()
-    node = spec.get("model_config") or spec.get("model_config_dict") or Table()
+    spec = (specs or {}).get(f"{policy_id}.") or (specs or {}).get("*") or ConfigTable()
+    node = spec.get("model_config") or spec.get("model_config_dict") or ConfigTable()
     own = first_value(node) or {}
     if specs is None or spec.open or not is_known(own):
         raise NotRecognised(subject, "its network is a custom RLModule, whose code is not run here", _SEE_IT_LIVE)
@@ -144,7 +153,7 @@ def _own_module_config(
     return defaults | dict(own), classes
 
 
-def _spaces(settings: Settings, policy_id: str, subject: str, environment: Environment) -> tuple[str, str]:
+def _spaces(settings: ReleaseConfig, policy_id: str, subject: str, environment: GivenEnvironment) -> tuple[str, str]:
     found = space_texts(settings, policy_id)
     found = named_spaces(settings, environment.name) if environment.name else found
     if environment.name and not any(found):
@@ -157,7 +166,7 @@ def _spaces(settings: Settings, policy_id: str, subject: str, environment: Envir
     return observations, actions
 
 
-def _connectors(settings: Settings, subject: str, environment: Environment) -> tuple[Connector, ...] | None:
+def _connectors(settings: ReleaseConfig, subject: str, environment: GivenEnvironment) -> tuple[Connector, ...] | None:
     if settings.likely_stack == "old" or settings.flags[1] is False:
         return None
     if not (given := settings.changed("env_to_module_connector")):

@@ -8,14 +8,14 @@ from rlmodel_studio.errors import StudioError, without_credentials
 from rlmodel_studio.files.output import Output
 from rlmodel_studio.policy.provenance import DEFAULT_POLICY
 from rlmodel_studio.rllib.config_reports import config_report
-from rlmodel_studio.rllib.loading.from_config import Environment, config_policy, policy_ids
+from rlmodel_studio.rllib.loading.from_config import GivenEnvironment, config_policy, policy_ids
 from rlmodel_studio.rllib.pretrained.earlier_imports import LINE_FILE
 from rlmodel_studio.transfer.blocks import Net
 from rlmodel_studio.transfer.mapping import FILE_NAME, Mapping
 from rlmodel_studio.transfer.nets import chosen_id, policy_net
 
 
-def config_net(path: Path, policy_id: str | None, environment: Environment) -> Net:
+def config_net(path: Path, policy_id: str | None, environment: GivenEnvironment) -> Net:
     """The layers that a config builds. It is read without running the config, so it has no tensors."""
     report = config_report(path, None)
     if not report.settings:

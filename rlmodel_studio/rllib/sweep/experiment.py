@@ -18,7 +18,7 @@ from ray.tune.registry import _global_registry, get_trainable_cls
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.rllib.configs import nodes
 from rlmodel_studio.rllib.configs.document import read_configs
-from rlmodel_studio.rllib.configs.source import Source, read_source
+from rlmodel_studio.rllib.configs.source import ConfigText, read_source
 
 Arguments = dict[str, Any]
 
@@ -136,7 +136,7 @@ def _from_script(path: Path) -> Arguments:
     return {"run_or_experiment": config.algo_class, "config": config}
 
 
-def _from_data(source: Source, notes: list[str]) -> Arguments:
+def _from_data(source: ConfigText, notes: list[str]) -> Arguments:
     first, *others = read_configs(source)
     if others:
         notes.append(f"The file holds {1 + len(others)} experiments; the first, {first.name}, is run.")
@@ -151,13 +151,13 @@ def _from_data(source: Source, notes: list[str]) -> Arguments:
     return arguments | {key: around[key] for key in ("stop", "num_samples") if key in around}
 
 
-def _data(node: nodes.Node, path: str, left_out: list[str]) -> Any:
+def _data(node: nodes.ConfigValue, path: str, left_out: list[str]) -> Any:
     if isinstance(node, nodes.Scalar):
         return node.value
-    if isinstance(node, nodes.Table):
+    if isinstance(node, nodes.ConfigTable):
         entries = {e.key: _data(e.node, f"{path}.{e.key}".lstrip("."), left_out) for e in node.live()}
         return {key: value for key, value in entries.items() if value is not _NOT_DATA}
-    if isinstance(node, nodes.Items | nodes.Choice):
+    if isinstance(node, nodes.Items | nodes.Alternatives):
         items = [_data(item, path, []) for item in nodes.children(node)]
         if not any(item is _NOT_DATA for item in items):
             return items if isinstance(node, nodes.Items) else {"grid_search": items}

@@ -16,7 +16,7 @@ from rlmodel_studio.policy.policy import Policy
 from rlmodel_studio.rllib.architectures.model_spec import ModelSpec, spec_of
 from rlmodel_studio.rllib.architectures.spec import Module, SoftActorCritic
 from rlmodel_studio.rllib.checkpoints.model import RllibPolicy
-from rlmodel_studio.rllib.upgrade.default_module import Differs, Place, algorithm_keys, as_default_module
+from rlmodel_studio.rllib.upgrade.default_module import Differs, WeightPlace, algorithm_keys, as_default_module
 from rlmodel_studio.rllib.upgrade.graphs import POLICY, Graphs, trace
 from rlmodel_studio.rllib.upgrade.module_source import ModuleSource, module_source
 from rlmodel_studio.rllib.upgrade.saved_training import Moments, moments_by_role
@@ -32,7 +32,7 @@ class Design:
 
     graphs: Graphs
     model_config: dict[str, Any]
-    places: list[Place]
+    places: list[WeightPlace]
     source: ModuleSource | None = None  # None for the default module
     reason: str = ""
 
@@ -117,6 +117,6 @@ def numbers(policy: Policy, stored: RllibPolicy, plan: Design, optimizer: Any) -
     return result
 
 
-def _placed(weight: Array, place: Place) -> Array:
+def _placed(weight: Array, place: WeightPlace) -> Array:
     stored = Binding(place.name, place.role, place.layout, "live").to_stored(weight.reshape(place.shape))
     return np.array(stored, np.float32, order="C")

@@ -43,7 +43,7 @@ class Differs(Exception):
 
 
 @dataclass(frozen=True)
-class Place:
+class WeightPlace:
     """Where a weight goes in the new module."""
 
     name: str
@@ -57,7 +57,9 @@ def is_masked(spec: ModelSpec) -> bool:
     return isinstance(spec.architecture, Module) and spec.architecture.masked
 
 
-def as_default_module(spec: ModelSpec, graphs: Graphs, algorithm: str, done: int) -> tuple[dict[str, Any], list[Place]]:
+def as_default_module(
+    spec: ModelSpec, graphs: Graphs, algorithm: str, done: int
+) -> tuple[dict[str, Any], list[WeightPlace]]:
     """The model config and the weights' places. `graphs` are those behind the first `done` observation steps."""
     if any(layer.role.startswith("branch/") for layer in graphs.networks[POLICY].layers):
         raise Differs("today's RLlib has no ComplexInputNetwork")
@@ -99,7 +101,7 @@ def as_default_module(spec: ModelSpec, graphs: Graphs, algorithm: str, done: int
     ]
     names = [slot.layer + ending for slot in slots for ending in _TORCH_ENDINGS]
     matches = match_torch([slot for slot in slots if slot.role in roles], names)
-    return config, [Place(str(name), roles[slot.role], slot.shape, layout) for slot, name, layout in matches]
+    return config, [WeightPlace(str(name), roles[slot.role], slot.shape, layout) for slot, name, layout in matches]
 
 
 def _model_config(spec: ModelSpec, space: Box) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from rlmodel_studio.rllib.configs.literals import Verbatim
 from rlmodel_studio.rllib.upgrade.config_source import space_source
 from rlmodel_studio.rllib.upgrade.options import Options
 from rlmodel_studio.rllib.upgrade.report import Need, UpgradeReport, shown
-from rlmodel_studio.rllib.upgrade.settings import Settings
+from rlmodel_studio.rllib.upgrade.settings import NewConfig
 from rlmodel_studio.spaces.model import Space
 
 _UNNAMED, _FILE = "environment", "upgraded_env"
@@ -30,7 +30,7 @@ class SpacesOnly(gymnasium.Env):
 
 
 def carry_environment(
-    settings: Settings,
+    settings: NewConfig,
     config: dict[str, Any],
     report: UpgradeReport,
     options: Options,
@@ -84,7 +84,7 @@ def gymnasium_id(name: str) -> str | None:
 
 
 def carry_input(
-    settings: Settings, config: dict[str, Any], report: UpgradeReport, options: Options, is_old_stack: bool
+    settings: NewConfig, config: dict[str, Any], report: UpgradeReport, options: Options, is_old_stack: bool
 ) -> None:
     """Sets the data set of an offline algorithm.
 

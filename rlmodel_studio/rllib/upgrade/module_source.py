@@ -9,7 +9,7 @@ from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.rllib.architectures.model_spec import ModelSpec
 from rlmodel_studio.rllib.architectures.spec import Atoms, Module, QNetwork
 from rlmodel_studio.rllib.configs.literals import literal
-from rlmodel_studio.rllib.upgrade.default_module import Place
+from rlmodel_studio.rllib.upgrade.default_module import WeightPlace
 from rlmodel_studio.rllib.upgrade.graphs import ACTION, ATOM_LOGITS, OUTPUT, POLICY, VALUE, Graphs
 from rlmodel_studio.rllib.upgrade.network_source import network_source
 from rlmodel_studio.rllib.upgraded import module_parts as parts
@@ -26,7 +26,7 @@ class ModuleSource:
 
     name: str  # of the RLModule class
     classes: list[str]
-    places: list[Place]
+    places: list[WeightPlace]
     buffers: dict[str, Array]
 
 
@@ -35,7 +35,7 @@ def module_source(name: str, spec: ModelSpec, graphs: Graphs, algorithm: str) ->
     keys = {OUTPUT: "Columns.ACTION_DIST_INPUTS", VALUE: "Columns.VF_PREDS"}
     keys = {OUTPUT: "ENCODER_OUT"} if is_soft else keys
     keys = {OUTPUT: '"qf_preds"', ATOM_LOGITS: '"qf_logits"'} if algorithm == "DQN" else keys
-    classes, places, buffers = list[str](), list[Place](), dict[str, Array]()
+    classes, places, buffers = list[str](), list[WeightPlace](), dict[str, Array]()
     for part, network in graphs.networks.items():
         outputs = {port: key for port, key in keys.items() if port in network.outputs}
         title = f"{name}Network" if part == POLICY else f"{name}Critic"

@@ -13,7 +13,7 @@ from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.network.graph import Layer, Network, Node
 from rlmodel_studio.policy.bindings import Layout
 from rlmodel_studio.rllib.configs.literals import literal
-from rlmodel_studio.rllib.upgrade.default_module import Place
+from rlmodel_studio.rllib.upgrade.default_module import WeightPlace
 from rlmodel_studio.rllib.upgraded.members import LSTM_NAMES
 from rlmodel_studio.rllib.upgraded.operations import ACTIVATION_CALLS
 
@@ -29,7 +29,7 @@ class NetworkSource:
     """The code of one torch module, and where each weight goes in it."""
 
     text: str
-    places: list[Place]  # named from the class's own root
+    places: list[WeightPlace]  # named from the class's own root
     buffers: dict[str, Array]
 
 
@@ -67,7 +67,7 @@ class _Writer:
     def __init__(self, network: Network, inputs: Mapping[str, str]) -> None:
         self.members: list[str] = []
         self.lines: list[str] = []
-        self.places: list[Place] = []
+        self.places: list[WeightPlace] = []
         self.buffers: dict[str, Array] = {}
         self._nodes, self._inputs = network.nodes, inputs
         self._values: dict[int, tuple[str, int]] = {}
@@ -128,7 +128,7 @@ class _Writer:
             for kind, name in LSTM_NAMES.items():
                 role = weights[kind].settings["role"] if kind in weights else None  # Keras has one bias
                 shape = weights.get(kind, weights["bias"]).shape
-                self.places.append(Place(f"{member}.{name}", role, shape, "transposed" if shape[1:] else "same"))
+                self.places.append(WeightPlace(f"{member}.{name}", role, shape, "transposed" if shape[1:] else "same"))
             cell = _fresh(f"{result}_cell", self._names)
             self._values[self._nodes[self._nodes[end].inputs[1]].inputs[0]] = (cell, _ATOM)
             self.lines.append(f"{result}, {cell} = self.{member}({given[0]}, ({given[1]}, {given[2]}))")
@@ -171,7 +171,7 @@ class _Writer:
         return True
 
     def _place(self, name: str, weight: Node, layout: Layout = "same") -> None:
-        self.places.append(Place(name, weight.settings["role"], weight.shape, layout))
+        self.places.append(WeightPlace(name, weight.settings["role"], weight.shape, layout))
 
     def _stored(self, node: Node) -> str:
         if node.op == "weight":

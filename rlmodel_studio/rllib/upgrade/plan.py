@@ -31,7 +31,7 @@ from rlmodel_studio.rllib.upgrade.options import USER_FILE, Options, UserFile
 from rlmodel_studio.rllib.upgrade.report import Need, PolicyReport, UpgradeReport
 from rlmodel_studio.rllib.upgrade.restore_guard import CALLBACKS_FILE, CALLBACKS_SOURCE, with_restore_guard
 from rlmodel_studio.rllib.upgrade.saved_training import SavedTraining, read_training
-from rlmodel_studio.rllib.upgrade.settings import OFFLINE, Settings, flattened
+from rlmodel_studio.rllib.upgrade.settings import OFFLINE, NewConfig, flattened
 from rlmodel_studio.rllib.upgraded.connector_parts import CONNECTOR_FILE
 from rlmodel_studio.rllib.upgraded.module_parts import MODULE_FILE
 from rlmodel_studio.spaces.model import Space
@@ -121,7 +121,7 @@ class _Planner:
         first, policy = next(iter(self.stored.values())), next(iter(policies.values()))
         version = Facts(first, policy.observation_space, policy.action_space, {}).version
         releases = releases_near(self.release)[0], releases_near(".".join(map(str, version)))[0]
-        self.settings = Settings(self.algorithm, *releases, self.report, options)
+        self.settings = NewConfig(self.algorithm, *releases, self.report, options)
         self.is_old_stack = first.observation_connectors is None
         self.sources: dict[str, str] = {USER_FILE: options.code.text} if options.code else {}
 

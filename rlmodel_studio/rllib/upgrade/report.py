@@ -15,7 +15,7 @@ _WIDTH = 118
 
 
 @dataclass(frozen=True)
-class Change:
+class KeyChange:
     """What became of one config key."""
 
     kind: Kind
@@ -53,13 +53,13 @@ class UpgradeReport:
     timesteps: int | None
     policies: dict[str, PolicyReport] = field(default_factory=dict)
     needs: list[Need] = field(default_factory=list)
-    changes: list[Change] = field(default_factory=list)
+    changes: list[KeyChange] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     largest_error: float | None = None  # None until the checkpoint has been restored and compared
     files: list[str] = field(default_factory=list)
 
     def change(self, kind: Kind, key: str, detail: str) -> None:
-        self.changes.append(Change(kind, key, detail))
+        self.changes.append(KeyChange(kind, key, detail))
 
     def note(self, text: str) -> None:
         if text not in self.notes:

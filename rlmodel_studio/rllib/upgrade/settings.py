@@ -49,7 +49,7 @@ LOCAL: dict[str, Any] = {
 }
 
 
-class Settings:
+class NewConfig:
     """The new config, as it is made from the old one.
 
     `values` holds today's keys. Those at today's default are left out when the config is written.

@@ -14,7 +14,7 @@ from rlmodel_studio.network.tracing import FLOAT, ShapeError, Tensor, Tracer
 from rlmodel_studio.policy.bindings import Binding
 from rlmodel_studio.rllib.architectures.spec import Feed
 from rlmodel_studio.rllib.upgraded import members
-from rlmodel_studio.rllib.upgraded.operations import ACTIVATION_CALLS, Operations, Value, constant, is_number, scalar
+from rlmodel_studio.rllib.upgraded.operations import ACTIVATION_CALLS, Operand, Operations, constant, is_number, scalar
 from rlmodel_studio.rllib.upgraded.syntax import (
     canonical,
     integers,
@@ -98,15 +98,17 @@ class _Reader:
     ) -> None:
         self._members, self._state, self._inputs, self._tensors = declared, state, inputs, tensors
         self._tracer, self._operations = Tracer(), Operations(self._evaluate)
-        self._variables: dict[str, Value] = {}
-        self._attributes: dict[str, Value] = {}
+        self._variables: dict[str, Operand] = {}
+        self._attributes: dict[str, Operand] = {}
         self._feeds: dict[tuple[str, int], tuple[Feed, Tensor]] = {}
         for name, member in declared.items():
             if member.kind == members.BUFFER:
                 self._attributes[name] = constant(self._tracer, members.buffer_value(member, tensors))
             elif member.kind == members.PARAMETER:
                 with self._tracer.layer(member.label, "Parameter"):
-                    self._attributes[name] = Value(self._tracer.weight("values", *integers(member.arguments["shape"])))
+                    self._attributes[name] = Operand(
+                        self._tracer.weight("values", *integers(member.arguments["shape"]))
+                    )
 
     def assign(self, statement: ast.stmt) -> None:
         if parts := match("ANY_hidden, ANY_cell = ANY_layer(ANY_x, (ANY_old_hidden, ANY_old_cell))", statement):
@@ -115,8 +117,8 @@ class _Reader:
                 raise unexpected(statement)
             given = (self._operations.floats(parts[name]) for name in ("x", "old_hidden", "old_cell"))
             hidden, cell = members.apply_lstm(member, *given)
-            self._variables[_variable(parts["hidden"])] = Value(hidden)
-            self._variables[_variable(parts["cell"])] = Value(cell)
+            self._variables[_variable(parts["hidden"])] = Operand(hidden)
+            self._variables[_variable(parts["cell"])] = Operand(cell)
             return
         parts = require("ANY_target = ANY_value", statement)
         name, inside = _variable(parts["target"]), list(ast.walk(parts["value"]))
@@ -159,14 +161,14 @@ class _Reader:
                 bindings.append(binding)
         return bindings
 
-    def _evaluate(self, node: ast.expr) -> Value:
+    def _evaluate(self, node: ast.expr) -> Operand:
         value = self._value(node)
         shape = value.tensor.shape
         if BATCH in shape[1:] or len(shape) > 8 or abs(math.prod(shape)) > MAX_STATE_VALUES:
             raise unexpected(node)
         return value
 
-    def _value(self, node: ast.expr) -> Value:
+    def _value(self, node: ast.expr) -> Operand:
         if isinstance(node, ast.Name) and node.id in self._variables:
             return self._variables[node.id]
         if (name := own_attribute(node)) and name in self._attributes:
@@ -179,9 +181,9 @@ class _Reader:
             return self._observation(path, node)
         for activation, call in ACTIVATION_CALLS.items():
             if parts := match(call.format("ANY_x"), node):
-                return Value(self._activated(parts["x"], activation))
+                return Operand(self._activated(parts["x"], activation))
         if isinstance(node, ast.Call) and own_attribute(node.func):
-            return Value(self._activated(node, "linear"))
+            return Operand(self._activated(node, "linear"))
         return self._operations.apply(node)
 
     def _activated(self, node: ast.expr, activation: str) -> Tensor:
@@ -199,21 +201,21 @@ class _Reader:
             raise unexpected(node)
         return member
 
-    def _state_input(self, node: ast.expr) -> Value:
+    def _state_input(self, node: ast.expr) -> Operand:
         key = literal_value(node)
         if not isinstance(key, str) or key not in self._state:
             raise unexpected(node)
         initial = self._state[key]
-        return Value(self._fed(Feed("state", list(self._state).index(key), (-1,), initial), initial.shape))
+        return Operand(self._fed(Feed("state", list(self._state).index(key), (-1,), initial), initial.shape))
 
-    def _observation(self, path: Path, node: ast.expr) -> Value:
+    def _observation(self, path: Path, node: ast.expr) -> Operand:
         if path not in self._inputs:
             raise ShapeError(f"line {node.lineno} of its module file reads a part that the observation does not have")
         part = self._inputs[path]
         x = self._fed(part.feed, part.feed_shape)
         if part.shape != part.feed_shape:
             x = x.slice(part.start, part.start + math.prod(part.shape)).reshape(*part.shape)
-        return Value(x, part.is_float)
+        return Operand(x, part.is_float)
 
     def _fed(self, feed: Feed, shape: Shape) -> Tensor:
         key = feed.source, feed.index

@@ -26,25 +26,25 @@ _LARGEST_EXACT_INTEGER = 2**24  # in float32
 
 
 @dataclass(frozen=True)
-class Value:
+class Operand:
     """A torch tensor or a Python number. Ours is always float32, so arithmetic is taken only where torch's is too."""
 
     tensor: Tensor
     is_float: bool = True
 
 
-def constant(tracer: Tracer, values: Array) -> Value:
+def constant(tracer: Tracer, values: Array) -> Operand:
     is_float = values.dtype.kind == "f"
     if not is_float and np.abs(values.astype(np.float64)).max() > _LARGEST_EXACT_INTEGER:
         raise ShapeError("its module file has an integer that float32 cannot hold")
     with np.errstate(over="ignore"):
-        return Value(tracer.constant(values.astype(FLOAT)), is_float)
+        return Operand(tracer.constant(values.astype(FLOAT)), is_float)
 
 
 class Operations:
     """The torch operations that an upgrade writes, as primitives. `evaluate` gives the value of an operand."""
 
-    def __init__(self, evaluate: Callable[[ast.expr], Value]) -> None:
+    def __init__(self, evaluate: Callable[[ast.expr], Operand]) -> None:
         self._evaluate = evaluate
 
     def floats(self, node: ast.expr) -> Tensor:
@@ -53,9 +53,9 @@ class Operations:
             raise unexpected(node)
         return value.tensor
 
-    def apply(self, node: ast.expr) -> Value:
+    def apply(self, node: ast.expr) -> Operand:
         result = self._on_floats(node)
-        return Value(result) if result else self._on_any_type(node)
+        return Operand(result) if result else self._on_any_type(node)
 
     def _on_floats(self, node: ast.expr) -> Tensor | None:
         if isinstance(node, ast.BinOp) and type(node.op) in _ARITHMETIC:
@@ -96,21 +96,21 @@ class Operations:
             return vector.tile(rows)
         return None
 
-    def _on_any_type(self, node: ast.expr) -> Value:
+    def _on_any_type(self, node: ast.expr) -> Operand:
         if parts := match("(ANY_x == ANY_y).float()", node):
-            return Value(self._evaluate(parts["x"]).tensor.combine("equal", self._evaluate(parts["y"]).tensor))
+            return Operand(self._evaluate(parts["x"]).tensor.combine("equal", self._evaluate(parts["y"]).tensor))
         if parts := match("ANY_x.float()", node):
-            return Value(self._evaluate(parts["x"]).tensor)
+            return Operand(self._evaluate(parts["x"]).tensor)
         if parts := match("ANY_x.to(torch.int64)", node):
-            return Value(self._evaluate(parts["x"]).tensor.cast(np.int64).cast(), is_float=False)
+            return Operand(self._evaluate(parts["x"]).tensor.cast(np.int64).cast(), is_float=False)
         if isinstance(node, ast.Subscript):
             value = self._evaluate(node.value)
-            return Value(_sliced(value.tensor, node), value.is_float)
+            return Operand(_sliced(value.tensor, node), value.is_float)
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and not node.keywords:
             rearrange = {"reshape": _reshaped, "permute": _permuted}.get(node.func.attr)
             if rearrange:
                 value = self._evaluate(node.func.value)
-                return Value(rearrange(value.tensor, node), value.is_float)
+                return Operand(rearrange(value.tensor, node), value.is_float)
         raise unexpected(node)
 
 
@@ -120,9 +120,9 @@ def is_number(node: ast.expr) -> bool:
     return isinstance(node, ast.Constant) or match("float(ANY_text)", node) is not None
 
 
-def scalar(tracer: Tracer, node: ast.expr) -> Value:
+def scalar(tracer: Tracer, node: ast.expr) -> Operand:
     """A Python number, which torch takes as a float32 beside a float32 tensor."""
-    return Value(constant(tracer, np.array(number(node))).tensor)
+    return Operand(constant(tracer, np.array(number(node))).tensor)
 
 
 def _axis(x: Tensor, axis: int, node: ast.expr) -> int:

@@ -3,7 +3,7 @@ from pathlib import Path
 from textwrap import dedent
 
 from rlmodel_studio.rllib.configs.check import check_source
-from rlmodel_studio.rllib.configs.source import Source, applied
+from rlmodel_studio.rllib.configs.source import ConfigText, applied
 
 SAMPLES = Path(__file__).parent / "samples"
 EXPECTED = json.loads((SAMPLES / "expected.json").read_text())
@@ -19,7 +19,7 @@ from ray.rllib.policy.policy import PolicySpec
 
 
 def script(body):
-    return Source(_IMPORTS + dedent(body) + "\n", "python")
+    return ConfigText(_IMPORTS + dedent(body) + "\n", "python")
 
 
 def under_tune(pairs, algorithm="PPO"):
@@ -32,7 +32,7 @@ def chain(calls, algorithm="PPO"):
 
 def tuned(lines, algorithm="PPO", env="CartPole-v1"):
     body = "".join(f"        {line}\n" for line in lines.split("\n"))
-    return Source(f"trial:\n    env: {env}\n    run: {algorithm}\n    config:\n{body}", "yaml")
+    return ConfigText(f"trial:\n    env: {env}\n    run: {algorithm}\n    config:\n{body}", "yaml")
 
 
 def keys(source, ray):
@@ -45,5 +45,5 @@ def fixed(source, ray):
         edits = next((finding.edits for finding in check_source(source, ray).findings if finding.edits), None)
         if not edits:
             return source
-        source = Source(applied(source.text, edits), source.language)
+        source = ConfigText(applied(source.text, edits), source.language)
     raise AssertionError(f"the fixes do not end:\n{source.text}")

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import rlmodel_studio as studio
 from rlmodel_studio.cli.main import main
 from rlmodel_studio.rllib.configs.check import check_source
-from rlmodel_studio.rllib.configs.source import ConfigSyntaxError, Source, applied, read_source, write_source
+from rlmodel_studio.rllib.configs.source import ConfigSyntaxError, ConfigText, applied, read_source, write_source
 from rlmodel_studio.workflows.config_editing import analyse
 from rlmodel_studio.workflows.config_files import TypedEnvironment
 from tests.properties import examples
@@ -70,24 +70,24 @@ def test_the_installed_rays_examples_raise_only_true_faults():
 )
 def test_a_syntax_error_gets_its_line(text, language, line):
     with pytest.raises(ConfigSyntaxError, match=f"line {line} "):
-        check_source(Source(text, language))
+        check_source(ConfigText(text, language))
 
 
 def test_nothing_in_a_file_is_run(tmp_path):
     made = tmp_path / "made"
     assert keys(script(f"open({str(made)!r}, 'w')\nPPOConfig().training(gama=open({str(made)!r}, 'w'))"), "2.9")
-    assert keys(Source(f"env: x\ngama: !!python/object/apply:os.mkdir [{made}]\nlr: 0.1", "yaml"), "2.9")
+    assert keys(ConfigText(f"env: x\ngama: !!python/object/apply:os.mkdir [{made}]\nlr: 0.1", "yaml"), "2.9")
     assert not made.exists()
 
 
 @pytest.mark.parametrize(
     "source",
     [
-        Source("a0: &a0 [1, 1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60)), "yaml"),
-        Source("[" * 5000 + "]" * 5000, "json"),
-        Source("[" * 5000 + "]" * 5000, "yaml"),
+        ConfigText("a0: &a0 [1, 1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60)), "yaml"),
+        ConfigText("[" * 5000 + "]" * 5000, "json"),
+        ConfigText("[" * 5000 + "]" * 5000, "yaml"),
         script("a = [1]\n" + "a = [a, a]\n" * 60 + "PPOConfig().training(lr=a)"),
-        Source("name: not a config\nsteps: [a, b]\njobs: 2", "yaml"),
+        ConfigText("name: not a config\nsteps: [a, b]\njobs: 2", "yaml"),
     ],
 )
 def test_what_is_not_a_config_or_is_past_the_limits_is_refused(source):
@@ -129,7 +129,7 @@ def damaged_samples(draw):
         key, mark, _ = line.partition(":" if ":" in line else "=")
         changed = f"{key}{mark} {draw(st.sampled_from(ODD_VALUES))}{',' if line.endswith(',') else ''}"
         lines[at : at + 1] = draw(st.sampled_from([[changed], [], [other, line], [line.replace("e", "", 1)]]))
-    return Source("\n".join(lines), source.language)
+    return ConfigText("\n".join(lines), source.language)
 
 
 @pytest.mark.slow
@@ -138,7 +138,9 @@ def damaged_samples(draw):
 def test_damaged_samples_never_crash_and_fixes_always_parse(source, ray):
     for finding in analyse(source, ray, 0, TypedEnvironment()).findings:
         if finding.edits:
-            after = analyse(Source(applied(source.text, finding.edits), source.language), ray, 0, TypedEnvironment())
+            after = analyse(
+                ConfigText(applied(source.text, finding.edits), source.language), ray, 0, TypedEnvironment()
+            )
             assert "syntax" not in [finding.rule for finding in after.findings], (finding, source.text)
 
 
@@ -155,5 +157,5 @@ def test_a_failed_save_leaves_the_file_as_it_was(tmp_path):
     path.write_bytes(b"# coding: latin-1\nx = '\xe9'\n")
     source = read_source(path)
     with pytest.raises(studio.StudioError, match="cannot be saved"):
-        write_source(Source(source.text + "😀", "python", path, source.encoding), path)
+        write_source(ConfigText(source.text + "😀", "python", path, source.encoding), path)
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"# coding: latin-1\nx = '\xe9'\n"]

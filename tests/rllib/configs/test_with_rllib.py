@@ -10,7 +10,7 @@ import rlmodel_studio as studio
 from rlmodel_studio.rllib.configs.check import check_source
 from rlmodel_studio.rllib.configs.source import read_source
 from rlmodel_studio.rllib.configs.writing import template
-from rlmodel_studio.rllib.loading.from_config import Environment, config_policy
+from rlmodel_studio.rllib.loading.from_config import GivenEnvironment, config_policy
 from tests.properties import examples
 from tests.rllib.configs.checking import SAMPLES, chain, fixed, script, under_tune
 
@@ -147,7 +147,7 @@ def test_the_summary_has_the_shapes_and_parameters_of_the_module_that_rllib_buil
     source, observations, actions = drawn
     config = config_of(source)
     module, report = built(config, observations, actions), check_source(source)
-    environment = Environment(None, str(observations), str(actions))
+    environment = GivenEnvironment(None, str(observations), str(actions))
     ours = config_policy(report.settings[0], "default_policy", report.release, "test", environment)
     assert ours.parameters == sum(parameter.numel() for parameter in module.parameters()), source.text
     # The layouts differ, so a kernel is compared by its sorted sizes.

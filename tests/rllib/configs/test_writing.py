@@ -5,7 +5,7 @@ import pytest
 import rlmodel_studio as studio
 from rlmodel_studio.rllib.configs.check import check_source
 from rlmodel_studio.rllib.configs.completion import completions
-from rlmodel_studio.rllib.configs.source import Source
+from rlmodel_studio.rllib.configs.source import ConfigText
 from rlmodel_studio.rllib.configs.writing import template
 from rlmodel_studio.rllib.releases.tables import release_names
 from rlmodel_studio.workflows.config_editing import analyse, checkpoint_draft
@@ -26,7 +26,7 @@ SAVED = [
 @pytest.mark.parametrize("language", ["python", "yaml"])
 def test_templates_are_clean_and_show_their_network_in_every_release(ray, language):
     for algorithm in ("PPO", "DQN", "SAC"):
-        analysis = analyse(Source(template(algorithm, ray).text(language), language), None, 0, TypedEnvironment())
+        analysis = analyse(ConfigText(template(algorithm, ray).text(language), language), None, 0, TypedEnvironment())
         assert (analysis.release, analysis.findings) == (ray, [])
         assert (64,) in [layer.output_shape for layer in analysis.networks["default_policy"].layers]
 
@@ -36,7 +36,7 @@ def test_templates_are_clean_and_show_their_network_in_every_release(ray, langua
 def test_a_checkpoints_saved_config_builds_the_network_that_rllib_stored(name, language):
     checkpoint = studio.open(CORPUS / name / "checkpoint")
     draft, spaces = checkpoint_draft(checkpoint.saved, "default_policy")
-    analysis = analyse(Source(draft.text(language), language), None, 0, spaces)
+    analysis = analyse(ConfigText(draft.text(language), language), None, 0, spaces)
     assert analysis.findings == studio.check(CORPUS / name / "checkpoint") == []
     assert analysis.networks["default_policy"].parameters == checkpoint.policy().parameters
 

@@ -11,7 +11,7 @@ from rlmodel_studio.rllib.upgrade.config_source import config_source
 from rlmodel_studio.rllib.upgrade.options import Options
 from rlmodel_studio.rllib.upgrade.plan import ALGORITHMS
 from rlmodel_studio.rllib.upgrade.report import UpgradeReport
-from rlmodel_studio.rllib.upgrade.settings import Settings
+from rlmodel_studio.rllib.upgrade.settings import NewConfig
 from tests.rllib.upgrade.upgrading import HERE
 
 pytestmark = pytest.mark.slow
@@ -21,7 +21,7 @@ def validated(algorithm, release, changes=None, local=False):
     """Today's config for that release's defaults with these changes, once Ray has accepted it."""
     then, today = releases_near(release)[0], releases_near(installed_release())[0]
     saved = then.algorithm(algorithm).defaults | (changes or {})
-    settings = Settings(algorithm, today, then, UpgradeReport(algorithm, release, "", 0, 0), Options(local=local))
+    settings = NewConfig(algorithm, today, then, UpgradeReport(algorithm, release, "", 0, 0), Options(local=local))
     settings.carry(saved, is_old_stack=not saved.get("enable_env_runner_and_connector_v2"), multi_agent=False)
     settings.apply_options()
     values = {key: value for key, value in settings.values.items() if value != settings.today.defaults.get(key)}

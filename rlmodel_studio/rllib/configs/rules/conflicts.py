@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from rlmodel_studio.rllib.configs.nodes import Items, Scalar, Table, options, plain
+from rlmodel_studio.rllib.configs.nodes import ConfigTable, Items, Scalar, options, plain
 from rlmodel_studio.rllib.configs.rules.review import Review, closest, module_specs
 from rlmodel_studio.rllib.configs.script.values import Function
 from rlmodel_studio.rllib.configs.settings import Given
@@ -156,7 +156,7 @@ def _policies(review: Review) -> None:
         message = "There is no policy_mapping_fn, so every agent maps to default_policy, which does not exist."
         review.add("conflict", policies, message, "Add a policy_mapping_fn that gives each agent's policy id.")
     overrides, specs = settings.find("algorithm_config_overrides_per_module"), settings.find("rl_module_spec")
-    if overrides and isinstance(overrides.entry.node, Table):
+    if overrides and isinstance(overrides.entry.node, ConfigTable):
         modules = module_specs(specs.entry.node) if specs and plain(specs.entry.node) is not None else {}
         for entry in overrides.entry.node.live() if modules is not None and not may_grow else ():
             if entry.key not in known and f"{entry.key}." not in (modules or {}):

@@ -2,7 +2,7 @@
 
 import itertools
 
-from rlmodel_studio.rllib.configs.nodes import Entry, Scalar, Table, plain, walk
+from rlmodel_studio.rllib.configs.nodes import ConfigTable, Entry, Scalar, plain, walk
 from rlmodel_studio.rllib.configs.rewrite import combined
 from rlmodel_studio.rllib.configs.rules.review import Review
 from rlmodel_studio.rllib.configs.settings import Given
@@ -18,12 +18,12 @@ def _repeated_names(review: Review) -> None:
     config = review.settings.config
     paths = {config.table: ""}
     for table in walk(config.table):
-        if not isinstance(table, Table):
+        if not isinstance(table, ConfigTable):
             continue
         written: dict[tuple[int, str], Entry] = {}
         for entry in table.entries:
             path = paths.get(table, "") + entry.key
-            if isinstance(entry.node, Table):
+            if isinstance(entry.node, ConfigTable):
                 paths.setdefault(entry.node, f"{path}.")
             if entry.place and entry.place.siblings and entry.place.key:
                 earlier = written.get((entry.place.siblings[0].start, entry.key))
@@ -47,7 +47,7 @@ def _duplicate(review: Review, earlier: Entry, given: Given) -> None:
     line = edit.source.line(earlier.place.whole.start) if earlier.place else 0
     same = plain(earlier.node) == plain(later.node) and isinstance(later.node, Scalar)
     fix, edits = f"Remove the one on line {line}, or this one.", edit.remove(earlier)
-    if isinstance(earlier.node, Table) and isinstance(later.node, Table):
+    if isinstance(earlier.node, ConfigTable) and isinstance(later.node, ConfigTable):
         lost = {e.key: edit.piece(e) for e in earlier.node.live() if not later.node.find(e.key)}
         pieces = {key: piece for key, piece in lost.items() if piece}
         if lost:

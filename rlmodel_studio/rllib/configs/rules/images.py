@@ -7,7 +7,7 @@ from typing import Any
 from rlmodel_studio.rllib.configs.environment import space_texts
 from rlmodel_studio.rllib.configs.nodes import Items, is_known, options, plain
 from rlmodel_studio.rllib.configs.rules.review import Review
-from rlmodel_studio.rllib.configs.settings import Given, Scope
+from rlmodel_studio.rllib.configs.settings import Given, Section
 
 # Reading the shape from the text spares a check the import of NumPy.
 _BOX_SHAPE = re.compile(r"Box\((?:.*?[(\[]|)((?:\d+, ?)*\d+),?[)\]](?:, ?(?:dtype=)?[\w.']+)?\)?")
@@ -45,7 +45,7 @@ def check_images(review: Review) -> None:
             _default_filters(review, shape)
 
 
-def _shape(review: Review, scope: Scope) -> tuple[int, ...] | None:
+def _shape(review: Review, scope: Section) -> tuple[int, ...] | None:
     """The shape that reaches the network, if nothing that cannot be followed lies on the way."""
     settings = review.settings
     hidden = ("env_to_module_connector", "observation_fn", "rl_module_spec")
@@ -84,7 +84,7 @@ def _is_well_formed(review: Review, given: Given, filters: Any, is_new: bool) ->
     return False
 
 
-def _fit(review: Review, scope: Scope, given: Given, node: Items, size: Size) -> None:
+def _fit(review: Review, scope: Section, given: Given, node: Items, size: Size) -> None:
     filters, is_new = plain(node), review.settings.stack == "new"
     sizes = [size]
     for index, (_, kernel, stride, *padding) in enumerate(filters):

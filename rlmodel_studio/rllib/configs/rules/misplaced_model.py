@@ -1,6 +1,6 @@
 """A `model` block that RLlib does not read, so that the default network trains."""
 
-from rlmodel_studio.rllib.configs.nodes import Entry, Table, plain
+from rlmodel_studio.rllib.configs.nodes import ConfigTable, Entry, plain
 from rlmodel_studio.rllib.configs.rewrite import Edits, Piece, combined
 from rlmodel_studio.rllib.configs.rules.review import Review
 from rlmodel_studio.rllib.configs.settings import Given
@@ -46,7 +46,9 @@ def report_misplaced_model(review: Review, given: Given) -> bool:
 
 
 def _is_custom(model: Entry) -> bool:
-    return isinstance(model.node, Table) and any(e.key in CUSTOM_KEYS and plain(e.node) for e in model.node.entries)
+    return isinstance(model.node, ConfigTable) and any(
+        e.key in CUSTOM_KEYS and plain(e.node) for e in model.node.entries
+    )
 
 
 def advice_for_custom_model(review: Review) -> str:
@@ -66,7 +68,7 @@ def _to_top_level(review: Review, block: Given | None, loose: list[Entry], also:
     settings, edit = review.settings, review.edit
     moved = (*([block.entry] if block else []), *loose)
     switch: dict[str, Piece | None] = {key: edit.new(value) for key, value in also.items()}
-    table = block.entry.node if block else Table()
+    table = block.entry.node if block else ConfigTable()
     if block and "model" not in settings.given:
         pieces = {entry.key: piece for entry in loose if (piece := edit.piece(entry))}
         inner = edit.into(table, pieces) if loose else []
@@ -74,7 +76,7 @@ def _to_top_level(review: Review, block: Given | None, loose: list[Entry], also:
             return None
         moving = edit.move(settings, {"model": edit.piece(block.entry, inner)} | switch, moved)
         return combined(moving, edit.outside(block.entry, inner))
-    if not isinstance(table, Table) or table.open:
+    if not isinstance(table, ConfigTable) or table.open:
         return None
     return edit.move(settings, {f"model.{e.key}": edit.piece(e) for e in (*table.live(), *loose)} | switch, moved)
 
@@ -83,7 +85,7 @@ def as_model_config(review: Review, model: Given) -> Edits:
     """Moves an old-stack `model` to where the new stack reads it, under the new stack's names."""
     settings, edit, table = review.settings, review.edit, model.entry.node
     known = settings.module_defaults
-    if not isinstance(table, Table) or table.open or settings.parent:
+    if not isinstance(table, ConfigTable) or table.open or settings.parent:
         return None
     names = {e: next((key for key in (e.key, *model_family(e.key)) if key in known), "") for e in table.live()}
     if not all(names.values()):

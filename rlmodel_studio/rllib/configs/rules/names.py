@@ -1,6 +1,6 @@
 """Top-level names that reach no setting: misspelt, renamed, removed, or in the wrong place."""
 
-from rlmodel_studio.rllib.configs.nodes import Entry, Place, Scalar, Table, plain
+from rlmodel_studio.rllib.configs.nodes import ConfigTable, Entry, EntryPlace, Scalar, plain
 from rlmodel_studio.rllib.configs.rewrite import Edits, combined
 from rlmodel_studio.rllib.configs.rules.misplaced_model import report_misplaced_model
 from rlmodel_studio.rllib.configs.rules.review import Review, closest
@@ -188,7 +188,7 @@ def _elsewhere(review: Review, given: Given, target: str, outcome: str) -> None:
 
 def _hidden_method(review: Review, given: Given) -> None:
     name, place = given.name, given.entry.place
-    takes_value = bool(review.algorithm.positional.get(name)) and not isinstance(given.entry.node, Table)
+    takes_value = bool(review.algorithm.positional.get(name)) and not isinstance(given.entry.node, ConfigTable)
     edits = None
     if takes_value and place and place.owner:
         edits = [Edit(*place.whole, f"{review.edit.source[place.owner]}.{name}({review.edit.source[place.value]})")]
@@ -263,7 +263,7 @@ def _no_setter(review: Review, given: Given) -> None:
             fix = f"Write .{methods[0]}({', '.join(f'{setter[1]}=...' for _, setter in setters if setter)})."
     if place and place.call:
         key = Span(place.call.start + 1, place.call.start + 1 + len(method))
-        place = Place(place.syntax, place.call, key, place.value)
+        place = EntryPlace(place.syntax, place.call, key, place.value)
     review.add("renamed", Given(Entry(method, given.entry.node, place), method, method, NO_SETTER), message, fix, edits)
 
 

@@ -6,18 +6,18 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rlmodel_studio.rllib.configs.findings import Finding, Severity
-from rlmodel_studio.rllib.configs.nodes import Table, options
+from rlmodel_studio.rllib.configs.nodes import ConfigTable, options
 from rlmodel_studio.rllib.configs.rewrite import Edits, Rewriter
-from rlmodel_studio.rllib.configs.settings import Given, Scope, Settings, section_of
-from rlmodel_studio.rllib.configs.source import Source
+from rlmodel_studio.rllib.configs.settings import Given, ReleaseConfig, Section, section_of
+from rlmodel_studio.rllib.configs.source import ConfigText
 
 
 @dataclass
 class Review:
     """One config under review, with the findings so far."""
 
-    settings: Settings
-    source: Source | None
+    settings: ReleaseConfig
+    source: ConfigText | None
     findings: list[Finding] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -57,7 +57,7 @@ class Review:
     def how_to_use_old_stack(self) -> str:
         return f"switch to the old stack by setting {' and '.join(self.old_stack_switch)} to False"
 
-    def model_scopes(self) -> list[Scope]:
+    def model_scopes(self) -> list[Section]:
         """Every dict of the old stack's model settings."""
         settings = self.settings
         scopes = settings.sections("model", settings.model_defaults)
@@ -66,7 +66,7 @@ class Review:
                 scopes += settings.sections(name, self.release.model | own)
         return scopes
 
-    def module_scopes(self) -> list[Scope]:
+    def module_scopes(self) -> list[Section]:
         """Every dict of settings for the default RLModule. A custom module may read any key."""
         settings = self.settings
         if not settings.has_model_config or self.algorithm.name == "DreamerV3" or settings.custom:
@@ -77,8 +77,8 @@ class Review:
         scopes = [
             section_of(inner, f"rl_module_spec.{name}model_config".replace("*", ""), defaults)
             for name, table in plain_specs.items()
-            for inner in options(table.get("model_config") or table.get("model_config_dict") or Table())
-            if isinstance(inner, Table)
+            for inner in options(table.get("model_config") or table.get("model_config_dict") or ConfigTable())
+            if isinstance(inner, ConfigTable)
         ]
         shared = settings.sections("model_config", defaults)
         if specs is not None and len(plain_specs) == len(specs):
@@ -88,22 +88,22 @@ class Review:
         return [scope for scope in scopes + shared if scope.maker == "DefaultModelConfig"]
 
 
-def module_specs(node: Any) -> dict[str, Table] | None:
+def module_specs(node: Any) -> dict[str, ConfigTable] | None:
     """The RLModuleSpecs by module id and a dot, "*" standing for every module; None if they cannot be known."""
-    if not isinstance(node, Table) or node.open or not node.maker.endswith("RLModuleSpec"):
+    if not isinstance(node, ConfigTable) or node.open or not node.maker.endswith("RLModuleSpec"):
         return None
     if not node.maker.startswith("Multi"):
         return {"*": node}
-    inner = node.get("rl_module_specs") or node.get("module_specs") or Table()
-    if not isinstance(inner, Table) or inner.open:
+    inner = node.get("rl_module_specs") or node.get("module_specs") or ConfigTable()
+    if not isinstance(inner, ConfigTable) or inner.open:
         return None
     if inner.maker:
         return module_specs(inner)
-    specs = {f"{entry.key}.": entry.node for entry in inner.live() if isinstance(entry.node, Table)}
+    specs = {f"{entry.key}.": entry.node for entry in inner.live() if isinstance(entry.node, ConfigTable)}
     return specs if len(specs) == len(inner.live()) else None
 
 
-def is_default_module(spec: Table) -> bool:
+def is_default_module(spec: ConfigTable) -> bool:
     classes = (spec.get(name) for name in ("0", "module_class", "catalog_class"))
     return not spec.open and all(node is None or getattr(node, "value", True) is None for node in classes)
 

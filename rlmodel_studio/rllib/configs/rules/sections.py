@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from rlmodel_studio.rllib.configs.nodes import UNKNOWN, plain
 from rlmodel_studio.rllib.configs.rules.review import Review, closest
-from rlmodel_studio.rllib.configs.settings import Given, Scope
+from rlmodel_studio.rllib.configs.settings import Given, Section
 from rlmodel_studio.rllib.releases.renames import family, model_family
 
 # Algorithms, connectors and catalogs read these from a model config without declaring them.
@@ -36,7 +36,7 @@ def check_sections(review: Review) -> None:
         _typed(review, "replay_buffer_config", review.release.buffers, _UNDECLARED_BUFFER_KEYS)
 
 
-def _model(review: Review, scope: Scope, own_keys: bool, extra: Collection[str] = ()) -> None:
+def _model(review: Review, scope: Section, own_keys: bool, extra: Collection[str] = ()) -> None:
     """Checks the keys of a `model` dict. `own_keys`: a custom model gets the whole dict, and may read more from it."""
     settings, edit, known = review.settings, review.edit, scope.defaults
     is_class = scope.maker == "DefaultModelConfig"
@@ -83,13 +83,13 @@ def _model(review: Review, scope: Scope, own_keys: bool, extra: Collection[str] 
             review.add("unknown", given, message, "Remove it.", edit.remove(given.entry))
 
 
-def _stays(review: Review, scope: Scope, name: str) -> str:
+def _stays(review: Review, scope: Section, name: str) -> str:
     value = scope.value(name)
     silent = scope.maker != "DefaultModelConfig" and value is not UNKNOWN and name not in scope.given
     return f", so {name} stays {review.code(value)}" if silent else ""
 
 
-def _rename(review: Review, rule: str, scope: Scope, given: Given, name: str, message: str) -> None:
+def _rename(review: Review, rule: str, scope: Section, given: Given, name: str, message: str) -> None:
     if name in scope.given:
         review.add(rule, given, message, f"Remove it: `{name}` is set as well.", review.edit.remove(given.entry))
     else:
@@ -126,7 +126,7 @@ def _typed(review: Review, name: str, classes: dict[str, list[str]], undeclared:
                 _unknown_argument(review, scope, given, kind, known, name)
 
 
-def _unknown_argument(review: Review, scope: Scope, given: Given, kind: str, known: set[str], section: str) -> None:
+def _unknown_argument(review: Review, scope: Section, given: Given, kind: str, known: set[str], section: str) -> None:
     name, edit = given.name, review.edit
     paths = family(f"{section}.{name}") or family(name)
     renamed = next((path.split(".")[1] for path in paths if "." in path and path.split(".")[1] in known), None)

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from rlmodel_studio.rllib.configs.nodes import UNKNOWN, Items, Table, options, plain
+from rlmodel_studio.rllib.configs.nodes import UNKNOWN, ConfigTable, Items, options, plain
 from rlmodel_studio.rllib.configs.rewrite import Edits, Piece, combined
 from rlmodel_studio.rllib.configs.rules.misplaced_model import advice_for_custom_model, as_model_config, can_switch
 from rlmodel_studio.rllib.configs.rules.review import Review
@@ -105,7 +105,7 @@ def _new_stack(review: Review) -> None:
     exploration = _set(review, "exploration_config")
     if (
         exploration
-        and isinstance(exploration.entry.node, Table)
+        and isinstance(exploration.entry.node, ConfigTable)
         and exploration.entry.node.entries
         and not _reset(review)
     ):
@@ -269,7 +269,11 @@ def _old_stack(review: Review) -> None:
                 f"`{given.name}` belongs to the new API stack; this config runs on the old one, which never reads it."
             )
             review.add("unread", given, message, f"{advice}, or {switch}.")
-    if settings.has_model_config and (given := _set(review, "model_config")) and isinstance(given.entry.node, Table):
+    if (
+        settings.has_model_config
+        and (given := _set(review, "model_config"))
+        and isinstance(given.entry.node, ConfigTable)
+    ):
         table, known = given.entry.node, settings.model_defaults
         portable = not table.maker and all(entry.key in known for entry in table.entries)
         edits = edit.move(settings, {"model": edit.piece(given.entry)}, (given.entry,)) if portable else None
@@ -323,5 +327,5 @@ def _algorithm_on_old_stack(review: Review) -> None:
 
 def _whole_or_part(outer: Given | None, inner: Given) -> tuple[Any, ...]:
     """What to remove when `inner` moves: the dict around it too, if nothing else is in it."""
-    alone = outer and isinstance(outer.entry.node, Table) and outer.entry.node.entries == [inner.entry]
+    alone = outer and isinstance(outer.entry.node, ConfigTable) and outer.entry.node.entries == [inner.entry]
     return (outer.entry,) if outer and alone else (inner.entry,)

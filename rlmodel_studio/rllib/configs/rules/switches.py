@@ -6,7 +6,7 @@ from typing import Any
 
 from rlmodel_studio.rllib.configs.nodes import UNKNOWN, plain
 from rlmodel_studio.rllib.configs.rules.review import Review
-from rlmodel_studio.rllib.configs.settings import Scope
+from rlmodel_studio.rllib.configs.settings import Section
 
 # The options, the switches of which one must be on, and the value that turns the first on (None: the user's choice).
 _MODEL_OPTIONS = [
@@ -54,13 +54,13 @@ def _policies_may_switch(review: Review) -> bool:
     return unknown or any("model" in inner.given for inner in settings.overrides.values())
 
 
-def _is_written_off(scope: Scope, switch: str) -> bool:
+def _is_written_off(scope: Section, switch: str) -> bool:
     """A switch that comes from a variable is one that the user turns on and off."""
     given = scope.find(switch)
     return not given or not given.entry.place or given.entry.place.value.holds(given.entry.node.span)
 
 
-def _model_options(review: Review, scope: Scope) -> None:
+def _model_options(review: Review, scope: Section) -> None:
     edit = review.edit
     for pattern, switches, on in _MODEL_OPTIONS:
         if not all(scope.value(switch) in (None, False) and _is_written_off(scope, switch) for switch in switches):

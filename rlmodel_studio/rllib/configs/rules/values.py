@@ -4,10 +4,20 @@ import math
 import re
 from typing import Any
 
-from rlmodel_studio.rllib.configs.nodes import UNKNOWN, Choice, Items, Node, Scalar, Table, is_known, options, plain
+from rlmodel_studio.rllib.configs.nodes import (
+    UNKNOWN,
+    Alternatives,
+    ConfigTable,
+    ConfigValue,
+    Items,
+    Scalar,
+    is_known,
+    options,
+    plain,
+)
 from rlmodel_studio.rllib.configs.rules.review import Review, closest
 from rlmodel_studio.rllib.configs.script.values import Instance
-from rlmodel_studio.rllib.configs.settings import Given, Scope
+from rlmodel_studio.rllib.configs.settings import Given, Section
 from rlmodel_studio.rllib.releases.tables import VARIES
 
 _INF = math.inf
@@ -75,7 +85,7 @@ def check_values(review: Review) -> None:
                         _value(review, scope, given, node)
 
 
-def _kinds(review: Review, scope: Scope, key: str) -> set[str]:
+def _kinds(review: Review, scope: Section, key: str) -> set[str]:
     default = scope.defaults[key]
     if default == VARIES:
         owners = (review.release.algorithm(name).defaults for name in ("PPO", "DQN", "SAC", "IMPALA", "APPO"))
@@ -86,7 +96,7 @@ def _kinds(review: Review, scope: Scope, key: str) -> set[str]:
     return kinds | ({"float"} if _ALSO_NUMBERS.fullmatch(key) else set())
 
 
-def _value(review: Review, scope: Scope, given: Given, node: Node) -> None:
+def _value(review: Review, scope: Section, given: Given, node: ConfigValue) -> None:
     key, value = given.key, plain(node)
     kinds = _kinds(review, scope, key)
     is_numeric = bool(kinds & {"int", "float"})
@@ -121,14 +131,14 @@ def _value(review: Review, scope: Scope, given: Given, node: Node) -> None:
         _number(review, given, node)
 
 
-def _wrong(review: Review, given: Given, node: Node, what: str, meant: Any = UNKNOWN, fix: str = "") -> None:
+def _wrong(review: Review, given: Given, node: ConfigValue, what: str, meant: Any = UNKNOWN, fix: str = "") -> None:
     message = f"`{given.name}` is {what}; RLlib raises when it comes to use it."
     edits = review.edit.set_value(given.entry, meant, node) if meant is not UNKNOWN else None
     fix = f"Write {review.code(meant)}." if meant is not UNKNOWN else fix or "Give a value of that kind."
     review.add("type", given, message, fix, edits)
 
 
-def _number_as_text(review: Review, given: Given, node: Node, whole: bool) -> bool:
+def _number_as_text(review: Review, given: Given, node: ConfigValue, whole: bool) -> bool:
     text = plain(node)
     if not isinstance(text, str) or not _NUMBER.fullmatch(text) or not math.isfinite(float(text.replace("_", ""))):
         return False
@@ -144,7 +154,7 @@ def _number_as_text(review: Review, given: Given, node: Node, whole: bool) -> bo
     return True
 
 
-def _text(review: Review, scope: Scope, given: Given, node: Node, kinds: set[str]) -> None:
+def _text(review: Review, scope: Section, given: Given, node: ConfigValue, kinds: set[str]) -> None:
     key, text = given.key, plain(node)
     if kinds & {"int", "float"} and _number_as_text(review, given, node, "float" not in kinds or "size" in key):
         return
@@ -170,7 +180,7 @@ def _text(review: Review, scope: Scope, given: Given, node: Node, kinds: set[str
         )
 
 
-def _choices(review: Review, scope: Scope, key: str) -> tuple[str, ...]:
+def _choices(review: Review, scope: Section, key: str) -> tuple[str, ...]:
     number = review.release.number
     if key in ("framework", "framework_str"):
         retired = [name for name, gone_in in (("tfe", (2, 2)), ("auto", (1, 0))) if number < gone_in]
@@ -188,9 +198,9 @@ def _any_case(review: Review, text: str, choices: tuple[str, ...]) -> bool:
     return "Relu" in (review.release.torch_activations or ()) and text.lower() in choices
 
 
-def _number(review: Review, given: Given, node: Node) -> None:
+def _number(review: Review, given: Given, node: ConfigValue) -> None:
     key, value = given.key, plain(node)
-    is_bound = isinstance(given.entry.node, Choice) and len(given.entry.node.options) == 2
+    is_bound = isinstance(given.entry.node, Alternatives) and len(given.entry.node.options) == 2
     for pattern, low, high, effect in _RANGES:
         if re.fullmatch(pattern, key) and not low <= value <= high:
             if value in (0, -1) and low == 1 and re.search("fragment|minibatch|max_seq_len", key):
@@ -224,7 +234,7 @@ def _sizes(review: Review, given: Given, node: Items) -> None:
 
 def _schedule(review: Review, given: Given, node: Items) -> None:
     points = [point for point in node.items if isinstance(point, Items)]
-    if any(isinstance(point, Scalar | Table) for point in node.items) or any(len(p.items) != 2 for p in points):
+    if any(isinstance(point, Scalar | ConfigTable) for point in node.items) or any(len(p.items) != 2 for p in points):
         fix = "Write [[0, first value], [timestep, value], ...]; to try several values, use a grid_search."
         _wrong(review, given, node, "a list, but not of [timestep, value] pairs", fix=fix)
         return

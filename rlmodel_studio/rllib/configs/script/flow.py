@@ -9,14 +9,14 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from rlmodel_studio.rllib.configs.nodes import (
-    Choice,
+    Alternatives,
     Code,
+    ConfigTable,
+    ConfigValue,
     Entry,
+    EntryPlace,
     Items,
-    Node,
-    Place,
     Scalar,
-    Table,
     as_search,
     options,
 )
@@ -32,7 +32,7 @@ from rlmodel_studio.rllib.configs.script.values import (
     elements,
     truth,
 )
-from rlmodel_studio.rllib.configs.source import Source
+from rlmodel_studio.rllib.configs.source import ConfigText
 
 MAX_STEPS = 12_000  # after these, loops and calls are no longer followed
 _MAX_CALL_DEPTH = 12
@@ -46,10 +46,10 @@ _FILLED_IN_PLACE = re.compile(r"model|multiagent|optimization|optimizer|\w+_conf
 class Flow(ABC):
     """Follows a script's statements and expressions, without running them."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ConfigText) -> None:
         self.source, self.places = source, Places(source)
         self.frame = Frame(names={"__name__": Scalar("__main__")})
-        self.tables: list[Table] = []
+        self.tables: list[ConfigTable] = []
         self.unvisited: dict[ast.AST, tuple[Function, Class | None]] = {}
         self.steps = 0
         self._calls: list[ast.AST] = []
@@ -59,28 +59,28 @@ class Flow(ABC):
         self._for_other_releases = False
 
     @abstractmethod
-    def call(self, node: ast.Call) -> Node: ...
+    def call(self, node: ast.Call) -> ConfigValue: ...
 
     @abstractmethod
-    def imported(self, name: str) -> Node: ...
+    def imported(self, name: str) -> ConfigValue: ...
 
-    def new_table(self, table: Table) -> Table:
+    def new_table(self, table: ConfigTable) -> ConfigTable:
         table.branch = self._branch
         self.tables.append(table)
         return table
 
-    def is_certain(self, table: Table | None = None) -> bool:
+    def is_certain(self, table: ConfigTable | None = None) -> bool:
         """Whether what happens here always happens, given that the table exists."""
         return self._branch == (table.branch if table else ())[: len(self._branch)]
 
-    def add(self, table: Table, entries: list[Entry]) -> None:
+    def add(self, table: ConfigTable, entries: list[Entry]) -> None:
         if self._for_other_releases or len(table.entries) > MAX_STEPS // 4:
             table.open = True
         else:
             table.entries += entries if self.is_certain(table) else [replace(e, certain=False) for e in entries]
 
-    def spread(self, table: Table, more: Node) -> None:
-        if isinstance(more, Table):
+    def spread(self, table: ConfigTable, more: ConfigValue) -> None:
+        if isinstance(more, ConfigTable):
             self.add(table, list(more.entries))
             table.open |= more.open
             table.has_defaults |= more.has_defaults
@@ -88,12 +88,12 @@ class Flow(ABC):
         else:
             table.open = True
 
-    def tables_of(self, node: Node) -> list[Table]:
+    def tables_of(self, node: ConfigValue) -> list[ConfigTable]:
         """The tables to change. Under a condition, one of several may be meant, so none is."""
-        if isinstance(node, Choice) and not self.is_certain():
+        if isinstance(node, Alternatives) and not self.is_certain():
             values.lose_track(node)
             return []
-        return [option for option in options(node) if isinstance(option, Table)]
+        return [option for option in options(node) if isinstance(option, ConfigTable)]
 
     @contextmanager
     def _within(self, frame: Frame) -> Iterator[None]:
@@ -145,7 +145,7 @@ class Flow(ABC):
             case ast.ClassDef():
                 self._define_class(node)
             case ast.Global() | ast.Nonlocal() if self.frame.parent:
-                self.frame.parent.names.update({n: Node() for n in node.names if not self._holds_table(n)})
+                self.frame.parent.names.update({n: ConfigValue() for n in node.names if not self._holds_table(n)})
             case ast.If():
                 if (known := truth(self.value(node.test))) is not None:
                     return self.run(node.body if known else node.orelse)
@@ -160,7 +160,7 @@ class Flow(ABC):
                 for item in node.items:
                     self.value(item.context_expr)
                     if item.optional_vars:
-                        self._assign(item.optional_vars, Node())
+                        self._assign(item.optional_vars, ConfigValue())
                 return self.run(node.body)
             case ast.Try():
                 caught = " ".join(ast.unparse(handler.type) for handler in node.handlers if handler.type)
@@ -176,7 +176,7 @@ class Flow(ABC):
         return True
 
     def _holds_table(self, name: str) -> bool:
-        return isinstance(self.frame.find(name), Table)
+        return isinstance(self.frame.find(name), ConfigTable)
 
     def _tests_release(self, test: ast.expr) -> bool:
         return bool(_RELEASE_TEST.search(self.source[self.places.span(test)]))
@@ -199,7 +199,7 @@ class Flow(ABC):
         else:
             self.run(node.body)
 
-    def _loop(self, target: ast.expr, over: Node, body: Callable[[], None]) -> bool:
+    def _loop(self, target: ast.expr, over: ConfigValue, body: Callable[[], None]) -> bool:
         """Whether every pass was followed."""
         items = elements(over) if self.steps < MAX_STEPS else None
         for item in items or ():
@@ -211,7 +211,7 @@ class Flow(ABC):
             if items is not None:
                 return True
         with self._perhaps():
-            self._assign(target, Node())
+            self._assign(target, ConfigValue())
             body()
         return False
 
@@ -225,25 +225,29 @@ class Flow(ABC):
                 self.unvisited[member.definition] = member, made
         self.frame.names[node.name] = made
 
-    def _assign(self, target: ast.expr, node: Node, at: ast.stmt | None = None, value: ast.expr | None = None) -> None:
+    def _assign(
+        self, target: ast.expr, node: ConfigValue, at: ast.stmt | None = None, value: ast.expr | None = None
+    ) -> None:
         if isinstance(target, ast.Name):
             self.frame.names[target.id] = node
         elif isinstance(target, ast.Tuple | ast.List):
             items = elements(node) or []
             for index, part in enumerate(target.elts):
-                self._assign(part, items[index] if len(items) == len(target.elts) else Node())
+                self._assign(part, items[index] if len(items) == len(target.elts) else ConfigValue())
         elif isinstance(target, ast.Attribute | ast.Subscript):
             place = self.places.assignment(at, target, value) if at and value else None
             self._store(self.value(target.value), target, node, place)
 
-    def _store(self, owner: Node, target: ast.Attribute | ast.Subscript, node: Node, place: Place | None) -> None:
+    def _store(
+        self, owner: ConfigValue, target: ast.Attribute | ast.Subscript, node: ConfigValue, place: EntryPlace | None
+    ) -> None:
         key = Scalar(target.attr) if isinstance(target, ast.Attribute) else self.value(target.slice)
         if isinstance(owner, Instance) and isinstance(target, ast.Attribute):
             earlier = owner.attributes.get(target.attr)
             owner.attributes[target.attr] = node if self.is_certain() or not earlier else either([earlier, node])
         elif isinstance(owner, Items):
             owner.items, owner.open = [], True
-        elif not isinstance(owner, Table | Choice):
+        elif not isinstance(owner, ConfigTable | Alternatives):
             values.lose_track(node)
         for table in self.tables_of(owner):
             if isinstance(key, Scalar):
@@ -252,19 +256,19 @@ class Flow(ABC):
             else:
                 table.open = True
 
-    def discard(self, owner: Node, key: Node) -> None:
+    def discard(self, owner: ConfigValue, key: ConfigValue) -> None:
         for table in self.tables_of(owner):
             table.open |= not (isinstance(key, Scalar) and self.is_certain(table))
             table.entries = [e for e in table.entries if not isinstance(key, Scalar) or e.key != key.value]
 
-    def value(self, node: ast.expr) -> Node:
+    def value(self, node: ast.expr) -> ConfigValue:
         self.steps += 1
         result = self._expression(node)
         if result.span is None:
             result.span = self.places.span(node)
         return result
 
-    def _expression(self, node: ast.expr) -> Node:
+    def _expression(self, node: ast.expr) -> ConfigValue:
         match node:
             case ast.Constant() if node.value is None or isinstance(node.value, str | int | float):
                 return Scalar(node.value)
@@ -292,12 +296,12 @@ class Flow(ABC):
                 if (known := truth(self.value(node.test))) is not None:
                     return self.value(node.body if known else node.orelse)
                 with self._perhaps(self._tests_release(node.test)):
-                    return Choice([self.value(node.body), self.value(node.orelse)], searched=False)
+                    return Alternatives([self.value(node.body), self.value(node.orelse)], searched=False)
             case ast.BoolOp():
                 for part in node.values[:-1]:
                     result = self.value(part)
                     if truth(result) is not isinstance(node.op, ast.And):
-                        return Node() if truth(result) is None else result
+                        return ConfigValue() if truth(result) is None else result
                 return self.value(node.values[-1])
             case ast.BinOp():
                 return self._binary(node.op, self.value(node.left), node.right)
@@ -309,21 +313,21 @@ class Flow(ABC):
                 return values.computed(lambda *parts: "".join(map(str, parts)), *map(self.value, node.values))
             case ast.FormattedValue(format_spec=None, conversion=-1):
                 return self.value(node.value)
-        return Node()
+        return ConfigValue()
 
-    def _binary(self, operation: ast.operator, left: Node, right: ast.expr) -> Node:
+    def _binary(self, operation: ast.operator, left: ConfigValue, right: ast.expr) -> ConfigValue:
         if not isinstance(operation, ast.BitOr):
             return values.binary(operation, left, self.value(right))
         sides = left, self.value(right)
-        if not any(isinstance(side, Table) for side in sides):
-            return Node()
-        table = self.new_table(Table())
+        if not any(isinstance(side, ConfigTable) for side in sides):
+            return ConfigValue()
+        table = self.new_table(ConfigTable())
         for side in sides:
             self.spread(table, side)
         return table
 
-    def _dict(self, node: ast.Dict) -> Node:
-        table = self.new_table(Table(span=self.places.span(node)))
+    def _dict(self, node: ast.Dict) -> ConfigValue:
+        table = self.new_table(ConfigTable(span=self.places.span(node)))
         for key, value, place in zip(node.keys, node.values, self.places.pairs(node), strict=True):
             name, item = key and self.value(key), self.value(value)
             if name is None:
@@ -334,14 +338,14 @@ class Flow(ABC):
                 table.open = True
         return as_search(table)
 
-    def _comprehension(self, node: ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp) -> Node:
-        result = self.new_table(Table()) if isinstance(node, ast.DictComp) else Items([])
+    def _comprehension(self, node: ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp) -> ConfigValue:
+        result = self.new_table(ConfigTable()) if isinstance(node, ast.DictComp) else Items([])
 
         def produce(generators: list[ast.comprehension]) -> None:
             if generators:
                 first = generators[0]
                 result.open |= not self._loop(first.target, self.value(first.iter), lambda: tested(generators))
-            elif isinstance(result, Table) and isinstance(node, ast.DictComp):
+            elif isinstance(result, ConfigTable) and isinstance(node, ast.DictComp):
                 key, value = self.value(node.key), self.value(node.value)
                 result.open |= not isinstance(key, Scalar)
                 self.add(result, [Entry(str(key.value), value)] if isinstance(key, Scalar) else [])
@@ -358,39 +362,41 @@ class Flow(ABC):
             produce(node.generators)
         return result
 
-    def attribute(self, owner: Node, name: str) -> Node:
+    def attribute(self, owner: ConfigValue, name: str) -> ConfigValue:
         if isinstance(owner, Instance):
-            found = owner.attributes.get(name) or owner.of.find(name) or Node()
+            found = owner.attributes.get(name) or owner.of.find(name) or ConfigValue()
             return replace(found, bound=owner) if isinstance(found, Function) and not found.bound else found
         if isinstance(owner, Class):
-            return owner.find(name) or Node()
+            return owner.find(name) or ConfigValue()
         if type(owner) is Code:
             return self.imported(f"{owner.name}.{name}")
-        return self.item(owner, Scalar(name)) if isinstance(owner, Table | Choice) else Node()
+        return self.item(owner, Scalar(name)) if isinstance(owner, ConfigTable | Alternatives) else ConfigValue()
 
-    def item(self, owner: Node, key: Node) -> Node:
+    def item(self, owner: ConfigValue, key: ConfigValue) -> ConfigValue:
         if isinstance(owner, Items) and not owner.open and isinstance(key, Scalar) and isinstance(key.value, int):
-            return owner.items[key.value] if -len(owner.items) <= key.value < len(owner.items) else Node()
-        if isinstance(owner, Choice):
+            return owner.items[key.value] if -len(owner.items) <= key.value < len(owner.items) else ConfigValue()
+        if isinstance(owner, Alternatives):
             return either([self.item(option, key) for option in owner.options])
-        if not isinstance(owner, Table):
-            return Node()
+        if not isinstance(owner, ConfigTable):
+            return ConfigValue()
         if not isinstance(key, Scalar):
-            return either([entry.node for entry in owner.entries] or [Node()]) if not owner.open else Node()
+            return (
+                either([entry.node for entry in owner.entries] or [ConfigValue()]) if not owner.open else ConfigValue()
+            )
         name = str(key.value)
         found = [entry for entry in owner.live() if entry.key == name]
         if not found and (owner.has_defaults or owner.is_object) and _FILLED_IN_PLACE.fullmatch(name):
-            owner.entries.append(Entry(name, self.new_table(Table())))
+            owner.entries.append(Entry(name, self.new_table(ConfigTable())))
             return owner.entries[-1].node
         values = [entry.node for entry in found]
         is_certain = found and found[0].certain
-        return either(values if is_certain else [*values, Node()])
+        return either(values if is_certain else [*values, ConfigValue()])
 
-    def invoke(self, function: Function, arguments: Arguments) -> Node:
+    def invoke(self, function: Function, arguments: Arguments) -> ConfigValue:
         definition = function.definition
         if definition in self._calls or len(self._calls) > _MAX_CALL_DEPTH or self._is_spent(definition):
             values.lose_track(*arguments.nodes, *(entry.node for entry in arguments.named))
-            return Node()
+            return ConfigValue()
         self._visited.add(definition)
         self.unvisited.pop(definition, None)
         frame = Frame(function.closure, self._parameters(function, arguments))
@@ -401,26 +407,26 @@ class Flow(ABC):
             else:
                 self.run(definition.body)
         self._calls.pop()
-        return either(frame.returns or [Node()])
+        return either(frame.returns or [ConfigValue()])
 
     def _is_spent(self, definition: ast.AST) -> bool:
         return self.steps >= MAX_STEPS and definition in self._visited
 
-    def _parameters(self, function: Function, arguments: Arguments) -> dict[str, Node]:
+    def _parameters(self, function: Function, arguments: Arguments) -> dict[str, ConfigValue]:
         declared = function.definition.args
         ordered = [parameter.arg for parameter in declared.posonlyargs + declared.args]
         keywords = [parameter.arg for parameter in declared.kwonlyargs]
-        names = {name: Node() for name in ordered + keywords}
+        names = {name: ConfigValue() for name in ordered + keywords}
         if not arguments.open:
             defaults = [*zip(reversed(ordered), reversed(declared.defaults), strict=False)]
             with self._within(function.closure):
                 for name, default in [*defaults, *zip(keywords, declared.kw_defaults, strict=True)]:
-                    names[name] = self.value(default) if default else Node()
+                    names[name] = self.value(default) if default else ConfigValue()
         names.update(zip(ordered, ([function.bound] if function.bound else []) + arguments.nodes, strict=False))
         extra = [entry for entry in arguments.named if entry.key not in names]
-        names.update({e.key: e.node if e.certain else Node() for e in arguments.named if e.key in names})
+        names.update({e.key: e.node if e.certain else ConfigValue() for e in arguments.named if e.key in names})
         if declared.vararg:
-            names[declared.vararg.arg] = Node()
+            names[declared.vararg.arg] = ConfigValue()
         if declared.kwarg:
-            names[declared.kwarg.arg] = self.new_table(Table(extra, arguments.open))
+            names[declared.kwarg.arg] = self.new_table(ConfigTable(extra, arguments.open))
         return names

@@ -3,8 +3,8 @@
 import ast
 import re
 
-from rlmodel_studio.rllib.configs.nodes import Place
-from rlmodel_studio.rllib.configs.source import Source, Span
+from rlmodel_studio.rllib.configs.nodes import EntryPlace
+from rlmodel_studio.rllib.configs.source import ConfigText, Span
 
 _COMMENT = re.compile(r"#.*")
 _CLOSING = re.compile(r"(?:\s|#.*)*\)")
@@ -13,7 +13,7 @@ _CLOSING = re.compile(r"(?:\s|#.*)*\)")
 class Places:
     """Finds where the nodes of a syntax tree stand in the text."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ConfigText) -> None:
         self.source = source
         self._ascii = source.text.isascii()
 
@@ -41,30 +41,30 @@ class Places:
         is_literal = isinstance(key, ast.Constant) and self.source[start + 1, end - 1] == key.value
         return Span(start + 1, end - 1) if is_literal else None
 
-    def pairs(self, node: ast.Dict) -> list[Place]:
-        places: list[Place] = []
+    def pairs(self, node: ast.Dict) -> list[EntryPlace]:
+        places: list[EntryPlace] = []
         siblings: list[Span] = []
         for key, value in zip(node.keys, node.values, strict=True):
             value_span = self._value(value, self.span(key).end) if key else self.span(value)
             siblings.append(Span(self.span(key or value).start, value_span.end))
-            places.append(Place("pair", siblings[-1], self._quoted(key) if key else None, value_span, siblings))
+            places.append(EntryPlace("pair", siblings[-1], self._quoted(key) if key else None, value_span, siblings))
         return places
 
-    def arguments(self, node: ast.Call) -> list[Place]:
+    def arguments(self, node: ast.Call) -> list[EntryPlace]:
         """The positional arguments, then the keywords."""
         call = None
         if isinstance(node.func, ast.Attribute):
             dot = self.source.text.rfind(".", 0, self.span(node.func).end)
             call = Span(dot, self.span(node).end)
         siblings = [*map(self.span, node.args), *map(self.span, node.keywords)]
-        places = [Place("keyword", span, None, span, siblings, call) for span in siblings[: len(node.args)]]
+        places = [EntryPlace("keyword", span, None, span, siblings, call) for span in siblings[: len(node.args)]]
         for keyword, whole in zip(node.keywords, siblings[len(node.args) :], strict=True):
             key = Span(whole.start, whole.start + len(keyword.arg or ""))
-            places.append(Place("keyword", whole, key, self._value(keyword.value, key.end), siblings, call))
+            places.append(EntryPlace("keyword", whole, key, self._value(keyword.value, key.end), siblings, call))
         return places
 
-    def assignment(self, statement: ast.stmt, target: ast.Attribute | ast.Subscript, value: ast.expr) -> Place:
+    def assignment(self, statement: ast.stmt, target: ast.Attribute | ast.Subscript, value: ast.expr) -> EntryPlace:
         end = self.span(target).end
         key = Span(end - len(target.attr), end) if isinstance(target, ast.Attribute) else self._quoted(target.slice)
         value_span = self._value(value, end) if self.span(value).start >= end else self.span(value)
-        return Place("statement", self.span(statement), key, value_span, owner=self.span(target.value))
+        return EntryPlace("statement", self.span(statement), key, value_span, owner=self.span(target.value))

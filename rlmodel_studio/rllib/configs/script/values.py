@@ -6,7 +6,18 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from rlmodel_studio.rllib.configs.nodes import Choice, Code, Entry, Items, Node, Scalar, Table, is_known, options, plain
+from rlmodel_studio.rllib.configs.nodes import (
+    Alternatives,
+    Code,
+    ConfigTable,
+    ConfigValue,
+    Entry,
+    Items,
+    Scalar,
+    is_known,
+    options,
+    plain,
+)
 
 MAX_ITEMS = 200  # the longest sequence that is followed item by item
 
@@ -16,10 +27,10 @@ class Frame:
     """The variables of one scope of the script."""
 
     parent: "Frame | None" = None
-    names: dict[str, Node] = field(default_factory=dict)
-    returns: list[Node] = field(default_factory=list)
+    names: dict[str, ConfigValue] = field(default_factory=dict)
+    returns: list[ConfigValue] = field(default_factory=list)
 
-    def find(self, name: str) -> Node | None:
+    def find(self, name: str) -> ConfigValue | None:
         return self.names.get(name) or (self.parent.find(name) if self.parent else None)
 
 
@@ -29,7 +40,7 @@ class Function(Code):
 
     definition: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
     closure: Frame
-    bound: Node | None = None
+    bound: ConfigValue | None = None
     results: list[Scalar] = field(default_factory=list)  # the constants that a policy_mapping_fn returns
 
 
@@ -37,20 +48,20 @@ class Function(Code):
 class Class(Code):
     """A class that the script defines."""
 
-    bases: list[Node]
-    members: dict[str, Node]
+    bases: list[ConfigValue]
+    members: dict[str, ConfigValue]
 
-    def find(self, name: str) -> Node | None:
+    def find(self, name: str) -> ConfigValue | None:
         inherited = (base.find(name) for base in self.bases if isinstance(base, Class))
         return self.members.get(name) or next(filter(None, inherited), None)
 
 
 @dataclass(eq=False)
-class Instance(Node):
+class Instance(ConfigValue):
     """An object of one of the script's classes."""
 
     of: Class
-    attributes: dict[str, Node] = field(default_factory=dict)
+    attributes: dict[str, ConfigValue] = field(default_factory=dict)
 
 
 @dataclass
@@ -62,56 +73,56 @@ class Arguments:
     open: bool = False
 
     @classmethod
-    def of(cls, *nodes: Node) -> "Arguments":
+    def of(cls, *nodes: ConfigValue) -> "Arguments":
         return cls([Entry(str(index), node) for index, node in enumerate(nodes)])
 
     @property
-    def nodes(self) -> list[Node]:
+    def nodes(self) -> list[ConfigValue]:
         return [entry.node for entry in self.positional]
 
-    def get(self, index: int | None, *names: str) -> Node | None:
+    def get(self, index: int | None, *names: str) -> ConfigValue | None:
         if index is not None and index < len(self.positional):
             return self.positional[index].node
         return next((entry.node for entry in self.named if entry.key in names), None)
 
 
-def either(nodes: list[Node]) -> Node:
+def either(nodes: list[ConfigValue]) -> ConfigValue:
     """A name that holds one of several values. Only configs are followed further: a guard may rule a number out."""
     nodes = list(dict.fromkeys(option for node in nodes for option in ([node] if _searched(node) else options(node))))
     if len(nodes) == 1:
         return nodes[0]
-    if len(nodes) <= MAX_ITEMS and all(isinstance(node, Table) for node in nodes):
-        return Choice(nodes, searched=False)
+    if len(nodes) <= MAX_ITEMS and all(isinstance(node, ConfigTable) for node in nodes):
+        return Alternatives(nodes, searched=False)
     lose_track(*nodes)
-    return Node()
+    return ConfigValue()
 
 
-def _searched(node: Node) -> bool:
-    return isinstance(node, Choice) and node.searched
+def _searched(node: ConfigValue) -> bool:
+    return isinstance(node, Alternatives) and node.searched
 
 
-def lose_track(*nodes: Node) -> None:
+def lose_track(*nodes: ConfigValue) -> None:
     """Marks these values as open, since code that cannot be followed may add to them."""
     for node in nodes:
         for option in options(node):
-            if isinstance(option, Table):
+            if isinstance(option, ConfigTable):
                 option.open = True
 
 
-def truth(node: Node) -> bool | None:
+def truth(node: ConfigValue) -> bool | None:
     if isinstance(node, Items) and not node.open:
         return bool(node.items)
-    if isinstance(node, Table) and not (node.open or node.is_object or node.maker or node.has_defaults):
+    if isinstance(node, ConfigTable) and not (node.open or node.is_object or node.maker or node.has_defaults):
         return bool(node.entries) if all(entry.certain for entry in node.entries) else None
     return bool(node.value) if isinstance(node, Scalar) else None
 
 
-def elements(node: Node) -> list[Node] | None:
+def elements(node: ConfigValue) -> list[ConfigValue] | None:
     """What a loop over the node gives, if that is known and short."""
-    found: list[Node] | None = None
+    found: list[ConfigValue] | None = None
     if isinstance(node, Items) and not node.open:
         found = list(node.items)
-    elif isinstance(node, Table) and truth(node) is not None:
+    elif isinstance(node, ConfigTable) and truth(node) is not None:
         found = [Scalar(entry.key) for entry in node.live()]
     return found if found is not None and len(found) <= MAX_ITEMS else None
 
@@ -152,32 +163,32 @@ BUILTINS: dict[str, Callable[..., Any]] = {
 }
 
 
-def binary(operation: ast.operator | ast.cmpop, left: Node, right: Node) -> Node:
+def binary(operation: ast.operator | ast.cmpop, left: ConfigValue, right: ConfigValue) -> ConfigValue:
     if isinstance(operation, ast.Add) and isinstance(left, Items) and isinstance(right, Items):
         items = left.items + right.items
-        return Items(items, left.open or right.open) if len(items) <= MAX_ITEMS else Node()
+        return Items(items, left.open or right.open) if len(items) <= MAX_ITEMS else ConfigValue()
     if isinstance(operation, ast.Mult) and isinstance(left, Items) and isinstance(right, Scalar):
         short = isinstance(right.value, int) and abs(right.value) * (len(left.items) + 1) <= MAX_ITEMS
-        return Items(left.items * right.value, left.open) if short else Node()
+        return Items(left.items * right.value, left.open) if short else ConfigValue()
     is_text = any(isinstance(side, Items) or isinstance(getattr(side, "value", None), str) for side in (left, right))
     if type(operation) not in OPERATORS or (is_text and isinstance(operation, ast.Mult | ast.Mod)):
-        return Node()
+        return ConfigValue()
     return computed(OPERATORS[type(operation)], left, right)
 
 
-def computed(function: Callable[..., Any], *nodes: Node) -> Node:
+def computed(function: Callable[..., Any], *nodes: ConfigValue) -> ConfigValue:
     """The result of one of our own functions on known values, as long as it stays small."""
     if not all(isinstance(node, Scalar) or _is_flat(node) for node in nodes):
-        return Node()
+        return ConfigValue()
     try:
         result = function(*map(plain, nodes))
     except (ArithmeticError, LookupError, TypeError, ValueError):
-        return Node()
+        return ConfigValue()
     if isinstance(result, list):
         return Items([Scalar(item) for item in result])
     small = len(result) < 1000 if isinstance(result, str) else isinstance(result, int | float) and abs(result) < 1e30
-    return Scalar(result) if small else Node()
+    return Scalar(result) if small else ConfigValue()
 
 
-def _is_flat(node: Node) -> bool:
+def _is_flat(node: ConfigValue) -> bool:
     return isinstance(node, Items) and all(isinstance(item, Scalar) for item in node.items) and is_known(plain(node))

@@ -11,7 +11,7 @@ from typing import Any
 import ray
 
 from .messages import Refusal
-from .user_file import UserFile
+from .user_file import UserModule
 
 RAY = tuple(int(part) for part in ray.__version__.split(".")[:2])
 spaces = importlib.import_module("gymnasium" if RAY >= (2, 3) else "gym").spaces
@@ -35,7 +35,7 @@ def make_space(data: dict[str, Any]) -> Any:
     return getattr(spaces, kind)(**data["arguments"])
 
 
-def revived(value: Any, user: UserFile) -> Any:
+def revived(value: Any, user: UserModule) -> Any:
     """A config with its spaces, classes and functions put back."""
     if isinstance(value, list):
         return [revived(item, user) for item in value]
@@ -55,7 +55,7 @@ def _is_object(value: Any) -> bool:
     return isinstance(value, dict) and "$object" in value
 
 
-def policy_and_config(request: dict[str, Any], user: UserFile, framework: str) -> tuple[Any, dict[str, Any]]:
+def policy_and_config(request: dict[str, Any], user: UserModule, framework: str) -> tuple[Any, dict[str, Any]]:
     """The Policy class, and that algorithm's default config with the checkpoint's network in it."""
     from ray.rllib.policy.policy import Policy
 
@@ -102,7 +102,7 @@ def _default_policy(algorithm: Any, defaults: Any, config: dict[str, Any]) -> An
     return algorithm.get_default_policy_class(algorithm.__new__(algorithm), config)
 
 
-def _with_classes(model: dict[str, Any], user: UserFile) -> dict[str, Any]:
+def _with_classes(model: dict[str, Any], user: UserModule) -> dict[str, Any]:
     """Registers each custom class under a name of ours, since RLlib would import a dotted name."""
     from ray.rllib.models.action_dist import ActionDistribution
     from ray.rllib.models.modelv2 import ModelV2
@@ -122,7 +122,7 @@ def _with_classes(model: dict[str, Any], user: UserFile) -> dict[str, Any]:
     return result
 
 
-def make_module(request: dict[str, Any], user: UserFile, inference_only: bool) -> Any:
+def make_module(request: dict[str, Any], user: UserModule, inference_only: bool) -> Any:
     from ray.rllib.core.models.catalog import Catalog
     from ray.rllib.core.rl_module import rl_module
 

@@ -35,10 +35,10 @@ def _answer(request: dict[str, Any], folder: str) -> dict[str, Any]:
     guards.keep_ray_off()
     import ray.rllib
 
-    from .user_file import UserFile
+    from .user_file import UserModule
 
     begin("file")
-    user = UserFile(request["path"], request["source"].tobytes())
+    user = UserModule(request["path"], request["source"].tobytes())
     begin("model")
     from .feeds import Preparation, play
 

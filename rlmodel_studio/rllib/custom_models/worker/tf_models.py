@@ -9,13 +9,13 @@ import tensorflow.compat.v1 as tf
 
 from . import building, feeds, tf_trace
 from .messages import Refusal
-from .user_file import UserFile
+from .user_file import UserModule
 
 
 class PolicyModel:
     """A TensorFlow ModelV2, built as its policy would build it."""
 
-    def __init__(self, request: dict[str, Any], user: UserFile, space: Any) -> None:
+    def __init__(self, request: dict[str, Any], user: UserModule, space: Any) -> None:
         kind, config = building.policy_and_config(request, user, "tf")
         named = [name for name in request["tensors"] if "/" in name]
         tf.enable_control_flow_v2()  # a loop is then one operator with a body, which can be unrolled

@@ -10,7 +10,7 @@ import torch
 
 from . import building, feeds, torch_trace
 from .messages import Refusal
-from .user_file import UserFile
+from .user_file import UserModule
 
 
 class _TorchModel:
@@ -59,7 +59,7 @@ def _numbered(prefix: str, values: Any) -> dict[str, Any]:
 class PolicyModel(_TorchModel):
     """A TorchModelV2, built as its policy would build it."""
 
-    def __init__(self, request: dict[str, Any], user: UserFile, space: Any) -> None:
+    def __init__(self, request: dict[str, Any], user: UserModule, space: Any) -> None:
         kind, config = building.policy_and_config(request, user, "torch")
         self.policy = kind(space, building.make_space(request["actions"]), config)
         self.model, self.has_value = self.policy.model, request["has_value"]
@@ -123,7 +123,7 @@ def _input_dict(batch: dict[str, Any]) -> Any:
 class ModuleModel(_TorchModel):
     """A torch RLModule."""
 
-    def __init__(self, request: dict[str, Any], user: UserFile) -> None:
+    def __init__(self, request: dict[str, Any], user: UserModule) -> None:
         self.has_value, self.is_q = request["has_value"], request["family"] == "q"
         try:
             self.model = building.make_module(request, user, inference_only=False)

@@ -18,7 +18,7 @@ _RLLIBS_OWN = re.compile(r"ray\.rllib\.(algorithms|core|models|examples\.(\w+\.)
 _FRAMEWORKS = ("torch.nn.", "tensorflow.python.ops.", "tensorflow.python.keras.", "keras.")
 
 
-class UserFile:
+class UserModule:
     """The user's file as an imported module."""
 
     def __init__(self, path: str | None, source: bytes) -> None:
