@@ -1,3 +1,5 @@
+"""The command line, for `python -m rlmodel_studio`."""
+
 import sys
 
 from rlmodel_studio.cli.main import main

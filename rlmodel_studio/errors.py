@@ -89,6 +89,6 @@ def reporting_lack_of_memory(subject: str | PathLike[str]) -> Iterator[None]:
 
 
 def not_installed(module: str) -> StudioError:
-    """For the headless install, which leaves the heavy packages out."""
+    """The error for a package that is missing, as the heavy ones are in the headless install."""
     next_step = "Install the whole app, best in an environment of its own: run `pip install .` in its source folder."
     return StudioError(module.partition(".")[0], "this needs a package that is not installed", next_step)

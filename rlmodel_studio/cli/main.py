@@ -36,7 +36,7 @@ COMMANDS = {
 
 
 class _Parser(argparse.ArgumentParser):
-    """With --json among the arguments, its complaint about them is printed as JSON too."""
+    """An argument parser that also prints its complaint as JSON, if --json is among the arguments."""
 
     wants_json = False
 

@@ -48,7 +48,7 @@ def _is_named_after_its_policy(folder: Path) -> bool:
 
 
 def _listed_by_manifests(folder: Path) -> dict[str, str]:
-    """For an export of release 0.1.0, and for one policy's subfolder taken by itself."""
+    """The files and hashes that the manifests name. Release 0.1.0 wrote no other list, and a subfolder has none."""
     hashes: dict[str, str] = {}
     for part in policy_folders(folder) or [folder]:
         try:

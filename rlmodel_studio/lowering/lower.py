@@ -1,4 +1,4 @@
-"""From a worker's trace to a fragment of network."""
+"""Turns a worker's trace into a fragment of network."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,1 +1,1 @@
-"""From a stored policy to one that runs: resolve, build, bind."""
+"""A policy of any framework: its steps, action head and provenance, and the protocol of what reads one."""

@@ -1,4 +1,4 @@
-"""From the network's output to the action that `env.step` takes."""
+"""Action heads and steps, which turn the network's output into the action that `env.step` takes."""
 
 import math
 from collections.abc import Sequence

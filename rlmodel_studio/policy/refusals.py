@@ -16,7 +16,7 @@ class CodeNeeded(NotRecognised):
 
 
 class ConfigNeeded(NotRecognised):
-    """No config was found, and the weights alone do not give the network."""
+    """A refusal because no config was found, and the weights alone do not give the network."""
 
 
 class SpacesNeeded(StudioError):
@@ -59,7 +59,7 @@ class ConfigMissing(Unsupported):
 
 
 class OutOfReach(Unsupported):
-    """Not even the user's own framework could rebuild this, so the refusal does not suggest it."""
+    """A refusal of what not even the user's own framework could rebuild, so it does not suggest that."""
 
 
 class Garbled(OutOfReach):

@@ -99,7 +99,7 @@ class ReleaseConfig(Section):
         parent: "ReleaseConfig | None" = None,
         at: str = "",
     ) -> None:
-        """With a parent, these are the overrides of one policy, or of evaluation."""
+        """Reads a config, or with a parent the overrides of one policy or of evaluation."""
         self.config, self.release, self.parent, self.at = config, release, parent, at
         self.table = table or config.table
         self.custom = config.table.custom or self.table.custom  # the user's own class may read any key

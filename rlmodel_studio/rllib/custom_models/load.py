@@ -1,4 +1,4 @@
-"""From a stored policy and the user's code to a `Policy` that has been held to the user's own model."""
+"""Makes a `Policy` of a stored one and the user's code, and holds it to the user's own model."""
 
 import contextlib
 from collections.abc import Iterator, Mapping

@@ -1,1 +1,1 @@
-"""From a stored policy, or a config, to a `Policy`: resolve its settings, build its network, bind its tensors."""
+"""Makes a `Policy` of a stored one or of a config: resolve its settings, build its network, bind its tensors."""

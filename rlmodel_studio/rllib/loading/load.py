@@ -1,4 +1,4 @@
-"""From a stored policy to a `Policy`: resolve, build, bind."""
+"""Makes a `Policy` of a stored one: resolve, build, bind."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
