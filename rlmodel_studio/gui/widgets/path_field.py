@@ -19,7 +19,9 @@ _LONGEST_PART = 40
 
 def free_folder(place: Path, *parts: str | None) -> str:
     """A folder in `place` that does not exist yet and is named after these parts, so that nothing is replaced."""
-    name = re.sub(r"[^\w-]+", "_", "-".join(part[-_LONGEST_PART:] for part in parts if part))
+    # An environment's class comes with its module, as in `my.envs.Trading`.
+    short_parts = [re.sub(r"^(\w+\.)+(?=[A-Z])", "", part)[-_LONGEST_PART:] for part in parts if part]
+    name = re.sub(r"[^\w-]+", "_", "-".join(short_parts))
     candidates = (place / (name if number == 1 else f"{name}-{number}") for number in count(1))
     return str(next(path for path in candidates if not os.path.lexists(path)))
 

@@ -62,26 +62,33 @@ def dense_actor_critic(scope: Scope, seen: Observed, spec: DenseActorCritic, act
         features = seen.array("the actor").flatten().cast()
     size = math.prod(actions.shape)
 
+    def keras_name(network: str, own_name: str) -> str:
+        return f"{network}/dense" if spec.numbered else own_name
+
     x, actor = features, scope.inside("policy", "action_model" if spec.soft else "policy_model")
     for i, units in enumerate(spec.actor_hiddens):
-        keras = f"action_{i + 1}" if spec.soft else f"actor_hidden_{i}"
+        keras = keras_name("policy", f"action_{i + 1}" if spec.soft else f"actor_hidden_{i}")
         x = dense(x, actor.label(str(i), keras, f"action_{i}", "actor_hiddens"), units, spec.actor_activation)
         if spec.layer_norm:
             label = actor.label(f"{i}/norm", f"LayerNorm_{i}", f"LayerNorm_A_{i}", "exploration_config")
             x = layer_norm(x, label, scope.norm_epsilon())
-    if spec.actor_hiddens or spec.soft or scope.torch:
-        label = actor.label("out", "action_out" if spec.soft else "actor_out", "action_out")
+    if spec.actor_hiddens or spec.soft or spec.numbered or scope.torch:
+        label = actor.label("out", keras_name("policy", "action_out" if spec.soft else "actor_out"), "action_out")
         x = dense(x, label, distribution_width(actions) if spec.soft else size)
     if isinstance(actions, Box) and not spec.soft and (np.isfinite(actions.low) & np.isfinite(actions.high)).any():
         x = _into_bounds(actor, x, actions, spec.stores_bounds)
 
     for name in _CRITICS[: spec.critics]:
         critic = scope.inside(name, f"{name}_net" if spec.soft else f"{name}_model")
+        network = name.replace("q", "critic")
         q = features if isinstance(actions, Discrete) else join([features, x.slice(0, size)])
         for i, units in enumerate(spec.critic_hiddens):
-            label = critic.label(str(i), f"{name}_hidden_{i}", f"{name}_hidden_{i}", "critic_hiddens")
+            label = critic.label(
+                str(i), keras_name(network, f"{name}_hidden_{i}"), f"{name}_hidden_{i}", "critic_hiddens"
+            )
             q = dense(q, label, units, spec.critic_activation)
-        dense(q, critic.label("out", f"{name}_out", f"{name}_out"), actions.n if isinstance(actions, Discrete) else 1)
+        label = critic.label("out", keras_name(network, f"{name}_out"), f"{name}_out")
+        dense(q, label, actions.n if isinstance(actions, Discrete) else 1)
     for name in spec.scalars:
         _scalar(scope, x, name)
     return Heads(x)

@@ -120,6 +120,7 @@ class DenseActorCritic:
     layer_norm: bool = False
     scalars: tuple[str, ...] = ()
     stores_bounds: bool = False  # the action bounds are among the weights
+    numbered: bool = False  # before Ray 0.8.5, each network has a scope, in which every layer is called `dense`
 
 
 # The new stack's modules.

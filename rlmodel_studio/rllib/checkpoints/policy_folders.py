@@ -49,6 +49,8 @@ def read_algorithm_folder(folder: Source) -> RllibCheckpoint:
             if name in modules and (modules[name] / EARLY_METADATA).is_file():
                 policy = _with_module(policy, modules[name], fields(state.get("config")))
             policies[name] = policy
+    for name in sorted(saved.keys() - policies.keys()):
+        notes.append(f"policies/{name} was left by another save, and is not shown. That folder opens by itself.")
     return RllibCheckpoint(
         source=folder,
         kind="algorithm",

@@ -62,7 +62,8 @@ def bind(network: Network, names: LayerNames, stored: RllibPolicy, idle_critics:
         use = side_use(name) or ("unused" if is_idle else None)
         if use is None:
             first = next(name for name in rest if name not in bindings and not side_use(name))
-            raise Unplaced(f"its tensor {first} has no place in the network of its config")
+            network_name = "RLlib's own network" if stored.lacks_config else "the network of its config"
+            raise Unplaced(f"its tensor {first} has no place in {network_name}")
         online = bindings.get(re.sub(r"^_?(target|old)_", "", name)) if use == "target" else None
         bindings[name] = Binding(name, online.role if online else None, online.layout if online else "same", use)
     return tuple(bindings[name] for name in tensors)
@@ -98,7 +99,8 @@ def _missing(slot: Slot, stored: RllibPolicy) -> Unsupported:
         )
     if slot.layer_type == "NoisyDense" and not any("sigma" in name for name in stored.tensors):
         return OutOfReach(f"{_writer(stored)} never saved the noisy layers{_LOST}")
-    return Unplaced(f"the {slot.kind} of {slot.layer}, which its config calls for, is not among its tensors")
+    reason = "RLlib's own network has" if stored.lacks_config else "its config calls for"
+    return Unplaced(f"the {slot.kind} of {slot.layer}, which {reason}, is not among its tensors")
 
 
 def _lacks_dense_branches(stored: RllibPolicy) -> bool:

@@ -5,7 +5,7 @@ import re
 from rlmodel_studio.policy.tensor_names import short_torch_name
 from rlmodel_studio.rllib.checkpoints.model import RllibPolicy
 
-_FIRST_KERNEL = r"/(fc_?1|actor_hidden_0|action_1)/kernel$|(^_hidden_layers\.0|\.action_0)\.weight$"
+_FIRST_KERNEL = r"/(fc_?1|actor_hidden_0|action_1|policy/dense)/kernel$|(^_hidden_layers\.0|\.action_0)\.weight$"
 _HEADS = (r"/logits/bias$|_logits_branch\.bias$", r"(?<!value)_out/bias$|_logits\.bias$")
 
 
@@ -29,6 +29,8 @@ def action_readings(stored: RllibPolicy) -> list[str]:
     """Every kind of action space that fits the last layer, in words."""
     if size := _width(stored, r"log_std$|actor_out/bias$|policy_model\.action_out\.bias$"):
         return [f"Box(low, high, ({size},))"]
+    if early_actor := sorted(name for name in stored.tensors if re.search(r"/policy/dense(_\d)?/bias$", name)):
+        return [f"Box(low, high, ({stored.tensors[early_actor[-1]].size},))"]
     if width := _width(stored, r"/(action_value/)?dense/bias$|\.A\.bias$"):
         atoms = stored.config.get("num_atoms")
         if isinstance(atoms, int) and atoms > 0:

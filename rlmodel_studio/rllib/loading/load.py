@@ -41,6 +41,7 @@ from rlmodel_studio.rllib.upgraded.connectors import with_known_connectors
 from rlmodel_studio.rllib.upgraded.load import has_module_file, read_module_file
 from rlmodel_studio.spaces.model import Space
 
+_OLDEST_THAT_BUILDS = (0, 8, 6)  # the first Ray under which the worker for custom models runs
 _GIVE_SPACES = (
     "Give ",
     remedies.SPACES,
@@ -54,6 +55,7 @@ _GIVE_CONFIG = (
     remedies.CONFIG,
     ".",
 )
+_MAY_BE_CUSTOM = " If that names a custom model, the studio then asks for its code."
 _GIVE_CODE = (
     "Give the file that defines it with ",
     remedies.CODE,
@@ -61,7 +63,7 @@ _GIVE_CODE = (
     remedies.PYTHON,
     ", the interpreter that has that Ray.",
 )
-_OTHER_POLICY = ("Open a complete copy, or choose another policy with ", remedies.POLICY, ".")
+_OTHER_POLICY = ("Open a complete copy. If it has other policies, you can choose one with ", remedies.POLICY, ".")
 _ONLY_OPENS = "Its config and tensors can still be inspected; docs/support.md lists what exports."
 _STILL_OPENS = (
     "Its config and tensors can still be inspected, and with ",
@@ -87,10 +89,11 @@ def load_policy(
         raise NotRecognised(name, stored.missing, _OTHER_POLICY)
     observations, actions = observation_space or stored.observation_space, action_space or stored.action_space
     if observations is None or actions is None:
-        cause = "this checkpoint does not store the environment's spaces, and its environment is not a well-known one"
+        why = "its environment is not a well-known one" if stored.config.get("env") else "does not name the environment"
+        cause = f"this checkpoint does not store the environment's spaces, and {why}"
         raise _spaces_needed(name, cause, stored, observations, actions)
+    facts = partial(Facts, stored, observations, actions, assume or {})
     try:
-        facts = partial(Facts, stored, observations, actions, assume or {})
         if builder:
             return builder(facts(None), source)
         return in_any_release(stored, assume or {}, lambda version: _first_that_binds(facts(version), source))
@@ -107,11 +110,12 @@ def load_policy(
         if isinstance(error, ConfigMissing):
             raise ConfigNeeded(name, str(error), _GIVE_CONFIG) from None
         if lacks_config and isinstance(error, Misfit | Unplaced | ShapeError):
-            cause = f"no config was found, and the weights alone do not give the network: {error}"
-            raise ConfigNeeded(name, cause, _GIVE_CONFIG) from error
+            cause = f"it has no config, and the weights alone do not give the network: {error}"
+            raise ConfigNeeded(name, cause, (*_GIVE_CONFIG, _MAY_BE_CUSTOM)) from error
         next_step: str | Advice = "Correct the config or the spaces."
         if stored.tensors:
-            next_step = _ONLY_OPENS if isinstance(error, OutOfReach) else _STILL_OPENS
+            is_too_old = facts(None).before(*_OLDEST_THAT_BUILDS)
+            next_step = _ONLY_OPENS if is_too_old or isinstance(error, OutOfReach) else _STILL_OPENS
         raise NotRecognised(name, f"the network cannot be rebuilt: {error}", next_step) from error
 
 

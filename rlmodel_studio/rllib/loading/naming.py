@@ -136,7 +136,8 @@ def _numbers(name: str, base: str, variable: str | None) -> tuple[int, ...] | No
             return None
     elif len(parts) > 1 and parts[-2].startswith("gru_gate"):
         return None
-    if not parts or not (own := re.fullmatch(rf"{re.escape(base)}(?:_(\d{{1,9}}))?", parts[-1])):
+    last_parts = "/".join(parts[-1 - base.count("/") :])  # `base` may start with a scope
+    if not (own := re.fullmatch(rf"{re.escape(base)}(?:_(\d{{1,9}}))?", last_parts)):
         return None
     outer = (int(number[1]) if (number := re.search(r"_(\d{1,9})$", part)) else 0 for part in parts[:-1])
     return (any(part.startswith("target_") for part in parts), int(own[1] or 0), *outer)

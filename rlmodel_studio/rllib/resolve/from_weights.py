@@ -14,10 +14,11 @@ from rlmodel_studio.spaces.model import Discrete
 
 _ACTIVATIONS = {"tanh": "tanh", "relu": "ReLU", "elu": "ELU", "swish": "swish", "linear": "none"}
 _ATTENTION_KEYS = ("memory_inference", "num_heads", "use_n_prev_actions", "use_n_prev_rewards")
+EARLY_DDPG_LAYER = r"/target_critic/dense/"  # only DDPG and TD3 before Ray 0.8.5 have it
 _SIGNS_OF_ALGORITHM = {
     "SAC": r"log_alpha|(^|\.)action_model\.",
     "TD3": r"/twin_q_out/|^twin_q_model\.",
-    "DDPG": r"/actor_(hidden_0|out)/|^policy_model\.",
+    "DDPG": rf"/actor_(hidden_0|out)/|^policy_model\.|{EARLY_DDPG_LAYER}",
     "DQN": r"/(q_func|hidden_0|dense(_\d+)?)/|/hidden_0_fc_w|^(advantage|value)_module\.",
 }
 
@@ -102,6 +103,11 @@ class _Weights:
                 return found
             found.append(bias.size)
 
+    def numbered_sizes(self, name: str) -> list[int]:
+        """The widths of the layers `name`, `name_1`, `name_2` and so on."""
+        first = self.find(f"{name}/bias")
+        return [] if first is None else [first.size, *self.sizes(f"{name}_{{}}", "", keras_start=1)]
+
 
 def _catalog_model(facts: Facts, weights: _Weights, algorithm: str) -> dict[str, Any]:
     hiddens = weights.sizes("fc_{}", r"(?:flatten_\d+\.|one_hot_\d+\.)?_hidden_layers\.{}", 1, is_acting=True)
@@ -171,6 +177,10 @@ def _soft_actor_critic(weights: _Weights) -> tuple[dict[str, Any], str]:
 
 
 def _dense_actor_critic(weights: _Weights) -> dict[str, Any]:
+    if weights.has("policy/dense/bias"):
+        actor, critic = weights.numbered_sizes("policy/dense")[:-1], weights.numbered_sizes("critic/dense")[:-1]
+        weights.has_hidden_layers = bool(actor)
+        return {"actor_hiddens": actor, "critic_hiddens": critic}
     return {
         "actor_hiddens": weights.sizes("actor_hidden_{}", r"policy_model\.action_{}", is_acting=True),
         "critic_hiddens": weights.sizes("(?:.*/)?q_hidden_{}", r"q_model\.q_hidden_{}"),

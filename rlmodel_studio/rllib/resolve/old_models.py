@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from rlmodel_studio.policy.history import History
 from rlmodel_studio.policy.refusals import CodeMissing, Garbled, OutOfReach, Unsupported
 from rlmodel_studio.rllib.architectures.spec import (
@@ -21,7 +23,8 @@ from rlmodel_studio.rllib.architectures.spec import (
 from rlmodel_studio.rllib.checkpoints.identify import algorithm_from_config
 from rlmodel_studio.rllib.resolve import values
 from rlmodel_studio.rllib.resolve.facts import Facts, setting
-from rlmodel_studio.rllib.resolve.from_weights import algorithm_from_weights, complete_config
+from rlmodel_studio.rllib.resolve.from_weights import EARLY_DDPG_LAYER, algorithm_from_weights, complete_config
+from rlmodel_studio.spaces.model import Box
 from rlmodel_studio.spaces.structure import leaves
 
 _ACTOR_CRITICS = ("PPO", "DDPPO", "APPO", "IMPALA", "A2C", "A3C", "PG", "MARWIL", "BC")
@@ -239,6 +242,9 @@ def _dense_actor_critic(facts: Facts, model: CatalogModel, algorithm: str) -> De
     soft, shares_model = algorithm in ("SAC", "CQL"), bool(facts.setting("use_state_preprocessor", False))
     if model.memory:
         raise Unsupported(f"{algorithm} with use_lstm or use_attention is not implemented")
+    numbered = not soft and facts.has_tensor(EARLY_DDPG_LAYER)
+    if numbered:
+        _require_plain_early_ddpg(facts, algorithm)
 
     def layers(side: str, soft_name: str) -> tuple[Sizes, str]:
         config = _soft_config(facts, soft_name) if soft else facts.config
@@ -265,4 +271,14 @@ def _dense_actor_critic(facts: Facts, model: CatalogModel, algorithm: str) -> De
         layer_norm=not soft and _has_parameter_noise(facts),
         scalars=_soft_scalars(facts) if soft else (),
         stores_bounds=facts.has_tensor(r"(^|\.)action_range$"),
+        numbered=numbered,
     )
+
+
+def _require_plain_early_ddpg(facts: Facts, algorithm: str) -> None:
+    for key in ("use_state_preprocessor", "parameter_noise"):
+        if facts.setting(key, False):
+            raise OutOfReach(f"{algorithm} with {key} is not implemented for releases before Ray 0.8.5")
+    box = facts.actions
+    if isinstance(box, Box) and box.bounds_known and not np.isfinite([box.low, box.high]).all():
+        raise Garbled(f"before Ray 0.8.5, {algorithm} scaled to infinite bounds too, so its actions for {box} were NaN")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from rlmodel_studio.policy.actions import ActionHead
-from rlmodel_studio.policy.refusals import Unsupported
+from rlmodel_studio.policy.refusals import BoundsNeeded, Unsupported
 from rlmodel_studio.rllib.architectures.model_spec import ModelSpec
 from rlmodel_studio.rllib.architectures.spec import (
     Architecture,
@@ -80,6 +80,8 @@ def _actions(facts: Facts, space: Space, architecture: Architecture) -> ActionHe
         lowest = -20 if facts.before(1, 4) else -5
         return ActionHead(squash_mean=True, squash_sample=True, log_std_range=(lowest, 2), finish=finish)
     if is_dense and not is_soft:
+        if isinstance(space, Box) and not space.bounds_known and facts.stored.tensors:
+            raise BoundsNeeded  # DDPG's own last layer scales to them, whether or not the sampler clips
         return ActionHead("direct", finish=finish)
     return ActionHead(finish=finish, shifts_integers=not facts.before(1, 13))
 

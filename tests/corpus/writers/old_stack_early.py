@@ -1,4 +1,4 @@
-"""Cases of Ray 0.5 to 0.8.0, which on TensorFlow 1 have no `explore=False`. See old_stack.py for usage.
+"""Cases of Ray 0.5 to 0.8.4, most of which have no `explore=False`. See old_stack.py for usage.
 
 The network's outputs come from the restored policy's own session. The action is their argmax or mean, clipped by RLlib.
 """
@@ -6,6 +6,7 @@ The network's outputs come from the restored policy's own session. The action is
 import json
 import os
 import platform
+import re
 import shutil
 import sys
 import tempfile
@@ -21,6 +22,7 @@ from ray.tune.registry import register_env
 VECTOR, WIDE, LOPSIDED = box(-2, 2, (5,)), box(-np.inf, np.inf, (4,)), box([-0.4, 0], [0.3, 0.5])
 CHOICE, CONTROL = (VECTOR, spaces.Discrete(3)), (WIDE, LOPSIDED)
 DENSE = {"fcnet_hiddens": [6, 6], "fcnet_activation": "tanh"}
+SMALL_ACTOR_AND_CRITIC = {"actor_hiddens": [6, 6], "critic_hiddens": [6, 3], "actor_hidden_activation": "tanh"}
 POLICY_ID = "default" if RAY < (0, 6) else "default_policy"
 CASES = []
 
@@ -35,9 +37,9 @@ class Case:
         self.config = {"num_workers": 0, "sample_batch_size": 20, "train_batch_size": 40, "model": DENSE, **config}
         if self.algorithm == "PPO":
             self.config.update(sgd_minibatch_size=20, num_sgd_iter=1)
-        if self.algorithm in ("A2C", "DQN"):
+        if self.algorithm in ("A2C", "DQN", "DDPG", "TD3"):
             self.config.update(min_iter_time_s=0)
-        if self.algorithm == "DQN":
+        if self.algorithm in ("DQN", "DDPG", "TD3"):
             self.config.update(timesteps_per_iteration=60, learning_starts=20)
 
     def build(self):
@@ -58,10 +60,15 @@ def worker_of(trainer):
     return trainer.workers.local_worker() if hasattr(trainer, "workers") else trainer.local_evaluator
 
 
+def saved_variables(policy):
+    return (policy.variables if hasattr(policy, "policy_t") else policy._variables).variables
+
+
 def own_variables(policy):
     """By name; the loss's coefficients and a target network are left out."""
     targets = getattr(policy, "target_q_func_vars", [])
-    return {name: x for name, x in policy._variables.variables.items() if x.trainable and x not in targets}
+    trained = {name: x for name, x in saved_variables(policy).items() if x.trainable and x not in targets}
+    return {name: x for name, x in trained.items() if not re.search("/(target_(policy|critic)/|global_step)", name)}
 
 
 def network_output(policy):
@@ -72,7 +79,20 @@ def network_output(policy):
         return policy.model(policy._input_dict, policy._state_inputs, policy._seq_lens)[0]
 
 
+def record_ddpg(case, trainer):
+    """DDPG's noise can be switched off, so these are the trainer's own actions."""
+    policy, rng = worker_of(trainer).policy_map[POLICY_ID], np.random.RandomState(0)
+    options = {"explore": False}
+    if hasattr(policy, "set_epsilon"):
+        policy.set_epsilon(0)
+        options = {}
+    observations = [draw(case.env[0], rng) for _ in range(STEPS)]
+    return stack([dict(leaves("obs", obs), action=trainer.compute_action(obs, **options)) for obs in observations])
+
+
 def record(case, trainer):
+    if case.algorithm in ("DDPG", "TD3"):
+        return record_ddpg(case, trainer)
     worker, rng, rows = worker_of(trainer), np.random.RandomState(0), []
     policy, preprocessor = worker.policy_map[POLICY_ID], ModelCatalog.get_preprocessor(Synthetic(*case.env))
     state = [np.array([part]) for part in policy.get_initial_state()]
@@ -132,7 +152,7 @@ def write(case, target, scratch):
         "action_space": with_bounds(case.env[1]),
         "recurrent": bool(policy.get_initial_state()),
         "parameters": sum(int(variable.shape.num_elements()) for variable in variables.values()),
-        "summary": "\n".join(f"{name} {variable.shape}" for name, variable in policy._variables.variables.items()),
+        "summary": "\n".join(f"{name} {variable.shape}" for name, variable in saved_variables(policy).items()),
     }
     facts = {
         "ray": ray.__version__,
@@ -195,6 +215,16 @@ add("DQN dueling", "0.6.6 0.7.2 0.7.4", CHOICE, "A dueling DQN and its target in
 add("DQN plain", "0.7.2", CHOICE, "A DQN without dueling, in one vector.", hiddens=[5], dueling=False)
 add("DQN atoms", "0.7.4", CHOICE, "A dueling, distributional DQN in one vector.", hiddens=[5], num_atoms=4, v_min=-2)
 add("DQN noisy", "0.7.4", CHOICE, "A noisy DQN in one vector, with its noise at zero.", hiddens=[5], noisy=True)
+add("TD3 dense", "0.8.0 0.8.4", CONTROL, "TD3, whose layers are all called dense.", **SMALL_ACTOR_AND_CRITIC)
+add(
+    "DDPG linear",
+    "0.8.0 0.8.4",
+    CONTROL,
+    "DDPG with no hidden layer in its actor, and actions that the sampler does not clip.",
+    actor_hiddens=[],
+    critic_hiddens=[3],
+    clip_actions=False,
+)
 
 if __name__ == "__main__":
     main()

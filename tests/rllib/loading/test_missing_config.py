@@ -160,3 +160,51 @@ def test_a_module_that_was_left_out_of_a_copy_is_named(tmp_path):
     with pytest.raises(StudioError, match="there is no learner_group/learner/rl_module/scout"):
         studio.open(tmp_path).policy("scout")
     assert_acts_right(case("ray2.34-ppo-torch-multi-agent", "pilot"), studio.open(tmp_path).policy("pilot"))
+
+
+@pytest.mark.parametrize(
+    ("name", "assume"), [("ray0.8.0-td3-tf-dense", {"activation": "tanh"}), ("ray0.8.4-ddpg-tf-linear", {})]
+)
+def test_the_weights_alone_give_an_early_ddpg(name, assume, tmp_path):
+    found = case(name)
+    checkpoint = studio.open(alone(found, tmp_path))
+    with pytest.raises(SpacesNeeded, match="does not name the environment") as refusal:
+        checkpoint.policy()
+    assert refusal.value.action_readings == ("Box(low, high, (2,))",)
+    assert refusal.value.observation_readings[0].startswith("Box(low, high, (4,))")
+    policy = checkpoint.policy(**spaces_for(found), assume={"actions": "raw", **assume})
+    assert_acts_right(found, policy)
+    assert policy.parameters == found.about_policy["parameters"]
+
+
+def with_changed_config(found, folder, **changes):
+    first_row = json.loads((found.checkpoint / "result.json").read_text().splitlines()[0])
+    config = write(folder, "whole.json", json.dumps(first_row["config"] | changes))
+    return studio.open(alone(found, folder), config=config)
+
+
+@pytest.mark.parametrize("name", ["ray0.8.0-ddpg-tf-linear", "ray0.8-ddpg-tf-box", "ray0.8-ddpg-torch-box"])
+def test_ddpg_needs_the_bounds_even_where_nothing_clips(name, tmp_path):
+    found = case(name)
+    spaces = spaces_for(found) | {"action_space": f"Box({found.episode['action'].shape[1]},)"}
+    checkpoint = with_changed_config(found, tmp_path, clip_actions=False)
+    with pytest.raises(SpacesNeeded, match="bounds of the action space"):
+        checkpoint.policy(**spaces, assume={"release": found.facts["ray"]})
+
+
+def test_a_release_that_no_python_can_build_is_not_sent_to_one(tmp_path):
+    found = case("ray0.8.0-td3-tf-dense")
+    checkpoint = with_changed_config(found, tmp_path, actor_hiddens=[6, 6, 2, 2])
+    with pytest.raises(StudioError, match="cannot be rebuilt") as refusal:
+        checkpoint.policy(**spaces_for(found), assume={"release": "0.8.0"})
+    assert not refusal.value.remedies
+
+
+def test_a_policy_that_another_save_left_behind_opens_by_itself(tmp_path):
+    stale = case("ray2.9-ppo-torch-cartpole-trained")
+    folder = copy_of("ray2.3-ppo-torch-connectors-filter", tmp_path)
+    shutil.copytree(stale.checkpoint / "policies" / "default_policy", folder / "policies" / "stale")
+    whole = studio.open(folder)
+    assert list(whole.policies) == ["default_policy"]
+    assert any("policies/stale was left by another save" in note for note in whole.notes)
+    assert_acts_right(stale, studio.open(folder / "policies" / "stale").policy())
