@@ -184,7 +184,7 @@ def _choices(review: Review, scope: Section, key: str) -> tuple[str, ...]:
     number = review.release.number
     if key in ("framework", "framework_str"):
         retired = [name for name, gone_in in (("tfe", (2, 2)), ("auto", (1, 0))) if number < gone_in]
-    return ("torch", "tf", "tf2", "jax", *retired)
+        return ("torch", "tf", "tf2", "jax", *retired)
     if key.endswith("activation") and scope is not review.settings and scope.value("custom_model") is None:
         framework, torch = review.settings.value("framework"), tuple(review.release.torch_activations or ())
         if framework in ("tf", "tf2", "tfe"):
