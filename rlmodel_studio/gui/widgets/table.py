@@ -2,6 +2,7 @@
 
 It shows `Row`s through Qt's own item model. A model written in Python would need the interpreter for every cell that
 is painted, and would stall whenever a background thread is busy. A row's children get items when it is first expanded.
+Rows are sorted and filtered once after a series of changes, where a QSortFilterProxyModel would at each changed cell.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence

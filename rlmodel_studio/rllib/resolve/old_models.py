@@ -257,10 +257,13 @@ def _dense_actor_critic(facts: Facts, model: CatalogModel, algorithm: str) -> De
         return sizes, activation
 
     actor, critic = layers("actor", "policy_model"), layers("critic", "Q_model")
+    shared: CatalogModel | None
     if soft:  # an empty model still has a value head among its weights
         shared = model if shares_model else replace(model, hiddens=(), post_hiddens=())
+    else:
+        shared = replace(model, no_final_linear=True) if shares_model else None
     return DenseActorCritic(
-        model=shared if soft else replace(model, no_final_linear=True) if shares_model else None,
+        model=shared,
         features=256 if shares_model else None,
         soft=soft,
         actor_hiddens=actor[0],
