@@ -34,6 +34,8 @@ def algorithm_from_config(config: dict[str, Any]) -> str | None:
     """The algorithm that alone has these keys. It needs the merged config, with every default in it."""
     if not is_merged(config):
         return None
+    # Until Ray 0.8.0 gave A2C a key of its own, it differed from A3C only in its defaults.
+    is_early_a2c = "vf_loss_coeff" in config and "explore" not in config and config["sample_async"] is False
     clues = {
         "ES": "noise_stdev" in config,
         "QMIX": "mixer" in config,
@@ -50,7 +52,7 @@ def algorithm_from_config(config: dict[str, Any]) -> str | None:
         "PPO": "clip_param" in config,
         "BC": config.get("beta") == 0 and not config.get("postprocess_inputs"),
         "MARWIL": "beta" in config,
-        "A2C": "microbatch_size" in config,
+        "A2C": "microbatch_size" in config or is_early_a2c,
         "A3C": "vf_loss_coeff" in config,
     }
     return next((algorithm for algorithm, found in clues.items() if found), None)

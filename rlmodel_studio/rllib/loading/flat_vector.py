@@ -32,7 +32,7 @@ def split_vector(spec: ModelSpec, network: Network, stored: RllibPolicy) -> tupl
     if isinstance(spec.architecture, QNetwork):
         orders = {_q_network_order(layers)}
     else:
-        orders = _actor_critic_orders(layers, stored.algorithm in ("PPO", None))
+        orders = _actor_critic_orders(layers, stored.algorithm == "PPO")
     cuts = {order: cut for order in sorted(orders) if (cut := _cut(vector, order, shapes))}
     if not cuts:
         raise Misfit(f"its one vector has {vector.size:,} values, where its config gives {network.parameters:,}")

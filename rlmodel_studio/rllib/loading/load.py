@@ -34,6 +34,7 @@ from rlmodel_studio.rllib.checkpoints.policy_state import FLAT_VECTOR
 from rlmodel_studio.rllib.loading.binding import bind
 from rlmodel_studio.rllib.loading.flat_vector import split_vector
 from rlmodel_studio.rllib.loading.implied_spaces import action_readings, observation_readings
+from rlmodel_studio.rllib.loading.unknown_algorithm import of_any_algorithm
 from rlmodel_studio.rllib.loading.unknown_release import in_any_release
 from rlmodel_studio.rllib.resolve.facts import Facts
 from rlmodel_studio.rllib.resolve.specs import candidate_specs
@@ -93,10 +94,11 @@ def load_policy(
         cause = f"this checkpoint does not store the environment's spaces, and {why}"
         raise _spaces_needed(name, cause, stored, observations, actions)
     facts = partial(Facts, stored, observations, actions, assume or {})
+    of_any_release = partial(_of_any_release, source, observations, actions, assume or {})
     try:
         if builder:
             return builder(facts(None), source)
-        return in_any_release(stored, assume or {}, lambda version: _first_that_binds(facts(version), source))
+        return of_any_algorithm(stored, of_any_release)
     except CodeMissing as error:
         raise CodeNeeded(name, str(error), _GIVE_CODE) from None
     except BoundsNeeded:
@@ -117,6 +119,13 @@ def load_policy(
             is_too_old = facts(None).before(*_OLDEST_THAT_BUILDS)
             next_step = _ONLY_OPENS if is_too_old or isinstance(error, OutOfReach) else _STILL_OPENS
         raise NotRecognised(name, f"the network cannot be rebuilt: {error}", next_step) from error
+
+
+def _of_any_release(
+    source: str, observations: Space, actions: Space, assume: Mapping[str, str], stored: RllibPolicy
+) -> Policy:
+    facts = partial(Facts, stored, observations, actions, assume)
+    return in_any_release(stored, assume, lambda version: _first_that_binds(facts(version), source))
 
 
 def _first_that_binds(facts: Facts, source: str) -> Policy:

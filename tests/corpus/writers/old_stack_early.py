@@ -200,6 +200,7 @@ add(
 )
 add("PPO shared", "0.6.6", CHOICE, "A value head on the shared layers.", vf_share_layers=True)
 add("PG dense", "0.7.4", (spaces.Discrete(4), CHOICE[1]), "PG, whose value head is not saved.")
+add("A2C dense", "0.7.4", CHOICE, "A2C in one vector, which has no coefficient among its weights.")
 LSTM = {**DENSE, "use_lstm": True, "lstm_cell_size": 5}
 add("PPO lstm", "0.8.0", CONTROL, "The LSTM of the first model API, with a separate value network.", model=LSTM)
 add(
@@ -215,6 +216,7 @@ add("DQN dueling", "0.6.6 0.7.2 0.7.4", CHOICE, "A dueling DQN and its target in
 add("DQN plain", "0.7.2", CHOICE, "A DQN without dueling, in one vector.", hiddens=[5], dueling=False)
 add("DQN atoms", "0.7.4", CHOICE, "A dueling, distributional DQN in one vector.", hiddens=[5], num_atoms=4, v_min=-2)
 add("DQN noisy", "0.7.4", CHOICE, "A noisy DQN in one vector, with its noise at zero.", hiddens=[5], noisy=True)
+add("DQN defaults", "0.7.4", CHOICE, "A DQN in one vector whose params have no key of its head.")
 add("TD3 dense", "0.8.0 0.8.4", CONTROL, "TD3, whose layers are all called dense.", **SMALL_ACTOR_AND_CRITIC)
 add(
     "DDPG linear",

@@ -46,6 +46,31 @@ def test_params_json_alone_rebuilds_the_layers_but_does_not_say_whether_actions_
         studio.open(folder).policy(**SPACES)
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        "ray0.6.6-dqn-tf-dueling",
+        "ray0.7.2-dqn-tf-plain",
+        "ray0.7.4-a2c-tf-dense",
+        "ray0.7.4-dqn-tf-atoms",
+        "ray0.7.4-dqn-tf-defaults",
+        "ray0.7.4-pg-tf-dense",
+    ],
+)
+def test_a_renamed_trial_without_results_acts_as_its_own_algorithm_did(name, tmp_path):
+    found, folder = case(name), copy_of(name, tmp_path).rename(tmp_path / "run 4")
+    (folder / "result.json").unlink()
+    checkpoint = studio.open(folder)
+    assert checkpoint.algorithm is None
+    policy = checkpoint.policy(**{key: found.about_policy[key] for key in SPACES})
+    outputs = NumpyRun(policy.network, policy.weights)({"obs": found.episode["obs"]})
+    for output in ("action", "action_dist_inputs"):
+        np.testing.assert_allclose(outputs[output], found.episode[output], TOLERANCE, TOLERANCE)
+    assert policy.provenance.algorithm is None
+    with pytest.raises(SpacesNeeded, match="Nothing names its algorithm"):
+        checkpoint.policy(observation_space="Box(9,)", action_space="Discrete(3)")
+
+
 @pytest.mark.parametrize("name", ["checkpoint-1.extra_data", "checkpoint-1.tune_metadata", "params.json"])
 def test_any_file_of_a_2018_trial_opens_it(name):
     checkpoint = studio.open(case("ray0.5.3-ppo-tf-dense").checkpoint / name)
