@@ -8,7 +8,8 @@ from rlmodel_studio.jobs.runner import Job, name_of
 from rlmodel_studio.policy.answers import Answers
 from rlmodel_studio.policy.model import Model
 from rlmodel_studio.policy.policy import Policy
-from rlmodel_studio.policy.provenance import unused_assumptions
+from rlmodel_studio.policy.provenance import subject, unused_assumptions
+from rlmodel_studio.policy.refusals import NotRecognised
 from rlmodel_studio.policy.stored import Checkpoint, StoredPolicy
 from rlmodel_studio.policy.user_code import UserCode
 from rlmodel_studio.progress import Progress, no_progress
@@ -33,10 +34,18 @@ def load_model(
     outcome: Policy | StudioError
     try:
         whole = completed(checkpoint, answers.config, answers.env)
+        _require_any_weights(whole, policy_id)
         outcome = load_policy(whole.policies[policy_id], checkpoint.path, answers, code)
     except StudioError as error:
         outcome = error
     return Model(whole, whole.policies[policy_id], answers, outcome, as_saved=checkpoint)
+
+
+def _require_any_weights(checkpoint: Checkpoint, policy_id: str) -> None:
+    """Refuses where no policy has weights. A reader sees one policy at a time, and would advise choosing another."""
+    cause = checkpoint.policies[policy_id].missing
+    if cause and all(stored.missing for stored in checkpoint.policies.values()):
+        raise NotRecognised(subject(checkpoint.path, policy_id), cause, "Open a complete copy.")
 
 
 def answered(model: Model, answers: Answers) -> Model:

@@ -35,6 +35,13 @@ def without_its_config(folder):
     return Path(shutil.copy(OLD_TRIAL / "checkpoint_000003" / "checkpoint-3", folder))
 
 
+def without_any_weights(folder):
+    team = with_a_fixed_scout(folder / "team")
+    for file in team.rglob("module_state.pkl"):
+        file.unlink()
+    return team
+
+
 @pytest.mark.parametrize(
     ("make", "buttons"),
     [
@@ -58,6 +65,12 @@ def test_an_obstacle_has_its_buttons_and_no_flag_wherever_it_is_shown(studio, tm
     for title in window.tabs.by_title:
         studio.show(title)
         assert not OTHER_FRONT_ENDS.findall(shown_text(window)), title
+
+
+def test_another_policy_is_not_offered_where_none_has_weights(studio, tmp_path):
+    studio.drop(without_any_weights(tmp_path))
+    assert "weights are missing" in shown_text(studio.window)
+    assert not offered(studio.show("Checkpoints").overview.state)
 
 
 def test_the_spaces_are_given_from_the_play_tab(studio):

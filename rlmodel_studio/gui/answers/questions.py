@@ -59,9 +59,9 @@ class QuestionsPane(QWidget):
         self.free_answers: dict[str, QLineEdit] = {}
         self._spaces, self._choices, self._config = QWidget(), QWidget(), QWidget()
         self._form = form(self._spaces, {"O&bservation space": self.observations})
-        self._form.addRow("", self.observation_readings)
+        self._form.addRow(self.observation_readings)
         self._form.addRow("Ac&tion space", self.actions_space)
-        self._form.addRow("", self.action_readings)
+        self._form.addRow(self.action_readings)
         self._form.addRow("Environment", row(self.env, self.confirm))
         hint = label(_CONFIG_HINT, "muted", wrap=True)
         row(self.config, hint, on=self._config, grow=hint)
