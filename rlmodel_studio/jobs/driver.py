@@ -178,6 +178,8 @@ def main(temp_folder: Path, scratch: Path, address: str | None) -> None:
             if sys.platform != "win32":
                 os.nice(5)  # The window comes first, but Ray's own 15 would starve jobs on a busy machine.
             os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
+            # A worker in a group of its own outlives the kill of this one, and writes into folders that were removed.
+            os.environ["RAY_process_group_cleanup_enabled"] = "0"  # noqa: SIM112
             with embedded.private_ray(temp_folder=temp_folder):
                 Driver(answers, embedded.has_lost_a_process).serve(requests)
                 _end_everything(temp_folder, scratch)

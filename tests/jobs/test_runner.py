@@ -98,6 +98,13 @@ def test_an_actor_that_died_while_idle_costs_no_job(client):
     assert client.run(job("add", 1, 2, pool=ActorPool("idle"))).result[0] == 3
 
 
+@pytest.mark.parametrize("pool", [None, ActorPool("grouped")], ids=["task", "actor"])
+def test_a_worker_is_in_the_process_group_that_is_killed_at_the_end(client, pool):
+    worker = client.run(job("add", 0, 0, pool=pool)).result[1]
+    driver = ray_processes()[0]
+    assert os.getpgid(worker) == driver.pid
+
+
 def test_every_socket_is_on_loopback(client):
     client.run(job("add", 0, 0))
     sockets = [found for process in ray_processes() if process.is_running() for found in process.net_connections()]

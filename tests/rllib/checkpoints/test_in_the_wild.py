@@ -161,7 +161,7 @@ def test_a_damaged_weights_file_is_named(tmp_path, name, damage):
     [
         ("notes.txt", b"hello", "another kind of file"),
         ("model.pkl", pickle.dumps({"coef": [1]}), "a pickle of something else"),
-        ("model.h5", b"\x89HDF\r\n\x1a\n", "an HDF5 file"),
+        ("model.h5", b"\x89HDF\r\n\x1a\n", "not valid HDF5"),
         ("broken.zip", b"PK\x03\x04 and no more", "archive is damaged"),
         ("checkpoint-3", pickle.dumps({"step": 3}), "another Tune trainable"),
     ],

@@ -223,8 +223,9 @@ def test_faults_show_at_the_line():
 def test_a_search_that_cannot_work_is_refused_before_ray_starts(arguments, out, cause, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     (script := tmp_path / "train.py").write_text(f"from ray import tune\ntune.run('PPO', {arguments})")
+    weights = Weights(str(FILE), net=read_source(FILE))
     with pytest.raises(studio.StudioError, match=cause):
-        tuning.search(Request(script, str(tmp_path / out), Weights(str(FILE))), tmp_path, pytest.fail, lambda: False)
+        tuning.search(Request(script, str(tmp_path / out), weights), tmp_path, pytest.fail, lambda: False)
 
 
 def test_the_proof_catches_a_load_that_only_rllibs_next_sync_would_mend(own_ray):
