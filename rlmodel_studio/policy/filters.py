@@ -52,7 +52,7 @@ class Normalize:
 
     state: FilterState
     epsilon: float
-    keeps_dtype: bool  # the result is cast back, which truncates integer observations
+    keeps_dtype: bool  # the result is cast back, which truncates integer observations and rounds float16 ones
 
     def apply(self, seen: Observed, past: Past) -> Observed:
         return _normalize(seen, self)
@@ -68,18 +68,26 @@ def _normalize(seen: Observed, step: Normalize) -> Observed:
             continue
         with values[path].tracer.layer(Label("filter", config_key="observation_filter"), "MeanStdFilter"):
             values[path] = _standardised(values[path], stats, step)
+            if step.keeps_dtype:
+                values[path] = _as_held_in(values[path], leaf.dtype)
     return Observed(seen.space, values, seen.joined)
 
 
 def _standardised(x: Tensor, stats: RunningStats, step: Normalize) -> Tensor:
     if stats.mean.shape != x.shape[1:]:
         raise ShapeError(f"the statistics have shape {stats.mean.shape}, but the observation has {x.shape[1:]}")
-    state, dtype = step.state, x.dtype
+    state = step.state
     if state.subtract_mean:
         x = _centred(x, stats.mean)
     x = x.cast() / (stats.deviation + step.epsilon) if state.divide_by_std else x.cast()
-    x = x.clip(-state.clip, state.clip) if state.clip else x
-    if not step.keeps_dtype or dtype.kind == "f":
+    return x.clip(-state.clip, state.clip) if state.clip else x
+
+
+def _as_held_in(x: Tensor, dtype: np.dtype[np.generic]) -> Tensor:
+    """The values, still as floats, that an array of this type keeps of them."""
+    if dtype == np.float16:
+        return x.cast(dtype).cast()
+    if dtype.kind == "f":
         return x
     x = x.apply("relu").apply("floor") - (x * -1.0).apply("relu").apply("floor")
     return wrapped(x, dtype)

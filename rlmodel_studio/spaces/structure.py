@@ -41,6 +41,15 @@ def leaves(space: Space, sort: bool = True) -> list[tuple[Path, Leaf]]:
     return [(path, leaf) for path, leaf in walk_space(space, sort=sort) if not isinstance(leaf, OtherSpace)]
 
 
+def with_leaves(space: Space, replacements: Mapping[Path, Leaf], path: Path = ()) -> Space:
+    """The space with other leaves at these paths."""
+    if isinstance(space, Tuple):
+        return Tuple(tuple(with_leaves(part, replacements, (*path, i)) for i, part in enumerate(space.parts)))
+    if isinstance(space, Dict):
+        return Dict({key: with_leaves(part, replacements, (*path, key)) for key, part in space.parts.items()})
+    return replacements.get(path, space)
+
+
 def structure(space: Space) -> str:
     """A space without its bounds and dtypes. Two spaces fit each other if this text is the same."""
     return ", ".join(

@@ -23,6 +23,7 @@ import numpy as np
 
 import rlmodel_studio as studio
 from rlmodel_studio.policy.refusals import ConfigNeeded, SpacesNeeded
+from rlmodel_studio.rllib.resolve.releases import version_of
 from rlmodel_studio.spaces.structure import leaves
 from rlmodel_studio.spaces.text import parse_space
 from tests.cases import TOLERANCE
@@ -230,11 +231,14 @@ def judge_copy(user, path, scratch):
 
 
 def has_failed_in_silence(case, release, recipe):
-    """Whether Ray gave an environment NaN, an action of another size than its space has, or another policy's."""
+    """Whether Ray gave an environment NaN, an action of the wrong size, or another policy's or agent's."""
     policies = {about["policy"] for about in recipe["agents"].values()}
     if release.startswith("2.0.") and recipe["config"].get("enable_connectors") and len(policies) > 1:
         return True  # its EnvRunnerV2 queues every agent for the policy that a loop before ended with
+    swaps_axes = recipe["stack"] == "new" and (2, 42) <= version_of(release) < (2, 53)
     for agent, about in recipe["agents"].items():
+        if swaps_axes and "MultiDiscrete" in space_text(about["action_space"]):
+            return True  # to_deterministic() puts the batch last, which can fit in size by chance
         episode = np.load(case / "expected" / f"{agent}.npz")
         actions = [episode[name] for name in episode if name.startswith("action")]
         size = sum(math.prod(leaf.shape) for _, leaf in leaves(parse_space(space_text(about["action_space"]))))

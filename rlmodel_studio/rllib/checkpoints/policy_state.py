@@ -58,7 +58,7 @@ def read_policy(
     spec = spec_fields(spec)
     own_config = plain_config(spec.get("config"))
     algorithm_config, config = config, merged(config, own_config)
-    tensors = named_tensors(_weights(state))
+    tensors = named_tensors(_weights(state, config))
     names = class_names(spec.get("policy_class"))
     connectors = _connectors(fields(state).get("connector_configs"))
     model_config = config.get("model")
@@ -99,14 +99,19 @@ def _overridden_by_any(config: dict[str, Any]) -> tuple[str, ...]:
     return tuple(key for key in _SAMPLER_KEYS if any(own.get(key, UNSET) == config.get(key) for own in overrides))
 
 
-def _weights(state: Any) -> Any:
+def _weights(state: Any, config: dict[str, Any]) -> Any:
     """The weights in a policy's state.
 
     Up to Ray 0.8.2, DQN and DDPG save a list: the weights, then the numbers of their exploration.
+    From Ray 0.8.6 to 1.4, an eager policy keeps its list under `_state`, a key that MADDPG uses too.
     """
     if isinstance(state, list) and len(state) > 1 and all(isinstance(x, int | float | np.number) for x in state[1:]):
         return state[0]
-    return fields(state).get("weights", state)
+    parts = fields(state)
+    may_be_eager = not config or config.get("framework") in ("tf2", "tfe") or config.get("eager")
+    if "_state" in parts and may_be_eager:
+        return parts["_state"]
+    return parts.get("weights", state)
 
 
 def uses_modules(config: dict[str, Any]) -> bool:

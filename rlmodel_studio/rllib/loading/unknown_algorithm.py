@@ -1,4 +1,4 @@
-"""Builds a policy whose weights are one vector and whose algorithm is not named: the vector's length must tell it."""
+"""Builds a policy whose weights have no names and whose algorithm is not named either: their sizes must tell it."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,18 +6,19 @@ from dataclasses import replace
 from rlmodel_studio.policy.policy import Policy
 from rlmodel_studio.policy.refusals import Misfit, Unsupported
 from rlmodel_studio.rllib.checkpoints.model import RllibPolicy
-from rlmodel_studio.rllib.checkpoints.policy_state import FLAT_VECTOR
+from rlmodel_studio.rllib.checkpoints.policy_state import FLAT_VECTOR, has_names
 
-# One for each layout of the vector. A2C has that of A3C, and APEX that of DQN.
-_LAYOUTS = ("PPO", "A3C", "PG", "DQN")
+# One algorithm for each layout. A2C has that of A3C, APEX that of DQN, and TD3 that of DDPG.
+_IN_A_VECTOR = ("PPO", "A3C", "PG", "DQN")
+_IN_A_LIST = ("PPO", "DQN", "SAC", "DDPG")
 # RLlib refused a key that the algorithm lacks, so one of these in the user's config rules out the others.
 _KEYS_OF_DQN = {"hiddens", "dueling", "double_q", "num_atoms", "noisy"}
 
 
 def of_any_algorithm(stored: RllibPolicy, build: Callable[[RllibPolicy], Policy]) -> Policy:
-    if stored.algorithm or FLAT_VECTOR not in stored.tensors:
+    algorithms = _possible_algorithms(stored)
+    if not algorithms:
         return build(stored)
-    algorithms = ("DQN",) if stored.config.keys() & _KEYS_OF_DQN else _LAYOUTS
     errors = []
     for algorithm in algorithms:
         try:
@@ -27,3 +28,13 @@ def of_any_algorithm(stored: RllibPolicy, build: Callable[[RllibPolicy], Policy]
     if isinstance(errors[0], Misfit):
         raise Misfit(f"{errors[0]} for {algorithms[0]}. Nothing names its algorithm (tried: {', '.join(algorithms)})")
     raise errors[0]
+
+
+def _possible_algorithms(stored: RllibPolicy) -> tuple[str, ...]:
+    """Empty where the algorithm is known, or the tensors' names tell it, or there is no config to try it with."""
+    is_flat = FLAT_VECTOR in stored.tensors
+    if stored.algorithm or not stored.has_config or (has_names(stored.tensors) and not is_flat):
+        return ()
+    if stored.config.keys() & _KEYS_OF_DQN:
+        return ("DQN",)
+    return _IN_A_VECTOR if is_flat else _IN_A_LIST

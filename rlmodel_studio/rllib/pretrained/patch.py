@@ -196,7 +196,8 @@ class _Patcher:
         state = data.root if state is None else state
         # Up to Ray 0.8.2, DQN and DDPG save a list: the weights, then the numbers of their exploration.
         is_listed = isinstance(state, list) and state and isinstance(state[0], dict)
-        weights = state[0] if is_listed else fields(state).get("weights", state)
+        key = "_state" if "_state" in fields(state) else "weights"  # the first is an eager policy's, up to Ray 1.4
+        weights = state[0] if is_listed else fields(state).get(key, state)
         if is_own:
             self.weights(data, weights)
         if "_optimizer_variables" in fields(state):

@@ -10,8 +10,8 @@ from rlmodel_studio.rllib.checkpoints.connectors import CLIP_THEN_UNSQUASH, UNSQ
 from rlmodel_studio.rllib.resolve.connector_steps import served_agent
 from rlmodel_studio.rllib.resolve.facts import Facts
 from rlmodel_studio.rllib.resolve.left_out import leave_to_caller
-from rlmodel_studio.spaces.model import Box, Dict, Discrete, Leaf, MultiDiscrete, Space, Tuple
-from rlmodel_studio.spaces.structure import Path, leaves
+from rlmodel_studio.spaces.model import Box, Discrete, Leaf, MultiDiscrete, Space
+from rlmodel_studio.spaces.structure import leaves, with_leaves
 
 Step = Literal["clip", "unsquash"]
 Finish = tuple[Step, ...]
@@ -27,8 +27,15 @@ def acting_space(facts: Facts) -> Space:
     if stored.stack == "old" and facts.before(1, 12):
         space = _as_misordered(facts, space)
     if stored.stack == "old" and facts.before(1, 4):
-        space = _with_leaves(space, {path: _as_gaussian(facts, leaf) for path, leaf in leaves(space)})
+        space = with_leaves(space, {path: _as_gaussian(facts, leaf) for path, leaf in leaves(space)})
+    if stored.stack == "old" and facts.before(1, 5) and isinstance(space, Box) and _is_narrow(space):
+        space = Box.between(space.low, space.high, space.shape, np.float32, space.bounds_known)
     return space
+
+
+def _is_narrow(box: Box) -> bool:
+    """Whether its action is drawn as float32, and later releases skip it for its dtype where a wrapper scaled it."""
+    return box.dtype.kind == "u" or box.dtype == np.float16
 
 
 def _as_gaussian(facts: Facts, leaf: Leaf) -> Leaf:
@@ -59,19 +66,11 @@ def _as_misordered(facts: Facts, space: Space) -> Space:
             "The keys of the Dict action are not sorted, so this Ray gave each key the action of the part at its "
             "place in the space's order. The export does the same, and its action space shows what each key gets."
         )
-    return _with_leaves(space, moved)
+    return with_leaves(space, moved)
 
 
 def _is_drawn_alike(one: Box, other: Box) -> bool:
     return one == other or (one.shape == other.shape and "i" not in (one.dtype.kind, other.dtype.kind))
-
-
-def _with_leaves(space: Space, replacements: dict[Path, Leaf], path: Path = ()) -> Space:
-    if isinstance(space, Tuple):
-        return Tuple(tuple(_with_leaves(part, replacements, (*path, i)) for i, part in enumerate(space.parts)))
-    if isinstance(space, Dict):
-        return Dict({key: _with_leaves(part, replacements, (*path, key)) for key, part in space.parts.items()})
-    return replacements.get(path, space)
 
 
 def account_for_action_connectors(facts: Facts) -> None:
@@ -96,7 +95,7 @@ def finishing(facts: Facts, space: Space, normalizes_by_default: bool) -> Finish
     if finish and not all(box.bounds_known for box in boxes):
         raise BoundsNeeded
     if "unsquash" in finish and stored.tensors:
-        _require_finite_unsquashing(facts, boxes)
+        _require_sound_unsquashing(facts, boxes)
     return finish
 
 
@@ -162,12 +161,17 @@ def _asked(facts: Facts, why: str) -> tuple[bool, bool]:
     return answer in ("unsquash", "both"), answer in ("clip", "both")
 
 
-def _require_finite_unsquashing(facts: Facts, boxes: list[Box]) -> None:
-    """Refuses an action that was scaled to infinite bounds.
+def _require_sound_unsquashing(facts: Facts, boxes: list[Box]) -> None:
+    """Refuses an action that was scaled to infinite bounds, or from whole numbers to fractions.
 
     Ray 1.11 and later leave a Box with an infinite bound alone.
     """
     for box in boxes:
+        if box.dtype.kind == "i" and facts.before(1, 5):
+            raise Garbled(
+                f"in Ray 1.4, normalize_actions scaled whole numbers as if they lay between -1 and 1, so the "
+                f"environment got fractions for {box}"
+            )
         if box.dtype.kind == "f" and facts.before(1, 11) and not np.isfinite([box.low, box.high]).all():
             raise Garbled(
                 f"before Ray 1.11, normalize_actions scaled to infinite bounds too, so the environment got NaN or "

@@ -10,15 +10,15 @@ from typing import Any
 from rlmodel_studio.policy.provenance import Choice
 from rlmodel_studio.policy.refusals import Unsupported
 from rlmodel_studio.rllib.resolve.facts import Facts
-from rlmodel_studio.spaces.model import Dict, Discrete, MultiDiscrete, OtherSpace, Space, Tuple, encoded_size
-from rlmodel_studio.spaces.structure import Path, key_order, leaves
+from rlmodel_studio.spaces.model import Box, Dict, Discrete, MultiDiscrete, OtherSpace, Space, Tuple, encoded_size
+from rlmodel_studio.spaces.structure import Path, key_order, leaves, with_leaves
 
 KeyOrder = Callable[[Path, Dict], Sequence[Any]]
 
 
 def written_order(facts: Facts) -> tuple[Path, ...] | None:
     """The paths of the leaves as they were written, or None if every Dict's keys were in sorted order."""
-    space = facts.observations
+    space = _as_preprocessed(facts)
     orders: dict[str, KeyOrder] = {"sorted": _sorted_keys, "space": _own_keys}
     fitting = {name: paths for name, keys in orders.items() if (paths := _paths(space, keys)) is not None}
     answer = next(iter(fitting))
@@ -29,6 +29,15 @@ def written_order(facts: Facts) -> tuple[Path, ...] | None:
         answer = facts.ask(choice, required=False, meaning=lambda text: _meaning(space, text))
     paths = fitting.get(answer) or _paths(space, _listed_keys(answer)) or ()
     return None if list(paths) == [path for path, _ in leaves(space)] else paths
+
+
+def _as_preprocessed(facts: Facts) -> Space:
+    """The observation space. Before Ray 1.2 a MultiDiscrete was copied as a Box is, and could take a Box's slot."""
+    if not facts.before(1, 2):
+        return facts.observations
+    found = leaves(facts.observations)
+    boxes = {path: Box.unbounded(leaf.shape) for path, leaf in found if isinstance(leaf, MultiDiscrete)}
+    return with_leaves(facts.observations, boxes)
 
 
 def _meaning(space: Space, text: str) -> str | None:

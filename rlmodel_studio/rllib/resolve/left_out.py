@@ -22,4 +22,12 @@ def filter_steps(facts: Facts, state: FilterState | None) -> list[ObservationSte
         options = {"none": "leave the filter out, and give observations that are already normalised"}
         facts.choose("filter", cause, options)
         return []
-    return [Normalize(state, 1e-8 if facts.before(1, 10) else 1e-6, keeps_dtype=not facts.before(1, 10))]
+    if facts.before(1, 10):
+        return [Normalize(state, 1e-8, keeps_dtype=_has_typed_placeholder(facts))]
+    return [Normalize(state, 1e-6, keeps_dtype=True)]
+
+
+def _has_typed_placeholder(facts: Facts) -> bool:
+    """Whether the filter's floats were fed into a placeholder of the observation's own dtype, which casts them back."""
+    is_graph = facts.stored.framework == "tf"
+    return is_graph and not facts.before(1, 1) and bool(facts.setting("_use_trajectory_view_api", True))

@@ -167,7 +167,8 @@ def _gate(facts: Facts) -> str:
 
     Keras 1's LSTM has hard sigmoid gates. Ray 0.8.6 always built that one, and later releases do on TensorFlow 1.
     """
-    if facts.stored.framework != "tf" or not facts.before(2, 0) or not facts.stored.tensors:
+    has_no_keras_1 = facts.stored.framework == "torch" or facts.config.get("framework") == "tf2"  # `tfe` can have it
+    if has_no_keras_1 or not facts.before(2, 0) or not facts.stored.tensors:
         return "sigmoid"
     gates = {"sigmoid": "sigmoid", "hard": "keras1_hard_sigmoid"}
     if facts.release_known and facts.before(0, 8, 7):

@@ -77,7 +77,8 @@ def _filters_as_today(step: Normalize, space: Space) -> bool:
     stats = step.state.stats[0]
     is_wide_enough = step.epsilon == FILTER_EPSILON or bool((stats.deviation > FILTER_EPSILON).all())
     is_vector = isinstance(space, Box) and len(space.shape) == 1 and space.dtype.kind == "f"
-    return is_vector and stats.count > 1 and is_wide_enough
+    rounds_alike = step.keeps_dtype or not (isinstance(space, Box) and space.dtype == np.float16)
+    return is_vector and stats.count > 1 and is_wide_enough and rounds_alike
 
 
 def with_todays_epsilon(stats: RunningStats, epsilon: float) -> RunningStats:

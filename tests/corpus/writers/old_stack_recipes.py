@@ -689,6 +689,18 @@ add(
     **TINY,
     **team(**{name: (space, Discrete(3), {}) for name, space in FILTERED.items()}),
 )
+NARROW = {"integer": FILTERED["integer"], "byte": box(0, 255, (3,), np.uint8), "half": box(-3, 3, (3,), np.float16)}
+add(
+    "PPO narrow-filters",
+    "1.0/tf 1.2/tf 1.8/tf 1.8/torch 1.13/torch",
+    about="MeanStdFilter on integers, bytes and float16, to which some releases cast its result back.",
+    observation_filter="MeanStdFilter",
+    noise=0.5,
+    **TINY,
+    **team(**{name: (space, Discrete(3), {}) for name, space in NARROW.items()}),
+)
+add("PPO early-eager", "1.0/tf2 1.4/tf2", EVEN, "An eager policy whose list is under `_state`.", model=dense(6, 6))
+add("DQN early-eager", "1.2/tf2", EVEN, "An eager DQN whose layers are all of one size.", model=dense(6), hiddens=[6])
 add(
     "PG multi-agent",
     "0.8/tf",
