@@ -147,7 +147,7 @@ class User:
         """False where nothing true can be said."""
         if choice.config_keys and choice.key != "activation" and self.give_config():
             return True
-        if choice.key == "ram":
+        if choice.key in ("ram", "dtype"):
             return self.give_spaces()
         value = self.truth(choice)
         if value is None or self.assume.get(choice.key) == value:

@@ -14,6 +14,7 @@ CASES = Path(__file__).parent / "cases"
     [
         "ray0.8-eager-lstm",
         "ray0.8-multi-discrete-in-the-slot-of-a-box",
+        "ray1.2-integers-printed-without-dtype",
         "ray1.4-byte-action-unsquashed",
         "ray1.4-eager-algorithm-not-named",
         "ray2.3-two-filters-on-integers",

@@ -12,8 +12,8 @@ from rlmodel_studio.rllib.resolve.releases import NEWEST_KNOWN, possible_version
 from rlmodel_studio.spaces.model import Space
 
 CHOICE_KEYS = (
-    *("actions", "activation", "agent", "branch", "connectors", "dict-order", "filter", "history", "lstm-gate"),
-    *("own-code", "ram", "release", "settings"),
+    *("actions", "activation", "agent", "branch", "connectors", "dict-order", "dtype", "filter", "history"),
+    *("lstm-gate", "own-code", "ram", "release", "settings"),
 )
 
 

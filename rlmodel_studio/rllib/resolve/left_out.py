@@ -1,8 +1,13 @@
 """Parts of the way from the environment to the network that the files do not hold, and that the caller may take on."""
 
+import numpy as np
+
 from rlmodel_studio.policy.blueprint import ObservationStep
 from rlmodel_studio.policy.filters import FilterState, Normalize
 from rlmodel_studio.rllib.resolve.facts import Facts
+from rlmodel_studio.spaces.model import Box
+
+_WHOLE_TO_WITHIN = 0.01  # a running mean of millions of values has lost some digits
 
 
 def leave_to_caller(facts: Facts, what: str, work: str = "") -> None:
@@ -22,9 +27,24 @@ def filter_steps(facts: Facts, state: FilterState | None) -> list[ObservationSte
         options = {"none": "leave the filter out, and give observations that are already normalised"}
         facts.choose("filter", cause, options)
         return []
-    if facts.before(1, 10):
-        return [Normalize(state, 1e-8, keeps_dtype=_has_typed_placeholder(facts))]
-    return [Normalize(state, 1e-6, keeps_dtype=True)]
+    keeps_dtype = not facts.before(1, 10) or _has_typed_placeholder(facts)
+    if keeps_dtype:
+        _ask_whether_integers(facts, state)
+    return [Normalize(state, 1e-8 if facts.before(1, 10) else 1e-6, keeps_dtype)]
+
+
+def _ask_whether_integers(facts: Facts, state: FilterState) -> None:
+    """Asks for the type of a Box whose values added up to whole numbers. An old gym prints `Box(5,)`, with no dtype."""
+    space, stats = facts.observations, state.stats[0]
+    if not (isinstance(space, Box) and space.dtype.kind == "f" and not space.bounds_known):
+        return
+    sums = stats.mean * stats.count
+    if np.allclose(sums, np.rint(sums), rtol=0, atol=_WHOLE_TO_WITHIN):
+        cause = (
+            "its filter saw only whole numbers, and it truncated its result if their type was an integer one; "
+            f"for that, give the space with its dtype, as in Box(0, 9, {space.shape}, int64)"
+        )
+        facts.choose("dtype", cause, {"floats": "their type was a float one"})
 
 
 def _has_typed_placeholder(facts: Facts) -> bool:
