@@ -58,10 +58,10 @@ def browse(window, watch, folder, trials):
         drop(window, folder)
         watch.wait(lambda: next(iter(tab.tree.trial_rows), "").startswith(str(folder) + os.sep))
         window.repaint()
-        print(f"First rows of {size}: {time.perf_counter() - started:.3f} s (target: 0.3 s)")
+        print(f"First rows of {size}: {time.perf_counter() - started:.3f} s")
         watch.wait(lambda: len(tab.tree.trial_rows) == trials)
         rows = time.perf_counter() - started
-        print(f"All rows of {size}: {rows:.2f} s (target: 5 s)")
+        print(f"All rows of {size}: {rows:.2f} s")
         watch.wait(lambda: is_at_rest(window))
     assert sum(len(row.children) for row in tab.tree.trial_rows.values()) == trials * CHECKPOINTS_EACH
     for name, act in {
@@ -119,7 +119,6 @@ def main():
         counts = [look_at_tensor(window, watch, scratch / f"tensor{count}", count) for count in (5_000_000, 50_000_000)]
         window.close()
     watch.report()
-    print("Target for the histogram of 50,000,000 values: 1 s")
     print(f"Ten times the trials: {scans[1] / scans[0]:.1f} times as long")
     print(f"Ten times the values: {counts[1] / counts[0]:.1f} times as long")
 

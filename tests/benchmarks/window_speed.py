@@ -101,7 +101,7 @@ def use_the_window(scratch):
         watch.wait(lambda: window.session.model and window.session.model.checkpoint.path == str(path))
         window.repaint()
 
-    with watch.step("Drop to shown, while Ray starts (target: 0.3 s)"):
+    with watch.step("Drop to shown, while Ray starts"):
         show(CASES["default PPO"])
     for index in (*range(1, window.tabs.count()), 0):
         with watch.step(f"The {window.tabs.tabText(index)} tab"):
@@ -137,7 +137,7 @@ def main():
     compileall.compile_dir(CORPUS.parents[1] / "rlmodel_studio", quiet=1)  # As an install does.
     with tempfile.TemporaryDirectory() as scratch:
         starts = [seconds_until("", START, XDG_CONFIG_HOME=scratch) for _ in range(5)]
-        print(f"Command to painted window, median of 5: {statistics.median(starts):.2f} s (target: 1.5 s)")
+        print(f"Command to painted window, median of 5: {statistics.median(starts):.2f} s")
         exports = use_the_window(Path(scratch))
     for title, ours in exports.items():
         # RLlib is spared TensorFlow's import, which halves its time.
@@ -150,7 +150,7 @@ def main():
         found = (
             f"{theirs:.1f} s, {theirs / ours:.0f} times our {ours:.2f} s" if theirs else "it could not restore this one"
         )
-        print(f"Algorithm.from_checkpoint in a new process, {title}: {found} (target for the default PPO: 10 times)")
+        print(f"Algorithm.from_checkpoint in a new process, {title}: {found}")
 
 
 if __name__ == "__main__":

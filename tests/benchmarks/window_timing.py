@@ -42,4 +42,4 @@ class Stopwatch:
     def report(self):
         for name, seconds in self.seconds.items():
             print(f"{name:<58}{seconds:8.3f} s   longest stall {1000 * self.stalls[name]:4.0f} ms")
-        print(f"Longest stall of all: {1000 * max(self.stalls.values()):.0f} ms (target: under 100)")
+        print(f"Longest stall of all: {1000 * max(self.stalls.values()):.0f} ms")
