@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.jobs.runner import Job, name_of
 from rlmodel_studio.policy.answers import Answers
 from rlmodel_studio.policy.model import Model
 from rlmodel_studio.policy.policy import Policy
@@ -15,7 +14,6 @@ from rlmodel_studio.policy.user_code import UserCode
 from rlmodel_studio.progress import Progress, no_progress
 from rlmodel_studio.workflows.opening import completed
 from rlmodel_studio.workflows.readers import reader_named
-from rlmodel_studio.workflows.runners import JobRunner, results
 
 LoadModel = Callable[[Checkpoint, str], Model]  # takes a checkpoint and the id of one of its policies
 
@@ -58,13 +56,6 @@ def answered(model: Model, answers: Answers) -> Model:
             confirmed = tuple(replace(choice, taken=answers.assume.get(choice.key, choice.taken)) for choice in choices)
             return replace(model, answers=answers, outcome=policy.with_provenance(choices=confirmed))
     return load_model(model.saved_checkpoint, model.stored.id, answers)
-
-
-def built_from_code(model: Model, code: UserCode, runner: JobRunner, progress: Progress = no_progress) -> Model:
-    """The model with the policy that the user's code builds."""
-    arguments = model.stored, model.checkpoint.path, model.answers, code
-    job = Job(f"Build {model.stored.id} from {code.name}", name_of(load_policy), lambda: arguments)
-    return replace(model, outcome=results(runner, [job], progress)[0])
 
 
 def chosen_ids(checkpoint: Checkpoint, policy_id: str | None) -> list[str]:

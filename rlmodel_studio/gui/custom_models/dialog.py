@@ -17,7 +17,7 @@ from rlmodel_studio.gui.widgets.wording import sentence
 from rlmodel_studio.policy.model import Model
 from rlmodel_studio.policy.refusals import CodeNeeded
 from rlmodel_studio.policy.user_code import UserCode, remember_python, remembered_python
-from rlmodel_studio.workflows.loading import built_from_code
+from rlmodel_studio.workflows.build_from_code import built_from_code
 from rlmodel_studio.workflows.runners import JobCancelled
 
 _WILL_RUN = (

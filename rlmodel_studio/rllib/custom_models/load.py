@@ -35,7 +35,7 @@ from rlmodel_studio.rllib.custom_models.request import make_request
 from rlmodel_studio.rllib.loading.load import assemble, load_policy
 from rlmodel_studio.rllib.resolve.facts import Facts
 from rlmodel_studio.rllib.resolve.specs import specs_around
-from rlmodel_studio.rllib.upgraded.load import has_module_file
+from rlmodel_studio.rllib.upgraded.saved import has_module_file
 from rlmodel_studio.spaces.model import Space
 from rlmodel_studio.spaces.structure import named_leaves
 

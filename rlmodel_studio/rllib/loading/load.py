@@ -39,7 +39,7 @@ from rlmodel_studio.rllib.loading.unknown_release import in_any_release
 from rlmodel_studio.rllib.resolve.facts import Facts
 from rlmodel_studio.rllib.resolve.specs import candidate_specs
 from rlmodel_studio.rllib.upgraded.connectors import with_known_connectors
-from rlmodel_studio.rllib.upgraded.load import has_module_file, read_module_file
+from rlmodel_studio.rllib.upgraded.saved import has_module_file
 from rlmodel_studio.spaces.model import Space
 
 _OLDEST_THAT_BUILDS = (0, 8, 6)  # the first Ray under which the worker for custom models runs
@@ -130,6 +130,8 @@ def _of_any_release(
 
 def _first_that_binds(facts: Facts, source: str) -> Policy:
     if has_module_file(facts.stored):
+        from rlmodel_studio.rllib.upgraded.load import read_module_file
+
         spec, network, bindings = read_module_file(facts)
         return assemble(facts.stored, facts.provenance(source), spec, network, bindings)
     errors: list[Exception] = []

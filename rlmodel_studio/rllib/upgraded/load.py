@@ -38,10 +38,6 @@ _CRITIC = re.compile(r"qf(_twin)?_encoder\.")
 _CRITIC_BUFFER = re.compile(r"constant(_\d+)?$")
 
 
-def has_module_file(stored: RllibPolicy) -> bool:
-    return stored.class_name.startswith(f"{parts.MODULE_FILE}.")
-
-
 def read_module_file(facts: Facts) -> tuple[ModelSpec, Network, list[Binding]]:
     """The spec, network and bindings of an upgrade's module.
 

@@ -5,10 +5,16 @@ from collections.abc import Collection
 
 import numpy as np
 
+from rlmodel_studio.rllib.checkpoints.model import RllibPolicy
 from rlmodel_studio.rllib.checkpoints.saved_classes import METHOD, SavedClass
 from rlmodel_studio.rllib.upgraded.file_format import Definitions, read_definitions
 from rlmodel_studio.rllib.upgraded.members import initial_state
+from rlmodel_studio.rllib.upgraded.module_parts import MODULE_FILE
 from rlmodel_studio.rllib.upgraded.syntax import NotOurs, literal_value, match, statements
+
+
+def has_module_file(stored: RllibPolicy) -> bool:
+    return stored.class_name.startswith(f"{MODULE_FILE}.")
 
 
 def saved_definitions(saved: SavedClass | None, imports: Collection[str]) -> Definitions:
