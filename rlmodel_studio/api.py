@@ -88,7 +88,7 @@ def export(
     Given a checkpoint in place of a policy, it writes all its policies, as the command does.
     """
     from rlmodel_studio.workflows import export as workflow
-    from rlmodel_studio.workflows.runners import runner_at
+    from rlmodel_studio.workflows.runner_choice import runner_at
 
     if isinstance(policy, Policy):
         selection, path = workflow.Selection([policy]), policy.provenance.source
@@ -148,7 +148,7 @@ def evaluate(
 ) -> Evaluation:
     """The returns of seeded episodes in a gymnasium environment, by default the checkpoint's own."""
     from rlmodel_studio.workflows import evaluate as workflow
-    from rlmodel_studio.workflows.runners import runner_at
+    from rlmodel_studio.workflows.runner_choice import runner_at
 
     played = workflow.Episodes(env, episodes, seed, sample)
     return workflow.evaluate(_model(_opened(checkpoint, env), policy), played, runner_at(address), progress)
@@ -246,7 +246,7 @@ def upgrade(
     `policies` are the checkpoint's own, where only some are wanted or they need spaces or choices.
     """
     from rlmodel_studio.workflows import upgrade as workflow
-    from rlmodel_studio.workflows.runners import runner_at
+    from rlmodel_studio.workflows.runner_choice import runner_at
 
     source = _opened(checkpoint)
     carried = policies or workflow.carried_policies(source, None)

@@ -16,7 +16,8 @@ from rlmodel_studio.files.source import Source
 from rlmodel_studio.policy.model import Model
 from rlmodel_studio.workflows import opening
 from rlmodel_studio.workflows.evaluate import Episodes, checkpoints_below, evaluate, evaluate_each
-from rlmodel_studio.workflows.runners import OnRay, runner_at
+from rlmodel_studio.workflows.on_ray import OnRay
+from rlmodel_studio.workflows.runner_choice import runner_at
 
 if TYPE_CHECKING:
     from rlmodel_studio.analysis.play import Evaluation

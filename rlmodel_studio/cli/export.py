@@ -11,7 +11,7 @@ from rlmodel_studio.cli.loading import Loader, open_checkpoint
 from rlmodel_studio.cli.printing import say, say_json, say_notes, say_progress, say_warnings
 from rlmodel_studio.policy.blueprint import TraceOptions
 from rlmodel_studio.workflows.export import FORMAT_TITLES, export, export_output, select
-from rlmodel_studio.workflows.runners import runner_at
+from rlmodel_studio.workflows.runner_choice import runner_at
 
 if TYPE_CHECKING:
     from rlmodel_studio.exports.job import ExportReport

@@ -1,11 +1,13 @@
 """The entry point: runs a command, or opens the window when given none."""
 
 import argparse
+import gc
 import importlib
 import os
 import sys
 from collections.abc import Sequence
 from itertools import takewhile
+from types import ModuleType
 from typing import NoReturn
 
 from rlmodel_studio.cli.printing import message_of, say, say_json
@@ -111,12 +113,26 @@ def _drop_standard_output() -> None:
 
 def _command(name: str, arguments: list[str]) -> int:
     with sigterm_as_exception(), reporting_lack_of_memory(name):
-        module = importlib.import_module(f"rlmodel_studio.cli.{name.replace('-', '_')}")
+        module = _imported(f"rlmodel_studio.cli.{name.replace('-', '_')}")
         parser = _Parser(f"{PROGRAM} {name}", description=module.__doc__, allow_abbrev=False)
         parser.wants_json = _wants_json(arguments)
         module.add_arguments(parser)
         status: int = module.run(parser.parse_args(arguments))
     return status
+
+
+def _imported(name: str) -> ModuleType:
+    """A command's module. A short command is mostly imports, so the collector is told to pass over what they made."""
+    if name in sys.modules:
+        return sys.modules[name]
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return importlib.import_module(name)
+    finally:
+        gc.freeze()
+        if was_collecting:
+            gc.enable()
 
 
 def _window(arguments: list[str]) -> int:

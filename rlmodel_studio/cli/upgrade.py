@@ -8,7 +8,7 @@ from rlmodel_studio.cli import options
 from rlmodel_studio.cli.loading import Loader, open_checkpoint
 from rlmodel_studio.cli.printing import say, say_json, say_progress
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.workflows.runners import runner_at
+from rlmodel_studio.workflows.runner_choice import runner_at
 from rlmodel_studio.workflows.upgrade import (
     Options,
     UserFile,

@@ -19,19 +19,9 @@ from typing import IO, Any, NoReturn
 
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.jobs import embedded, execution, pipes
+from rlmodel_studio.jobs.job import ActorPool
 from rlmodel_studio.jobs.launcher import end_own_group
-from rlmodel_studio.jobs.messages import (
-    ActorPool,
-    Cancel,
-    Event,
-    Failed,
-    Progressed,
-    Ready,
-    Run,
-    Started,
-    Stopped,
-    WarmedUp,
-)
+from rlmodel_studio.jobs.messages import Cancel, Event, Failed, Progressed, Ready, Run, Started, Stopped, WarmedUp
 
 _HEALTH_CHECK_SECONDS = 0.5
 

@@ -7,14 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rlmodel_studio.errors import StudioError
-
-
-@dataclass(frozen=True)
-class ActorPool:
-    """A set of long-lived Ray actors that no other kind of job shares."""
-
-    name: str
-    warm_up: str | None = None  # "module:function", run once in each new actor.
+from rlmodel_studio.jobs.job import ActorPool
 
 
 @dataclass(frozen=True)

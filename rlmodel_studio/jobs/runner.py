@@ -1,6 +1,5 @@
-"""Jobs, and the runner that queues them, keeps a Ray driver alive in a child process, and reports what happens."""
+"""The runner that queues jobs, keeps a Ray driver alive in a child process, and reports what happens."""
 
-import itertools
 import os
 import pickle
 import queue
@@ -11,17 +10,16 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
-from typing import Any
 
 from rlmodel_studio.errors import StudioError, not_installed
 from rlmodel_studio.jobs import embedded
 from rlmodel_studio.jobs.execution import failure
+from rlmodel_studio.jobs.job import ActorPool, Job
 from rlmodel_studio.jobs.launcher import ChildProcess
 from rlmodel_studio.jobs.messages import (
-    ActorPool,
     Cancel,
     Cancelled,
     Done,
@@ -34,28 +32,6 @@ from rlmodel_studio.jobs.messages import (
     Started,
     Stopped,
 )
-
-
-@dataclass(frozen=True)
-class Job:
-    """A call of `function(*arguments(), progress=...)` in a Ray worker.
-
-    The function takes and returns data, never this machine's paths. Reading belongs in `arguments` and writing in
-    `finish`: both run in the client, on the thread that iterates `Runner.events`. The function may call
-    `progress(fraction, message)`, with a third argument for data to show at once.
-    """
-
-    title: str
-    function: str  # "module:function"
-    arguments: Callable[[], tuple[Any, ...]]
-    finish: Callable[[Any], Any] = lambda result: result
-    pool: ActorPool | None = None  # Without a pool, the job is a plain Ray task.
-    id: int = field(default_factory=itertools.count(1).__next__, init=False)
-
-
-def name_of(function: Callable[..., Any]) -> str:
-    """The name by which a worker finds a module's function."""
-    return f"{function.__module__}:{function.__name__}"
 
 
 class _DriverProcess:

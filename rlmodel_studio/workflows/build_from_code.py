@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from rlmodel_studio.jobs.runner import Job, name_of
+from rlmodel_studio.jobs.job import Job, name_of
 from rlmodel_studio.policy.model import Model
 from rlmodel_studio.policy.user_code import UserCode
 from rlmodel_studio.progress import Progress, no_progress

@@ -10,7 +10,7 @@ from rlmodel_studio.analysis.differences import (
     tensor_differences,
 )
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.jobs.runner import Job, name_of
+from rlmodel_studio.jobs.job import Job, name_of
 from rlmodel_studio.policy.model import Model
 from rlmodel_studio.policy.stored import Checkpoint
 from rlmodel_studio.progress import Progress, no_progress, part_of

@@ -10,7 +10,7 @@ from rlmodel_studio.analysis.play import Evaluation
 from rlmodel_studio.environments.rollout import environment_for
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.source import Source
-from rlmodel_studio.jobs.runner import Job, name_of
+from rlmodel_studio.jobs.job import Job, name_of
 from rlmodel_studio.policy.model import Model
 from rlmodel_studio.progress import Progress, no_progress
 from rlmodel_studio.workflows.opening import AnyPath, place_of, title_of

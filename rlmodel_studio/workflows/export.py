@@ -14,8 +14,7 @@ from rlmodel_studio.exports.job import SeveralReports as SeveralReports
 from rlmodel_studio.exports.manifest import describe_ports
 from rlmodel_studio.files.output import Output
 from rlmodel_studio.files.source import LocalSource
-from rlmodel_studio.jobs.messages import ActorPool
-from rlmodel_studio.jobs.runner import Job, name_of
+from rlmodel_studio.jobs.job import ActorPool, Job, name_of
 from rlmodel_studio.policy.blueprint import TraceOptions
 from rlmodel_studio.policy.policy import Policy
 from rlmodel_studio.policy.stored import Checkpoint

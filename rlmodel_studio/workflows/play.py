@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 
 from rlmodel_studio.analysis import play as playing
 from rlmodel_studio.environments.rollout import environment_for
-from rlmodel_studio.jobs.messages import ActorPool
-from rlmodel_studio.jobs.runner import Job, name_of
+from rlmodel_studio.jobs.job import ActorPool, Job, name_of
 from rlmodel_studio.policy.model import Model
 from rlmodel_studio.progress import Progress, no_progress
 from rlmodel_studio.workflows.evaluate import Episodes

@@ -1,15 +1,13 @@
-"""Where a workflow's heavy work runs: in this process, or on a Ray. The window's runner is in `shared_ray`."""
+"""What a workflow asks of a runner, and the one that runs in this process. See also `on_ray` and `shared_ray`."""
 
 import pkgutil
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
 
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.jobs.messages import Done, Failed, Outcome, Progressed
-from rlmodel_studio.jobs.runner import Job, run_all
+from rlmodel_studio.jobs.job import Job
 from rlmodel_studio.progress import Progress, part_of
 
 Ended = Generator[tuple[Job, Any], None, None]  # each job as it ends, with its result or its StudioError
@@ -53,44 +51,6 @@ def _report(progress: Progress, watch: Watch, fraction: float, message: str, dat
     progress(fraction, message)
     if data is not None:
         watch(data)
-
-
-@dataclass(frozen=True)
-class OnRay:
-    """Runs the jobs side by side on a cluster, or with no address on a private Ray that ends with them."""
-
-    address: str | None = None
-
-    def run(self, jobs: Sequence[Job], progress: Progress, watch: Watch = unwatched) -> Ended:
-        with closing(run_all(jobs, self.address)) as events:
-            yield from ended_jobs(events, len(jobs), progress, watch)
-
-
-def ended_jobs(
-    events: Iterable[tuple[Job, Progressed | Outcome]], count: int, progress: Progress, watch: Watch
-) -> Ended:
-    """Turns the events of `count` jobs on a Ray into their progress and their outcomes."""
-    fractions: dict[int, float] = {}
-    for job, event in events:
-        fractions[job.id] = event.fraction if isinstance(event, Progressed) else 1
-        message = event.message if isinstance(event, Progressed) else job.title
-        progress(sum(fractions.values()) / count, message)
-        if isinstance(event, Progressed):
-            if event.data is not None:
-                watch(event.data)
-        elif isinstance(event, Done):
-            yield job, event.result
-        elif isinstance(event, Failed):
-            if event.details:
-                event.error.add_note(event.details)
-            yield job, event.error
-        else:
-            yield job, JobCancelled(job.title, "it was cancelled", "Start it again.")
-
-
-def runner_at(address: str | None) -> JobRunner:
-    """The cluster at this address, or else this process."""
-    return OnRay(address) if address else InProcess()
 
 
 def results(runner: JobRunner, jobs: Sequence[Job], progress: Progress, watch: Watch = unwatched) -> list[Any]:

@@ -5,10 +5,12 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from rlmodel_studio.jobs.messages import ActorPool, Cancelled, Event, Outcome, Progressed
-from rlmodel_studio.jobs.runner import Job, Runner
+from rlmodel_studio.jobs.job import ActorPool, Job
+from rlmodel_studio.jobs.messages import Cancelled, Event, Outcome, Progressed
+from rlmodel_studio.jobs.runner import Runner
 from rlmodel_studio.progress import Progress
-from rlmodel_studio.workflows.runners import AllCancelled, Ended, JobCancelled, Watch, ended_jobs, unwatched
+from rlmodel_studio.workflows.on_ray import ended_jobs
+from rlmodel_studio.workflows.runners import AllCancelled, Ended, JobCancelled, Watch, unwatched
 
 Inbox = queue.SimpleQueue[Progressed | Outcome]
 

@@ -7,7 +7,7 @@ from rlmodel_studio.analysis.health import HealthFinding, rollout_findings, weig
 from rlmodel_studio.analysis.history import WeightHistory, read_history, spread_evenly
 from rlmodel_studio.analysis.statistics import Histogram, Statistics, histogram, statistics, value_range
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.jobs.runner import Job, name_of
+from rlmodel_studio.jobs.job import Job, name_of
 from rlmodel_studio.policy.model import Model, Weight
 from rlmodel_studio.progress import Progress, no_progress, part_of
 from rlmodel_studio.workflows.experience import Observations

@@ -19,7 +19,7 @@ from PySide6.QtWidgets import QMessageBox, QPushButton
 from rlmodel_studio.bundled import resource
 from rlmodel_studio.files.output import Output
 from rlmodel_studio.gui.play_tab.evaluate_dialog import EvaluateDialog
-from rlmodel_studio.jobs.runner import Job
+from rlmodel_studio.jobs.job import Job
 from rlmodel_studio.workflows.runners import JobCancelled, results
 from tests.cases import TOLERANCE, case
 from tests.gui.driving import click, click_row, export_dialog

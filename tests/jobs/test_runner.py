@@ -11,8 +11,9 @@ import psutil
 import pytest
 
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.jobs.messages import ActorPool, Cancelled, Done, Failed, Outcome, Progressed, Started
-from rlmodel_studio.jobs.runner import Job, Runner, run_all
+from rlmodel_studio.jobs.job import ActorPool, Job
+from rlmodel_studio.jobs.messages import Cancelled, Done, Failed, Outcome, Progressed, Started
+from rlmodel_studio.jobs.runner import Runner, run_all
 from tests.jobs.processes import ray_processes, survivors
 
 pytestmark = pytest.mark.ray
@@ -124,7 +125,8 @@ def test_after_ray_is_killed_the_next_job_gets_a_new_one(client):
 
 def test_nothing_outlives_a_client_that_is_killed_mid_job():
     script = (
-        "from rlmodel_studio.jobs.runner import Job, run_all\n"
+        "from rlmodel_studio.jobs.job import Job\n"
+        "from rlmodel_studio.jobs.runner import run_all\n"
         "for _ in run_all([Job('spin', 'tests.jobs.sample_jobs:spin', tuple)]): print(flush=True)"
     )
     root = Path(__file__).parents[2]

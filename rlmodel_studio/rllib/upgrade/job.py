@@ -10,7 +10,7 @@ from rlmodel_studio.files.listing import hashes_by_date
 from rlmodel_studio.files.output import Output, OutputKind
 from rlmodel_studio.files.scratch import scratch_folder
 from rlmodel_studio.jobs.child import ChildEnded, run_in_child
-from rlmodel_studio.jobs.runner import Job, name_of
+from rlmodel_studio.jobs.job import Job, name_of
 from rlmodel_studio.rllib.upgrade.plan import Plan
 from rlmodel_studio.rllib.upgrade.report import FORMAT, REPORT_DATA, Upgraded, UpgradeReport
 
