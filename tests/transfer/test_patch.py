@@ -73,10 +73,14 @@ def test_every_corpus_policy_takes_new_weights_and_loses_its_optimizer(found, tm
         for file, content in contents(tmp_path / "out").items():
             assert not any(kernel.tobytes() in content for kernel in kernels if kernel.any()), file
     for name, policy in checkpoint.policies.items():
-        assert list(copy.policies[name].tensors) == list(policy.tensors)
-        for key, before in policy.tensors.items():
+        # Adam's powers are set back as plain numbers, which are no tensors.
+        kept = {key: tensor for key, tensor in policy.tensors.items() if not re.search(r"/beta\d_power$", key)}
+        assert list(copy.policies[name].tensors) == list(kept)
+        for key, before in kept.items():
             after = copy.policies[name].tensors[key]
-            if name != stored.id or NOT_LAYERS.search(key) or (not before.ndim and "beta" not in key):
+            if re.search(r"/Adam(_1)?$", key):
+                np.testing.assert_array_equal(after, np.zeros_like(before), key)
+            elif name != stored.id or NOT_LAYERS.search(key) or (not before.ndim and "beta" not in key):
                 np.testing.assert_array_equal(after, before, key)
             else:
                 np.testing.assert_array_equal(after, source.tensors[target.copies.get(key, key)], key)
