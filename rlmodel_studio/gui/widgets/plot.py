@@ -3,6 +3,7 @@
 import html
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from rlmodel_studio.gui.theme import ThemeColors, colors
 from rlmodel_studio.gui.widgets.basics import add_action, column, label, row, tool_button
 from rlmodel_studio.gui.widgets.saving import save_picture
 
+Ticks = list[tuple[float, list[float]]]  # For each level, its spacing and its places.
 _MOST_POINTS = 600  # About what a plot has pixels for, and few enough to paint in milliseconds.
 
 
@@ -31,6 +33,7 @@ class Plot(QWidget):
         self._view: Any = None
         self._theme: ThemeColors | None = None
         self._axes: tuple[str, str, bool] | None = None
+        self._counting_sides: set[str] = set()
         self._thinned: list[tuple[Any, Any, Any, Any]] = []  # Lines with all their points, and those of their outline.
         self.describe: Callable[[float, float], str] | None = None  # What is at a point of the plot.
         self.readout = label(tone="muted")
@@ -70,8 +73,10 @@ class Plot(QWidget):
         self.item.layout.setContentsMargins(4, 10, 14, 4)
         self.item.addLegend(offset=(8, 4), verSpacing=-6)
         for side in ("left", "bottom"):
-            self.item.getAxis(side).enableAutoSIPrefix(False)
-            self.item.getAxis(side).setStyle(maxTickLevel=1, maxTextLevel=1)
+            axis = self.item.getAxis(side)
+            axis.enableAutoSIPrefix(False)
+            axis.setStyle(maxTickLevel=1, maxTextLevel=1)
+            axis.tickValues = partial(self._ticks, side, axis.tickValues)
         self.item.vb.sigXRangeChanged.connect(lambda: self._refine())
         self.configure()
         self._recolor()
@@ -80,6 +85,13 @@ class Plot(QWidget):
 
     def configure(self) -> None:
         """Sets up a new canvas. A kind of plot overrides it."""
+
+    def count_along_x(self) -> None:
+        """Says that the x axis counts, as iterations do. It then has ticks only at whole numbers from 0."""
+        self._counting_sides.add("bottom")
+
+    def count_along_y(self) -> None:
+        self._counting_sides.add("left")
 
     def start(self, x_label: str, y_label: str, grid: bool = True, keep_view: bool = False) -> None:
         """Empties the plot for a new drawing. `keep_view` keeps a zoom that the user has made."""
@@ -144,6 +156,12 @@ class Plot(QWidget):
             self.item.getAxis(side).setPen(theme.muted)
             self.item.getAxis(side).setTextPen(theme.muted)
 
+    def _ticks(self, side: str, usual: Callable[..., Ticks], low: float, high: float, pixels: float) -> Ticks:
+        levels = usual(low, high, pixels)
+        if side not in self._counting_sides:
+            return levels
+        return [(max(spacing, 1), [tick for tick in ticks if _is_count(tick)]) for spacing, ticks in levels]
+
     def _refine(self) -> None:
         """Brings back the points that were left out, in the range that is zoomed to."""
         if self.item.vb.autoRangeEnabled()[0]:
@@ -157,6 +175,10 @@ class Plot(QWidget):
         if self.describe and self.item.vb.sceneBoundingRect().contains(position):
             point = self.item.vb.mapSceneToView(position)
             self.readout.setText(self.describe(point.x(), point.y()))
+
+
+def _is_count(tick: float) -> bool:
+    return round(tick) >= 0 and math.isclose(tick, round(tick), abs_tol=1e-9)
 
 
 def _outline(y: Any, places: Any) -> Any:
