@@ -93,6 +93,7 @@ FORMATS = {
     ),
     "torch": Format("torch.export", "torch_program", {"torch": "torch"}, "torch"),
     "numpy": Format("NumPy", "numpy_source", {}, "numpy"),
+    "c": Format("C", "c.backend", {}, "numpy", PRECISIONS),
 }
 
 
