@@ -15,7 +15,6 @@ from rlmodel_studio.errors import StudioError, reporting_lack_of_memory
 from rlmodel_studio.jobs.stopping import tidy_on_sigterm
 from rlmodel_studio.open_checkpoint import OpenCheckpoint, given_answers, given_code
 from rlmodel_studio.policy.answers import Answers
-from rlmodel_studio.policy.blueprint import TraceOptions
 from rlmodel_studio.policy.model import Model
 from rlmodel_studio.policy.policy import Policy
 from rlmodel_studio.policy.stored import Checkpoint
@@ -26,7 +25,7 @@ from rlmodel_studio.workflows.opening import AnyPath, completed, open_checkpoint
 if TYPE_CHECKING:
     from rlmodel_studio.analysis.evaluation import Evaluation
     from rlmodel_studio.analysis.robustness_report import Robustness
-    from rlmodel_studio.exports.job import ExportReport, SeveralReports
+    from rlmodel_studio.exports.report import ExportReport, SeveralReports
     from rlmodel_studio.files.source import Source
     from rlmodel_studio.rllib.configs.findings import Finding
     from rlmodel_studio.rllib.upgrade.report import UpgradeReport
@@ -93,6 +92,12 @@ def export(
     feed_prev_action: bool = False,
     actor_only: bool = False,
     bare: bool = False,
+    target: str | None = None,
+    valid: bool = False,
+    noise_input: bool = False,
+    float32: bool = False,
+    rename: Mapping[str, str] | None = None,
+    name: str | None = None,
     fold_wrappers: bool | None = None,
     env: AnyPath | None = None,
     env_config: Mapping[str, object] | None = None,
@@ -104,24 +109,38 @@ def export(
 
     Given a checkpoint in place of a policy, it writes all its policies, as the command does.
     `fold_wrappers` puts in the wrappers of `env`, which is run, or those of an Atari game. Unless it is False, those
-    that were saved with the checkpoint go in.
+    that were saved with the checkpoint go in. A `target` chooses the format itself. `rename` gives inputs and outputs
+    new names by their usual ones, and `name` is the prefix of the names in generated C.
     """
     from rlmodel_studio.workflows import export as workflow
     from rlmodel_studio.workflows.runner_choice import runner_at
     from rlmodel_studio.workflows.wrappers import Folding, checkpoint_of, with_wrappers
 
-    folding = Folding(fold_wrappers, _environment(env, python, env_config, None))
+    asked = workflow.ExportOptions(
+        format=format,
+        target=target,
+        sample=sample,
+        feed_prev_action=feed_prev_action,
+        actor_only=actor_only,
+        bare=bare,
+        valid=valid,
+        noise_input=noise_input,
+        float32=float32,
+        rename=dict(rename or {}),
+        name=name,
+    )
+    options, folding = workflow.settled(asked), Folding(fold_wrappers, _environment(env, python, env_config, None))
     if isinstance(policy, Policy):
-        selection, path = workflow.Selection([policy]), policy.provenance.source
+        selection, path = workflow.select_policy(policy), policy.provenance.source
         checkpoint = checkpoint_of(policy, folding)
     else:
         checkpoint = _opened(policy, folding.env)
         selection, path = workflow.select(checkpoint, None), checkpoint.path
-    output, options = workflow.export_output(out, force, path), TraceOptions(sample, feed_prev_action, actor_only, bare)
+    output = workflow.export_output(out, force, path)
     with tidy_on_sigterm(), reporting_lack_of_memory(path):
         selection = with_wrappers(selection, checkpoint, folding, bare)
         _warn(selection.warnings)
-        reports = workflow.export(selection, output, format, options, runner_at(address), progress)
+        reports = workflow.export(selection, output, options, runner_at(address), progress)
     report = workflow.combined(selection, reports, output)
     _warn(report.warnings)
     return report

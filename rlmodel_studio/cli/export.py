@@ -4,19 +4,27 @@ from __future__ import annotations
 
 import argparse
 from dataclasses import asdict
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from rlmodel_studio.cli import options
 from rlmodel_studio.cli.environment import chosen_environment, remember_env_python
 from rlmodel_studio.cli.printing import say, say_json, say_notes, say_progress, say_warnings
-from rlmodel_studio.policy.blueprint import TraceOptions
-from rlmodel_studio.workflows.export import FORMAT_TITLES, export, export_output, select
+from rlmodel_studio.workflows.export import (
+    FORMAT_TITLES,
+    TARGET_TITLES,
+    ExportOptions,
+    export,
+    export_output,
+    select,
+    settled,
+)
 from rlmodel_studio.workflows.opening import open_checkpoint
 from rlmodel_studio.workflows.runner_choice import runner_at
 from rlmodel_studio.workflows.wrappers import Folding, with_wrappers
 
 if TYPE_CHECKING:
-    from rlmodel_studio.exports.job import ExportReport
+    from rlmodel_studio.exports.report import ExportReport
 
 
 _SWITCHES = {
@@ -24,6 +32,9 @@ _SWITCHES = {
     "feed-prev-action": "take the previous action as an input, for callers who override actions",
     "actor-only": "leave out the value output and its layers",
     "bare": "the network alone, without preprocessing, filter or unsquashing",
+    "valid": "add an output that is false for an observation with NaN or infinity, which is then read as 0",
+    "noise-input": "sample with random numbers that the caller gives, so that a step can be replayed",
+    "float32": "leave no float64 in the model, nor in its inputs",
     "force": "replace DIR if it holds an earlier export",
 }
 
@@ -32,6 +43,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_path(parser)
     parser.add_argument("--out", metavar="DIR", required=True, help="several policies go to DIR/<id>")
     parser.add_argument("--format", choices=FORMAT_TITLES, default="savedmodel", help="default: savedmodel")
+    parser.add_argument("--target", choices=TARGET_TITLES, help="write what this program needs, in its own format")
+    about = "give an input or output another name"
+    pair = partial(options.key_and_value, form="OLD=NEW")
+    parser.add_argument("--rename", metavar="OLD=NEW", action="append", default=[], type=pair, help=about)
+    parser.add_argument("--name", metavar="PREFIX", help="the prefix of the names in generated C (default: policy)")
     for name, about in _SWITCHES.items():
         parser.add_argument(f"--{name}", action="store_true", help=about)
     parser.add_argument("--address", help="run the exports on this Ray cluster")
@@ -43,6 +59,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    asked = settled(_export_options(args))
     choice, loader = chosen_environment(args, python_is_for_env=bool(args.fold_wrappers))
     checkpoint = open_checkpoint(args.path, args.best, args.config, choice)
     selection = select(checkpoint, args.policy, loader)
@@ -51,8 +68,7 @@ def run(args: argparse.Namespace) -> int:
     remember_env_python(choice)
     say_notes(selection.notes)
     say_warnings(selection.warnings)
-    trace = TraceOptions(args.sample, args.feed_prev_action, args.actor_only, args.bare)
-    reports = export(selection, output, args.format, trace, runner_at(args.address), say_progress)
+    reports = export(selection, output, asked, runner_at(args.address), say_progress)
     if args.json:
         ids = [policy.id for policy in selection.policies]
         say_json({"policies": dict(zip(ids, map(report_data, reports), strict=True))})
@@ -61,5 +77,22 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
+def _export_options(args: argparse.Namespace) -> ExportOptions:
+    return ExportOptions(
+        format=args.format,
+        target=args.target,
+        sample=args.sample,
+        feed_prev_action=args.feed_prev_action,
+        actor_only=args.actor_only,
+        bare=args.bare,
+        valid=args.valid,
+        noise_input=args.noise_input,
+        float32=args.float32,
+        rename=dict(args.rename),
+        name=args.name,
+    )
+
+
 def report_data(report: ExportReport) -> dict[str, Any]:
-    return asdict(report) | {"folder": str(report.folder), "warnings": report.warnings}
+    derived = {"verified": report.verified, "warnings": report.warnings}
+    return asdict(report) | {"folder": str(report.folder), "verification": report.verification.as_data()} | derived

@@ -1,13 +1,16 @@
 """Makes the test vectors of an export: one episode of plausible observations, with the NumPy run's answers."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from rlmodel_studio.exports.runner import draw_noise
 from rlmodel_studio.files.arrays import Array
-from rlmodel_studio.network.graph import Network, next_state
+from rlmodel_studio.network.graph import Network, is_batched, next_state
 from rlmodel_studio.network.layers import CATEGORICALS
 from rlmodel_studio.network.numpy_run import NumpyRun
+from rlmodel_studio.network.safety import noise_kinds
 from rlmodel_studio.policy.actions import distribution_parts
 from rlmodel_studio.policy.blueprint import Blueprint, TraceOptions
 from rlmodel_studio.policy.build import filter_ranges, input_space
@@ -23,8 +26,8 @@ _REDRAWS = 20
 MASKED = 1e6  # a logit this far below zero rules its action out
 
 
-def make_episode(policy: Policy, network: Network, options: TraceOptions) -> dict[str, Array]:
-    """Arrays whose first axis is time. A sampled action cannot be replayed, so its state is recorded instead."""
+def make_episode(policy: Policy, network: Network, options: TraceOptions, in_float32: bool = False) -> dict[str, Array]:
+    """Arrays whose first axis is time. With `in_float32`, doubles are drawn among those that float32 holds exactly."""
     random, run = np.random.default_rng(0), NumpyRun(network, policy.weights, seed=0)
     ranges = {} if options.bare else filter_ranges(policy.blueprint)
     observed = [
@@ -33,10 +36,19 @@ def make_episode(policy: Policy, network: Network, options: TraceOptions) -> dic
     actions, fed = (named_leaves(prefix, policy.action_space) for prefix in ("action", "prev_action"))
     carried = {name: np.zeros((1, *port.shape[1:]), port.dtype) for name, port in network.inputs.items()}
     carried |= network.initial_state
+
+    def drawn_inputs() -> dict[str, Array]:
+        drawn = {leaf.name: draw(leaf, ranges.get(leaf.path), random) for leaf in observed}
+        if in_float32:
+            drawn |= {name: x.astype(np.float32).astype(x.dtype) for name, x in drawn.items() if x.dtype == np.float64}
+        for name, kind in noise_kinds(network).items():
+            drawn[name] = draw_noise(kind, carried[name].shape, random)
+        return drawn
+
     rows = []
     for _ in range(STEPS):
         for _ in range(_REDRAWS):
-            inputs = carried | {leaf.name: draw(leaf, ranges.get(leaf.path), random) for leaf in observed}
+            inputs = carried | drawn_inputs()
             outputs, layers = run.with_layers(inputs)
             if not (
                 is_near_tie(outputs["action_dist_inputs"][0], policy.blueprint) or _has_latent_tie(network, layers)
@@ -46,20 +58,37 @@ def make_episode(policy: Policy, network: Network, options: TraceOptions) -> dic
         following = {before.name: outputs[now.name] for before, now in zip(fed, actions, strict=True)}
         following |= next_state(outputs) | {"prev_reward": random.normal(size=1).astype(np.float32)}
         carried = {name: following.get(name, value) for name, value in carried.items()}
+    return _as_episode(rows, run)
 
+
+def episode_on(network: Network, weights: Mapping[str, Array], given: Mapping[str, Array]) -> dict[str, Array]:
+    """The network's episode on these inputs, whose first axis is time."""
+    run, state, rows = NumpyRun(network, weights, seed=0), network.initial_state, []
+    for time in range(len(next(iter(given.values())))):
+        inputs = {name: array[time : time + 1] for name, array in given.items()} | state
+        outputs = {name: value for name, value in run(inputs).items() if is_batched(network.outputs[name].shape)}
+        rows.append(inputs | outputs)
+        state = {name: outputs[network.state_output(name)] for name in state}
+    return _as_episode(rows, run)
+
+
+def _as_episode(rows: list[dict[str, Array]], run: NumpyRun) -> dict[str, Array]:
+    """The steps joined. A sampled action cannot be replayed, so its state is recorded instead, with many draws."""
+    network = run.network
     episode = {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
+    state_outputs = {network.state_output(name) for name in network.initial_state}
     drawn_names = network.random_outputs
     if network.is_random:
         first = {name: np.repeat(episode[name][:1], DRAW_BATCH, axis=0) for name in network.inputs}
         drawn = [run(first) for _ in range(DRAW_COUNT // DRAW_BATCH)]
         for name in drawn_names:
             del episode[name]
-            if not name.startswith("state_out_"):
+            if name not in state_outputs:
                 episode[DRAWS + name] = np.concatenate([outputs[name] for outputs in drawn])
     if "action_dist_inputs" in drawn_names:  # it draws inside the network, so only a state can be compared exactly
         return episode
-    left_out = ("state_out_",) if network.is_random else ("state_out_", "state_in_")
-    return {name: array for name, array in episode.items() if not name.startswith(left_out)}
+    left_out = state_outputs if network.is_random else state_outputs | network.initial_state.keys()
+    return {name: array for name, array in episode.items() if name not in left_out}
 
 
 def draw(named: NamedLeaf, seen: tuple[Array, Array] | None, random: np.random.Generator) -> Array:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
-from rlmodel_studio.exports.formats import Step
+from rlmodel_studio.exports.formats import PLAIN, Step, WriteOptions
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.files.scratch import scratch_folder
 from rlmodel_studio.network.graph import Network, Node
@@ -33,13 +33,13 @@ def make_table() -> dict[str, Callable[..., Any]]:
     return saved_model.TABLE | {"sub": subtract}
 
 
-def write(network: Network, weights: Mapping[str, Array], folder: Path) -> None:
+def write(network: Network, weights: Mapping[str, Array], folder: Path, options: WriteOptions = PLAIN) -> None:
     import tensorflow as tf
 
     from rlmodel_studio.exports import saved_model
 
     with scratch_folder("export") as scratch:
-        saved_model.write(network, weights, scratch, make_table())
+        saved_model.save(network, weights, scratch, make_table(), batch_size=None)
         with saved_model.loadable_path(scratch) as path:
             converter = tf.lite.TFLiteConverter.from_saved_model(path)
             converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]

@@ -11,16 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from rlmodel_studio.exports.formats import Step
+from rlmodel_studio.exports.formats import PLAIN, Step, WriteOptions
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.network.graph import Network, Node
 
 EXAMPLE = """\
-import policy
+import runpy
+
+policy = runpy.run_path(str(HERE / "policy.py"))  # `import policy` would find one export's file for all of them
 
 
 def step(inputs):
-    return policy.step(**inputs)
+    return policy["step"](**inputs)
 """
 
 _HEAD = '''\
@@ -137,7 +139,7 @@ class _Body:
         return name
 
 
-def write(network: Network, weights: Mapping[str, Array], folder: Path) -> None:
+def write(network: Network, weights: Mapping[str, Array], folder: Path, options: WriteOptions = PLAIN) -> None:
     arrays: dict[str, Any] = {}
     stored = {}
     for index, value in network.stored_values(weights).items():

@@ -5,15 +5,15 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.exports.formats import Step
-from rlmodel_studio.exports.protobuf import message
+from rlmodel_studio.exports.formats import PLAIN, Step, WriteOptions
+from rlmodel_studio.exports.protobuf import field_head, message
 from rlmodel_studio.files.arrays import Array
-from rlmodel_studio.network.graph import Network, Node, Port
+from rlmodel_studio.network.graph import DType, Network, Node, Port, is_batched, laid_out
 
 OPSET, IR_VERSION = 13, 7  # ONNX Runtime has taken these since 1.6, of 2020
 _LARGEST_FILE = 2**31 - 1
@@ -41,7 +41,7 @@ import onnxruntime
 
 options = onnxruntime.SessionOptions()
 options.intra_op_num_threads = 1  # the fastest for one observation at a time; remove it for large batches
-session = onnxruntime.InferenceSession(str(HERE / "model.onnx"), options)
+session = onnxruntime.InferenceSession(str(HERE / "model.onnx"), options, ["CPUExecutionProvider"])
 output_names = [output.name for output in session.get_outputs()]
 
 
@@ -76,12 +76,36 @@ def _attribute(name: str, value: int | Sequence[int]) -> bytes:
     return message((1, name), *((8, item) for item in value), (20, _INTS))
 
 
+@dataclass(frozen=True)
+class _Initializer:
+    """A stored tensor. Its values are laid out only while it is written, so no second copy of the weights is held."""
+
+    name: str
+    value: Array
+    dtype: DType
+
+    @property
+    def head(self) -> bytes:
+        """The graph's field for this TensorProto, up to where its values begin."""
+        sizes = ((1, size) for size in self.value.shape)
+        start = message(*sizes, (2, _TYPES[self.dtype.name]), (8, self.name)) + field_head(9, self.value_bytes)
+        return field_head(5, len(start) + self.value_bytes) + start
+
+    @property
+    def value_bytes(self) -> int:
+        return self.value.size * self.dtype.itemsize
+
+    def write(self, file: BinaryIO) -> None:
+        file.write(self.head)
+        file.write(laid_out(self.value, self.dtype.newbyteorder("<")).reshape(-1).data)
+
+
 class _Graph:
     """An ONNX graph that is being written. Each method that adds something returns the name of its result."""
 
     def __init__(self) -> None:
         self.operators: dict[str, _Operator] = {}
-        self.tensors: list[bytes] = []
+        self.tensors: list[_Initializer] = []
         self.layer = ""
 
     def op(self, kind: str, *inputs: str, **attributes: int | Sequence[int]) -> str:
@@ -99,15 +123,13 @@ class _Graph:
             renamed[value] = output
         return [operator.encoded(name, renamed) for name, operator in self.operators.items()]
 
-    def tensor(self, value: Array, name: str = "") -> str:
+    def tensor(self, value: Array, dtype: DType, name: str = "") -> str:
         name = name or f"constant/{len(self.tensors)}"
-        sizes = ((1, size) for size in value.shape)
-        data = value.astype(value.dtype.newbyteorder("<"), copy=False).tobytes()
-        self.tensors.append(message(*sizes, (2, _TYPES[value.dtype.name]), (8, name), (9, data)))
+        self.tensors.append(_Initializer(name, value, dtype))
         return name
 
     def integers(self, *values: int) -> str:
-        return self.tensor(np.array(values, np.int64))
+        return self.tensor(np.array(values, np.int64), np.dtype(np.int64))
 
 
 def _conv2d(g: _Graph, node: Node, x: str, kernel: str) -> str:
@@ -158,45 +180,58 @@ TABLE: dict[str, Callable[..., str]] = {
 }
 
 
-def write(network: Network, weights: Mapping[str, Array], folder: Path) -> None:
-    graph, stored = _Graph(), network.stored_values(weights)
-    if sum(value.nbytes for value in stored.values()) > _LARGEST_FILE:
-        raise StudioError("ONNX", "one ONNX file cannot hold more than 2 GiB of weights", "Choose another format.")
+def write(network: Network, weights: Mapping[str, Array], folder: Path, options: WriteOptions = PLAIN) -> None:
+    graph = _Graph()
 
     def emit(primitive: Callable[..., str], node: Node, *inputs: str) -> str:
         graph.layer = node.layer
         return primitive(graph, node, *inputs)
 
-    names = {
-        index: graph.tensor(value, network.nodes[index].settings.get("role", "")) for index, value in stored.items()
-    }
+    names = {}
+    for index, value in network.stored_views(weights).items():
+        node = network.nodes[index]
+        names[index] = graph.tensor(value, node.dtype, node.settings.get("role", ""))
     table = {op: partial(emit, primitive) for op, primitive in TABLE.items()}
     values = network.evaluate(table, {name: name for name in network.inputs}, names)
     outputs = {name: values[port.node] for name, port in network.outputs.items()}
     body = message(
         *((1, operator) for operator in graph.encoded_operators(outputs)),
         (2, "policy"),
-        *((5, tensor) for tensor in graph.tensors),
         *((11, _value_info(name, port)) for name, port in network.inputs.items()),
         *((12, _value_info(name, port)) for name, port in network.outputs.items()),
     )
-    model = message((1, IR_VERSION), (2, "rlmodel-studio"), (7, body), (8, message((1, ""), (2, OPSET))))
-    (folder / "model.onnx").write_bytes(model)
+    metadata = ((14, message((1, key), (2, value))) for key, value in options.metadata.items())
+    head = message((1, IR_VERSION), (2, "rlmodel-studio"), (8, message((1, ""), (2, OPSET))), *metadata)
+    graph_bytes = len(body) + sum(len(tensor.head) + tensor.value_bytes for tensor in graph.tensors)
+    head += field_head(7, graph_bytes)
+    if len(head) + graph_bytes > _LARGEST_FILE:
+        raise StudioError("ONNX", "one ONNX file cannot hold more than 2 GiB of weights", "Choose another format.")
+    with (folder / "model.onnx").open("wb") as file:
+        file.write(head + body)
+        for tensor in graph.tensors:
+            tensor.write(file)
 
 
 def _value_info(name: str, port: Port) -> bytes:
     """A ValueInfoProto: the name, type and meaning of an input or output."""
-    sizes = [message((2, "batch")), *(message((1, size)) for size in port.shape[1:])]
+    sizes = [message((1, size)) for size in port.shape]
+    if is_batched(port.shape):
+        sizes[0] = message((2, "batch"))
     tensor_type = message((1, _TYPES[port.dtype.name]), (2, message(*((1, size) for size in sizes))))
     return message((1, name), (2, message((1, tensor_type))), (3, port.meaning))
 
 
-def load(folder: Path) -> Step:
+def open_session(folder: Path) -> Any:
+    """The export in ONNX Runtime, on one thread."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # By default it reports to Microsoft, and leaves files for it.
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
-    session: Any = onnxruntime.InferenceSession(str(folder / "model.onnx"), options, ["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(str(folder / "model.onnx"), options, ["CPUExecutionProvider"])
+
+
+def load(folder: Path) -> Step:
+    session = open_session(folder)
     names = [output.name for output in session.get_outputs()]
     return lambda inputs: dict(zip(names, session.run(names, dict(inputs)), strict=True))

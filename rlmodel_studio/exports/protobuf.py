@@ -11,8 +11,13 @@ def message(*fields: tuple[int, Field]) -> bytes:
             parts += [_varint(number << 3), _varint(value)]
         else:
             data = value.encode() if isinstance(value, str) else value
-            parts += [_varint(number << 3 | 2), _varint(len(data)), data]
+            parts += [field_head(number, len(data)), data]
     return b"".join(parts)
+
+
+def field_head(number: int, size: int) -> bytes:
+    """What comes before a field of so many bytes, for a writer that sends those on its own."""
+    return _varint(number << 3 | 2) + _varint(size)
 
 
 def _varint(value: int) -> bytes:

@@ -10,9 +10,9 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
 
-from rlmodel_studio.exports.formats import Step, is_read_as_pattern
+from rlmodel_studio.exports.formats import PLAIN, Step, WriteOptions, is_read_as_pattern
 from rlmodel_studio.files.arrays import Array
-from rlmodel_studio.network.graph import FOREIGN, Network, Node, foreign_arguments
+from rlmodel_studio.network.graph import FOREIGN, Network, Node, Port, foreign_arguments, laid_out
 from rlmodel_studio.network.passes import keep_subtractions_apart
 
 EXAMPLE = """\
@@ -118,34 +118,43 @@ TABLE: dict[str, Callable[..., Any]] = {
 }
 
 
-def write(
-    network: Network, weights: Mapping[str, Array], folder: Path, table: Mapping[str, Callable[..., Any]] = TABLE
+def write(network: Network, weights: Mapping[str, Array], folder: Path, options: WriteOptions = PLAIN) -> None:
+    save(network, weights, folder, TABLE, batch_size=None)
+
+
+def save(
+    network: Network,
+    weights: Mapping[str, Array],
+    folder: Path,
+    table: Mapping[str, Callable[..., Any]],
+    batch_size: int | None,
 ) -> None:
-    """Writes the SavedModel. LiteRT, which converts one, gives a `table` of its own."""
+    """Writes the SavedModel. LiteRT, which converts one, gives a `table` of its own, and may fix the batch's size."""
     network = keep_subtractions_apart(network)
-    stored = network.stored_values(weights)
+    views = network.stored_views(weights)
     roles = {index: node.settings["role"] for index, node in enumerate(network.nodes) if node.op == "weight"}
     module = tf.Module()
     with tf.device("CPU"):
-        variables = {index: tf.Variable(stored[index], name=role) for index, role in roles.items()}
+        variables = {i: tf.Variable(laid_out(views[i], network.nodes[i].dtype), name=role) for i, role in roles.items()}
     module.variables_by_role = {roles[i].replace("/", "_"): variable for i, variable in variables.items()}
+
+    def shape_of(port: Port) -> tuple[int | None, ...]:
+        return (batch_size, *port.shape[1:])
 
     def step(**inputs: Any) -> dict[str, Any]:
         values = network.evaluate(
             {**table, FOREIGN: _foreign},
             inputs,
-            {i: tf.convert_to_tensor(variables.get(i, v)) for i, v in stored.items()},
+            {i: tf.convert_to_tensor(variables.get(i, v)) for i, v in views.items()},
         )
-        return {
-            name: tf.ensure_shape(values[port.node], (None, *port.shape[1:])) for name, port in network.outputs.items()
-        }
+        return {name: tf.ensure_shape(values[port.node], shape_of(port)) for name, port in network.outputs.items()}
 
     def initial_state(batch_size: Any) -> dict[str, Any]:
         return {name: tf.tile(row, (batch_size, *[1] * (row.ndim - 1))) for name, row in network.initial_state.items()}
 
-    specs = {name: tf.TensorSpec((None, *port.shape[1:]), port.dtype, name) for name, port in network.inputs.items()}
+    specs = {name: tf.TensorSpec(shape_of(port), port.dtype, name) for name, port in network.inputs.items()}
     signatures = {"serving_default": tf.function(step, autograph=False).get_concrete_function(**specs)}
-    if network.initial_state:
+    if network.initial_state and batch_size is None:
         size = tf.TensorSpec((), tf.int32, "batch_size")
         signatures["initial_state"] = tf.function(initial_state, autograph=False).get_concrete_function(size)
     tf.saved_model.save(

@@ -10,8 +10,11 @@ import numpy as np
 
 from rlmodel_studio.errors import StudioError, is_lack_of_memory
 from rlmodel_studio.exports.formats import Step, format_named
-from rlmodel_studio.exports.manifest import read_manifest
-from rlmodel_studio.exports.programs import PROGRAMS, is_written_here
+from rlmodel_studio.exports.manifest import read_manifest, target_name
+from rlmodel_studio.exports.ports import usual_names, with_role
+from rlmodel_studio.exports.programs import is_written_here, programs_of
+from rlmodel_studio.exports.runner import draw_noise, for_any_batch, from_ports, to_ports
+from rlmodel_studio.exports.targets.table import target_named
 from rlmodel_studio.exports.verification import read_arrays
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.policy.wrapping import Wrapping
@@ -47,14 +50,15 @@ class Shipped:
             raise StudioError(folder, cause, "Evaluate an export without that, or the checkpoint.")
         self.samples, self.unproven = bool(options.get("sample")), bool(manifest.get("unproven"))
         self.wrappers = Wrapping.from_data(manifest.get("wrappers"))
-        has_state = "state_in_0" in manifest["inputs"]
-        self.network = _Ports(manifest["inputs"], read_arrays(folder / "initial_state.npz") if has_state else {})
+        self._manifest, self._names = manifest, usual_names(manifest["inputs"])
+        state = read_arrays(folder / "initial_state.npz") if with_role(manifest["inputs"], "state") else {}
+        inputs = {usual: manifest["inputs"][name] for name, usual in self._names.items()}
+        self.network = _Ports(inputs, {self._names.get(name, name): value for name, value in state.items()})
 
     @property
     def program(self) -> str | None:
         """The name of its file, if loading that runs code which this user's studio did not write."""
-        name = PROGRAMS.get(self.format)
-        return name if name and not is_written_here(self._folder / name) else None
+        return next((name for name in programs_of(self._manifest) if not is_written_here(self._folder / name)), None)
 
     def run(self, sample: bool, seed: int | None) -> "Shipped":
         """Itself: whether it samples was fixed by the export, and its runtime draws the numbers."""
@@ -62,11 +66,24 @@ class Shipped:
 
     @cached_property
     def _step(self) -> Step:
-        return format_named(self.format).backend().load(self._folder)
+        folder = self._folder / target_named(target_name(self._manifest)).model_folder
+        return for_any_batch(format_named(self.format).backend().load(folder), self._manifest["inputs"])
+
+    @cached_property
+    def _random(self) -> "np.random.Generator":
+        return np.random.default_rng()
+
+    def _in_ports(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        """The model's own inputs, from those with the usual names."""
+        ports, rows = self._manifest["inputs"], len(next(iter(inputs.values())))
+        given = to_ports(ports, inputs, rows) | {name: inputs[self._names[name]] for name in with_role(ports, "state")}
+        for name in with_role(ports, "noise"):
+            given[name] = draw_noise(ports[name]["distribution"], (rows, *ports[name]["shape"][1:]), self._random)
+        return given
 
     def __call__(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         try:
-            outputs = self._step({name: inputs[name] for name in self.network.inputs})
+            outputs = from_ports(self._manifest["outputs"], self._step(self._in_ports(inputs)))
         except Exception as error:  # each runtime has errors of its own for a damaged file
             if isinstance(error, StudioError) or is_lack_of_memory(error):
                 raise

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from rlmodel_studio.exports.formats import Step
+from rlmodel_studio.exports.formats import PLAIN, Step, WriteOptions
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.network.graph import FOREIGN, Network, Node, foreign_arguments
 
@@ -90,7 +90,7 @@ TABLE: dict[str, Callable[..., Any]] = {
 }
 
 
-def write(network: Network, weights: Mapping[str, Array], folder: Path) -> None:
+def write(network: Network, weights: Mapping[str, Array], folder: Path, options: WriteOptions = PLAIN) -> None:
     # An fx graph gives `forward` one named argument per input, which a Python method written here could not.
     graph, holder = torch.fx.Graph(), torch.nn.Module()
     tracer = torch.fx.proxy.GraphAppendingTracer(graph)

@@ -14,8 +14,8 @@ from pathlib import Path
 
 from rlmodel_studio import remedies
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.files.listing import LIST_FILE, Listing, hashes_of, is_inside, is_unchanged, read_listing
-from rlmodel_studio.files.staging import WORK_FOLDER, obstacle, overtaken, recover, staged
+from rlmodel_studio.files.listing import LIST_FILE, Listing, is_inside, is_unchanged, read_listing
+from rlmodel_studio.files.staging import WORK_FOLDER, Content, hash_of, obstacle, overtaken, recover, staged
 
 # What systems put into a folder by themselves. A folder with no more than these counts as empty.
 _SYSTEM_ENTRIES = (".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", "__pycache__")
@@ -53,14 +53,14 @@ class Output:
             self._list_seen = self._list_identity()
             self._old_files()
 
-    def write(self, files: Mapping[str, bytes]) -> None:
+    def write(self, files: Mapping[str, Content]) -> None:
         """Writes all of these files, by relative path, or none."""
         files = {name: data for name, data in files.items() if name != LIST_FILE}  # a copied output has its own
         for name in files:
             if not is_inside(name) or name.startswith(WORK_FOLDER):
                 cause = f"it would get a file named {name!r}, which is no path inside it"
                 raise StudioError(self.folder, cause, "Rename that in the source; nothing was written.")
-        listing = Listing(self._kind.name, hashes_of(files))
+        listing = Listing(self._kind.name, {name: hash_of(files[name]) for name in sorted(files)})
         with self._reporting_faults(), staged(self._target) as stage:
             stage.fill({**files, LIST_FILE: listing.to_json()})
             if self._list_identity() not in (None, self._list_seen):

@@ -16,7 +16,7 @@ _PREFIX = "rlmodel-scratch-"
 @contextmanager
 def scratch_folder(what: str) -> Iterator[Path]:
     """A temporary folder for the block. A fault of the disk inside it becomes a StudioError that names the place."""
-    try:
+    with reporting_disk_faults(what):
         _remove_abandoned()
         with (
             tempfile.TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True) as root,
@@ -25,6 +25,15 @@ def scratch_folder(what: str) -> Iterator[Path]:
             try_lock(lock, where_unsupported=True)
             Path(root, "files").mkdir()
             yield Path(root, "files")
+
+
+@contextmanager
+def reporting_disk_faults(what: str) -> Iterator[None]:
+    """Turns a fault of the disk into a StudioError, for work in a scratch folder, also one of another process."""
+    try:
+        yield
+    except StudioError:
+        raise
     except Exception as error:
         reason = lack_of_space(error)
         if reason is None and isinstance(error, OSError):

@@ -12,6 +12,7 @@ import shutil
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
@@ -20,6 +21,7 @@ from rlmodel_studio.files.listing import LIST_FILE, is_unchanged, read_listing
 from rlmodel_studio.files.locks import try_lock
 
 WORK_FOLDER = ".rlmodel-studio-writing"
+_COPIED_AT_ONCE = 2**20  # bytes
 
 
 class TargetBusy(StudioError):
@@ -32,6 +34,21 @@ def overtaken(target: Path) -> TargetBusy:
     return TargetBusy(target, cause, "Look at its result, or choose another folder; this run changed nothing.")
 
 
+@dataclass(frozen=True)
+class FileOnDisk:
+    """Content that is copied from a file, and so is never held in memory."""
+
+    path: Path
+    sha256: str
+
+
+Content = bytes | FileOnDisk
+
+
+def hash_of(content: Content) -> str:
+    return content.sha256 if isinstance(content, FileOnDisk) else hashlib.sha256(content).hexdigest()
+
+
 class Stage:
     """The work folder of one target, while this process holds its lock."""
 
@@ -39,13 +56,17 @@ class Stage:
         self._target, self._is_beside = target, work.parent != target
         self._draft, self._new, self._old = work / "draft", work / "new", work / "old"
 
-    def fill(self, files: Mapping[str, bytes]) -> None:
+    def fill(self, files: Mapping[str, Content]) -> None:
         """Writes the new files into the work folder, and waits until they are on disk."""
         for name, data in files.items():
             path = self._draft / name
             path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("xb") as file:
-                file.write(data)
+                if isinstance(data, FileOnDisk):
+                    with data.path.open("rb") as source:
+                        shutil.copyfileobj(source, file, _COPIED_AT_ONCE)
+                else:
+                    file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
 

@@ -29,6 +29,11 @@ def is_batched(shape: Shape) -> bool:
     return shape[:1] == (BATCH,)
 
 
+def laid_out(value: Array, dtype: DType) -> Array:
+    """The array row by row and aligned, in this dtype. It is copied only if it has to be."""
+    return np.require(value, dtype, ["C_CONTIGUOUS", "ALIGNED"])
+
+
 @dataclass(frozen=True)
 class Node:
     """One operation of a network. `primitives.py` lists each `op`, with the inputs and settings that it takes."""
@@ -90,6 +95,11 @@ class Network:
     outputs: dict[str, Port]
     initial_state: dict[str, Array]  # by input name, for a batch of one
     layers: tuple[Layer, ...]
+    renamed_state: Mapping[str, str] = field(default_factory=dict)  # each state input's output, if not the contract's
+
+    def state_output(self, input_name: str) -> str:
+        """The output that gives this state input's value for the next step."""
+        return self.renamed_state.get(input_name) or state_output_name(input_name)
 
     @property
     def parameters(self) -> int:
@@ -122,12 +132,15 @@ class Network:
 
     def stored_values(self, weights: Mapping[str, Array]) -> dict[int, Array]:
         """The value of each weight and constant node, laid out as runtimes want them."""
-        values = {}
-        for index, node in enumerate(self.nodes):
-            if node.op in ("weight", "constant"):
-                value = weights[node.settings["role"]] if node.op == "weight" else node.settings["value"]
-                values[index] = np.require(value, node.dtype, ["C_CONTIGUOUS", "ALIGNED"])
-        return values
+        return {index: laid_out(value, self.nodes[index].dtype) for index, value in self.stored_views(weights).items()}
+
+    def stored_views(self, weights: Mapping[str, Array]) -> dict[int, Array]:
+        """The same values without a copy, for a writer that lays them out one at a time."""
+        return {
+            index: weights[node.settings["role"]] if node.op == "weight" else node.settings["value"]
+            for index, node in enumerate(self.nodes)
+            if node.op in ("weight", "constant")
+        }
 
     def evaluate(
         self, table: Mapping[str, Callable[..., Any]], inputs: Mapping[str, Any], stored: Mapping[int, Any]

@@ -11,7 +11,7 @@ import numpy as np
 
 from rlmodel_studio.network import dtype_rules as dtypes
 from rlmodel_studio.network import shape_rules as shapes
-from rlmodel_studio.network.graph import FOREIGN, Network, Node, Port, ShapeError, is_batched, state_output_name
+from rlmodel_studio.network.graph import FOREIGN, Network, Node, Port, ShapeError, is_batched
 
 
 class MalformedNetwork(ShapeError):
@@ -215,7 +215,7 @@ def _node_of_port(network: Network, title: str, port: Port) -> Node:
 
 
 def _check_state(network: Network, name: str) -> None:
-    before, after = network.inputs.get(name), network.outputs.get(state_output_name(name))
+    before, after = network.inputs.get(name), network.outputs.get(network.state_output(name))
     if before is None or after is None:
         raise MalformedNetwork(f"state {name} lacks its input or its output")
     if after.shape != before.shape or after.dtype != before.dtype:

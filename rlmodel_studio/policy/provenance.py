@@ -44,6 +44,17 @@ class Choice:
         return replace(self, taken=value, options=self.options | {value: meaning})
 
 
+@dataclass(frozen=True)
+class Training:
+    """Where and how far a policy had trained when it was saved. None stands for what is not known."""
+
+    environment: str | None = None
+    iteration: int | None = None
+    timesteps: int | None = None
+    trial: str | None = None
+    mean_return: float | None = None  # as training logged it
+
+
 @dataclass(frozen=True, kw_only=True)
 class Provenance:
     """The origin of one policy, and its assumptions and choices."""
@@ -55,6 +66,7 @@ class Provenance:
     choices: tuple[Choice, ...] = ()
     left_to_caller: tuple[str, ...] = ()  # what ran in training and is not in the network
     wrappers: Wrapping = field(default_factory=Wrapping)
+    training: Training = field(default_factory=Training)
 
     @property
     def open_choices(self) -> tuple[Choice, ...]:

@@ -10,7 +10,7 @@ from rlmodel_studio.files.records import Origin
 from rlmodel_studio.files.source import Source
 from rlmodel_studio.network.graph import Layer
 from rlmodel_studio.policy.filters import FilterState
-from rlmodel_studio.policy.provenance import DEFAULT_POLICY
+from rlmodel_studio.policy.provenance import DEFAULT_POLICY, Training
 from rlmodel_studio.policy.tensor_names import layers_from_names
 from rlmodel_studio.spaces.model import Space
 
@@ -100,6 +100,11 @@ class Checkpoint:
     def env_options(self) -> dict[str, Any]:
         """The arguments that its environment was made with."""
         return {}
+
+    @property
+    def training(self) -> Training:
+        """What its own files say of its training. The trial and the return are in the logs around it."""
+        return Training(self.env, self.iteration, self.timesteps)
 
     def policy_id(self, wanted: str | None) -> str:
         """The id that the user means: the one given, or else that of the only policy."""

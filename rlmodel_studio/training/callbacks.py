@@ -12,8 +12,7 @@ from ray import tune
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.policy.blueprint import TraceOptions
-from rlmodel_studio.workflows.export import export, export_output, require_format, select
+from rlmodel_studio.workflows.export import ExportOptions, export, export_output, require_format, select
 from rlmodel_studio.workflows.live_summary import live_summary
 from rlmodel_studio.workflows.opening import open_checkpoint
 from rlmodel_studio.workflows.runners import InProcess
@@ -111,6 +110,6 @@ class ExportCallback(tune.Callback):  # type: ignore[misc]
         output = export_output(out, force=True, checkpoint_path=path)
         checkpoint = open_checkpoint(path)
         selection = with_wrappers(select(checkpoint, None), checkpoint, Folding(), is_bare=False)
-        reports = export(selection, output, self._format, TraceOptions(), InProcess())
+        reports = export(selection, output, ExportOptions(self._format), InProcess())
         for warning in (*selection.warnings, *reports[0].warnings):
             _log.warning("%s: %s", out, warning)

@@ -1,23 +1,31 @@
 """Exports policies, and verifies exports."""
 
 import os
+import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from rlmodel_studio.bundled import resource
+from rlmodel_studio.errors import StudioError
 from rlmodel_studio.exports import job
 from rlmodel_studio.exports.formats import FORMATS, format_named
-from rlmodel_studio.exports.job import ExportReport
-from rlmodel_studio.exports.job import SeveralReports as SeveralReports
-from rlmodel_studio.exports.manifest import describe_ports
+from rlmodel_studio.exports.interface import interface_of, traced_network
+from rlmodel_studio.exports.interface import settled as settled
+from rlmodel_studio.exports.options import ExportOptions as ExportOptions
+from rlmodel_studio.exports.ports import Interface
+from rlmodel_studio.exports.report import ExportReport
+from rlmodel_studio.exports.report import SeveralReports as SeveralReports
+from rlmodel_studio.exports.reverify import verify_output
+from rlmodel_studio.exports.targets.table import TARGETS
 from rlmodel_studio.files.output import Output
+from rlmodel_studio.files.scratch import scratch_folder
 from rlmodel_studio.files.source import LocalSource
 from rlmodel_studio.jobs.job import ActorPool, Job, name_of
-from rlmodel_studio.policy.blueprint import TraceOptions
 from rlmodel_studio.policy.model import Model
 from rlmodel_studio.policy.policy import Policy
+from rlmodel_studio.policy.provenance import Training
 from rlmodel_studio.policy.refusals import NoActor
 from rlmodel_studio.policy.stored import Checkpoint
 from rlmodel_studio.progress import Progress, no_progress
@@ -26,6 +34,7 @@ from rlmodel_studio.workflows.opening import AnyPath, open_checkpoint
 from rlmodel_studio.workflows.runners import JobRunner, results
 
 FORMAT_TITLES = {name: form.title for name, form in FORMATS.items()}
+TARGET_TITLES = {name: target.title for name, target in TARGETS.items()}
 # Ray reuses the workers of plain tasks, and one that has imported RLlib cannot write a SavedModel.
 EXPORT_ACTORS = ActorPool("export", f"{__name__}:warm_up")
 
@@ -58,13 +67,35 @@ def select(checkpoint: Checkpoint, policy_id: str | None, load: LoadModel = load
         else:
             model.runnable()
             models.append(model)
-    return Selection([model.runnable() for model in models], len(ids) > 1, notes, unused_answers(models))
+    training = _training(checkpoint, models[0].checkpoint.training)
+    policies = [model.runnable().with_provenance(training=training) for model in models]
+    return Selection(policies, len(ids) > 1, notes, unused_answers(models))
 
 
-def ports(policy: Policy, options: TraceOptions) -> dict[str, dict[str, dict[str, Any]]]:
-    """The `inputs` and `outputs` that an export with these options would have, as its manifest gives them."""
-    network = policy.trace(options)
-    return {"inputs": describe_ports(network.inputs), "outputs": describe_ports(network.outputs)}
+def _training(checkpoint: Checkpoint, known: Training) -> Training:
+    """What is known of the training, with what the trial around the checkpoint adds."""
+    from rlmodel_studio.rllib.experiments.logged_return import logged_return
+    from rlmodel_studio.rllib.experiments.trial_folders import trial_around
+
+    with suppress(StudioError):  # an export does not depend on the logs
+        trial = trial_around(checkpoint.source)
+        return replace(known, trial=trial.name if trial else None, mean_return=logged_return(checkpoint))
+    return known
+
+
+def select_policy(policy: Policy) -> Selection:
+    """A policy that was loaded earlier. Its checkpoint is not read again, but the logs beside a local one are."""
+    known = policy.provenance.training
+    if not os.path.exists(policy.source):
+        return Selection([policy])
+    located = Checkpoint(source=LocalSource(policy.source), kind="policy", iteration=known.iteration, policies={})
+    return Selection([policy.with_provenance(training=_training(located, known))])
+
+
+def preview(policy: Policy, options: ExportOptions) -> Interface:
+    """The inputs and outputs that an export with these options would have. Raises its refusal, if it has one."""
+    options = settled(options)
+    return interface_of(policy, traced_network(policy, options), options)
 
 
 def export_output(out: AnyPath, force: bool, checkpoint_path: str) -> Output:
@@ -73,27 +104,29 @@ def export_output(out: AnyPath, force: bool, checkpoint_path: str) -> Output:
 
 
 def export(
-    selection: Selection,
-    output: Output,
-    format_name: str,
-    options: TraceOptions,
-    runner: JobRunner,
-    progress: Progress = no_progress,
+    selection: Selection, output: Output, options: ExportOptions, runner: JobRunner, progress: Progress = no_progress
 ) -> list[ExportReport]:
     """Builds and verifies each policy's export, and then writes all of them or none."""
-    policies = selection.policies
+    policies, options = selection.policies, settled(options)
     for policy in policies:
-        policy.trace(options)  # every refusal comes before any slow work
-    jobs = [_export_job(policy, output, format_name, options) for policy in policies]
-    bundles = results(runner, jobs, progress)
+        preview(policy, options)  # every refusal comes before any slow work
     keys = [policy.id if selection.in_subfolders else None for policy in policies]
-    return job.write_exports(dict(zip(keys, bundles, strict=True)), output)
+    with scratch_folder("export") as scratch:
+        jobs = [_export_job(policy, output, options, scratch / str(at)) for at, policy in enumerate(policies)]
+        bundles = results(runner, jobs, progress)
+        reports = job.write_exports(dict(zip(keys, bundles, strict=True)), output)
+    return reports
 
 
-def _export_job(policy: Policy, output: Output, format_name: str, options: TraceOptions) -> Job:
-    title = f"Export {policy.id} to {output.folder.name} as {format_named(format_name).title}"
-    arguments = policy, format_name, options
-    return Job(title, name_of(job.build_export_anywhere), lambda: arguments, pool=EXPORT_ACTORS)
+def _export_job(policy: Policy, output: Output, options: ExportOptions, place: Path) -> Job:
+    title = f"Export {policy.id} to {output.folder.name} as {format_named(options.format).title}"
+
+    def arguments() -> tuple[Policy, ExportOptions, Path]:
+        shutil.rmtree(place, ignore_errors=True)  # a job is sent again if Ray died under it
+        place.mkdir()
+        return policy, options, place
+
+    return Job(title, name_of(job.build_export_anywhere), arguments, pool=EXPORT_ACTORS)
 
 
 def combined(selection: Selection, reports: Sequence[ExportReport], output: Output) -> ExportReport | SeveralReports:
@@ -117,10 +150,10 @@ def require_format(format_name: str) -> None:
 def verify(folder: AnyPath, against: AnyPath | None = None) -> ExportReport | SeveralReports:
     """Runs an export on its own episode, or on a recorded one. Raises VerificationError if a file or number differs."""
     episode = None if against is None else Path(os.path.expanduser(against))
-    return job.verify_output(Path(os.path.expanduser(folder)), episode)
+    return verify_output(Path(os.path.expanduser(folder)), episode)
 
 
 def warm_up() -> None:
     """Exports the sample once, so that the first real export does not pay for TensorFlow's lazy imports."""
     [policy] = select(open_checkpoint(resource("samples", "cartpole")), None).policies
-    job.build_export(policy, "savedmodel", TraceOptions())
+    job.build_export(policy, ExportOptions())

@@ -15,10 +15,11 @@ from tensorflow.core.protobuf import saved_model_pb2
 
 from rlmodel_studio.exports import numpy_source
 from rlmodel_studio.exports.formats import FORMATS
-from rlmodel_studio.exports.job import build_export, verify_export
+from rlmodel_studio.exports.job import build_export
+from rlmodel_studio.exports.options import ExportOptions
+from rlmodel_studio.exports.reverify import verify_export
 from rlmodel_studio.network.graph import Label
 from rlmodel_studio.network.tracing import Tracer
-from rlmodel_studio.policy.blueprint import TraceOptions
 from tests.cases import BUILT_IN, case
 from tests.conformance import first_mismatch
 from tests.exports.helpers import export
@@ -72,7 +73,7 @@ def test_the_example_plays_rllibs_episode_with_its_runtime_alone(tmp_path, form)
 
 @pytest.mark.parametrize("form", FORMATS)
 def test_no_path_of_this_machine_is_in_an_export(form):
-    files = build_export(LSTM.policy(), form, TraceOptions()).files
+    files = build_export(LSTM.policy(), ExportOptions(form)).files
     places = [str(path).encode() for path in (Path(__file__).parents[2], Path(sys.prefix), "rlmodel-scratch-")]
     assert [name for name, data in files.items() if any(place in data for place in places)] == []
 

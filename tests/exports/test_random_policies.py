@@ -10,7 +10,7 @@ from scipy import stats
 from rlmodel_studio.errors import VerificationError
 from rlmodel_studio.exports.episodes import make_episode
 from rlmodel_studio.exports.formats import FORMATS
-from rlmodel_studio.exports.job import verify_export
+from rlmodel_studio.exports.reverify import verify_export
 from rlmodel_studio.network.graph import next_state
 from rlmodel_studio.network.numpy_run import NumpyRun
 from rlmodel_studio.policy.blueprint import TraceOptions

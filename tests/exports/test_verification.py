@@ -11,7 +11,7 @@ from rlmodel_studio import StudioError, VerificationError
 from rlmodel_studio.cli.main import main
 from rlmodel_studio.exports import onnx_file
 from rlmodel_studio.exports.formats import FORMATS
-from rlmodel_studio.exports.job import verify_export
+from rlmodel_studio.exports.reverify import verify_export
 from tests.cases import case
 from tests.exports.helpers import export
 
@@ -171,6 +171,6 @@ def test_an_export_of_format_version_1_still_verifies():
 
 def test_a_later_format_version_is_refused(tmp_path):
     manifest = shutil.copytree(VERSION_1, tmp_path / "out") / "manifest.json"
-    manifest.write_text(manifest.read_text().replace('"format_version": 1', '"format_version": 2'))
+    manifest.write_text(manifest.read_text().replace('"format_version": 1', '"format_version": 3'))
     with pytest.raises(StudioError, match="a later release wrote it"):
         studio.verify(manifest.parent)

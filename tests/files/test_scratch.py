@@ -82,7 +82,8 @@ def on_small_disk(disk, size, script):
 def test_a_mount_point_is_written_into(disk):
     export = 'studio export "$SAMPLE" --out "$DISK" --force --format'
     done = on_small_disk(disk, "1m", f'{export} numpy >&2 && {export} onnx >&2 && ls "$DISK"')
-    assert done.stdout.split() == ["episode.npz", "example.py", "manifest.json", "model.onnx"], done.stderr
+    files = ["agent.py", "episode.npz", "example.py", "manifest.json", "model.onnx", "test_vectors.json"]
+    assert done.stdout.split() == files, done.stderr
 
 
 @pytest.mark.parametrize("words", ["export --format savedmodel", "export --format torch", "upgrade"])

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from rlmodel_studio.exports.job import build_export, export_output, write_exports
+from rlmodel_studio.exports.options import ExportOptions
 from rlmodel_studio.gui.answers.dialog import AnswersDialog
 from rlmodel_studio.gui.export_dialog.result import Exported, ResultPage
-from rlmodel_studio.policy.blueprint import TraceOptions
 from rlmodel_studio.policy.refusals import CodeNeeded
 from rlmodel_studio.workflows.export import Selection
 from rlmodel_studio.workflows.loading import load_model
@@ -44,7 +44,7 @@ def test_a_rebuild_is_chosen_from_the_overview_and_exports_as_unproven(studio, q
     policy, page = studio.session.model.runnable(), ResultPage()
     qtbot.addWidget(page)
     output = export_output(tmp_path / "out", False, policy.source)
-    reports = write_exports({None: build_export(policy, "numpy", TraceOptions())}, output)
+    reports = write_exports({None: build_export(policy, ExportOptions("numpy"))}, output)
     page.show_outcomes({output.folder: Exported.of(Selection([policy]), reports)})
     assert "unproven" in page.headline.text() and "verified" not in page.headline.text()
 

@@ -92,14 +92,14 @@ class ExportDialog(JobDialog):
         if not outputs:
             return
         self.form.remember()
-        policy_id, format_name, options = self.form.policy_id, self.form.format.currentData(), self.form.trace_options
+        policy_id, options = self.form.policy_id, self.form.export_options
         previewed, folding = dict(self._models), Folding(self.form.wrappers.wanted, env)
 
         def export_checkpoint(
             checkpoint: Checkpoint, load: LoadModel, output: Output, runner: JobRunner, progress: Progress
         ) -> Exported:
             selection = with_wrappers(select(checkpoint, policy_id, load), checkpoint, folding, options.bare)
-            return Exported.of(selection, export(selection, output, format_name, options, runner, progress))
+            return Exported.of(selection, export(selection, output, options, runner, progress))
 
         def work(runner: JobRunner, progress: Progress) -> list[Exported | StudioError]:
             def export_source(source: Source, output: Output, own_progress: Progress) -> Exported:

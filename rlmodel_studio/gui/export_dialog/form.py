@@ -1,7 +1,9 @@
 """The choices of an export, with a preview of the inputs and outputs that they give."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QCheckBox, QFileDialog, QGridLayout, QWidget
@@ -15,10 +17,9 @@ from rlmodel_studio.gui.widgets.path_field import free_folder
 from rlmodel_studio.gui.widgets.rows import Row
 from rlmodel_studio.gui.widgets.table import RowTable
 from rlmodel_studio.policy.answers import Answers
-from rlmodel_studio.policy.blueprint import TraceOptions
 from rlmodel_studio.policy.model import Model
 from rlmodel_studio.policy.policy import Policy
-from rlmodel_studio.workflows.export import FORMAT_TITLES, exported_ids, ports
+from rlmodel_studio.workflows.export import FORMAT_TITLES, ExportOptions, exported_ids, preview
 
 _SIDES = {"inputs": "in", "outputs": "out"}
 _OPTIONS = {
@@ -74,9 +75,9 @@ class ExportForm(QWidget):
         return chosen
 
     @property
-    def trace_options(self) -> TraceOptions:
-        is_on = {name: box.isChecked() and box.isEnabledTo(self) for name, box in self.options.items()}
-        return TraceOptions(**is_on)
+    def export_options(self) -> ExportOptions:
+        is_on: dict[str, Any] = {name: box.isChecked() and box.isEnabledTo(self) for name, box in self.options.items()}
+        return replace(ExportOptions(self.format.currentData()), **is_on)
 
     def choose_format(self, name: str | None) -> None:
         self.format.setCurrentIndex(self.format.findData(name))
@@ -122,7 +123,9 @@ class ExportForm(QWidget):
             caption = f"Inputs and outputs of {shown.id}" if len(self._models) > 1 else "Inputs and outputs"
             is_folded = self.wrappers.fold.isChecked()
             self._caption.setText(f"{caption}, before the wrappers are folded in" if is_folded else caption)
-            for side, described in ports(shown, self.trace_options).items():
+            for side, described in (
+                preview(shown, replace(self.export_options, format="savedmodel")).described().items()
+            ):
                 for name, port in described.items():
                     shape = str(port["shape"]).replace("None", "batch")
                     rows.append(Row([_SIDES[side], name, shape, port["dtype"], port["meaning"]]))

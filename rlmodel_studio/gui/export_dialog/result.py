@@ -21,7 +21,7 @@ from rlmodel_studio.workflows.export import Selection, example_of
 from rlmodel_studio.workflows.runners import JobCancelled
 
 if TYPE_CHECKING:
-    from rlmodel_studio.exports.job import ExportReport
+    from rlmodel_studio.exports.report import ExportReport
 
 
 @dataclass(frozen=True)
