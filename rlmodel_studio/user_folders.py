@@ -21,10 +21,15 @@ def config_folder() -> Path:
 
 
 def data_folder() -> Path:
-    """The folder of the error log."""
+    """The folder of the error log and of the library."""
     import platformdirs
 
     return platformdirs.user_data_path(_APP, appauthor=False)
+
+
+def library_folder() -> Path:
+    """The folder of the library's catalogue and of its backup."""
+    return data_folder() / "library"
 
 
 def cache_folder() -> Path:

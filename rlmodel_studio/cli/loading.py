@@ -10,11 +10,12 @@ from rlmodel_studio.cli.printing import say, say_notes, say_warnings, stage_prin
 from rlmodel_studio.policy.answers import Answers
 from rlmodel_studio.policy.model import Model
 from rlmodel_studio.policy.provenance import Choice, unused_assumptions
+from rlmodel_studio.policy.refusals import CodeNeeded
 from rlmodel_studio.policy.stored import Checkpoint
 from rlmodel_studio.policy.user_code import AutoPython, UserCode, remember_python, remembered_python
 from rlmodel_studio.spaces.text import parse_space
 from rlmodel_studio.workflows import opening
-from rlmodel_studio.workflows.loading import load_model
+from rlmodel_studio.workflows.loading import keep_with_config, last_code_file, load_model
 
 
 def open_checkpoint(args: argparse.Namespace) -> Checkpoint:
@@ -36,16 +37,33 @@ class Loader:
         self.code = _allowed_code(args) if runs_code else None
         self._asked: list[Choice] = []
         self._has_built = False
+        self._config: str | None = getattr(args, "config", None)
+        self._said: set[str] = set()
 
     def __call__(self, checkpoint: Checkpoint, policy_id: str) -> Model:
         model = load_model(checkpoint, policy_id, self.answers, None if self._code_is_last_resort else self.code)
         if self._code_is_last_resort and self.code and not model.policy:
             model = load_model(checkpoint, policy_id, self.answers, self.code)
+        self._say_what_is_remembered(model)
         if model.policy:
             self._asked += model.choices
             self._has_built = True
             self.remember_python()
         return model
+
+    def _say_what_is_remembered(self, model: Model) -> None:
+        """Says once where answers came from that the flags do not give, and which file built the model before."""
+        notes = []
+        if model.answers != self.answers:
+            notes.append("using the answers that the library remembers. `library label --forget-answers` drops them.")
+        if isinstance(model.obstacle, CodeNeeded) and not self.code and (file := last_code_file(model)):
+            notes.append(
+                f"it was last built with --code {file.path}{', which has changed since' if file.has_changed else ''}."
+            )
+        say_notes(note for note in notes if note not in self._said)
+        self._said.update(notes)
+        if model.obstacle is None and (self._config or model.stored.spaces_from not in (None, model.checkpoint.env)):
+            keep_with_config(model, self._config)
 
     def to_analyse(self, checkpoint: Checkpoint, policy_ids: Iterable[str]) -> list[Model]:
         """Models that need no network, unless the user has asked for their code to build one."""

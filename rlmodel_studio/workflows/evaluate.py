@@ -7,14 +7,17 @@ from functools import partial
 
 from rlmodel_studio.analysis import evaluation as scoring
 from rlmodel_studio.analysis.evaluation import Evaluation
+from rlmodel_studio.catalog.events import ModelSeen
 from rlmodel_studio.environments.game import Environment
 from rlmodel_studio.environments.team import Team
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.source import Source
 from rlmodel_studio.jobs.job import Job, name_of
 from rlmodel_studio.policy.model import Model
+from rlmodel_studio.policy.provenance import DEFAULT_POLICY
 from rlmodel_studio.policy.stored import Checkpoint
 from rlmodel_studio.progress import Progress, no_progress
+from rlmodel_studio.workflows.cataloguing.recording import record_evaluation, sighting_of
 from rlmodel_studio.workflows.environment import EnvChoice, environment_for, team_for
 from rlmodel_studio.workflows.loading import LoadModel
 from rlmodel_studio.workflows.opening import AnyPath, place_of, title_of
@@ -53,9 +56,15 @@ class Episodes:
 
 def evaluate(model: Model, episodes: Episodes, runner: JobRunner, progress: Progress = no_progress) -> Evaluation:
     team, environment = episodes.setting(model)
-    title = f"Evaluate {model.title}"
+    title, seen = f"Evaluate {model.title}", sighting_of(model.saved_checkpoint)
     evaluation = evaluate_on_workers(title, team, environment, episodes.seeds, episodes.sample, runner, progress)
+    record_evaluation(seen, lead_of(model), evaluation, episodes.env)
     return judged(_beside_training(evaluation, model.checkpoint), episodes)
+
+
+def lead_of(model: Model) -> str | None:
+    """The policy's id, unless it is that of a lone policy."""
+    return None if model.stored.id == DEFAULT_POLICY else model.stored.id
 
 
 def judged(evaluation: Evaluation, episodes: Episodes) -> Evaluation:
@@ -101,16 +110,19 @@ def evaluate_each(
     runner: JobRunner,
     progress: Progress = no_progress,
     ended: Callable[[int, Evaluation | StudioError], object] | None = None,
+    remember: bool = True,
 ) -> list[Evaluation | StudioError]:
     """The evaluation of each checkpoint, or why it has none. Raises if none has one.
 
     `ended` gets the index and the outcome of each as soon as it is there.
     """
     read_before: dict[str, Checkpoint] = {}  # By source, and without their weights.
+    sightings: dict[str, tuple[ModelSeen | None, str | None]] = {}  # By source, with the policy that leads.
 
     def read_and_keep(source: Source) -> Model:
         model = read(source)
         read_before[str(source)] = replace(model.checkpoint, policies={})
+        sightings[str(source)] = sighting_of(model.saved_checkpoint) if remember else None, lead_of(model)
         return model
 
     jobs = _jobs(sources, read_and_keep, episodes)
@@ -121,6 +133,7 @@ def evaluate_each(
             if isinstance(outcome, Evaluation) and outcome.unproven:
                 outcome = _beside_training(outcome, read_before[str(sources[indices[job.id]])])
             if isinstance(outcome, Evaluation):
+                record_evaluation(*sightings[str(sources[indices[job.id]])], outcome, episodes.env)
                 outcome = judged(outcome, episodes)
             by_id[job.id] = outcome
             if ended:

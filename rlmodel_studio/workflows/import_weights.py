@@ -21,6 +21,8 @@ from rlmodel_studio.transfer.blocks import Net
 from rlmodel_studio.transfer.mapping import Choices, Mapping
 from rlmodel_studio.transfer.nets import ChoosePolicy, policy_net, trained_policy_id
 from rlmodel_studio.transfer.weight_files import StoredWeights, is_loose_weight_file, read_weight_file
+from rlmodel_studio.workflows.cataloguing.aliases import resolved
+from rlmodel_studio.workflows.cataloguing.recording import record_derivation
 from rlmodel_studio.workflows.loading import load_model
 from rlmodel_studio.workflows.opening import AnyPath, completed, place_of, read_place
 
@@ -74,7 +76,10 @@ class Import:
     def write_copy(self, output: Output) -> Path:
         """Writes the checkpoint's copy, and returns the path to restore from."""
         assert self.destination
-        return write_copy(self.destination, self.mapping, output)
+        written = write_copy(self.destination, self.mapping, output)
+        record_derivation("import", [self.mapping.source.path], written, "its weights")
+        record_derivation("import", [self.destination.checkpoint.path], written, "all but the weights")
+        return written
 
     def write_start(
         self, output: Output, file: str, freeze: Sequence[str], policy_id: str | None, from_policy: str | None
@@ -82,7 +87,7 @@ class Import:
         """Saves the mapping for a config, and returns the line that puts the weights into its trials."""
         from rlmodel_studio.rllib.pretrained.for_config import write_start
 
-        return write_start(self.mapping, output, file, freeze, policy_id, from_policy)
+        return write_start(self.mapping, output, resolved(file), freeze, policy_id, from_policy)
 
     def _notes(self) -> list[str]:
         return self.destination.notes(self.mapping) if self.destination else []

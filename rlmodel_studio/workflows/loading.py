@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.policy.answers import Answers
@@ -14,10 +15,14 @@ from rlmodel_studio.policy.refusals import NotRecognised
 from rlmodel_studio.policy.stored import Checkpoint, StoredPolicy
 from rlmodel_studio.policy.user_code import PythonNotBuilt, UserCode
 from rlmodel_studio.progress import Progress, no_progress
-from rlmodel_studio.workflows.opening import completed
+from rlmodel_studio.workflows.opening import AnyPath, completed, read_config
 from rlmodel_studio.workflows.readers import reader_named
 
+if TYPE_CHECKING:
+    from rlmodel_studio.workflows.cataloguing.answers import CodeFile
+
 LoadModel = Callable[[Checkpoint, str], Model]  # takes a checkpoint and the id of one of its policies
+RECALLED = "The answers are those that the library remembers from an earlier time."
 
 
 def load_policy(
@@ -39,8 +44,53 @@ def load_policy(
 def load_model(
     checkpoint: Checkpoint, policy_id: str, answers: Answers | None = None, code: UserCode | None = None
 ) -> Model:
-    """The model of one policy. A refusal is not raised, but becomes its outcome."""
-    answers, whole = answers or Answers(), checkpoint
+    """The model of one policy. A refusal is not raised, but becomes its outcome.
+
+    Answers that make it run are remembered. A model of the user's library gets them back when it is given none.
+    """
+    answers = answers or Answers()
+    model = model_as_answered(checkpoint, policy_id, answers, code)
+    is_answered, has_questions = answers != Answers(), model.obstacle is not None or bool(model.choices)
+    if not (is_answered or has_questions or code):
+        return model
+    from rlmodel_studio.workflows.cataloguing import answers as memory
+
+    if not is_answered and has_questions:
+        recalled = memory.recalled_answers(checkpoint, policy_id, only_in_library=True)
+        if recalled and recalled != answers:
+            model = _marked_as_recalled(model_as_answered(checkpoint, policy_id, recalled, code))
+    if is_answered and model.obstacle is None:
+        memory.keep_answers(model)
+    if code and model.policy and model.policy.is_from_code:
+        memory.keep_code(checkpoint, policy_id, code)
+    return model
+
+
+def keep_with_config(model: Model, config: AnyPath | None) -> None:
+    """Remembers the answers of a model whose checkpoint was opened with a config file, or with an environment."""
+    from rlmodel_studio.workflows.cataloguing.answers import keep_answers
+
+    keep_answers(model, None if config is None else read_config(config))
+
+
+def last_code_file(model: Model) -> "CodeFile | None":
+    """The file of the user's that built this model before."""
+    from rlmodel_studio.workflows.cataloguing.answers import recalled_code
+
+    return recalled_code(model.saved_checkpoint, model.stored.id)
+
+
+def _marked_as_recalled(model: Model) -> Model:
+    if not model.policy:
+        return model
+    return replace(
+        model, outcome=model.policy.with_provenance(assumptions=(*model.policy.provenance.assumptions, RECALLED))
+    )
+
+
+def model_as_answered(checkpoint: Checkpoint, policy_id: str, answers: Answers, code: UserCode | None = None) -> Model:
+    """The model with just these answers."""
+    whole = checkpoint
     outcome: Policy | StudioError
     try:
         whole = completed(checkpoint, answers.config, answers.env)
@@ -67,7 +117,7 @@ def answered(model: Model, answers: Answers) -> Model:
         if model.answers.assume.items() <= answers.assume.items() <= built_with.items():
             confirmed = tuple(replace(choice, taken=answers.assume.get(choice.key, choice.taken)) for choice in choices)
             return replace(model, answers=answers, outcome=policy.with_provenance(choices=confirmed))
-    return load_model(model.saved_checkpoint, model.stored.id, answers)
+    return model_as_answered(model.saved_checkpoint, model.stored.id, answers)
 
 
 def chosen_ids(checkpoint: Checkpoint, policy_id: str | None) -> list[str]:

@@ -14,12 +14,16 @@ from rlmodel_studio.policy.reader import Place
 from rlmodel_studio.policy.stored import Checkpoint
 from rlmodel_studio.rllib.checkpoints.locate import NoCheckpoint, SeveralCheckpoints
 from rlmodel_studio.rllib.checkpoints.tune_files import is_experiment_file
-from rlmodel_studio.workflows.readers import reader_named, readers
+from rlmodel_studio.workflows.cataloguing.aliases import resolved
+from rlmodel_studio.workflows.readers import reader_named
+from rlmodel_studio.workflows.reading import note_as_open
+from rlmodel_studio.workflows.reading import read_place as read_place
 
 if TYPE_CHECKING:
     from rlmodel_studio.environments.choice import EnvChoice
 
 AnyPath = str | os.PathLike[str]
+BY_EVALUATION = "evaluation"  # as a metric: the evaluations that the library remembers
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,7 @@ class Found:
 
 def place_of(path: AnyPath | Source) -> Place:
     """The place that a path means. One of an experiment's own files means the experiment."""
-    file = path if isinstance(path, Source) else open_file(path)
+    file = path if isinstance(path, Source) else open_file(resolved(path))
     return Place(file.parent if file.parent and is_experiment_file(file) else file)
 
 
@@ -43,26 +47,16 @@ def title_of(source: Source) -> str:
     return f"{source.parent.name}/{source.name}" if source.parent else source.name
 
 
-def read_place(place: Place) -> Checkpoint:
-    """The checkpoint that the first reader finds. If none does, the error of the last that saw something is raised."""
-    errors = []
-    for reader in readers():
-        try:
-            checkpoint: Checkpoint | None = reader.read(place)
-        except StudioError as error:
-            errors.append(error)
-            continue
-        if checkpoint:
-            return checkpoint
-    raise errors[-1]
-
-
 def open_checkpoint(
     path: AnyPath | Source, best: str | None = None, config: AnyPath | None = None, env: str | EnvChoice | None = None
 ) -> Checkpoint:
     """The checkpoint or weight file at a path; or with `best`, a metric, the best checkpoint below it."""
     place = place_of(path)
-    if best is not None:
+    if best == BY_EVALUATION:
+        from rlmodel_studio.workflows.cataloguing.best import best_below
+
+        place = Place(best_below(place.contents))
+    elif best is not None:
         from rlmodel_studio.rllib.experiments.best import best_checkpoint
         from rlmodel_studio.rllib.experiments.scan import find_trials
 
@@ -118,4 +112,4 @@ def completed(checkpoint: Checkpoint, config: SuppliedConfig | None, env: str | 
         from rlmodel_studio.workflows.env_spaces import with_env_spaces
 
         checkpoint = with_env_spaces(checkpoint, env)
-    return checkpoint
+    return note_as_open(checkpoint)

@@ -134,7 +134,9 @@ class _Rounds:
                 note(indices[place], outcome)
 
         try:
-            evaluate_each([self._sources[index] for index in indices], self._read, episodes, self._runner, report, keep)
+            sources = [self._sources[index] for index in indices]
+            # The rounds are not remembered, since their luck is what decides them.
+            evaluate_each(sources, self._read, episodes, self._runner, report, keep, remember=note is None)
         except StudioError as error:
             if error not in self.errors.values():  # Where all of a round fail, those that it left behind remain.
                 raise

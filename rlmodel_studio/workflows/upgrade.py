@@ -13,6 +13,7 @@ from rlmodel_studio.rllib.upgrade.options import Options, UserFile, setting_valu
 from rlmodel_studio.rllib.upgrade.plan import Plan, plan_upgrade, policies_to_carry
 from rlmodel_studio.rllib.upgrade.report import KINDS, UpgradeReport
 from rlmodel_studio.rllib.upgrade.settings import OFFLINE
+from rlmodel_studio.workflows.cataloguing.recording import record_derivation
 from rlmodel_studio.workflows.loading import LoadModel, load_model
 from rlmodel_studio.workflows.opening import AnyPath
 from rlmodel_studio.workflows.runners import JobRunner, results
@@ -64,7 +65,9 @@ def upgrade_output(out: AnyPath, force: bool, checkpoint_path: str) -> Output:
 def upgrade(planned: Plan, output: Output, runner: JobRunner, progress: Progress = no_progress) -> UpgradeReport:
     """Builds the new checkpoint in RLlib, compares its actions with the source's, and then writes it."""
     [upgraded] = results(runner, [upgrade_job(planned)], progress)
-    return write_upgrade(upgraded, output)
+    report = write_upgrade(upgraded, output)
+    record_derivation("upgrade", [planned.subject], output.folder, f"to Ray {report.to_release}")
+    return report
 
 
 def _of_rllib(checkpoint: Checkpoint) -> RllibCheckpoint:

@@ -1,0 +1,127 @@
+"""What a scan finds in one folder. A new framework adds a function to `FINDERS`, and nothing to the catalogue."""
+
+import json
+import math
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+from rlmodel_studio.catalog.records import EXPORT, Facts, Run, Sighting
+from rlmodel_studio.errors import StudioError
+from rlmodel_studio.exports.manifest import MANIFEST
+from rlmodel_studio.files.source import Source
+from rlmodel_studio.rllib.checkpoints.own_files import single_files
+from rlmodel_studio.rllib.checkpoints.tune_files import TRIAL_FILES
+from rlmodel_studio.rllib.experiments.hyperparameters import read_hyperparameters
+from rlmodel_studio.rllib.experiments.results import RETURN, STEPS, Results, read_results
+from rlmodel_studio.rllib.experiments.saved import TUNE_NAME, SavedCheckpoint, holds_checkpoint, read_saved_checkpoint
+from rlmodel_studio.rllib.experiments.trial_folders import trial_around
+from rlmodel_studio.workflows.cataloguing.facts import Samples, described, facts_of
+from rlmodel_studio.workflows.cataloguing.surveys import survey
+
+_LARGEST_MANIFEST = 2**24
+_STATE_FILE = re.compile(r"(algorithm|policy|module)_state\.\w+|rl_module_metadata\.json")
+
+
+class Found(NamedTuple):
+    """A run that has been noticed by the names of its files, and not yet read."""
+
+    source: Source
+    watched: Sequence[Source]  # the files and folders that change whenever the run does
+    claimed: Collection[str]  # the folder's entries in which there is nothing more to look for
+    read: Callable[[Samples], Run]
+
+
+Finder = Callable[[Source, list[Source]], Iterator[Found]]  # takes a folder and what it holds
+
+
+def is_one_checkpoint(name: str, names: Collection[str]) -> bool:
+    """Whether a folder with these entries is a checkpoint. Ray 0.5 saved into the trial's folder, one file each."""
+    if TUNE_NAME.fullmatch(name) or any(map(_STATE_FILE.fullmatch, names)):
+        return True
+    return len(single_files(names)) == 1 and not any(each in names for each in TRIAL_FILES)
+
+
+def saved_checkpoints(folder: Source, entries: list[Source]) -> list[SavedCheckpoint]:
+    """The checkpoints that Tune keeps in a trial's folder: numbered folders, or in Ray 0.5 numbered files."""
+    numbered = {entry: int(found[1]) for entry in entries if (found := TUNE_NAME.fullmatch(entry.name))}
+    folders = sorted(numbered, key=numbered.__getitem__)
+    loose = single_files(entry.name for entry in entries)
+    return [
+        *(SavedCheckpoint(folder / names[0], iteration, True) for iteration, names in loose.items()),
+        *(read_saved_checkpoint(each, is_newest=each is folders[-1]) for each in folders),
+    ]
+
+
+def _rllib_runs(folder: Source, entries: list[Source]) -> Iterator[Found]:
+    names = [entry.name for entry in entries]
+    numbered = [entry for entry in entries if TUNE_NAME.fullmatch(entry.name)]
+    logs = [entry for entry in entries if entry.name in TRIAL_FILES]
+    if not numbered and holds_checkpoint(entries) and is_one_checkpoint(folder.name, names):
+        # `algo.save` writes over the files of an earlier save, which leaves the folder's own date as it was.
+        yield Found(folder, entries, names, partial(_read_lone, folder))
+    elif numbered or single_files(names):
+        newest = [max(numbered, key=lambda entry: (len(entry.name), entry.name))] if numbered else []
+        watched = [*logs, *newest, *(inner for each in newest for inner in each.children() if inner.name[:3] == "alg")]
+        yield Found(folder, watched, [entry.name for entry in numbered], partial(_read_trial, folder, entries))
+
+
+def _read_trial(folder: Source, entries: list[Source], samples: Samples) -> Run:
+    saved = [each for each in saved_checkpoints(folder, entries) if each.is_complete]
+    results = read_results(folder, summary_only=True)
+    models = [model for each in saved if (model := _sighting(each, results))]
+    return described(folder, [each.source for each in saved], models, read_hyperparameters(folder), samples)
+
+
+def _read_lone(folder: Source, samples: Samples) -> Run:
+    trial = trial_around(folder)
+    results = read_results(trial, summary_only=True) if trial else Results()
+    model = _sighting(read_saved_checkpoint(folder, is_newest=False), results)
+    return described(folder, [folder], [model] if model else [], {}, samples)
+
+
+def _sighting(saved: SavedCheckpoint, results: Results) -> Sighting | None:
+    steps, score = (results.value(metric, saved.iteration) for metric in (STEPS, RETURN))
+    numbers = int(steps) if math.isfinite(steps) else None, score if math.isfinite(score) else None
+    try:
+        return Sighting(str(saved.source), "checkpoint", survey(saved.source), saved.iteration, *numbers)
+    except StudioError:  # Tune deletes old checkpoints at any time.
+        return None
+
+
+def is_export_folder(folder: Source) -> bool:
+    return _export_facts(folder) is not None
+
+
+def _export_facts(folder: Source) -> Facts | None:
+    file = folder / MANIFEST
+    with suppress(StudioError, OSError, ValueError, LookupError, TypeError, RecursionError):
+        manifest = json.loads(file.read()) if file.is_file() and file.size() < _LARGEST_MANIFEST else {}
+        if manifest["writer"] == "rlmodel-studio":
+            source = manifest["source"]
+            known = source["algorithm"], None, source["ray"], manifest["observation_space"], manifest["action_space"]
+            return Facts(*(each if isinstance(each, str) else None for each in known))
+    return None
+
+
+def _exports(folder: Source, entries: list[Source]) -> Iterator[Found]:
+    names = [entry.name for entry in entries]
+    if MANIFEST in names and (facts := _export_facts(folder)):
+
+        def read(samples: Samples) -> Run:
+            return Run(str(folder), [Sighting(str(folder), EXPORT, survey(folder))], facts)
+
+        yield Found(folder, [folder / MANIFEST], names, read)
+
+
+def read_whole(source: Source, samples: Samples) -> Run:
+    """The run of one model that no finder knows, as whichever reader opens it."""
+    checkpoint, (facts, settings) = facts_of(source)
+    kind = "weights" if checkpoint.kind == "weights" else "checkpoint"
+    model = Sighting(str(source), kind, survey(source), checkpoint.iteration, checkpoint.timesteps)
+    return Run(str(source), [model], facts, settings)
+
+
+FINDERS: tuple[Finder, ...] = (_rllib_runs, _exports)

@@ -1,0 +1,154 @@
+"""Brings the index up to date. It reads only the runs that have changed, and hashes only what it must."""
+
+import os
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import PurePath
+
+from rlmodel_studio.catalog import index
+from rlmodel_studio.catalog.records import Folder, Run
+from rlmodel_studio.catalog.tables import Tables
+from rlmodel_studio.errors import StudioError
+from rlmodel_studio.files.addresses import open_file, open_source
+from rlmodel_studio.files.source import LocalSource, Source, descend
+from rlmodel_studio.progress import Progress, no_progress, part_of
+from rlmodel_studio.rllib.checkpoints.locate import MAX_DEPTH, NEVER_TRIALS
+from rlmodel_studio.workflows.cataloguing.facts import Samples
+from rlmodel_studio.workflows.cataloguing.finders import FINDERS, Found, read_whole
+from rlmodel_studio.workflows.cataloguing.identity import identify, source_at
+from rlmodel_studio.workflows.cataloguing.surveys import digest_of, state_of, survey
+
+SPARE_HASH_SECONDS = 1.0  # after a scan, for models of which nothing is remembered
+_LARGEST_SPARE_HASH = 2**28
+_STORE_SECONDS = 0.5  # between transactions, so that others get their turn, and a stopped scan keeps its work
+
+
+def refresh(tables: Tables, in_full: Mapping[str, str | None] | None = None, progress: Progress = no_progress) -> None:
+    """Scans each folder whose dates show a change.
+
+    The folders `in_full` are read again whole, and only so is a bucket. Each may come with the address to use.
+    """
+    in_full = in_full or {}
+    due = [folder for folder in index.folders(tables) if folder.path in in_full or _has_changed(folder)]
+    samples: Samples = {}
+    for number, folder in enumerate(due):
+        # A lone model may have been found by now, in an added folder.
+        if folder.is_added or not index.is_in_a_run(tables, folder.path):
+            opened = folder._replace(address=in_full.get(folder.path) or folder.address)
+            _Scan(tables, opened, samples, folder.path in in_full).run(part_of(progress, number, len(due)))
+    # A model that was just labelled or exported may have copies in folders that have not changed.
+    hash_places(tables, index.unhashed_but_known(tables), progress)
+    if due:
+        hash_places(tables, index.unhashed(tables, _LARGEST_SPARE_HASH), progress, SPARE_HASH_SECONDS)
+        index.follow_moves(tables)
+
+
+def hash_places(tables: Tables, places: list[index.Place], progress: Progress, seconds: float = float("inf")) -> None:
+    """Gives these places their ids, for as long as `seconds` last. One that cannot be read stays without."""
+    began = stored_at = time.monotonic()
+    hashed = []
+    for number, place in enumerate(places):
+        if time.monotonic() - began > seconds:
+            break
+        if "://" in place.path and seconds < float("inf"):  # Nobody asked for a download.
+            continue
+        progress(number / len(places), "Hashing weights")
+        with suppress(StudioError):
+            source = source_at(index.address_of(tables, place.path), place.kind)
+            if survey(source).stamp == place.stamp:
+                hashed.append(place._replace(id=identify(source).id))
+        if time.monotonic() - stored_at > _STORE_SECONDS:
+            index.store_ids(tables, hashed)
+            hashed, stored_at = [], time.monotonic()
+    index.store_ids(tables, hashed)
+
+
+def _has_changed(folder: Folder) -> bool:
+    if folder.stamp is None:  # Of a bucket that was only used, the options that lead to its server are not known.
+        return folder.is_added or folder.address != folder.path or "://" not in folder.path
+    return "://" not in folder.path and folder.stamp != digest_of(map(state_of, folder.watched))
+
+
+class _Scan:
+    """One pass over one folder of the library."""
+
+    def __init__(self, tables: Tables, folder: Folder, samples: Samples, in_full: bool) -> None:
+        self._tables, self._folder, self._samples = tables, folder, samples
+        self._stamps = {} if in_full else index.run_stamps(tables, folder.path)
+        self._states: dict[str, object] = {}  # Of the watched paths, each taken before it was read.
+        self._visited: set[str] = set()
+
+    def run(self, progress: Progress) -> None:
+        path, root, runs = self._folder.path, None, []
+        # An archive is watched in place of a path inside it.
+        self._watch([path, *(str(above) for above in PurePath(path).parents if os.path.isfile(above))])
+        try:
+            root = open_source(self._folder.address)
+            runs = list(self._runs(root, progress))
+            is_missing = not (root.is_dir() or root.is_file())
+        except StudioError as error:
+            self._tables.warnings.append(f"{error.subject}: {error.cause}. Its models are shown as missing.")
+            is_missing = True
+        self._store(runs, progress)
+        others = index.places_outside(self._tables, path, {str(found.source) for found, _ in runs})
+        gone = others if root is None or is_missing else [each for each in others if not _exists(descend(root, each))]
+        stamp = digest_of(self._states.values())
+        scanned = self._folder._replace(is_missing=is_missing, watched=list(self._states), stamp=stamp)
+        index.finish_scan(self._tables, scanned, gone)
+
+    def _runs(self, root: Source, progress: Progress) -> Iterator[tuple[Found, str]]:
+        """Each run below the root with its stamp. A root that no finder knows may itself be some reader's model."""
+        is_empty = True
+        for each in self._walk(root, MAX_DEPTH + 1, progress):
+            is_empty = False
+            yield each
+        if is_empty and not self._stamps.keys() - {str(root)}:
+            source = file if (file := open_file(self._folder.address)).is_file() else root
+            if source.is_file() or not self._folder.is_added:
+                yield (
+                    Found(source, [], [], lambda samples: read_whole(source, samples)),
+                    digest_of(self._states.values()),
+                )
+
+    def _walk(self, folder: Source, depth: int, progress: Progress) -> Iterator[tuple[Found, str]]:
+        if depth < 0 or folder.identity in self._visited:  # Links may form a loop.
+            return
+        self._visited.add(folder.identity)
+        progress(0, f"Looking in {folder.name}")
+        own_state = self._watch([str(folder)])
+        entries, claimed = folder.children(), set[str]()
+        for finder in FINDERS:
+            for found in finder(folder, entries):
+                claimed.update(found.claimed)
+                states = self._watch(map(str, found.watched))
+                yield found, digest_of([own_state, states]) if isinstance(folder, LocalSource) else ""
+        for entry in entries:
+            if entry.name not in claimed and not entry.name.startswith(NEVER_TRIALS) and entry.is_dir():
+                try:
+                    yield from self._walk(entry, depth - 1, progress)
+                except StudioError as error:
+                    self._tables.warnings.append(f"{error.subject} is left out: {error.cause}.")
+
+    def _watch(self, paths: Iterable[str]) -> list[object]:
+        return [self._states.setdefault(path, state_of(path)) for path in paths]
+
+    def _store(self, runs: list[tuple[Found, str]], progress: Progress) -> None:
+        changed = [(found, stamp) for found, stamp in runs if not stamp or stamp != self._stamps.get(str(found.source))]
+        batch: list[tuple[Run, str]] = []
+        stored_at = time.monotonic()
+        for number, (found, stamp) in enumerate(changed):
+            progress(number / len(changed), f"Reading {found.source.name}")
+            try:
+                batch.append((found.read(self._samples), stamp or "unwatched"))
+            except StudioError:  # It is gone, or no longer a model.
+                batch.append((Run(str(found.source), []), "unread"))
+            if time.monotonic() - stored_at > _STORE_SECONDS or number == len(changed) - 1:
+                index.store_runs(self._tables, batch)
+                batch, stored_at = [], time.monotonic()
+
+
+def _exists(source: Source) -> bool:
+    with suppress(StudioError):
+        return source.is_file() or bool(source.names())
+    return False
