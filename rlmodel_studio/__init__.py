@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from rlmodel_studio.errors import StudioError, VerificationError
 
 if TYPE_CHECKING:
+    from rlmodel_studio import library
     from rlmodel_studio.api import (
         built_pythons,
         check,
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
         warm_start,
         weights,
     )
+    from rlmodel_studio.library import report
 
 __all__ = [
     "StudioError",
@@ -33,9 +35,11 @@ __all__ = [
     "evaluate",
     "export",
     "import_weights",
+    "library",
     "open",
     "rank",
     "record",
+    "report",
     "robustness",
     "summary",
     "upgrade",
@@ -49,7 +53,11 @@ def __getattr__(name: str) -> Any:
     """The functions load on first use, so that a command that needs no NumPy does not wait for it."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module("rlmodel_studio.api"), name)
+    if name == "library":
+        return importlib.import_module("rlmodel_studio.library")
+    return getattr(
+        importlib.import_module("rlmodel_studio.library" if name == "report" else "rlmodel_studio.api"), name
+    )
 
 
 def __dir__() -> list[str]:

@@ -35,6 +35,8 @@ COMMANDS = {
     "robustness": "the return with noise, delay and frozen inputs, and a map of action and value",
     "import-weights": "put pretrained weights into a checkpoint's copy, or into a config's trials",
     "upgrade": "write an old checkpoint again, so that today's Ray restores it and trains on",
+    "library": "all your policies: add folders, search, label, prune, and share labels",
+    "report": "one HTML page on a model or an experiment, or a Markdown model card",
     "pythons": "list, build or remove the environments that --python auto uses",
     "sweep": "run a Tune search from a config, from pretrained weights if given",
 }

@@ -1,0 +1,172 @@
+"""Adds folders to the library, and searches it."""
+
+import math
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from rlmodel_studio.catalog import database, index, memory
+from rlmodel_studio.catalog.events import FolderAdded, FolderForgotten
+from rlmodel_studio.catalog.records import EXPORT, AliasMove, Entry, Folder
+from rlmodel_studio.catalog.replay import record
+from rlmodel_studio.catalog.search import search
+from rlmodel_studio.catalog.tables import WITHIN, Tables, within
+from rlmodel_studio.errors import StudioError
+from rlmodel_studio.files.addresses import open_file
+from rlmodel_studio.progress import Progress, no_progress
+from rlmodel_studio.workflows.cataloguing.aliases import resolved
+from rlmodel_studio.workflows.cataloguing.best import best_evaluated as best_evaluated
+from rlmodel_studio.workflows.cataloguing.identity import address_like
+from rlmodel_studio.workflows.cataloguing.recording import noting
+from rlmodel_studio.workflows.cataloguing.scanning import hash_places, refresh
+from rlmodel_studio.workflows.opening import AnyPath, place_of
+
+SORT_KEYS: dict[str, Callable[[Entry], Any]] = {
+    "name": lambda entry: entry.title.casefold(),
+    "return": lambda entry: entry.score,
+    "evaluation": lambda entry: entry.evaluation and entry.evaluation.mean,
+    "episodes": lambda entry: entry.evaluation and entry.evaluation.episodes,
+    "iteration": lambda entry: entry.iteration,
+    "steps": lambda entry: entry.steps,
+    "size": lambda entry: entry.bytes,
+    "date": lambda entry: entry.modified,
+    "algorithm": lambda entry: entry.facts.algorithm,
+    "env": lambda entry: entry.facts.env,
+    "release": lambda entry: entry.facts.release and [part.zfill(4) for part in entry.facts.release.split(".")],
+    "labels": lambda entry: (*entry.aliases, *entry.tags) or None,
+}
+HIGHEST_FIRST = ("return", "evaluation", "episodes", "iteration", "steps", "size", "date", "release")
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The models that a search found, with the state of the library."""
+
+    models: list[Entry]
+    folders: list[Folder]  # those that the user has added
+    alias_history: list[AliasMove]
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Added:
+    """How many models each added folder holds."""
+
+    counts: dict[str, int]  # by path
+    warnings: list[str]
+
+
+def add(paths: Sequence[AnyPath], hash_all: bool = False, progress: Progress = no_progress) -> Added:
+    """Indexes folders, archives or buckets where they are. Adding one again reads all of it anew."""
+    events = [_folder_event(path) for path in paths]
+    # The secret in an address is never stored, so this scan is the only one that has it.
+    addresses = {event.path: os.fspath(path) for event, path in zip(events, paths, strict=True) if event.address}
+
+    def work(tables: Tables) -> Added:
+        record(tables, events)
+        refresh(tables, {event.path: addresses.get(event.path) for event in events}, progress)
+        for event in events if hash_all else ():
+            unhashed = index.places(tables, f"id IS NULL AND NOT is_missing AND {WITHIN}", *within(event.path))
+            hash_places(tables, unhashed, progress)
+        count = f"SELECT count(*) FROM places WHERE NOT is_missing AND {WITHIN}"
+        return Added({event.path: tables.first(count, *within(event.path)) for event in events}, tables.warnings)
+
+    return database.change(work)
+
+
+def add_later(path: str) -> None:
+    """Has the next look at the library index a folder. It never fails, and waits for nothing."""
+    with noting() as events:
+        events.append(_folder_event(path))
+
+
+def _folder_event(path: AnyPath) -> FolderAdded:
+    place = place_of(path)
+    if not (place.file.is_file() or place.contents.is_dir()):
+        raise StudioError(str(place.file), "there is no such file or folder", "Check the path.")
+    return FolderAdded(str(place.file), address_like(str(place.file), os.fspath(resolved(path))))
+
+
+def forget(paths: Sequence[AnyPath], missing: bool = False) -> list[str]:
+    """Takes folders out of the library, and with `missing` all that has vanished. No file and no label is touched."""
+
+    def work(tables: Tables) -> list[str]:
+        refresh(tables)
+        folders = index.folders(tables)
+        given = [str(open_file(path)) for path in paths]
+        for path in given:
+            if path not in [folder.path for folder in folders]:
+                raise StudioError(path, "this is not a folder of the library", "`library list` shows those that are.")
+        given += [folder.path for folder in folders if missing and folder.is_missing]
+        record(tables, [FolderForgotten(path) for path in given])
+        if missing:
+            index.forget_missing(tables)
+        return tables.warnings
+
+    return database.change(work)
+
+
+def listing(query: str = "", looks_again: bool = True, progress: Progress = no_progress) -> Listing:
+    """The models that match. Unless told not to, it first looks for changes in the local folders."""
+    return database.consult(partial(_listing, query, looks_again, progress))
+
+
+def rescan(progress: Progress = no_progress) -> list[str]:
+    """Reads every added folder anew, buckets too. Returns the warnings."""
+
+    def work(tables: Tables) -> list[str]:
+        refresh(tables, {folder.path: None for folder in index.folders(tables) if folder.is_added}, progress)
+        return tables.warnings
+
+    return database.change(work)
+
+
+def _listing(query: str, looks_again: bool, progress: Progress, tables: Tables) -> Listing:
+    if looks_again:
+        refresh(tables, progress=progress)
+    found = search(tables, query)
+    # An export stands under its source, and by itself only where that is not among the results or it has labels.
+    under_source = {made.path for entry in found if entry.derived for made in entry.derived if made.relation == EXPORT}
+    models = [entry for entry in found if entry.path not in under_source or any(entry.labels)]
+    added = [folder for folder in index.folders(tables) if folder.is_added]
+    return Listing(models, added, memory.alias_history(tables), tables.warnings)
+
+
+def address_of(path: str) -> str:
+    """What opens a model of the library: its path, or in a bucket its address with options."""
+    return database.glance(lambda tables: index.address_of(tables, path)) if "://" in path else path
+
+
+def ordered(entries: Sequence[Entry], column: str, descending: bool | None = None) -> list[Entry]:
+    """The entries sorted by one of SORT_KEYS. Those without a value come last."""
+    if column not in SORT_KEYS:
+        raise StudioError(column, "the library cannot sort by this", f"Give one of: {', '.join(SORT_KEYS)}.")
+    pairs = [(SORT_KEYS[column](entry), entry) for entry in entries]
+    unknown = [value is None or (isinstance(value, float) and math.isnan(value)) for value, _ in pairs]
+    known = [pair for pair, is_unknown in zip(pairs, unknown, strict=True) if not is_unknown]
+    known.sort(key=lambda pair: pair[0], reverse=column in HIGHEST_FIRST if descending is None else descending)
+    return [entry for _, entry in known] + [
+        entry for entry, is_unknown in zip(entries, unknown, strict=True) if is_unknown
+    ]
+
+
+def entry_data(entry: Entry) -> dict[str, Any]:
+    """An entry as JSON data."""
+    labels = {key: getattr(entry, key) for key in ("id", "path", "name", "tags", "aliases", "note", "star", "kind")}
+    return {
+        **labels,
+        "missing": entry.missing,
+        **entry.facts._asdict(),
+        "iteration": entry.iteration,
+        "steps": entry.steps,
+        "return": entry.score,
+        "evaluation": entry.evaluation and entry.evaluation.mean,
+        "evaluations": [each._asdict() for each in entry.evaluations],
+        "bytes": entry.bytes,
+        "modified": entry.modified,
+        "duplicates": list(entry.duplicates),
+        "sources": [each._asdict() for each in entry.sources],
+        "derived": [each._asdict() for each in entry.derived],
+    }

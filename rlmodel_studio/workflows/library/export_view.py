@@ -1,0 +1,101 @@
+"""An export as the library shows it: its manifest, its layers, and the way back to its checkpoint."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rlmodel_studio.catalog import database, memory
+from rlmodel_studio.catalog.events import Derived
+from rlmodel_studio.catalog.records import EXPORT
+from rlmodel_studio.catalog.search import search
+from rlmodel_studio.catalog.tables import Tables
+from rlmodel_studio.errors import StudioError
+from rlmodel_studio.exports.folders import policy_folders
+from rlmodel_studio.exports.manifest import read_manifest, weights_hash
+from rlmodel_studio.files.source import LocalSource
+from rlmodel_studio.policy.summary import summary_data
+from rlmodel_studio.progress import Progress, no_progress
+from rlmodel_studio.workflows.cataloguing.aliases import resolved
+from rlmodel_studio.workflows.cataloguing.identity import identify, identify_checkpoint
+from rlmodel_studio.workflows.cataloguing.locating import address_of_model
+from rlmodel_studio.workflows.cataloguing.recording import noting
+from rlmodel_studio.workflows.cataloguing.scanning import refresh
+from rlmodel_studio.workflows.loading import load_model
+from rlmodel_studio.workflows.opening import AnyPath, open_checkpoint
+
+
+@dataclass(frozen=True)
+class ExportView:
+    """One policy's export. Nothing in it has been loaded or run."""
+
+    folder: Path
+    manifest: dict[str, Any]
+    layers: list[dict[str, Any]]  # as `summary --json` has them; empty if neither it nor its checkpoint tells
+    checkpoint: str | None  # the address at which its source is now
+
+    @property
+    def policy_id(self) -> str:
+        return str(self.source.get("policy"))
+
+    @property
+    def source(self) -> dict[str, Any]:
+        source = self.manifest.get("source")
+        return source if isinstance(source, dict) else {}
+
+    @property
+    def manifest_text(self) -> str:
+        return json.dumps(self.manifest, indent=2, ensure_ascii=False)
+
+
+def export_views(path: AnyPath) -> list[ExportView]:
+    """The export at a path, or one for each policy of it."""
+    top = LocalSource(resolved(path)).path
+    return [_view(folder) for folder in policy_folders(top) or [top]]
+
+
+def _view(folder: Path) -> ExportView:
+    manifest, export_id = read_manifest(folder), identify(LocalSource(folder)).id
+
+    def find(tables: Tables) -> str | None:
+        source = next((link.source for link in memory.lineage(tables) if link.product.id == export_id), None)
+        return address_of_model(tables, source.id, source.path) if source and source.id else None
+
+    checkpoint = database.glance(find) if database.exists() else None
+    listed = manifest.get("layers")
+    layers = [layer for layer in listed if isinstance(layer, dict)] if isinstance(listed, list) else []
+    view = ExportView(folder, manifest, layers, checkpoint)
+    with suppress(StudioError):
+        if checkpoint and not layers:
+            opened = open_checkpoint(checkpoint)
+            layers += summary_data(load_model(opened, opened.policy_id(view.policy_id)).layers)["layers"]
+    return view
+
+
+def find_source(view: ExportView, progress: Progress = no_progress) -> ExportView:
+    """Looks through the library for the checkpoint of an export that it did not see being made, and remembers it."""
+
+    def candidates(tables: Tables) -> list[str]:
+        refresh(tables)
+        wanted = view.source.get("algorithm"), view.source.get("ray")
+        alike = [each for each in search(tables, "missing=no") if (each.facts.algorithm, each.facts.release) == wanted]
+        return [each.path for each in alike if each.kind != EXPORT and "://" not in each.path]
+
+    paths = database.consult(candidates)
+    for number, path in enumerate(paths):
+        progress(number / len(paths), "Comparing weights")
+        with suppress(StudioError):
+            checkpoint = open_checkpoint(path)
+            policy = load_model(checkpoint, checkpoint.policy_id(view.policy_id)).built()
+            if weights_hash(policy) == view.source.get("sha256"):
+                with noting() as events:
+                    source, made = identify_checkpoint(checkpoint).seen(), identify(LocalSource(view.folder)).seen()
+                    events += [
+                        source,
+                        made,
+                        Derived("export", source.id, str(view.folder), made.id, view.manifest["format"]),
+                    ]
+                return _view(view.folder)
+    cause = "no checkpoint in the library has its weights"
+    raise StudioError(view.folder, cause, "Add the folder that holds its checkpoint, and look again.")
