@@ -96,6 +96,7 @@ def model_as_answered(checkpoint: Checkpoint, policy_id: str, answers: Answers, 
         whole = completed(checkpoint, answers.config, answers.env)
         _require_any_weights(whole, policy_id)
         outcome = load_policy(whole.policies[policy_id], checkpoint.path, answers, code)
+        outcome = outcome.with_provenance(training=whole.training)
     except StudioError as error:
         outcome = error
     return Model(whole, whole.policies[policy_id], answers, outcome, as_saved=checkpoint)

@@ -12,6 +12,7 @@ MORE_ARGUMENTS = {
     "export": ["--out", "out"],
     "upgrade": ["--out", "out"],
     "compare": ["absent.yaml"],
+    "report": ["--out", "report.html"],
     "import-weights": ["--into", "absent.yaml"],
 }
 
@@ -19,7 +20,7 @@ MORE_ARGUMENTS = {
 @pytest.mark.parametrize("command", COMMANDS)
 def test_input_that_cannot_be_used(command, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    path = ["--plan", "absent.yaml"] if command == "pythons" else ["absent.yaml"]
+    path = [*{"pythons": ["--plan"], "library": ["add"]}.get(command, []), "absent.yaml"]
     assert main([command, *path, *MORE_ARGUMENTS.get(command, []), "--json"]) == 2
     out, err = capsys.readouterr()
     error = json.loads(out)["error"]

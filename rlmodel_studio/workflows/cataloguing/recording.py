@@ -21,7 +21,7 @@ from rlmodel_studio.workflows.cataloguing.identity import identify, identify_che
 if TYPE_CHECKING:
     from rlmodel_studio.analysis.evaluation import Evaluation
     from rlmodel_studio.environments.choice import EnvChoice
-    from rlmodel_studio.exports.job import ExportReport
+    from rlmodel_studio.exports.report import ExportReport
     from rlmodel_studio.policy.policy import Policy
     from rlmodel_studio.policy.stored import Checkpoint
 
