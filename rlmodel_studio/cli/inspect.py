@@ -2,25 +2,36 @@
 
 import argparse
 import json
+import textwrap
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 from rlmodel_studio.cli import options
 from rlmodel_studio.cli.loading import Loader
 from rlmodel_studio.cli.printing import say, say_json
-from rlmodel_studio.workflows.inspect import inspect
+from rlmodel_studio.cli.tables import table_text
+from rlmodel_studio.workflows.inspect import inspect, time_ago
+
+_WIDTH, _ERROR_LINES = 110, 6
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_path(parser, "; or an experiment")
     options.add_env(parser)
     options.add_policy_options(parser)
+    parser.add_argument(
+        "--group-by",
+        action="append",
+        metavar="KEY",
+        help="compare groups of trials with the same value of this hyperparameter (default: of all but the seed)",
+    )
     options.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     loader = Loader(args)
-    found = inspect(args.path, args.best, args.config, args.env, args.policy, loader)
+    found = inspect(args.path, args.best, args.config, args.env, args.policy, loader, args.group_by)
     loader.warn_of_unused_answers()
     report = found.data("command line")
     if args.json:
@@ -74,16 +85,35 @@ def _config_lines(config: dict[str, Any], indent: str) -> Iterator[str]:
 
 
 def _trial_lines(report: dict[str, Any]) -> Iterator[str]:
-    def number(value: float | None, style: str) -> str:
-        return "-" if value is None else format(value, style)
-
-    rows = [("Trial", "Iteration", "Steps", "Return", "Checkpoints", "Hyperparameters")]
-    for trial in report["trials"]:
-        numbers = (number(trial["iteration"], ","), number(trial["steps"], ","), number(trial["return"], ".2f"))
-        varied = ", ".join(f"{key}={value}" for key, value in trial["hyperparameters"].items())
-        rows.append((trial["name"], *numbers, str(len(trial["checkpoints"])), varied))
-    width = max(len(row[0]) for row in rows)
-    yield from (f"{row[0]:<{width}}{''.join(f'{cell:>13}' for cell in row[1:-1])}  {row[-1]}".rstrip() for row in rows)
-    yield from (f"Note: {trial['name']}: {trial['note']}" for trial in report["trials"] if trial["note"])
+    trials = report["trials"]
+    rows: list[tuple[object, ...]] = [
+        ("Trial", "Status", "Last row", "Iteration", "Steps", "Return", "Best", "Checkpoints", "Findings")
+    ]
+    for trial in trials:
+        numbers = (trial["iteration"], trial["steps"], trial["return"], trial["best_return"], len(trial["checkpoints"]))
+        found = ", ".join(finding["title"] for finding in trial["findings"])
+        age = time_ago(trial["seconds_since_last_row"])
+        rows.append((trial["label"], trial["status"], age, *("-" if each is None else each for each in numbers), found))
+    yield table_text(rows)
+    for trial in trials:
+        if details := list(_detail_lines(trial)):
+            yield from (f"\n{trial['label']}: {trial['path']}", *details)
+    if groups := report.get("groups"):
+        rows = [("Group", "Trials", "Return", "Std", "Lowest", "Highest", "Best")]
+        keys = ("return", "return_std", "return_min", "return_max", "best_return")
+        rows += [(group["label"], len(group["trials"]), *map(group.get, keys)) for group in groups]
+        yield f"\n{table_text(rows)}"
+    if unchecked := Counter(reason for trial in trials for reason in trial["not_checked"]):
+        yield ""
+        yield from (f"Not checked in {count} of {len(trials)}: {reason}." for reason, count in unchecked.items())
     if best := report["best"]:
-        yield f"\nBest return, {number(best['return'], '.2f')}: {best['path']}"
+        yield f"\nBest return, {best['return']:.2f}: {best['path']}"
+
+
+def _detail_lines(trial: dict[str, Any]) -> Iterator[str]:
+    for finding in trial["findings"]:
+        yield textwrap.fill(finding["message"], _WIDTH, initial_indent="  ! ", subsequent_indent="    ")
+    if trial["status"] == "failed" and trial["error"]:
+        yield from (f"    | {line}" for line in trial["error"].splitlines()[-_ERROR_LINES:])
+    if trial["note"]:
+        yield f"  Note: {trial['note']}"

@@ -10,9 +10,12 @@ from rlmodel_studio.files.source import is_within
 from rlmodel_studio.progress import Progress
 from rlmodel_studio.rllib.experiments.best import BestCheckpoint, best_checkpoint
 from rlmodel_studio.rllib.experiments.hyperparameters import DifferingKeys
-from rlmodel_studio.rllib.experiments.log_files import ITERATION
-from rlmodel_studio.rllib.experiments.results import RETURN, STEPS, TIME, Results, read_results
+from rlmodel_studio.rllib.experiments.metric_names import ITERATION, RETURN, STEPS, TIME
+from rlmodel_studio.rllib.experiments.naming import trial_name_at as trial_name_at
+from rlmodel_studio.rllib.experiments.naming import trial_names as trial_names
+from rlmodel_studio.rllib.experiments.results import Results, read_results
 from rlmodel_studio.rllib.experiments.scan import TrialScanner
+from rlmodel_studio.rllib.experiments.scan import trial_status as trial_status
 from rlmodel_studio.rllib.experiments.trials import Trial
 from rlmodel_studio.workflows.opening import Found
 
@@ -75,7 +78,7 @@ def read_logs(trials: Sequence[Trial], known: Logs, progress: Progress) -> Logs:
     results = {}
     for index, trial in enumerate(trials):
         progress(index / len(trials), trial.source.name)
-        results[trial] = known.results.get(trial) or read_results(trial.source)
+        results[trial] = known.results[trial] if trial in known.results else read_results(trial.source)
     return Logs(results, sorted({name for logged in results.values() for name in logged.metrics()}))
 
 
@@ -87,7 +90,7 @@ def by_final_return(trials: Iterable[Trial]) -> list[Trial]:
     """The trials with the highest last return first, and those that logged none last."""
 
     def final_return(trial: Trial) -> float:
-        value = trial.summary.value(RETURN, next(reversed(trial.summary.rows), None))
+        value = trial.summary.last(RETURN)
         return -math.inf if math.isnan(value) else value
 
     return sorted(trials, key=final_return, reverse=True)

@@ -1,5 +1,7 @@
 """What a path holds, as plain data: its trials, its checkpoint, or both."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +15,7 @@ from rlmodel_studio.workflows.loading import LoadModel, chosen_ids
 from rlmodel_studio.workflows.opening import AnyPath, Found, completed, find, open_checkpoint, read_config
 
 _CHECKPOINT_KEYS = ("path", "kind", "release", "algorithm", "iteration", "timesteps", "env", "notes")
+_TIME_UNITS = ((86400, "d"), (3600, "h"), (60, "min"))
 
 
 @dataclass(frozen=True)
@@ -32,27 +35,41 @@ class Inspection:
 
 
 def inspect(
-    path: AnyPath, best: str | None, config: AnyPath | None, env: str | None, policy_id: str | None, load: LoadModel
+    path: AnyPath,
+    best: str | None,
+    config: AnyPath | None,
+    env: str | None,
+    policy_id: str | None,
+    load: LoadModel,
+    group_by: Sequence[str] | None = None,
 ) -> Inspection:
     found = Found(open_checkpoint(path, best)) if best else find(path)
     if found.error:
         raise found.error
-    trials = _trials_data(found.trials_below, found.checkpoint) if found.trials_below else {}
+    trials = _trials_data(found.trials_below, found.checkpoint, group_by) if found.trials_below else {}
     if found.checkpoint is None:
         return Inspection(trials, None, [])
     checkpoint = completed(found.checkpoint, None if config is None else read_config(config), env)
     return Inspection(trials, checkpoint, [load(checkpoint, name) for name in chosen_ids(checkpoint, policy_id)])
 
 
-def _trials_data(folder: Source, opened: Checkpoint | None) -> dict[str, Any]:
-    """The table of the trials below a folder. Beside a checkpoint, a table of just its own folder would add nothing."""
+def time_ago(seconds: float | None) -> str:
+    """How long ago something was, roughly, as in "5 min ago". Empty if that is not known."""
+    if seconds is None or not math.isfinite(seconds):
+        return ""
+    length, unit = next((each for each in _TIME_UNITS if seconds >= 2 * each[0]), (1, "s"))
+    return f"{max(seconds, 0) // length:,.0f} {unit} ago"
+
+
+def _trials_data(folder: Source, opened: Checkpoint | None, group_by: Sequence[str] | None) -> dict[str, Any]:
+    """The table of the trials below a folder. Beside a checkpoint, a folder of checkpoints alone adds nothing."""
     from rlmodel_studio.rllib.experiments.report import trials_report
     from rlmodel_studio.rllib.experiments.scan import find_trials
 
     trials = find_trials(folder)
     if opened:
-        trials = [trial for trial in trials if trial.summary.rows and str(trial.source) != str(folder)]
-    return trials_report(trials) if trials else {}
+        trials = [trial for trial in trials if len(trial.summary) or trial.signs.error or not trial.checkpoints]
+    return trials_report(trials, group_by) if trials else {}
 
 
 def _refusal(model: Model) -> StudioError | None:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.progress import Progress, no_progress
-from rlmodel_studio.rllib.experiments.results import RETURN, Results, read_results, resolve_metric
+from rlmodel_studio.rllib.experiments.metric_names import is_main
+from rlmodel_studio.rllib.experiments.results import read_results, resolve_metric
 from rlmodel_studio.rllib.experiments.saved import SavedCheckpoint
 from rlmodel_studio.rllib.experiments.trials import Trial
 
@@ -30,24 +31,19 @@ def best_checkpoint(
     """
     sign = -1 if metric.startswith("min:") else 1
     metric = metric.removeprefix("min:").removeprefix("max:")
-    logged: set[str] = set()
-    candidates = []
-    for index, trial in enumerate(trials):
-        progress(index / len(trials), trial.source.name)
-        results = trial.summary if metric == RETURN else read_results(trial.source)
-        logged |= results.metrics()
-        # Only the checkpoints' own rows are kept, since all the logs of a large experiment may not fit in memory.
-        kept = {saved.iteration for saved in trial.checkpoints}
-        rows = Results({iteration: row for iteration, row in results.rows.items() if iteration in kept})
-        candidates += [(trial, saved, rows) for saved in trial.complete_checkpoints]
-    if not candidates:
+    if not any(trial.complete_checkpoints for trial in trials):
         raise StudioError(
             subject, "it holds no trial with a finished checkpoint", "Open an experiment or trial folder."
         )
-    metric = resolve_metric(metric, logged, subject)
-    scored = [
-        BestCheckpoint(trial, saved, metric, rows.value(metric, saved.iteration)) for trial, saved, rows in candidates
-    ]
+    metric = resolve_metric(metric, set[str]().union(*(trial.summary.metrics() for trial in trials)), subject)
+    scored = []
+    for index, trial in enumerate(trials):
+        progress(index / len(trials), trial.source.name)
+        results = trial.summary
+        if trial.complete_checkpoints and (results.is_skimmed or not (is_main(metric) or metric in results.columns)):
+            results = read_results(trial.source, summary_only=True, extra=frozenset([metric]))
+        for saved in trial.complete_checkpoints:
+            scored.append(BestCheckpoint(trial, saved, metric, results.value(metric, saved.iteration)))
     scored = [candidate for candidate in scored if math.isfinite(candidate.value)]
     if not scored:
         cause = f"{metric!r} was not logged at the iteration of any checkpoint"

@@ -48,8 +48,10 @@ class DifferingKeys:
         self.keys: list[str] = []
         self._first: Mapping[str, Hyperparameter] = {}
 
-    def add(self, hyperparameters: Mapping[str, Hyperparameter]) -> None:
-        self._first = self._first or hyperparameters
-        if hyperparameters:
+    def add(self, hyperparameters: Mapping[str, Hyperparameter], is_complete: bool = True) -> None:
+        """Adds a trial's. Of one that has not started, only those that Tune varies are known."""
+        different = set(hyperparameters)
+        if is_complete and hyperparameters:
+            self._first = self._first or hyperparameters
             different = {key for key, _ in self._first.items() ^ hyperparameters.items()}
-            self.keys += sorted(different.difference(self.keys))
+        self.keys += sorted(different.difference(self.keys))

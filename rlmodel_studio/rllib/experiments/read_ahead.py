@@ -21,7 +21,7 @@ class ReadAhead:
         self._read: dict[str, tuple[object, Trial]] = {}  # By address, each with its folder's signature.
         self._is_wanted = True
 
-    def start(self, root: Source, depth: int) -> None:
+    def start(self, root: Source, depth: int, extra: frozenset[str], skim: bool) -> None:
         def receive(_: float, batch: Any) -> None:
             self._read.update(batch)
             if not self._is_wanted:
@@ -31,7 +31,7 @@ class ReadAhead:
             from rlmodel_studio.jobs.child import ChildEnded, run_in_child
 
             with suppress(ChildEnded, StudioError, OSError):  # The scan reads for itself what does not arrive.
-                run_in_child(_read_from_end, (root, depth), receive)
+                run_in_child(_read_from_end, (root, depth, extra, skim), receive)
 
         threading.Thread(target=listen, daemon=True).start()
 
@@ -47,13 +47,15 @@ class ReadAhead:
         self._is_wanted = False
 
 
-def _read_from_end(root: Source, depth: int, send: Callable[[float, Any], None]) -> None:
+def _read_from_end(
+    root: Source, depth: int, extra: frozenset[str], skim: bool, send: Callable[[float, Any], None]
+) -> None:
     if hasattr(os, "nice"):
         os.nice(5)  # The window comes first.
     batch = {}
     for folder in reversed(list(trial_folders(root, entries_of(root), depth, set()))):
         with suppress(StudioError, OSError):
-            batch[str(folder.source)] = folder.signature(), read_trial(folder)
+            batch[str(folder.source)] = (folder.signature(), extra), read_trial(folder, None, extra, skim)
         if len(batch) == _TRIALS_A_MESSAGE:
             send(0, batch)
             batch = {}

@@ -1,64 +1,111 @@
 """The metrics that a trial logged at each iteration."""
 
 import difflib
-import json
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
 
 from rlmodel_studio.errors import StudioError
+from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.files.source import Source
-from rlmodel_studio.rllib.experiments.log_files import ITERATION, csv_records, json_records
+from rlmodel_studio.rllib.experiments.columns import LOGGED_NAN, Columns, Pause
+from rlmodel_studio.rllib.experiments.event_files import is_event_file, read_event_files
+from rlmodel_studio.rllib.experiments.log_files import is_plain_utf8, read_csv_log, read_json_log, skim_log
+from rlmodel_studio.rllib.experiments.metric_names import ITERATION, RETURN, STEPS, common_name, is_main, split_policy
 
-STEPS, RETURN, TIME = "steps", "return", "time_total_s"
+__all__ = ["LOG_FILES", "RETURN", "STEPS", "Results", "read_results", "resolve_metric"]
+
 LOG_FILES = ("result.json", "progress.csv")
-
-# Releases renamed these. Any name of a row stands for the whole row, so trials of different releases share a curve.
-_SYNONYMS = (
-    (
-        RETURN,
-        "env_runners/episode_return_mean",
-        "episode_reward_mean",
-        "env_runners/episode_reward_mean",
-        "sampler_results/episode_reward_mean",
-        "env_runner_results/episode_return_mean",
-        "episode_return_mean",
-    ),
-    (STEPS, "num_env_steps_sampled_lifetime", "timesteps_total", "env_runners/num_env_steps_sampled_lifetime"),
-)
-_LARGEST_INTEGER = 2**1000  # that float() takes, with room to spare
-_SYNONYMS_OF = {name: names for names in _SYNONYMS for name in names}
-_SUMMARY = frozenset((*_SYNONYMS_OF, ITERATION, "timestamp"))
+LARGE_LOG_BYTES = 2**21  # From here on, a log is worth skimming, and worth reading on from where it ended.
+_ENDING_BYTES = 4096
+_RENUMBERED = "The event files do not number the iterations, so these are counted from 1, and match no checkpoint."
 
 
-@dataclass
+class Bookmark(NamedTuple):
+    """How far a result.json has been read, and what stood before that place."""
+
+    position: int
+    ending: bytes
+    extra: frozenset[str] | None
+
+
+@dataclass(frozen=True, eq=False)
 class Results:
     """The numbers of each iteration, by metric. Nested names are joined by `/`, as Tune joins them."""
 
-    rows: dict[int, dict[str, float]] = field(default_factory=dict)
+    columns: dict[str, Array] = field(default_factory=dict)  # NaN where an iteration has no number.
+    logged_nan: dict[str, Array] = field(default_factory=dict)  # Where NaN is what was logged, if it ever was.
+    names: frozenset[str] = frozenset()  # As they were logged, whether or not they were read.
     flaw: str = ""  # What could not be read.
+    is_skimmed: bool = False  # Whether these are only some rows of a large log.
+    is_from_events: bool = False
+    is_renumbered: bool = False  # Whether the iterations may differ from those of the checkpoints.
+    bookmark: Bookmark | None = None
+
+    def __len__(self) -> int:
+        return len(self.iterations)
+
+    @property
+    def iterations(self) -> Array:
+        return self.columns.get(ITERATION, np.empty(0))
+
+    @property
+    def rows(self) -> list[int]:
+        """The iterations that were logged."""
+        return list(map(int, self.iterations.tolist()))
 
     def metrics(self) -> set[str]:
-        return set().union(*self.rows.values())
+        """The names of all its metrics: those that were logged, and the common ones."""
+        return {*self.names, *self.columns}
+
+    def column(self, metric: str) -> Array:
+        """A metric at each iteration. A name of any release stands for the same metric in every other."""
+        values = self.columns.get(metric, self.columns.get(common_name(metric)))
+        return np.full(len(self), np.nan) if values is None else values
 
     def value(self, metric: str, iteration: int | None) -> float:
-        """A metric at one iteration; NaN where that did not log it. A neighbour's value is never put in its place."""
-        row = self.rows.get(iteration, {}) if iteration is not None else {}
-        for name in (metric, *_SYNONYMS_OF.get(metric, ())):
-            if name in row:
-                return row[name]
-        return math.nan
+        """A metric at a checkpoint's iteration, or NaN. A neighbour's value is never put in its place."""
+        if iteration is None or self.is_renumbered or abs(iteration) > 2**53:
+            return math.nan
+        place = self.iterations.searchsorted(iteration)
+        is_logged = place < len(self) and self.iterations[place] == iteration
+        return float(self.column(metric)[place]) if is_logged else math.nan
+
+    def last(self, metric: str) -> float:
+        """The last number that was logged for a metric, or NaN."""
+        values = self.column(metric)
+        if len(values) and not math.isnan(values[-1]):
+            return float(values[-1])
+        values = values[~np.isnan(values)]
+        return float(values[-1]) if len(values) else math.nan
+
+    def highest(self, metric: str) -> float:
+        return float(np.fmax.reduce(self.column(metric), initial=math.nan))
+
+    def points(self, metric: str, against: str = ITERATION) -> tuple[Array, Array]:
+        """The finite points of a metric's curve."""
+        xs, ys = self.column(against), self.column(metric)
+        is_finite = np.isfinite(xs) & np.isfinite(ys)
+        return (xs, ys) if is_finite.all() else (xs[is_finite], ys[is_finite])
 
     def curve(self, metric: str, against: str = ITERATION) -> tuple[list[float], list[float]]:
-        points = [(self.value(against, iteration), self.value(metric, iteration)) for iteration in self.rows]
-        finite = [(x, y) for x, y in points if math.isfinite(x) and math.isfinite(y)]
-        return [x for x, _ in finite], [y for _, y in finite]
+        xs, ys = self.points(metric, against)
+        return xs.tolist(), ys.tolist()
 
 
 def resolve_metric(wanted: str, logged: Collection[str], subject: str) -> str:
-    """The logged metric that the user means: its full name, a synonym, or the end of exactly one name."""
-    if any(name in logged for name in (wanted, *_SYNONYMS_OF.get(wanted, ()))):
+    """The metric that the user means: by its full name, its name in any release, or the end of exactly one name."""
+    if wanted in logged or common_name(wanted) in logged:
         return wanted
+    if len(of_policies := [name for name in logged if split_policy(name)[0] == wanted]) == 1:
+        return of_policies[0]
+    if of_policies:
+        advice = f"Name one of: {', '.join(sorted(of_policies)[:8])}."
+        raise StudioError(subject, f"several policies have logged {wanted!r}", advice)
     endings = sorted(name for name in logged if name.endswith(f"/{wanted}"))
     if len(endings) == 1:
         return endings[0]
@@ -69,40 +116,86 @@ def resolve_metric(wanted: str, logged: Collection[str], subject: str) -> str:
     raise StudioError(subject, f"no trial has logged a metric {wanted!r}", advice)
 
 
-def read_results(trial: Source, summary_only: bool = False) -> Results:
-    """A trial's logged numbers: every metric, or only steps, return and time stamp.
+def read_results(
+    trial: Source,
+    summary_only: bool = False,
+    extra: frozenset[str] = frozenset(),
+    earlier: Results | None = None,
+    pause: Pause = lambda: None,
+) -> Results:
+    """A trial's logged numbers: every metric, or only the main ones and the `extra` ones.
 
     result.json comes first, and progress.csv fills in where it is missing or damaged. The latter has only the columns
     of its first row, so it lacks later metrics, such as the return when no episode ended in the first iteration.
+    Event files come last, since they hold fewer digits and no NaN. What was read `earlier` is not read again.
     """
-    rows: dict[int, dict[str, float]] = {}
-    flaws: list[str] = []
-    for name in LOG_FILES:
-        if (rows and not flaws) or not (trial / name).is_file():
-            continue
-        found, lost = _read_log(trial / name, _SUMMARY if summary_only else None)
-        rows = found | rows
-        if lost:
-            flaws.append(f"{lost:,} {'line' if lost == 1 else 'lines'} of {name}")
-    flaw = f"Left out as damaged, or without a {ITERATION}: {' and '.join(flaws)}." if flaws else ""
-    return Results(dict(sorted(rows.items())), flaw)
+    kept = frozenset(name for name in extra if not is_main(name)) if summary_only else None
+    columns, bookmark, losses = Columns(kept), None, []
+    if (file := trial / "result.json").is_file():
+        end = read_json_log(file, columns, pause, _take_over(earlier, file, columns))
+        if columns.lost:
+            losses.append(_counted(columns.lost, "line", file.name))
+        elif end >= LARGE_LOG_BYTES and is_plain_utf8(file):
+            bookmark = Bookmark(end, file.read(end - _ENDING_BYTES, _ENDING_BYTES), kept)
+    found = columns.by_iteration()
+    if (losses or not found) and (file := trial / "progress.csv").is_file():
+        columns = Columns(kept, columns.names)
+        read_csv_log(file, columns, pause)
+        losses += [_counted(columns.lost, "line", file.name)] if columns.lost else []
+        if found:
+            columns.add_block(found)
+        found = columns.by_iteration()
+    is_numbered, is_from_events = True, False
+    if not found and (files := [trial / name for name in trial.names() if is_event_file(name)]):
+        columns, is_from_events = Columns(kept), True
+        is_numbered = read_event_files([file for file in files if file.is_file()], columns, pause)
+        losses += [_counted(columns.lost, "record", "the event files")] if columns.lost else []
+        found = columns.by_iteration()
+    flaws = [f"Left out as damaged, or without a {ITERATION}: {' and '.join(losses)}."] if losses else []
+    flaw = " ".join(flaws if is_numbered else [*flaws, _RENUMBERED])
+    return Results(
+        *_without_stand_ins(found),
+        _shared(frozenset(columns.names)),
+        flaw,
+        is_from_events=is_from_events,
+        is_renumbered=not is_numbered,
+        bookmark=bookmark,
+    )
 
 
-def _read_log(file: Source, only: frozenset[str] | None) -> tuple[dict[int, dict[str, float]], int]:
-    """One log's numbers by iteration, and how many of its lines were left out."""
-    data = file.read()
-    text = data.decode(json.detect_encoding(data), errors="replace")
-    records = json_records(text, only) if file.name.endswith(".json") else csv_records(text)
-    rows, lost = {}, 0
-    for record in records:
-        if record and isinstance(iteration := record.get(ITERATION), int | float) and abs(iteration) < 2**53:
-            # A resumed trial logs some iterations twice, and its checkpoints belong to the later try.
-            rows[int(iteration)] = {
-                key: float(value)
-                for key, value in record.items()
-                if (isinstance(value, float) or (type(value) is int and abs(value) < _LARGEST_INTEGER))
-                and (only is None or key in only)
-            }
-        else:
-            lost += 1
-    return rows, lost
+def skim_results(trial: Source, extra: frozenset[str]) -> Results | None:
+    """Some rows of a large log, which give the shape of its curves at once. None if it is as well read whole."""
+    file = next((trial / name for name in LOG_FILES if (trial / name).is_file()), None)
+    if file is None or file.size() < LARGE_LOG_BYTES:
+        return None
+    skim_log(file, columns := Columns(extra))
+    found = columns.by_iteration()
+    return Results(*_without_stand_ins(found), _shared(frozenset(columns.names)), is_skimmed=True) if found else None
+
+
+def _take_over(earlier: Results | None, file: Source, columns: Columns) -> int:
+    """Gives the columns what was read earlier, if the file has only grown since. Returns where to read on."""
+    if earlier is None or (mark := earlier.bookmark) is None or mark.extra != columns.extra:
+        return 0
+    if file.size() < mark.position or file.read(mark.position - _ENDING_BYTES, _ENDING_BYTES) != mark.ending:
+        return 0
+    marked = {name: np.where(places, LOGGED_NAN, earlier.columns[name]) for name, places in earlier.logged_nan.items()}
+    columns.add_block(earlier.columns | marked)
+    columns.names |= earlier.names
+    return mark.position
+
+
+def _without_stand_ins(columns: dict[str, Array]) -> tuple[dict[str, Array], dict[str, Array]]:
+    """The columns with NaN where that was logged, and those places."""
+    logged_nan = {name: places for name, values in columns.items() if (places := values == LOGGED_NAN).any()}
+    return columns | {name: np.where(at, np.nan, columns[name]) for name, at in logged_nan.items()}, logged_nan
+
+
+@lru_cache(maxsize=64)
+def _shared(names: frozenset[str]) -> frozenset[str]:
+    """One copy of a set of names, for the thousand trials that have it."""
+    return names
+
+
+def _counted(count: int, noun: str, where: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'} of {where}"

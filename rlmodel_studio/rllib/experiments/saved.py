@@ -11,6 +11,7 @@ from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.data import read_data
 from rlmodel_studio.files.records import fields
 from rlmodel_studio.files.source import LocalSource, Source
+from rlmodel_studio.rllib.experiments.tune_state import modified_at
 
 TUNE_NAME = re.compile(r"checkpoint_(\d{1,15})")
 _MARKER = re.compile(
@@ -47,9 +48,7 @@ class SavedCheckpoint:
 
     @property
     def modified(self) -> float | None:
-        with suppress(OSError):
-            return os.stat(self.source.path).st_mtime if isinstance(self.source, LocalSource) else None
-        return None
+        return modified_at(self.source)
 
 
 def holds_checkpoint(entries: list[Source]) -> bool:

@@ -8,8 +8,10 @@ from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.source import Source
 from rlmodel_studio.rllib.checkpoints.locate import NEVER_TRIALS
 from rlmodel_studio.rllib.checkpoints.tune_files import TRIAL_FILES
+from rlmodel_studio.rllib.experiments.event_files import is_event_file
 from rlmodel_studio.rllib.experiments.results import LOG_FILES
 from rlmodel_studio.rllib.experiments.saved import TUNE_NAME, holds_checkpoint
+from rlmodel_studio.rllib.experiments.status import ERROR_FILE
 
 _DEEPEST_PART_OF_CHECKPOINT = 8
 
@@ -20,6 +22,10 @@ class TrialFolder(NamedTuple):
     source: Source
     logs: list[Source]
     checkpoints: list[Source]
+
+    @property
+    def has_only_events(self) -> bool:
+        return not self.checkpoints and all(is_event_file(log.name) for log in self.logs)
 
     def signature(self) -> object:
         """A value that changes when the trial logs, saves or deletes something."""
@@ -40,16 +46,19 @@ def trial_folders(folder: Source, entries: list[Source], depth: int, visited: se
         return
     visited.add(identity)
     logs, checkpoints = [], []
+    is_in_trial = any(entry.name in LOG_FILES for entry in entries)  # Its own code may write more event files below.
     for entry in entries:
-        if (name := entry.name) in TRIAL_FILES:
+        if (name := entry.name) in TRIAL_FILES or name == ERROR_FILE or is_event_file(name):
             logs.append(entry)
         elif name.startswith(NEVER_TRIALS) or not entry.is_dir():
             continue
         elif TUNE_NAME.fullmatch(name) or holds_checkpoint(inside := entries_of(entry)):
             checkpoints.append(entry)
         else:
-            yield from trial_folders(entry, inside, depth - 1, visited)
-    if checkpoints or any(log.name != "params.json" for log in logs):
+            found = trial_folders(entry, inside, depth - 1, visited)
+            yield from (below for below in found if not (is_in_trial and below.has_only_events))
+    # Other programs write a params.json or an error.txt too, but hardly both.
+    if checkpoints or len(logs) > 1 or any(log.name not in ("params.json", ERROR_FILE) for log in logs):
         yield TrialFolder(folder, logs, checkpoints)
 
 
@@ -57,9 +66,15 @@ def trial_around(source: Source) -> Source | None:
     """The trial folder that this is, or that holds this checkpoint or part of one, if Tune's names show one."""
     folder = source
     for height in range(_DEEPEST_PART_OF_CHECKPOINT):
-        if height < 2 and any((folder / name).is_file() for name in LOG_FILES):
+        if height < 2 and _has_log(folder):
             return folder
         if folder.parent is None or TUNE_NAME.fullmatch(folder.name):
             return folder.parent
         folder = folder.parent
     return None
+
+
+def _has_log(folder: Source) -> bool:
+    return any((folder / name).is_file() for name in LOG_FILES) or any(
+        is_event_file(entry.name) for entry in entries_of(folder)
+    )

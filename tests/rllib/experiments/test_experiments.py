@@ -93,7 +93,9 @@ def test_the_quick_look_gives_the_iteration_that_a_full_read_gives():
 
 def test_a_metric_is_found_by_its_ending_or_refused_with_advice():
     trials = find_trials(LocalSource(OLD))
-    assert best_checkpoint(trials, "entropy", "").metric == "info/learner/default_policy/learner_stats/entropy"
+    assert (
+        best_checkpoint(trials, "cur_kl_coeff", "").metric == "info/learner/default_policy/learner_stats/cur_kl_coeff"
+    )
     with pytest.raises(StudioError, match=r"no trial has logged a metric 'entrpy'.*learner_stats/entropy"):
         best_checkpoint(trials, "entrpy", "run")
     with pytest.raises(StudioError, match="several metrics end in"):
@@ -125,6 +127,7 @@ def test_a_running_trial_is_followed_and_half_written_parts_do_no_harm(trial, tm
 def test_trials_that_a_child_reads_ahead_are_the_same_unless_they_changed_since(trial, monkeypatch):
     for number in range(44):
         shutil.copytree(trial, trial.with_name(f"copy{number:02}"), copy_function=os.link)
+    monkeypatch.setattr(time, "time", lambda: 2e9)
     expected = trials_report(find_trials(LocalSource(trial.parent)))
     monkeypatch.setattr(scan, "MANY_TRIALS", 2)
     ahead, read_here, read_trial = scan.ReadAhead(), [], scan.read_trial
@@ -217,7 +220,7 @@ def test_the_quick_reader_of_a_summary_gives_what_json_gives(tmp_path_factory, d
     results = read_results(LocalSource(folder), summary_only=True)
     for iteration, row in enumerate(rows):
         value = row["env_runners"].get("episode_return_mean") if isinstance(row["env_runners"], dict) else None
-        expected = float(value) if type(value) in (int, float) else math.nan
+        expected = float(value) if type(value) in (int, float, bool) else math.nan
         assert results.value("return", iteration) == pytest.approx(expected, rel=0, abs=0, nan_ok=True)
     assert len(results.rows) == len(rows) and not results.flaw
 
@@ -246,6 +249,6 @@ def test_a_mutated_file_never_hides_the_trial(trial, name):
         (trial / name).write_bytes(content[: len(content) - bytes_lost])
         (found,) = trials_report(find_trials(LocalSource(trial)))["trials"]
         assert len(found["checkpoints"]) == 3
-        assert read_results(LocalSource(trial)).rows.keys() == find_trials(LocalSource(trial))[0].summary.rows.keys()
+        assert read_results(LocalSource(trial)).rows == find_trials(LocalSource(trial))[0].summary.rows
 
     read()
