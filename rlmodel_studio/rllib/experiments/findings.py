@@ -329,7 +329,8 @@ class _Examination:
         limit = Q_FACTOR * max(largest, 1)
         if not np.isfinite(returns).any() or not ending(np.abs(values)) > limit:
             return None
-        seen = f"{_sentence_start(metric)} reached {values[-1]:.3g}, though no episode's return was beyond ±{value_text(largest)}."
+        seen = f"{_sentence_start(metric)} reached {values[-1]:.3g}, "
+        seen += f"though no episode's return was beyond ±{value_text(largest)}."
         return _Sign("q-values", seen, metric, iterations[(np.abs(values) > limit / 10).argmax()])
 
 
