@@ -13,6 +13,7 @@ Advice = tuple[str | Remedy, ...]  # the pieces of a next step
 
 # `KEY:SECRET@` in a bucket's address. A secret may hold any character, and `Path` leaves one slash of the two.
 _CREDENTIALS = re.compile(r"\b((?:s3|gs)://?)[^/:?@\s]*:\S*@")
+_LONGEST_SUBJECT = 40
 # Native libraries report these in exceptions of their own, so only the text tells.
 _NO_SPACE = tuple(os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))
 _NO_MEMORY = (
@@ -51,7 +52,17 @@ class StudioError(Exception):
         return "".join(piece if isinstance(piece, str) else piece.worded(front_end) for piece in self.advice)
 
     def message_in(self, front_end: FrontEnd) -> str:
-        return f"{self.subject}: {self.cause.rstrip('.')}. {self.next_step_in(front_end)}"
+        subject = _without_folders(self.subject) if front_end == "window" else self.subject
+        return f"{subject}: {self.cause.rstrip('.')}. {self.next_step_in(front_end)}"
+
+
+def _without_folders(subject: str) -> str:
+    """A long path as its last parts, so that a message in the window begins with what matters."""
+    parts = re.split(r"[/\\]", subject)
+    if len(subject) <= _LONGEST_SUBJECT or len(parts) <= 3:
+        return subject
+    with_folder = "/".join(parts[-2:])
+    return f"…/{with_folder if len(with_folder) <= _LONGEST_SUBJECT else parts[-1]}"
 
 
 class VerificationError(StudioError):

@@ -13,6 +13,7 @@ from hypothesis.configuration import set_hypothesis_home_dir
 from rlmodel_studio.cli.desktop import require_qt_libraries
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.jobs.embedded import prepare_environment
+from rlmodel_studio.user_folders import data_folder
 
 # Each of these would lead a library back into the real home folder. Without them, all go by HOME.
 _FOLDER_VARIABLES = (
@@ -60,6 +61,12 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("RAY_worker_niceness", "0")
 # RLlib would turn TensorFlow's eager mode off for every later test of the process.
 os.environ.setdefault("RLLIB_TEST_NO_TF_IMPORT", "1")
+
+
+@pytest.fixture(autouse=True)
+def _empty_library():
+    """What one test labels, answers or exports is not remembered in the next."""
+    shutil.rmtree(data_folder() / "library", ignore_errors=True)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from rlmodel_studio.cli import options, pretrained
 from rlmodel_studio.cli.loading import given_spaces
 from rlmodel_studio.cli.printing import say, say_json
+from rlmodel_studio.cli.searching import follow
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.policy.refusals import CodeNeeded, NotRecognised, SpacesNeeded
 from rlmodel_studio.workflows.check import is_config
@@ -94,7 +95,7 @@ def _into_config(source: Net, args: argparse.Namespace) -> dict[str, Any]:
             say(f"Add this as the last change to the config:\n  {data['line']}" if args.out else _ONLY_SHOWN)
     if args.prove:
         request = Request(config, None, pretrained.weights(args.file, args), address=args.address, code=args.code)
-        result = pretrained.follow(prepare(request), config)
+        result = follow(prepare(request))
         if result.cancelled:
             raise KeyboardInterrupt
         data |= {"proved": result.is_proof, "trials": [asdict(trial) for trial in result.trials]}

@@ -30,8 +30,9 @@ from rlmodel_studio.gui.widgets.notices import ContentOrNotice, explanation
 from rlmodel_studio.gui.widgets.plot import Plot
 from rlmodel_studio.gui.widgets.rows import Cell, FormattedNumber, Row
 from rlmodel_studio.gui.widgets.table import RowTable
+from rlmodel_studio.gui.widgets.tensor_words import shape_text, tensor_title
 from rlmodel_studio.gui.widgets.wording import counted, sentence
-from rlmodel_studio.policy.model import Model
+from rlmodel_studio.policy.model import Model, Weight
 from rlmodel_studio.workflows.compare import DEFAULT_EPISODES, Comparison, Side, Thresholds, differences, run_both
 from rlmodel_studio.workflows.environment import obstacle_to_playing
 from rlmodel_studio.workflows.evaluate import Episodes
@@ -80,6 +81,7 @@ class CompareTab(Tab):
         self.agreement, self.measures = label(scale=1.05, wrap=True), label(wrap=True)
         self._series = combo("Measure to plot", chosen=self._plot)
         self.plot = Plot("Returns and behaviour", self._series)
+        self.plot.count_along_x()
         gating = row(self.agreement, self.is_gated, self.gate, grow=self.agreement)
         found = panel(self.verdict, self.returns, gating, self.measures, self.plot, grow=self.plot)
         self.results = ContentOrNotice(found, *_NOT_RUN)
@@ -157,7 +159,8 @@ class CompareTab(Tab):
         self.settings.set_rows(rows)
         differing = [each for each in tensors if each.status != "same"]
         self._tensors_title.setText(f"Tensors: {len(differing)} of {len(tensors)} differ")
-        self.tensors.set_rows(_tensor_row(each) for each in tensors)
+        old, new = (_weights_by_name(side) for side in self._pair or (None, None))
+        self.tensors.set_rows(_tensor_row(each, old.get(each.name), new.get(each.name)) for each in tensors)
 
     def _run(self, observations: Observations) -> None:
         if self._pair is None:
@@ -267,9 +270,19 @@ def _setting_row(setting: SettingDifference) -> Row:
     return Row([setting.key, old, new])
 
 
-def _tensor_row(tensor: TensorDifference) -> Row:
-    shapes = ["×".join(map(str, shape)) for shape in (tensor.old_shape, tensor.new_shape) if shape is not None]
-    cells: list[Cell] = [tensor.name, " → ".join(dict.fromkeys(shapes)), tensor.status, None, None]
+def _weights_by_name(side: Side | None) -> dict[str, Weight]:
+    """A model's own tensors, under both names that a difference may have."""
+    own = [weight for weight in side.weights if weight.is_own] if isinstance(side, Model) else []
+    return {name: weight for weight in own for name in (weight.name, weight.role) if name}
+
+
+def _tensor_row(tensor: TensorDifference, old: Weight | None, new: Weight | None) -> Row:
+    """The row of a tensor, named and shaped as the Weights tab has it. A filter's statistics are not there."""
+    shown = new or old
+    shapes = [old.tensor.shape if old else tensor.old_shape, new.tensor.shape if new else tensor.new_shape]
+    texts = [shape_text(shape) for shape in shapes if shape is not None]
+    shape = " → ".join(texts) if tensor.status == "shape differs" else texts[-1]
+    cells: list[Cell] = [tensor_title(shown) if shown else tensor.name, shape, tensor.status, None, None]
     if change := tensor.change:
         cells[3:] = FormattedNumber(f"{change.relative:.1%}", change.relative), change.largest
     return Row(cells, is_dim=tensor.status == "same")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QDialog, QDialogButtonBox, QMessageBox, QProgressBar, QWidget
 
 from rlmodel_studio import remedies
@@ -10,7 +11,7 @@ from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.output import Output, TargetExists
 from rlmodel_studio.gui.pacing.background import Failure, Task
 from rlmodel_studio.gui.session import Session
-from rlmodel_studio.gui.widgets.basics import Part, button, column, row, tooltip
+from rlmodel_studio.gui.widgets.basics import Part, button, column, fit_on_screen, row, tooltip
 from rlmodel_studio.gui.widgets.notices import Notice, RemedyActions
 from rlmodel_studio.progress import Progress
 from rlmodel_studio.workflows.runners import JobCancelled, JobRunner
@@ -58,6 +59,10 @@ class JobDialog(QDialog):
         self._inputs = inputs
         buttons = row(*more_buttons, self._buttons, grow=self._buttons)
         column(*parts, self.status, self.bar, buttons, on=self, margin=14, grow=grow)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        fit_on_screen(self)
+        super().showEvent(event)
 
     def start(self) -> None:
         """Reads the form and calls `run_jobs`. A StudioError that it raises is shown."""
@@ -114,12 +119,26 @@ class JobDialog(QDialog):
         self.show_progress(0, waiting)
 
     def run_process(
-        self, work: Callable[[Task], T], stop: Callable[[], object], done: Callable[[T], object], waiting: str
+        self,
+        work: Callable[[Task], T],
+        stop: Callable[[], object],
+        done: Callable[[T], object],
+        waiting: str,
+        must_finish: bool = False,
     ) -> None:
         """Runs a workflow that has a process of its own, which `stop` ends."""
         done, failed = self._ending(done), self._ending(self.show_error)
-        self._set_task(self.session.background.run(self._work_key, waiting, work, done, failed, stop=stop))
+        run = self.session.background.run
+        self._set_task(run(self._work_key, waiting, work, done, failed, stop=stop, must_finish=must_finish))
         self.show_progress(0, waiting)
+
+    def stop(self) -> None:
+        """Stops the work, which still reports how it ended: a write that has begun is finished."""
+        if self.task and self.task.stop:
+            self.task.stop()
+            self.was_stopped = True
+            self.cancel.setEnabled(False)
+            self.status.show_text("Stopping…")
 
     def send(self, callback: Callable[..., object], *arguments: object) -> None:
         """Has the GUI thread make a call. It is for the running work's own thread."""
@@ -145,11 +164,8 @@ class JobDialog(QDialog):
             self.show_error(error)
 
     def _stop_or_close(self) -> None:
-        if self.task and self.task.stop:
-            self.task.stop()  # The work still reports how it ended: a write that has begun is finished.
-            self.was_stopped = True
-            self.cancel.setEnabled(False)
-            self.status.show_text("Stopping…")
+        if self.task:
+            self.stop()
         else:
             self.reject()
 

@@ -1,15 +1,18 @@
 """The jobs panel: every job's state and progress, its log, and a way to cancel it."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from PySide6.QtGui import QCloseEvent
 from PySide6.QtWidgets import QDockWidget, QProgressBar, QWidget
 
 from rlmodel_studio.gui.session import Session
 from rlmodel_studio.gui.theme import ACCENT, LIGHT, SERIES
-from rlmodel_studio.gui.widgets.basics import button, code_view, label, panel, row, splitter
+from rlmodel_studio.gui.widgets.basics import button, code_view, label, panel, row, set_message, splitter
 from rlmodel_studio.gui.widgets.rows import Cell, FormattedNumber, Row
 from rlmodel_studio.gui.widgets.table import RowTable
+from rlmodel_studio.gui.widgets.wording import with_quotes
 from rlmodel_studio.jobs.messages import Cancelled, Done, Event, Failed, Progressed, Started
 from rlmodel_studio.workflows.shared_ray import Submitted
 
@@ -39,11 +42,12 @@ class JobsPanel(QDockWidget):
         self.setObjectName("jobs")
         self.setFeatures(QDockWidget.DockWidgetFeature.DockWidgetClosable)
         self._worker = session.worker
+        self._was_dismissed = False  # Then a new job does not bring the panel back.
         self._rows: dict[int, Row] = {}
         self._batch: list[_JobState] = []  # The jobs since the panel was last idle, which the bar counts.
         self.table = RowTable("Jobs", ["Job", "State", "Progress"])
         self.table.setSelectionMode(RowTable.SelectionMode.ExtendedSelection)
-        self.table.setMinimumHeight(70)
+        self.table.setMinimumHeight(56)
         self.log = code_view("Log of the selected job")
         self.log.setLineWrapMode(self.log.LineWrapMode.WidgetWidth)
         self.log.setPlaceholderText("Exports, evaluations and other long work appear here, each with its log.")
@@ -51,12 +55,24 @@ class JobsPanel(QDockWidget):
         self.bar.setAccessibleName("Progress of all jobs")
         self.bar.setFixedWidth(220)
         self.cancel = button("Cancel", self._cancel_selected)
+        self.reopen = button("Open", self._reopen_selected)
+        self.reopen.setToolTip("Brings back the dialog of a running search")
         self.cancel_all = button("Cancel all", session.stop_jobs)
-        controls = row(self.bar, self.count, None, self.cancel, self.cancel_all, button("Clear finished", self._clear))
+        clear = button("Clear finished", self._clear)
+        controls = row(self.bar, self.count, None, self.reopen, self.cancel, self.cancel_all, clear)
         self.setWidget(panel(splitter("jobs", (self.table, 1), (self.log, 1)), controls, margin=6))
         self.table.chosen.connect(self._refresh)
+        self.table.activated.connect(self._reopen_selected)
+        self.toggleViewAction().triggered.connect(self._note_wish)
         session.worker.reported.connect(self._update)
         self._refresh()
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        self._note_wish(False)
+        super().closeEvent(event)
+
+    def _note_wish(self, is_wanted: bool) -> None:
+        self._was_dismissed = not is_wanted
 
     def _add(self, job: Submitted) -> None:
         entry = _JobState(job.id, job.title)
@@ -68,8 +84,9 @@ class JobsPanel(QDockWidget):
             self.table.tidy()
             self.table.select(self._rows[job.id])
         self._batch.append(entry)
-        self._note(entry, "Waiting for a worker")
-        self.show()
+        self._note(entry, "Starting" if job.id in self._worker.searches else "Waiting for a worker")
+        if not self._was_dismissed:
+            self.show()
 
     def _update(self, event: Submitted | Event) -> None:
         if isinstance(event, Submitted):
@@ -84,7 +101,7 @@ class JobsPanel(QDockWidget):
         elif isinstance(event, Done):
             entry.fraction = 1
         elif isinstance(event, Failed):
-            line = f"{event.error.message_in('window')}\n{event.details}".strip()
+            line = f"{with_quotes(event.error.message_in('window'))}\n{event.details}".strip()
         self._note(entry, line)
 
     def _note(self, entry: _JobState, line: str) -> None:
@@ -109,7 +126,16 @@ class JobsPanel(QDockWidget):
         done = sum(1 if entry.is_over else entry.fraction for entry in self._batch)
         self.bar.setVisible(over < len(self._batch))
         self.bar.setValue(int(100 * done / max(len(self._batch), 1)))
-        self.count.setText(f"{over} of {len(self._batch)} finished" if self._batch else "No jobs yet")
+        self.reopen.setEnabled(any(entry.id in self._worker.searches for entry in selected))
+        self.cancel.setText("Stop" if self.reopen.isEnabled() else "Cancel")
+        states = Counter(entry.state for entry in self._batch)
+        tally = ", ".join(f"{states[state]} {state.lower()}" for state in _COLORS if states[state])
+        set_message(self.count, tally or "No jobs yet", "bad" if states["Failed"] else "muted")
+
+    def _reopen_selected(self) -> None:
+        for entry in self._selected():
+            if search := self._worker.searches.get(entry.id):
+                search.show()
 
     def _cancel_selected(self) -> None:
         # The waiting ones first, or each would start as the one before it stops.

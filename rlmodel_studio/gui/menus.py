@@ -52,7 +52,9 @@ def add_menus(window: QMainWindow, session: Session, commands: Commands, tabs: T
         action.setCheckable(True)
         action.setChecked(choice == session.settings.theme)
 
-    add_action(window.menuBar().addMenu("&Help"), "&About", partial(_about, window))
+    help_menu = window.menuBar().addMenu("&Help")
+    add_action(help_menu, "&Manual", partial(_show_manual, window), "F1")
+    add_action(help_menu, "&About", partial(_about, window))
 
 
 def _list_recent(menu: QMenu, session: Session, commands: Commands) -> None:
@@ -61,6 +63,14 @@ def _list_recent(menu: QMenu, session: Session, commands: Commands) -> None:
         add_action(menu, address.replace("&", "&&"), partial(commands.open, [address]))
     if menu.isEmpty():
         menu.addAction("Nothing yet").setEnabled(False)
+
+
+def _show_manual(window: QWidget) -> None:
+    from rlmodel_studio.gui.manual import ManualDialog
+
+    manual = window.findChild(ManualDialog) or ManualDialog(window)
+    manual.show()
+    manual.raise_()
 
 
 def _about(window: QWidget) -> None:

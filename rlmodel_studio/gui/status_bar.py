@@ -30,6 +30,7 @@ class StatusBar(QStatusBar):
         self._timer.timeout.connect(self._show_activity)
         session.background.changed.connect(self._watch)
         session.worker.reported.connect(self._show_worker)
+        session.worker.rested.connect(lambda: set_message(self.worker, "Worker resting until the next job", "muted"))
 
     def _watch(self) -> None:
         if not any(task.message for task in self._background.tasks.values()):

@@ -23,6 +23,8 @@ class ThemeColors:
     base: str
     stripe: str
     border: str
+    control: str  # The outline of a button, a field or a box, which has to show against both backgrounds.
+    button: str
     text: str
     muted: str
     selection: str
@@ -37,6 +39,8 @@ LIGHT = ThemeColors(
     base="#ffffff",
     stripe="#f8f9fb",
     border="#d8dce3",
+    control="#b4bcc8",
+    button="#ffffff",
     text="#1c2430",
     muted="#5d6877",
     selection="#d6e5fd",
@@ -50,6 +54,8 @@ DARK = ThemeColors(
     base="#181b20",
     stripe="#1d2026",
     border="#3a404b",
+    control="#5b6574",
+    button="#2e333c",
     text="#e4e8ee",
     muted="#9aa5b4",
     selection="#27436f",
@@ -64,24 +70,60 @@ QTabWidget::pane {{ border: 0; border-top: 1px solid {c.border}; }}
 QTabBar {{ qproperty-drawBase: 0; }}
 QTabBar::tab {{ padding: 11px 16px 9px; border: 0; border-bottom: 2px solid transparent; color: {c.muted}; }}
 QTabBar::tab:selected {{ color: {c.text}; border-bottom-color: {accent}; }}
-QTabBar::tab:hover, QTabBar::tab:focus {{ color: {c.link}; }}
-QTreeView, QGraphicsView, QTextBrowser {{ border: 1px solid {c.border}; }}
-QTreeView:focus {{ border-color: {accent}; }}
+QTabBar::tab:hover {{ color: {c.link}; }}
+QTabBar::tab:selected:focus {{ background: {c.selection}; }}
+QTreeView, QListWidget, QGraphicsView, QTextBrowser, QPlainTextEdit {{ border: 1px solid {c.border}; }}
+QTreeView:focus, QListWidget:focus, QGraphicsView:focus, QTextBrowser:focus, QPlainTextEdit:focus {{
+    border-color: {accent};
+}}
 QTreeView::item {{ padding: 3px 5px; }}
 QTreeView::item:selected {{ background: {c.selection}; color: {c.text}; }}
 QToolButton::menu-indicator {{ image: none; }}
 QHeaderView::section {{
     background: {c.base}; color: {c.muted}; border: 0; border-bottom: 1px solid {c.border}; padding: 4px 8px;
 }}
-QLineEdit[framed=true] {{ background: {c.base}; border: 1px solid {c.border}; border-radius: 4px; padding: 3px; }}
+QLineEdit[framed=true] {{ background: {c.base}; border: 1px solid {c.control}; border-radius: 4px; padding: 3px; }}
 QLineEdit[framed=true]:focus {{ border-color: {accent}; }}
 QDialogButtonBox {{ dialogbuttonbox-buttons-have-icons: 0; }}
 QSplitter::handle {{ background: transparent; }}
-QPushButton[primary=true] {{ background: {accent}; color: white; border: 2px solid {accent}; border-radius: 5px;
-    padding: 4px 16px; font-weight: 600; }}
+QToolButton {{ border: 1px solid transparent; border-radius: 4px; padding: 3px; }}
+QPushButton, QToolButton[named=true] {{ background: {c.button}; border: 1px solid {c.control}; border-radius: 4px; }}
+QPushButton {{ padding: 4px 12px; outline: 0; }}
+QToolButton[named=true] {{ padding: 2px 6px; }}
+QPushButton:hover, QToolButton:hover, QPushButton:checked, QToolButton:checked {{ background: {c.selection}; }}
+QPushButton:focus, QToolButton:focus {{ background: {c.selection}; border-color: {accent}; }}
+QPushButton:disabled, QToolButton[named=true]:disabled {{ background: transparent; border-color: {c.border}; }}
+QPushButton[primary=true] {{ background: {accent}; color: white; border-color: {accent}; font-weight: 600; }}
 QPushButton[primary=true]:hover {{ background: #245cc0; }}
-QPushButton[primary=true]:focus {{ border-color: #9dc0ff; }}
+QPushButton[primary=true]:focus {{ background: #1c4ca3; border-color: #9dc0ff; }}
 QPushButton[primary=true]:disabled {{ background: {c.border}; border-color: {c.border}; color: {c.muted}; }}
+QComboBox, QAbstractSpinBox {{ background: {c.base}; border: 1px solid {c.control}; border-radius: 4px; }}
+QComboBox {{ padding: 3px 6px; }}
+QAbstractSpinBox {{ padding: 3px 2px; }}
+QComboBox:focus, QAbstractSpinBox:focus {{ border-color: {accent}; }}
+QComboBox:disabled, QAbstractSpinBox:disabled, QLineEdit[framed=true]:disabled {{
+    background: transparent; border-color: {c.border};
+}}
+QComboBox::drop-down, QAbstractSpinBox::up-button, QAbstractSpinBox::down-button {{ border: 0; width: 18px; }}
+QComboBox::down-arrow, QAbstractSpinBox::down-arrow {{ image: url("{icons}/down.svg"); width: 10px; height: 10px; }}
+QAbstractSpinBox::up-arrow {{ image: url("{icons}/up.svg"); width: 10px; height: 10px; }}
+QCheckBox, QRadioButton {{ outline: 0; }}
+QCheckBox::indicator, QRadioButton::indicator, QAbstractItemView::indicator {{
+    width: 13px; height: 13px; background: {c.base}; border: 1px solid {c.muted}; border-radius: 3px;
+}}
+QRadioButton::indicator {{ border-radius: 7px; }}
+QCheckBox::indicator:checked, QRadioButton::indicator:checked, QAbstractItemView::indicator:checked {{
+    background: {accent}; border-color: {accent}; image: url("{icons}/checked.svg");
+}}
+QCheckBox::indicator:disabled, QRadioButton::indicator:disabled {{ background: {c.border}; border-color: {c.control}; }}
+QCheckBox:focus, QRadioButton:focus {{ background: {c.selection}; }}
+QSlider:horizontal {{ min-height: 18px; }}
+QSlider::groove:horizontal {{ height: 4px; background: {c.control}; border-radius: 2px; }}
+QSlider::sub-page:horizontal {{ background: {accent}; border-radius: 2px; }}
+QSlider::handle:horizontal {{
+    width: 12px; margin: -5px 0; background: {c.base}; border: 1px solid {c.muted}; border-radius: 7px;
+}}
+QSlider::handle:horizontal:focus {{ background: {accent}; border-color: {c.link}; }}
 QLabel[tone=muted] {{ color: {c.muted}; }}
 QLabel[tone=good] {{ color: {c.good}; }}
 QLabel[tone=warning] {{ color: {c.warning}; }}
@@ -89,7 +131,8 @@ QLabel[tone=bad] {{ color: {c.bad}; }}
 #banner {{ background: {c.base}; border: 1px solid {c.bad}; border-left-width: 5px; border-radius: 4px;
     margin: 4px 8px; }}
 #card {{ background: {c.base}; border: 1px solid {c.border}; }}
-#card QTextBrowser {{ border: 0; }}
+#card QTextBrowser {{ border-color: {c.base}; }}
+#card QTextBrowser:focus {{ border-color: {accent}; }}
 #dropZone {{ background: {c.base}; border: 2px dashed {c.border}; border-radius: 14px; }}
 """
 
@@ -111,7 +154,7 @@ def apply_theme(choice: str) -> None:
     app = cast(QApplication, QApplication.instance())
     system_is_dark = app.styleHints().colorScheme() == Qt.ColorScheme.Dark
     theme = DARK if choice == "Dark" or (choice == "System" and system_is_dark) else LIGHT
-    style = _STYLE.format(c=theme, accent=ACCENT)
+    style = _STYLE.format(c=theme, accent=ACCENT, icons=resource("icons").as_posix())
     if app.styleSheet() == style:
         return
     palette = QPalette(QColor(theme.window), QColor(theme.window))

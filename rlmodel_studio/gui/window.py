@@ -1,6 +1,6 @@
 """The main window. It puts the parts together, and takes whatever is dropped on it."""
 
-from PySide6.QtCore import QEvent, QObject, QSize, Qt, QTimer
+from PySide6.QtCore import QEvent, QObject, Qt, QTimer
 from PySide6.QtGui import QCloseEvent, QDropEvent, QGuiApplication
 from PySide6.QtWidgets import QMainWindow, QMessageBox
 
@@ -15,7 +15,7 @@ from rlmodel_studio.gui.session import Session
 from rlmodel_studio.gui.settings import WindowSettings
 from rlmodel_studio.gui.status_bar import StatusBar
 from rlmodel_studio.gui.tabs import Tabs
-from rlmodel_studio.gui.widgets.basics import panel
+from rlmodel_studio.gui.widgets.basics import fit_on_screen, panel
 from rlmodel_studio.gui.widgets.notices import Banner
 from rlmodel_studio.gui.widgets.wording import counted
 
@@ -50,7 +50,8 @@ class MainWindow(QMainWindow):
         self.setStatusBar(self.status)
         add_menus(self, session, commands, self.tabs, self.jobs)
         theme.apply_theme(settings.theme)  # Last: under a style sheet, each move into a layout styles a widget again.
-        self.resize(QSize(1280, 800).boundedTo(self.screen().availableSize()))
+        self.resize(1280, 800)
+        fit_on_screen(self)
         settings.restore_layout(self)
         self.jobs.hide()
         self.setAcceptDrops(True)
@@ -77,6 +78,7 @@ class MainWindow(QMainWindow):
         if not (self._may_stop_jobs() and all(tab.may_close() for tab in self.tabs.by_title.values())):
             event.ignore()
             return
+        self._let_searches_save()
         self.session.settings.save_layout(self)
         self.session.close()
 
@@ -86,7 +88,29 @@ class MainWindow(QMainWindow):
         if not running:
             return True
         question = f"{counted(running, 'job is', 'jobs are')} not finished. Quit anyway? Nothing is left half-written."
+        if self.session.worker.searches:
+            question += " Each running trial first saves a checkpoint."
         return QMessageBox.question(self, "Quit", question) == QMessageBox.StandardButton.Yes
+
+    def _let_searches_save(self) -> None:
+        """Stops the searches, and waits for their checkpoints unless the user will not."""
+        worker = self.session.worker
+        if not worker.searches:
+            return
+        self.session.stop_jobs()
+        waiting = "Each trial is finishing its iteration, and then saves a checkpoint."
+        box = QMessageBox(QMessageBox.Icon.Information, "Quit", waiting, parent=self)
+        box.addButton("Quit without saving", QMessageBox.ButtonRole.DestructiveRole)
+
+        def go_on_if_saved() -> None:
+            if not worker.searches:
+                box.accept()
+
+        worker.reported.connect(go_on_if_saved)
+        box.exec()
+        worker.reported.disconnect(go_on_if_saved)
+        for search in worker.searches.values():
+            search.cancel()
 
     def _take_drop(self, event: QDropEvent) -> bool:
         """Accepts a drag or a drop of files, and returns whether it was one."""

@@ -73,7 +73,7 @@ class _DriverProcess:
 class Runner:
     """Runs jobs on Ray, and turns all that happens to them into one stream of events.
 
-    Any thread may call `start`, `submit`, `cancel` and `close`; one thread does the work by iterating `events`.
+    One thread does the work by iterating `events`, and any thread may call the other methods.
     Every job ends in exactly one Done, Failed or Cancelled. If Ray dies, the running jobs fail and the others go to a
     new Ray. Without an `address`, Ray is the private one of `embedded`.
     """
@@ -99,6 +99,10 @@ class Runner:
     def cancel(self, job_id: int) -> None:
         self._inbox.put(partial(self._cancel, job_id))
 
+    def release(self) -> None:
+        """Ends Ray if it has no job. The next job starts it again."""
+        self._inbox.put(self._release)
+
     def close(self) -> None:
         self._inbox.put(None)
 
@@ -115,6 +119,11 @@ class Runner:
 
     def _enqueue(self, job: Job) -> None:
         self._waiting[job.id] = job
+
+    def _release(self) -> None:
+        if self._driver and not self._sent and not self._waiting:
+            self._driver.end()
+            self._driver, self._slots = None, 0
 
     def _deliver(self, sender: _DriverProcess, event: Event | None) -> None:
         """Hands an event from the driver's listening thread to the thread that does the work."""

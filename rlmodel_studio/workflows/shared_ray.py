@@ -37,6 +37,9 @@ class SharedRay:
     def warm_up(self) -> None:
         self._runner.start()
 
+    def release(self) -> None:
+        self._runner.release()
+
     def serve(self) -> None:
         """Passes each event on, until `close`. No workflow is left waiting when it returns."""
         try:

@@ -1,6 +1,5 @@
 """The facts about the open checkpoint."""
 
-import re
 from html import escape
 
 from PySide6.QtCore import QEvent
@@ -14,13 +13,17 @@ from rlmodel_studio.gui.session import Session
 from rlmodel_studio.gui.theme import colors
 from rlmodel_studio.gui.widgets.basics import Tone, column, label, panel
 from rlmodel_studio.gui.widgets.notices import Notice, explanation
-from rlmodel_studio.gui.widgets.wording import short_path
+from rlmodel_studio.gui.widgets.space_words import space_lines
+from rlmodel_studio.gui.widgets.wording import short_path, with_quotes
 from rlmodel_studio.policy.model import Model
+from rlmodel_studio.spaces.model import Space
 from rlmodel_studio.workflows.environment import config_text, needs_choosing
+from rlmodel_studio.workflows.overview import Training, training_of
 
 _LONGEST_TEXT, _LONGEST_TITLE = 400, 80
 _MOST_POLICIES = 20
 _MARGIN = 14
+_READING = "overview"  # The task's key.
 
 
 class Overview(QFrame):
@@ -30,6 +33,7 @@ class Overview(QFrame):
         super().__init__()
         self._session = session
         self._model: Model | None = None
+        self._training: Training | None = None
         self.setObjectName("card")
         self.title, self.state, self.facts = label(wrap=True, scale=1.5), Notice(), QTextBrowser()
         self.facts.setAccessibleName("Overview of the open checkpoint")
@@ -42,9 +46,11 @@ class Overview(QFrame):
         session.environments.changed.connect(self._follow_environment)
 
     def show_model(self, model: Model | None) -> None:
-        self._model = model
+        if model is not self._model:
+            self._model, self._training = model, None
+            self._read_training()
         self._heading.setVisible(model is not None)
-        self.facts.setHtml(_page(model) if model else "")
+        self._show_facts()
         if model is None:
             return
         algorithm, env = model.checkpoint.algorithm or "Policy", model.checkpoint.env
@@ -53,6 +59,18 @@ class Overview(QFrame):
             self.state.show_text(explanation(obstacle), "warning", obstacle, self._session.remedy_actions(model))
         else:
             self._show_readiness(model)
+
+    def _read_training(self) -> None:
+        def show(training: Training) -> None:
+            self._training = training
+            self._show_facts()
+
+        self._session.background.cancel(_READING)
+        if model := self._model:
+            self._session.background.run(_READING, "", lambda _: training_of(model), show)
+
+    def _show_facts(self) -> None:
+        self.facts.setHtml(_page(self._model, self._training) if self._model else "")
 
     def _show_readiness(self, model: Model) -> None:
         chosen = self._session.environments.form_for(model.checkpoint)
@@ -74,27 +92,32 @@ class Overview(QFrame):
     def changeEvent(self, event: QEvent) -> None:
         super().changeEvent(event)
         if event.type() == QEvent.Type.StyleChange and self._model:
-            self.facts.setHtml(_page(self._model))
+            self._show_facts()
 
 
-def _page(model: Model) -> str:
+def _page(model: Model, training: Training | None) -> str:
     parts = [
-        _section("Checkpoint", _checkpoint_facts(model)),
+        _section("Checkpoint", _checkpoint_facts(model, training)),
         _section(f"Policy {model.stored.id}", _policy_facts(model)),
     ]
+    if training and training.settings:
+        settings = "\n".join(f"{key} = {value}" for key, value in training.settings.items())
+        parts.append(f"<h4>Hyperparameters</h4><p>{_html(settings)}</p>")
     if notes := [*model.checkpoint.notes, *(model.policy.assumptions if model.policy else ())]:
-        items = "".join(f"<li>{escape(note)}</li>" for note in notes)
+        items = "".join(f"<li>{escape(with_quotes(note))}</li>" for note in notes)
         parts.append(f"<h4>Notes and assumptions</h4><ul style='margin-left: -24px'>{items}</ul>")
     parts.append(f"<p style='color: {colors().muted}'><small>{escape(short_path(model.checkpoint.path))}</small></p>")
     return "".join(parts)
 
 
-def _checkpoint_facts(model: Model) -> dict[str, object]:
+def _checkpoint_facts(model: Model, training: Training | None) -> dict[str, object]:
+    episode_return = training.episode_return if training else None
     checkpoint, stored = model.checkpoint, model.stored
     ids = list(checkpoint.policies)
     if len(ids) > _MOST_POLICIES:
         ids[_MOST_POLICIES:] = ["…"]
     return {
+        "Return": None if episode_return is None else f"{episode_return:,.5g} in training",
         "Ray release": checkpoint.release or "not saved",
         "API stack": f"{stored.api_stack}, {stored.framework}" if stored.api_stack else None,
         "Iteration": checkpoint.iteration,
@@ -128,14 +151,14 @@ def _section(title: str, facts: dict[str, object]) -> str:
 
 
 def _html(value: object) -> str:
-    return escape(_shortened(f"{value:,}" if isinstance(value, int) else str(value), _LONGEST_TEXT))
+    return escape(_shortened(f"{value:,}" if isinstance(value, int) else str(value), _LONGEST_TEXT)).replace(
+        "\n", "<br>"
+    )
 
 
 def _shortened(text: str, longest: int) -> str:
     return text if len(text) <= longest else f"{text[:longest]}…"
 
 
-def _space_text(space: object) -> str:
-    """A space with its bounds rounded, and with the largest float32, which gym has for no bound, as infinity."""
-    text = str(space or "not saved").replace("3.4028235e+38", "inf")
-    return re.sub(r"\d+\.\d{4,}(?![\de])", lambda number: f"{float(number[0]):.4g}", text)
+def _space_text(space: Space | None) -> str:
+    return "\n".join(space_lines(space)) if space else "not saved"

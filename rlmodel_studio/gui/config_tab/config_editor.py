@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QFileSystemWatcher, QTimer
-from PySide6.QtWidgets import QFileDialog, QMessageBox, QTabWidget, QWidget
+from PySide6.QtWidgets import QFileDialog, QMessageBox, QSizePolicy, QTabWidget, QWidget
 
 from rlmodel_studio.errors import StudioError
+from rlmodel_studio.gui.config_tab.find_bar import FindBar
 from rlmodel_studio.gui.config_tab.findings_pane import MOST_FINDINGS, FindingsPane
 from rlmodel_studio.gui.config_tab.network_pane import NetworkPane
 from rlmodel_studio.gui.config_tab.text_edit import ConfigTextEdit
@@ -78,6 +79,9 @@ class ConfigEditor(QWidget):
             "Ctrl+S": self.save,
             "Ctrl+Shift+S": self.save_as,
             "Ctrl+.": self.findings.fix,
+            "Ctrl+F": self.find_bar.ask,
+            "F3": self.find_bar.find_next,
+            "Shift+F3": self.find_bar.find_previous,
         }
         for keys, pressed in shortcuts.items():
             basics.add_shortcut(self, keys, pressed)
@@ -85,6 +89,8 @@ class ConfigEditor(QWidget):
 
     def _build(self) -> None:
         self.banner, self.editor = Banner(), ConfigTextEdit(self._completions)
+        self.find_bar = FindBar(self.editor)
+        self.find_button = basics.tool_button("Find (Ctrl+F)", "search", self.find_bar.ask)
         self.findings = FindingsPane(self._go_to, self._apply)
         self.network, self.values = NetworkPane(self._pause.start), ValuesPane(self._go_to)
         self.side = QTabWidget()
@@ -95,18 +101,17 @@ class ConfigEditor(QWidget):
         self.save_as_button = basics.tool_button("Save as…", "save", self.save_as, show_name=True)
         self.back_button = basics.button("Checkpoint's config", self._return_to_checkpoint)
         self.name = basics.label()
-        self.name.setMinimumWidth(40)
+        self.name.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.config_choice = basics.combo("Config", chosen=self._check)
         self.release = basics.combo("Ray release", ["Automatic", *known_releases()], self._check)
         self.release.setToolTip("The Ray release that will run this config")
         new = basics.menu_button("New", "copy", templates)
         opening = basics.tool_button("Open config…", "open", self._ask_open, show_name=True)
-        toolbar = basics.row(
-            basics.row(new, opening, self.save_button, self.save_as_button, self.name),
-            None,
-            basics.row(self.back_button, self.config_choice, basics.label("Ray"), self.release),
-        )
-        left = basics.splitter("config-text", (self.editor, 7), (self.findings, 3), vertical=True)
+        files = new, opening, self.save_button, self.save_as_button, self.find_button
+        choices = self.back_button, self.config_choice, basics.label("Ray"), self.release
+        toolbar = basics.row(*files, self.name, *choices, grow=self.name)
+        text = basics.panel(self.find_bar, self.editor)
+        left = basics.splitter("config-text", (text, 7), (self.findings, 3), vertical=True)
         panes = basics.splitter("config-panes", (left, 3), (self.side, 2))
         self.content = ContentOrNotice(panes, *_NO_CONFIG)
         basics.column(toolbar, self.banner, self.content, on=self, margin=8, grow=self.content)
@@ -206,6 +211,7 @@ class ConfigEditor(QWidget):
         self.name.setToolTip(basics.tooltip(str(self.source.path or "") if self.source else ""))
         self.save_button.setEnabled(self.source is not None and (self.is_modified or not self.source.path))
         self.save_as_button.setEnabled(self.source is not None)
+        self.find_button.setEnabled(self.source is not None)
         self.back_button.setVisible(bool(self._checkpoint) and (self.is_modified or not self._is_from_checkpoint))
         self.config_choice.setVisible(self.config_choice.count() > 1)
 

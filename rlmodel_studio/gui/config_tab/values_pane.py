@@ -28,7 +28,7 @@ class ValuesPane(QWidget):
         self._is_stale = False
         self.table = RowTable("Effective values", ["Setting", "Value", "Default"], is_tree=True, wide_column=1)
         self.table.header().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
-        self.search = search_box("Search settings", "Search settings", self._filter)
+        self.search = search_box("Search settings", "Search settings", self._filter, "Ctrl+Shift+F")
         self.changed_only = QCheckBox("Changed only")
         self.changed_only.toggled.connect(self._fill)
         self.table.clicked.connect(self._visit)

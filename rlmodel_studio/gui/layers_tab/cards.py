@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from rlmodel_studio.gui.widgets.wording import counted
 from rlmodel_studio.network.graph import Layer
 from rlmodel_studio.policy.model import Model
 from rlmodel_studio.policy.summary import activation_text
@@ -56,7 +57,7 @@ def _card(model: Model, layer: Layer, branch: str) -> Card:
         [f"{layer.name} ({type_text(model, layer)})", *(f"{role}: {size}" for role, size in layer.weights.items())]
     )
     name = re.sub(r"^encoder\.(?=\w+\.)|(tokenizer\.)?net\.(mlp\.|0\.)", "", layer.name)  # What every module repeats.
-    text = f"{name} · {layer.parameters:,}" if layer.parameters else name
+    text = f"{name} · {counted(layer.parameters, 'param')}" if layer.parameters else name
     if layer.type == "Input":
         return Card(layer.name, "", f"{layer.name}  {shape}".strip(), "", (), BRANCH_COLORS[branch], tip)
     return Card(layer.name, type_text(model, layer), text, shape, layer.inputs, BRANCH_COLORS[branch], tip)

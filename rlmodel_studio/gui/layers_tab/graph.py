@@ -33,7 +33,7 @@ from rlmodel_studio.gui.widgets.basics import tooltip
 from rlmodel_studio.gui.widgets.saving import save_picture
 
 _CARD_HEIGHT, _HEADER_HEIGHT, _PILL_HEIGHT, _ROW_GAP = 44.0, 21.0, 26.0, 34.0
-_WIDEST_TEXT, _PADDING = 180.0, 9.0
+_WIDEST_TEXT, _PADDING = 230.0, 9.0
 _LEAST_FITTED_ZOOM, _LEAST_ZOOM, _MOST_ZOOM = 0.7, 0.05, 4.0
 _NAME = 0  # The key of a card's layer name among its item's data.
 

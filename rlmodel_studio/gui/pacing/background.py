@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -40,6 +41,11 @@ class Task:
         """Has the GUI thread make a call, unless this task has been superseded by then."""
         self.check()
         self._background.sent.emit(self, partial(callback, *arguments))
+
+    def send_if_wanted(self, callback: Callable[..., object], *arguments: Any) -> None:
+        """Like `send`, but the work goes on after it has been superseded."""
+        with suppress(_Superseded):
+            self.send(callback, *arguments)
 
     def let_finish(self, key: str) -> None:
         """Waits for a task that the user is waiting for. Side by side, both would take longer."""

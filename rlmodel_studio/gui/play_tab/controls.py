@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QCheckBox, QWidget
 from rlmodel_studio import remedies
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.gui.environment_dialog import REMEDIES, ask_environment, with_environment
-from rlmodel_studio.gui.remembered_environments import EnvForm
+from rlmodel_studio.gui.remembered_environments import EnvForm, settings_key
 from rlmodel_studio.gui.session import Session
 from rlmodel_studio.gui.widgets.basics import button, label, line_edit, row, spin_box
 from rlmodel_studio.gui.widgets.notices import RemedyActions
@@ -52,9 +52,10 @@ class EpisodeControls:
 
     def show_model(self, model: Model | None) -> None:
         """Shows the environment of this model's experiment. What is being typed stays while that is the same."""
+        is_other_experiment = _experiment_of(model) != _experiment_of(self._model)
         self._model = model
         form = self._session.environments.form_for(model.checkpoint) if model else EnvForm()
-        if form != self._form:
+        if is_other_experiment or form != self._form:
             self._form = form
             self.env.setText(short_path(form.env))
         self.choose.setEnabled(model is not None)
@@ -107,3 +108,7 @@ class EpisodeControls:
             parts.append(f"Python: {short_path(form.python)}")
         self.summary.setText("   ·   ".join(parts))
         self.summary.setVisible(bool(parts))
+
+
+def _experiment_of(model: Model | None) -> str | None:
+    return settings_key(model.checkpoint) if model else None

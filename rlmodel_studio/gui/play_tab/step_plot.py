@@ -50,6 +50,7 @@ class StepPlot(Plot):
 
     def __init__(self, name: str, *controls: QWidget) -> None:
         super().__init__(name, *controls)
+        self.count_along_x()
         self.key = _Key()
         self.key.hide()
         self._cursor: Any = None

@@ -1,6 +1,7 @@
 """What the user decides about an upgrade."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from PySide6.QtWidgets import QCheckBox, QFileDialog, QLineEdit, QWidget
 
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.gui.widgets.basics import button, form, label, line_edit, row, spin_box
-from rlmodel_studio.gui.widgets.path_field import SCRIPTS, free_folder
+from rlmodel_studio.gui.widgets.path_field import SCRIPTS
 from rlmodel_studio.policy.provenance import DEFAULT_POLICY
 from rlmodel_studio.policy.stored import Checkpoint
 from rlmodel_studio.workflows.upgrade import Options, UserFile, setting_value, trains_offline
@@ -23,9 +24,10 @@ class UpgradeForm(QWidget):
 
     changed = Signal()  # Something that the report depends on.
 
-    def __init__(self, checkpoint: Checkpoint, place: Path) -> None:
+    def __init__(self, checkpoint: Checkpoint, folder_in: Callable[[Path], str]) -> None:
+        """`folder_in` gives the new folder's path, for the place where it is to lie."""
         super().__init__()
-        self._checkpoint = checkpoint
+        self._folder_in = folder_in
         self.folder = line_edit("Folder")
         self.local = QCheckBox("&One process, no GPU")
         self.local.setToolTip("For a laptop: no remote EnvRunner or Learner, no GPU and no custom resource")
@@ -46,19 +48,18 @@ class UpgradeForm(QWidget):
             "Resources": row(*resources),
             "Your code": row(self.code, button("Browse…", self.browse_code)),
         }
-        layout = form(self, rows)
+        layout = self.rows = form(self, rows)
         layout.addRow("&Environment", self.env)
         layout.addRow("&Agents", self.agents)
         layout.addRow("&Data set", self.data)
         layout.addRow("Other &settings", self.settings)
         layout.setRowVisible(self.agents, list(checkpoint.policies) != [DEFAULT_POLICY])
         layout.setRowVisible(self.data, trains_offline(checkpoint))
-        self._suggest_folder(place)
 
     @property
     def out(self) -> Path:
         if not (text := self.folder.text().strip()):
-            raise StudioError("Folder", "none is given", "Choose where the new checkpoint goes.")
+            raise StudioError("Folder", "none is given", "Choose where the result goes.")
         return Path(os.path.abspath(os.path.expanduser(text)))
 
     def options(self) -> Options:
@@ -75,6 +76,9 @@ class UpgradeForm(QWidget):
         code = UserFile.read(Path(file).expanduser()) if file else None
         return Options(settings, self.local.isChecked(), _pairs(self.agents, "AGENT=POLICY", ","), code)
 
+    def suggest_folder(self, place: Path) -> None:
+        self.folder.setText(self._folder_in(place))
+
     def browse_code(self) -> None:
         if file := QFileDialog.getOpenFileName(self, "Your code, which will be run", "", SCRIPTS)[0]:
             self.code.setText(file)
@@ -89,15 +93,10 @@ class UpgradeForm(QWidget):
             box.setEnabled(not is_local)
         self.changed.emit()
 
-    def _suggest_folder(self, place: Path) -> None:
-        checkpoint = self._checkpoint
-        iteration = f"iter{checkpoint.iteration}" if checkpoint.iteration else None
-        self.folder.setText(free_folder(place, checkpoint.algorithm, checkpoint.env, iteration, "upgraded"))
-
     def _browse_folder(self) -> None:
         start = str(Path(self.folder.text()).parent)
-        if place := QFileDialog.getExistingDirectory(self, "Put the checkpoint's folder in", start):
-            self._suggest_folder(Path(place))
+        if place := QFileDialog.getExistingDirectory(self, "Put the new folder in", start):
+            self.suggest_folder(Path(place))
 
 
 def _pairs(field: QLineEdit, shape: str, separator: str) -> dict[str, str]:

@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QLabel, QWidget
 from rlmodel_studio.gui.widgets.basics import column, label, row, search_box
 from rlmodel_studio.gui.widgets.rows import Row
 from rlmodel_studio.gui.widgets.table import RowTable
+from rlmodel_studio.gui.widgets.wording import with_quotes
 from rlmodel_studio.workflows.upgrade import changes_by_kind
 
 if TYPE_CHECKING:
@@ -59,8 +60,8 @@ class ReportView(QWidget):
 
 
 def _show_points(widget: QLabel, points: Sequence[str]) -> None:
-    text = "\n".join(f"• {point}" for point in points).replace("`", "")
+    text = "\n".join(f"• {point}" for point in points)
     for flag, field in _IN_THE_FORM.items():
         text = text.replace(flag, field)
-    widget.setText(text)
+    widget.setText(with_quotes(text))
     widget.setVisible(bool(text))

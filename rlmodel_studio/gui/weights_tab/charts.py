@@ -27,6 +27,7 @@ class HistogramPlot(Plot):
     def __init__(self) -> None:
         self.bins, self.log_scale = spin_box("Number of bins", 2, 50, 500), QCheckBox("Log scale")
         super().__init__("Histogram", label("Bins"), self.bins, self.log_scale)
+        self.count_along_y()
         self.histogram: Histogram | None = None
         self.log_scale.toggled.connect(lambda: self.show_histogram(self.histogram))
 
@@ -63,6 +64,8 @@ class HistoryPlots(QWidget):
         super().__init__()
         self.ridges = Plot("Histograms over time", label("Histograms, newest in front"))
         self.norm, self.change = Plot("Norm over time", label("Norm")), Plot("Change over time", label("Change"))
+        self.norm.count_along_x()
+        self.change.count_along_x()
         layout = column(self.ridges, row(self.norm, self.change), on=self)
         layout.setStretch(0, 3)
         layout.setStretch(1, 2)

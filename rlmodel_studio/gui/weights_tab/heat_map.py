@@ -32,6 +32,8 @@ class HeatMap(Plot):
     def __init__(self, name: str) -> None:
         self._low, self._high = label(tone="muted"), label(tone="muted")
         super().__init__(name, self._low, _color_bar(), self._high)
+        self.count_along_x()
+        self.count_along_y()
         self._table = _color_table()
         self._matrix: Array = np.zeros((0, 0))
         self._gaps: Array | None = None

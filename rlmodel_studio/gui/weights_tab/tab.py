@@ -18,6 +18,7 @@ from rlmodel_studio.gui.widgets.basics import column, label, panel, row, search_
 from rlmodel_studio.gui.widgets.notices import ContentOrNotice, Notice
 from rlmodel_studio.gui.widgets.rows import Cell, FormattedNumber, Row
 from rlmodel_studio.gui.widgets.table import RowTable
+from rlmodel_studio.gui.widgets.tensor_words import shape_text, tensor_title
 from rlmodel_studio.policy.model import Model, Weight
 from rlmodel_studio.workflows.experience import Observations
 from rlmodel_studio.workflows.runners import JobCancelled
@@ -158,23 +159,17 @@ class WeightsTab(Tab):
     def _select(self, chosen: Row) -> None:
         weight = self._weight = chosen.value
         self.table.select(chosen)
-        self.title.setText(_name(weight))
-        self.subtitle.setText(
-            f"{weight.name}: {weight.tensor.size:,} {weight.tensor.dtype} values, shape {weight.tensor.shape}"
-        )
+        self.title.setText(tensor_title(weight))
+        tensor = weight.tensor
+        self.subtitle.setText(f"{weight.name}: {tensor.size:,} {tensor.dtype} values, shape {shape_text(tensor.shape)}")
         if self._model:
             self.views.show_weight(self._model, weight)
 
 
-def _name(weight: Weight) -> str:
-    name = f"{weight.layer.name} · {weight.kind}" if weight.layer and weight.role else weight.name
-    return name if weight.use == "live" else f"{name} ({weight.use})"
-
-
 def _cells(weight: Weight, found: Statistics | None = None) -> list[Cell]:
     cells: list[Cell] = [
-        _name(weight),
-        FormattedNumber("×".join(map(str, weight.tensor.shape)) or "1", weight.tensor.size, saves_number=False),
+        tensor_title(weight),
+        FormattedNumber(shape_text(weight.tensor.shape), weight.tensor.size, saves_number=False),
     ]
     if found:
         numbers = (found.mean, found.std, found.minimum, found.maximum, found.norm)

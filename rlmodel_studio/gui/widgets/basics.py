@@ -4,7 +4,7 @@ import html
 from collections.abc import Callable, Iterable, Mapping
 from typing import Literal, TypeVar
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QAction, QFont, QFontDatabase, QKeySequence, QShortcut
 from PySide6.QtWidgets import (
     QBoxLayout,
@@ -29,6 +29,7 @@ from rlmodel_studio.gui.theme import icon
 Tone = Literal["plain", "muted", "good", "warning", "bad"]
 Part = QWidget | QLayout | None  # None is a stretch.
 Box = TypeVar("Box", bound=QBoxLayout)
+_WINDOW_FRAME = QSize(0, 40)
 
 
 def label(text: str = "", tone: Tone = "plain", wrap: bool = False, scale: float | None = None) -> QLabel:
@@ -78,6 +79,7 @@ def tool_button(
     widget.setToolTip(name)
     widget.setAccessibleName(name)
     widget.setAutoRaise(True)
+    widget.setProperty("named", show_name)  # With a name it looks like any other button.
     if show_name:
         widget.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
     if clicked:
@@ -136,12 +138,12 @@ def line_edit(name: str, hint: str = "") -> QLineEdit:
     return widget
 
 
-def search_box(name: str, hint: str, changed: Callable[[str], object]) -> QLineEdit:
+def search_box(name: str, hint: str, changed: Callable[[str], object], keys: str = "Ctrl+F") -> QLineEdit:
     widget = line_edit(name, hint)
     widget.setClearButtonEnabled(True)
     widget.addAction(icon("search"), QLineEdit.ActionPosition.LeadingPosition)
     widget.textChanged.connect(changed)
-    add_shortcut(widget, "Ctrl+F", widget.setFocus)
+    add_shortcut(widget, keys, widget.setFocus)
     return widget
 
 
@@ -159,6 +161,11 @@ def notes_view(name: str) -> QPlainTextEdit:
     widget.setAccessibleName(name)
     widget.setMaximumHeight(92)
     return widget
+
+
+def fit_on_screen(window: QWidget) -> None:
+    """Shrinks a window that is larger than its screen, with room for its title bar."""
+    window.resize(window.size().boundedTo(window.screen().availableSize() - _WINDOW_FRAME))
 
 
 def form(on: QWidget, rows: Mapping[str, QWidget | QLayout]) -> QFormLayout:

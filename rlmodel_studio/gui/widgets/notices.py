@@ -19,8 +19,9 @@ from rlmodel_studio.gui.widgets.basics import (
     row,
     set_message,
     tool_button,
+    tooltip,
 )
-from rlmodel_studio.gui.widgets.wording import sentence
+from rlmodel_studio.gui.widgets.wording import sentence, with_quotes
 from rlmodel_studio.policy.refusals import ChoiceNeeded, ConfigNeeded, SpacesNeeded
 from rlmodel_studio.remedies import Remedy
 
@@ -107,7 +108,8 @@ class Notice(QFrame):
     def show_text(
         self, text: str, tone: Tone = "muted", error: StudioError | None = None, actions: RemedyActions | None = None
     ) -> None:
-        set_message(self.message, self.traceback.take_from(text), tone)
+        set_message(self.message, with_quotes(self.traceback.take_from(text)), tone)
+        self.message.setToolTip(tooltip(error.subject if error else ""))
         self.remedies.offer(error, actions)
         self.setVisible(bool(text))
 
@@ -128,7 +130,8 @@ class Banner(QFrame):
         self.hide()
 
     def show_error(self, error: StudioError, actions: RemedyActions | None = None) -> None:
-        self.message.setText(error.message_in("window"))
+        self.message.setText(with_quotes(error.message_in("window")))
+        self.message.setToolTip(tooltip(error.subject))
         self.remedies.offer(error, actions)
         self.show()
 
@@ -151,7 +154,8 @@ class ContentOrNotice(QStackedWidget):
         self, title: str, advice: str = "", error: StudioError | None = None, actions: RemedyActions | None = None
     ) -> None:
         self.title.setText(title)
-        self.advice.setText(self.traceback.take_from(advice))
+        self.advice.setText(with_quotes(self.traceback.take_from(advice)))
+        self.advice.setToolTip(tooltip(error.subject if error else ""))
         self.remedies.offer(error, actions)
         self.setCurrentIndex(0)
 

@@ -1,5 +1,6 @@
 """Small pieces of the window's sentences."""
 
+import re
 from pathlib import Path
 
 
@@ -11,6 +12,11 @@ def counted(count: int, singular: str, plural: str = "") -> str:
 def sentence(cause: str) -> str:
     """An error's cause as a sentence of its own."""
     return f"{cause[:1].upper()}{cause[1:].rstrip('.')}."
+
+
+def with_quotes(message: str) -> str:
+    """A message with quotation marks around its names and commands, where a terminal has backticks."""
+    return re.sub(r"`([^`\n]+)`", r"“\1”", message)
 
 
 def short_path(path: str) -> str:

@@ -41,11 +41,10 @@ class _Started(BaseException):
 def read_experiment(path: Path, code: Path | None, notes: list[str]) -> Arguments:
     """Where the trainable is an RLlib algorithm, `config` is its AlgorithmConfig."""
     if code and code.resolve() != path.resolve():
-        with suppress(_Started):
-            _run(code, "studio_code")
+        run_code(code)
     source = read_source(path)
     arguments = _from_script(path) if source.language == "python" else _from_data(source, notes)
-    with _blaming(path):
+    with blaming(path):
         trainable, config = arguments["run_or_experiment"], arguments.get("config") or {}
         kind = get_trainable_cls(trainable) if isinstance(trainable, str) else trainable
         if Algorithm in getattr(kind, "__mro__", ()) and isinstance(config, dict):
@@ -60,8 +59,14 @@ def read_experiment(path: Path, code: Path | None, notes: list[str]) -> Argument
     return arguments | {"config": config}
 
 
+def run_code(code: Path) -> None:
+    """Runs a file that registers environments and models."""
+    with suppress(_Started):
+        _run(code, "studio_code")
+
+
 @contextmanager
-def _blaming(path: Path) -> Iterator[None]:
+def blaming(path: Path, next_step: str = "Correct it; `rlmodel-studio check` may say how.") -> Iterator[None]:
     try:
         yield
     except StudioError:
@@ -70,7 +75,7 @@ def _blaming(path: Path) -> Iterator[None]:
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
         where = f"line {lines[-1]}" if lines else "it"
         cause = f"{where} raised {type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
-        raise StudioError(path, cause, "Correct it; `rlmodel-studio check` may say how.") from error
+        raise StudioError(path, cause, next_step) from error
 
 
 def _run(path: Path, name: str) -> dict[str, Any]:
@@ -92,7 +97,7 @@ def _run(path: Path, name: str) -> dict[str, Any]:
     folder, known = path.resolve().parent, set(sys.modules)
     sys.path.insert(0, str(folder))
     try:
-        with ExitStack() as stack, _blaming(path):
+        with ExitStack() as stack, blaming(path):
             for owner, attribute, replacement in replacements:
                 stack.enter_context(patch.object(owner, attribute, replacement))
             return runpy.run_path(str(path), run_name=name)

@@ -1,7 +1,9 @@
 """What the client asks of the search's process, and what it hears back."""
 
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from pathlib import Path
+from typing import Any
 
 from rlmodel_studio.transfer.blocks import Net
 from rlmodel_studio.transfer.mapping import Choices
@@ -22,16 +24,40 @@ class Weights:
 
 
 @dataclass(frozen=True)
+class Upgrade:
+    """The files of the upgraded checkpoint that a run goes on from."""
+
+    files: dict[str, bytes]
+
+
+@dataclass(frozen=True)
+class AsSaved:
+    """The settings with which RLlib itself restores the checkpoint that a run goes on from."""
+
+    settings: dict[str, Any]
+
+
+class Ending(Enum):
+    """What the client may ask of a running search."""
+
+    SAVE_AND_STOP = auto()
+    CANCEL = auto()
+
+
+@dataclass(frozen=True)
 class Request:
     """A search to run."""
 
-    config: Path
+    config: Path  # or, with a `start`, the checkpoint
     out: str | None = None  # the experiment's folder or address; None for a proof, which keeps nothing
     weights: Weights | None = None
     iterations: int | None = None
     samples: int | None = None
     address: str | None = None
     code: Path | None = None  # run first, to register environments and models
+    checkpoint_every: int | None = None
+    start: Upgrade | AsSaved | None = None
+    iterations_done: int = 0  # before the start
 
 
 @dataclass(frozen=True)
@@ -60,6 +86,7 @@ class TrialState:
     episode_return: float | None = None
     error: str | None = None
     looks: tuple[Look, ...] = ()
+    saved_iteration: int = 0  # of its newest checkpoint
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The search's process. It stops the search when its input closes, and ends with everything that it started."""
+"""The search's process. It stops when asked or when its input closes, and ends with all that it started."""
 
 import os
 import pickle
@@ -14,15 +14,16 @@ from typing import NoReturn
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.jobs import embedded, pipes
 from rlmodel_studio.jobs.launcher import end_own_group
-from rlmodel_studio.rllib.sweep.messages import Request
+from rlmodel_studio.rllib.sweep.messages import Ending, Request
 
-_SECONDS_TO_SAVE = 15
+_SECONDS_TO_SAVE = 15  # For Tune to write out what it holds.
+_SECONDS_WITHOUT_CLIENT = 30  # For the trials to finish an iteration, after the app was killed.
 
 
 def main(temp_folder: Path) -> None:
     incoming, answers = pipes.take_pipes()
     request: Request = pickle.load(incoming)
-    cancelled = threading.Event()
+    cancelled, may_end = threading.Event(), threading.Event()
 
     def send(answer: object) -> None:
         with suppress(OSError):
@@ -33,23 +34,36 @@ def main(temp_folder: Path) -> None:
             shutil.rmtree(temp_folder, ignore_errors=True)
         end_own_group()
 
+    def is_tuning() -> bool:
+        return signal.getsignal(signal.SIGINT) is not signal.default_int_handler
+
     def listen() -> None:
-        incoming.read()
+        for how in pipes.receive(incoming):
+            cancelled.set()
+            if how is Ending.CANCEL or not is_tuning():
+                may_end.set()
         cancelled.set()
-        if signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        if is_tuning():
+            may_end.wait(_SECONDS_WITHOUT_CLIENT)
+        may_end.set()
+
+    def end_when_allowed() -> None:
+        may_end.wait()
+        if is_tuning():
             signal.raise_signal(signal.SIGINT)  # Tune's own handler stops the trials and writes out what it holds.
             time.sleep(_SECONDS_TO_SAVE)
         end()
 
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    threading.Thread(target=listen, daemon=True).start()
+    for watch in (listen, end_when_allowed):
+        threading.Thread(target=watch, daemon=True).start()
     os.environ["TUNE_FORCE_TRIAL_CLEANUP_S"] = "2"  # else a cancel waits for the iteration to end
     if not request.address:
         embedded.prepare_environment()
     try:
         from rlmodel_studio.rllib.sweep.tuning import search
 
-        send(search(request, temp_folder, send, cancelled.is_set))
+        send(search(request, temp_folder, send, cancelled, may_end.set))
     except StudioError as error:
         send(error)
     except Exception as error:

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -19,8 +20,10 @@ from rlmodel_studio.jobs.embedded import private_ray
 from rlmodel_studio.rllib.pretrained.hooks import PROOF, attach, proving_hooks
 from rlmodel_studio.rllib.pretrained.variants import variants
 from rlmodel_studio.rllib.pretrained.warm_start import Start, add_weights
-from rlmodel_studio.rllib.sweep.experiment import Arguments, read_experiment
+from rlmodel_studio.rllib.sweep.experiment import Arguments
 from rlmodel_studio.rllib.sweep.messages import DEFAULT_ITERATIONS, Look, Request, Result, TrialState, Update
+from rlmodel_studio.rllib.sweep.saving import SaveBeforeStopping, saved_iteration
+from rlmodel_studio.rllib.sweep.starts import arguments_of
 from rlmodel_studio.transfer import review
 
 _STATUS = {"PENDING": "waiting", "RUNNING": "running", "PAUSED": "paused", "TERMINATED": "done", "ERROR": "failed"}
@@ -31,10 +34,15 @@ _SECONDS_BETWEEN_UPDATES = 0.25
 
 
 def search(
-    request: Request, temp_folder: Path, report: Callable[[Update], None], cancelled: Callable[[], bool]
+    request: Request,
+    temp_folder: Path,
+    report: Callable[[Update], None],
+    cancelled: threading.Event,
+    interrupt: Callable[[], None],
 ) -> Result:
+    """Runs the request. Once it is `cancelled`, it calls `interrupt` as soon as its trials have saved."""
     notes: list[str] = []
-    arguments = read_experiment(request.config, request.code, notes)
+    arguments = arguments_of(request, temp_folder, notes)
     if weights := request.weights:
         if arguments.get("restore"):
             cause = "it restores a checkpoint, whose weights would replace the pretrained ones"
@@ -51,15 +59,16 @@ def search(
 
     storage, _, name = (request.out or f"{temp_folder}/proof").rstrip("/").replace(os.sep, "/").rpartition("/")
     stop = arguments.get("stop")
-    watcher = _Watcher(report, stop.get("training_iteration") if isinstance(stop, dict) else None)
+    last = stop.get("training_iteration") if isinstance(stop, dict) else None
+    watcher = _Watcher(report, request.iterations_done, last)
     arguments = {key: value for key, value in arguments.items() if key not in _OURS}
-    arguments["callbacks"] = [*(arguments.get("callbacks") or ()), watcher]
+    arguments["callbacks"] = [*(arguments.get("callbacks") or ()), watcher, SaveBeforeStopping(cancelled, interrupt)]
     with _ray(request, arguments["config"], temp_folder / "r"):
         tune.run(**arguments, name=name, storage_path=storage or "/", verbose=0, raise_on_failed_trial=False)
         trials = watcher.states()
-        if cancelled():
+        if cancelled.is_set():
             trials = tuple(t if t.name in watcher.ended else replace(t, status="cancelled") for t in trials)
-        return Result(request.out, trials, cancelled())
+        return Result(request.out, trials, cancelled.is_set())
 
 
 def _make_folder(out: str) -> None:
@@ -82,6 +91,7 @@ def _limited(arguments: Arguments, request: Request, notes: list[str]) -> Argume
     if isinstance(arguments["config"], AlgorithmConfig):
         checkpoints = arguments["checkpoint_config"] = arguments.get("checkpoint_config") or tune.CheckpointConfig()
         checkpoints.checkpoint_at_end = True
+        checkpoints.checkpoint_frequency = request.checkpoint_every or checkpoints.checkpoint_frequency
     return arguments
 
 
@@ -129,8 +139,9 @@ def _ray(request: Request, config: Any, temp_folder: Path) -> Iterator[None]:
 class _Watcher(tune.Callback):  # type: ignore[misc]
     """The Tune callback that reports each trial to the client."""
 
-    def __init__(self, report: Callable[[Update], None], iterations: int | None) -> None:
-        self._report, self._iterations = report, iterations
+    def __init__(self, report: Callable[[Update], None], first: int, last: int | None) -> None:
+        """The trials go from iteration `first` to `last`, if that is known."""
+        self._report, self._first, self._length = report, first, last - first if last else math.inf
         self._trials: list[Any] = []
         self._total, self._last_time = 1, 0.0
         self._last: tuple[TrialState, ...] = ()
@@ -148,11 +159,14 @@ class _Watcher(tune.Callback):  # type: ignore[misc]
         if not is_due or (states := self.states()) == self._last:
             return
         self._last, self._last_time, total = states, time.monotonic(), max(self._total, len(states))
-        shares = [1.0 if s.name in self.ended else min(s.iteration / (self._iterations or math.inf), 1) for s in states]
+        shares = [1.0 if s.name in self.ended else self._share(s.iteration) for s in states]
         running = sum(state.status == "running" for state in states)
         self._report(
             Update(sum(shares) / total, f"{len(self.ended)} of {total} trials ended, {running} running", states)
         )
+
+    def _share(self, iteration: int) -> float:
+        return min(max(iteration - self._first, 0) / self._length, 1)
 
     def states(self) -> tuple[TrialState, ...]:
         return tuple(map(_state, self._trials))
@@ -169,6 +183,7 @@ def _state(trial: Any) -> TrialState:
         episode_return=None if mean is None or math.isnan(mean) else float(mean),
         error=_last_error(str(trial.get_error())) if trial.status == "ERROR" else None,
         looks=tuple(Look(*row) for row in result.get(PROOF, ())),
+        saved_iteration=saved_iteration(trial),
     )
 
 

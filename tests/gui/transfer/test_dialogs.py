@@ -149,12 +149,12 @@ def test_a_config_gets_a_line_and_a_search_that_can_be_cancelled(studio, qtbot, 
 
     before = set(psutil.Process().children(recursive=True))
     click(search.ok)
-    qtbot.waitUntil(lambda: not search.task or any(row.cells[3] for row in search.trials.rows), timeout=300_000)
+    qtbot.waitUntil(lambda: not search.task or any(row.cells[2] for row in search.trials.table.rows), timeout=300_000)
     started = set(psutil.Process().children(recursive=True)) - before
     click(search.cancel)
     studio.settle()
-    assert search.status.text() == "Cancelled. The results are open in the Checkpoints tab."
-    assert "Layers loaded: 2" in search.notes.toPlainText()
+    assert search.status.text() == "Stopped. 1 trial has a checkpoint. The results are open in the Checkpoints tab."
+    assert "Layers loaded: 2" in search.trials.notes.toPlainText()
     assert studio.window.tabs.currentWidget() is studio.tab("Checkpoints")
     assert not studio.window.banner.isVisible()
     assert next((tmp_path / "results").glob("PPO_*/result.json")).stat().st_size
