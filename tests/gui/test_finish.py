@@ -45,6 +45,7 @@ def test_every_tab_stop_shows_that_it_has_the_focus(studio, qtbot):
     qtbot.waitUntil(window.isActiveWindow)
     for title in window.tabs.by_title:
         studio.show(title)
+        qtbot.waitUntil(lambda: not studio.tab("Config").editor.background.tasks)
         for stop in window.findChildren(QWidget):
             if stop.isVisible() and stop.isEnabled() and stop.focusPolicy() & Qt.FocusPolicy.TabFocus:
                 if stop.focusProxy():

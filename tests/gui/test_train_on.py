@@ -1,4 +1,4 @@
-"""Training on from the window, under the real Ray. At learning rate 0 a run must keep the weights that it began with."""
+"""Training on from the window, under the real Ray. At learning rate 0 a run must keep its first weights."""
 
 import json
 
@@ -34,10 +34,10 @@ def dialog_for(studio, path, out=None):
 
 def wait_for_iteration(qtbot, dialog, least):
     def has_come():
-        assert dialog.task or not dialog.status.text(), dialog.status.text()
         return any(row.cells[2] >= least for row in dialog.trials.table.rows)
 
-    qtbot.waitUntil(has_come, timeout=300_000)
+    qtbot.waitUntil(lambda: has_come() or not dialog.task, timeout=300_000)
+    assert has_come(), dialog.status.text() + dialog.trials.notes.toPlainText()
 
 
 def numbers_of(path):

@@ -37,6 +37,7 @@ def _as_saved(checkpoint: Path, settings: dict[str, Any]) -> Arguments:
     with blaming(checkpoint, "If it needs a module of yours, give a file that imports it as your code."):
         saved = pickle.loads((checkpoint / "class_and_ctor_args.pkl").read_bytes())
         config = AlgorithmConfig.from_state(saved["ctor_args_and_kwargs"][0][0]).copy(copy_frozen=False)
+    vars(config).pop("class", None)  # With it, the dict that Tune makes of a config would be taken for a saved state.
     for key in settings:
         if key in _FIXED or not {key, f"_{key}"} & vars(config).keys():
             cause = f"this is not a setting of {type(config).__name__} that can change between iterations"
