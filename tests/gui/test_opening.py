@@ -41,7 +41,7 @@ def test_the_empty_window_offers_the_sample(studio):
     assert not studio.tab("Checkpoints").welcome.isVisible() and window.header.export_button.isEnabled()
     overview = studio.tab("Checkpoints").overview
     assert overview.title.text() == "PPO on CartPole-v1" and overview.state.text().startswith("Ready to export")
-    assert all(fact in overview.facts.toPlainText() for fact in ("2.61.0", "2,531", "Discrete(2)"))
+    assert all(fact in overview.facts.toPlainText() for fact in ("2.61.0", "2,531", "one of 2 choices"))
 
 
 def test_any_file_of_a_checkpoint_opens_it_even_dropped_on_a_text_field(studio):
