@@ -54,7 +54,7 @@ class RllibReader:
         from rlmodel_studio.rllib.experiments.trial_folders import trial_around
 
         folder = trial_around(checkpoint.source)
-        trial = next(TrialScanner(folder, depth=0).scan(), None) if folder else None
+        trial = next(TrialScanner(folder, depth=0).scan(skim=True), None) if folder else None
         if trial is None:
             return []
         saved = [(each.iteration, each.source) for each in trial.complete_checkpoints if each.iteration is not None]

@@ -15,6 +15,7 @@ from rlmodel_studio.policy.model import Model
 from rlmodel_studio.policy.policy import Policy
 from rlmodel_studio.policy.stored import Checkpoint
 from rlmodel_studio.rllib.environments import resolve
+from rlmodel_studio.workflows.cataloguing.aliases import is_alias
 from rlmodel_studio.workflows.env_python import with_python
 from rlmodel_studio.workflows.loading import LoadModel, answered, load_model
 from rlmodel_studio.workflows.opening import open_checkpoint
@@ -120,7 +121,7 @@ def _guest(text: str, host: Checkpoint, load: LoadModel) -> Model:
 
 
 def _is_place(path: str) -> bool:
-    return "://" in path or os.path.exists(os.path.expanduser(path))
+    return "://" in path or is_alias(path) or os.path.exists(os.path.expanduser(path))
 
 
 def _by_agent(model: Model) -> dict[str, Entry]:

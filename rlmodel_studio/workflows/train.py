@@ -15,6 +15,7 @@ from rlmodel_studio.rllib.sweep.client import Search, free_out
 from rlmodel_studio.rllib.sweep.messages import DEFAULT_ITERATIONS, AsSaved, Request, Upgrade
 from rlmodel_studio.rllib.upgrade.job import upgrade_job
 from rlmodel_studio.rllib.upgrade.settings import LOCAL
+from rlmodel_studio.workflows.cataloguing.recording import record_training
 from rlmodel_studio.workflows.runners import JobRunner, results
 from rlmodel_studio.workflows.upgrade import Options, Plan
 
@@ -81,6 +82,7 @@ def _require_free(out: str, checkpoint: Checkpoint) -> None:
 
 def _search(checkpoint: Checkpoint, start: Upgrade | AsSaved, code: Path | None, run: Run) -> Search:
     done = checkpoint.iteration or 0
+    record_training(checkpoint, free_out(run.out))
     return Search(
         Request(
             Path(checkpoint.path),

@@ -1,6 +1,7 @@
 """Turns a row's cells into the items of Qt's standard model."""
 
 import math
+import re
 from functools import cache
 
 from PySide6.QtCore import Qt
@@ -13,6 +14,7 @@ SORT_KEY = Qt.ItemDataRole.UserRole + 1
 RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 _DIM = QColor("#8a93a1")
 _LONGEST_WITHOUT_TIP = 20
+_WHOLE_NUMBER = re.compile(r"(?<![.\d])\d+")  # Padded with zeros, fc_2 sorts before fc_10.
 
 
 def fill_item(item: QStandardItem, row: Row, column: int, text: str) -> None:
@@ -20,7 +22,7 @@ def fill_item(item: QStandardItem, row: Row, column: int, text: str) -> None:
     number = number_of(row.cells[column])
     item.setText(text)
     if number is None:
-        item.setData(text.casefold(), SORT_KEY)
+        item.setData(_WHOLE_NUMBER.sub(lambda digits: digits[0].zfill(12), text.casefold()), SORT_KEY)
     else:
         item.setData(-math.inf if math.isnan(number) else float(number), SORT_KEY)
         item.setTextAlignment(RIGHT)

@@ -50,7 +50,7 @@ class ColumnWidths:
         self.fit_view()
 
     def fit_view(self) -> None:
-        widths = list(self._wanted)
+        widths = [0 if self._view.isColumnHidden(column) else width for column, width in enumerate(self._wanted)]
         spare = self._view.viewport().width() - sum(widths)
         if spare < 0:
             slack = [max(width - self._least(column), 0) for column, width in enumerate(widths)]
@@ -59,7 +59,8 @@ class ColumnWidths:
         elif widths:
             widths[self._wide_column] += spare
         for column, width in enumerate(widths):
-            self._view.setColumnWidth(column, width)
+            if width:
+                self._view.setColumnWidth(column, width)
 
     def _least(self, column: int) -> int:
         return _WIDEST_COLUMN if column == self._wide_column else _SHORT_COLUMN
