@@ -1,27 +1,55 @@
-"""Follows the trials of experiments as they run, and reads their learning curves."""
+"""Follows the trials of experiments as they run: their names, their status, what went wrong, and which is best."""
 
 import math
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
 
 from rlmodel_studio.files.source import is_within
 from rlmodel_studio.progress import Progress
 from rlmodel_studio.rllib.experiments.best import BestCheckpoint, best_checkpoint
+from rlmodel_studio.rllib.experiments.columns import Pause
+from rlmodel_studio.rllib.experiments.findings import diagnose
+from rlmodel_studio.rllib.experiments.groups import find_key, group_trials, repeated_keys
 from rlmodel_studio.rllib.experiments.hyperparameters import DifferingKeys
-from rlmodel_studio.rllib.experiments.metric_names import ITERATION, RETURN, STEPS, TIME
-from rlmodel_studio.rllib.experiments.naming import trial_name_at as trial_name_at
-from rlmodel_studio.rllib.experiments.naming import trial_names as trial_names
-from rlmodel_studio.rllib.experiments.results import Results, read_results
-from rlmodel_studio.rllib.experiments.scan import TrialScanner
-from rlmodel_studio.rllib.experiments.scan import trial_status as trial_status
+from rlmodel_studio.rllib.experiments.metric_names import ITERATION, RETURN, STEPS, TIME, is_main
+from rlmodel_studio.rllib.experiments.naming import (
+    TrialNamer,
+    by_experiment,
+    experiment_titles,
+    is_seed,
+    telling_keys,
+    trial_name_at,
+    trial_names,
+)
+from rlmodel_studio.rllib.experiments.results import resolve_metric
+from rlmodel_studio.rllib.experiments.scan import TrialScanner, trial_status
 from rlmodel_studio.rllib.experiments.trials import Trial
 from rlmodel_studio.workflows.opening import Found
 
+__all__ = [
+    "AXES",
+    "DEFAULT_METRIC",
+    "TrialNamer",
+    "TrialWatcher",
+    "best_of",
+    "by_experiment",
+    "by_final_return",
+    "diagnose",
+    "experiment_titles",
+    "find_key",
+    "group_trials",
+    "is_seed",
+    "logged_metrics",
+    "repeated_keys",
+    "resolve_metric",
+    "telling_keys",
+    "trial_name_at",
+    "trial_names",
+    "trial_status",
+]
+
 DEFAULT_METRIC = RETURN
 AXES = {"Iteration": ITERATION, "Steps": STEPS, "Seconds": TIME}  # What a curve can be drawn against.
-_TRIAL_ID = re.compile(r"_([0-9a-f]{5}_\d{5}|[0-9a-f]{8})_")
 
 
 class TrialWatcher:
@@ -45,11 +73,19 @@ class TrialWatcher:
         """Whether the other has folders, and all of them lie in this one's."""
         return bool(other.roots) and all(any(is_within(path, root) for root in self.roots) for path in other.roots)
 
-    def scan(self) -> Iterator[Trial]:
+    def want(self, metrics: Iterable[str]) -> bool:
+        """Has the scans read these metrics too. Returns whether any is new, and so needs a scan."""
+        wanted = frozenset(name for name in metrics if not is_main(name))
+        lacking = [scanner for scanner in self._scanners if not wanted <= scanner.extra]
+        for scanner in lacking:
+            scanner.extra |= wanted
+        return bool(lacking)
+
+    def scan(self, skim: bool = False, pause: Pause = lambda: None) -> Iterator[Trial]:
         """Yields each trial that is new, or has changed since the last scan."""
         for scanner in self._scanners:
-            for trial in scanner.scan():
-                self._differing[str(trial.experiment)].add(trial.hyperparameters)
+            for trial in scanner.scan(skim, pause):
+                self._differing[str(trial.experiment)].add(trial.hyperparameters, is_complete=trial.has_files)
                 yield trial
 
     def trials(self) -> dict[str, Trial]:
@@ -61,25 +97,11 @@ class TrialWatcher:
         return list(self._differing[str(trial.experiment)].keys)
 
 
-@dataclass(frozen=True)
-class Logs:
-    """Every metric that some trials have logged."""
-
-    results: Mapping[Trial, Results] = field(default_factory=dict)
-    metrics: Sequence[str] = ()
-
-    def of(self, trial: Trial) -> Results:
-        """A trial's log, or just its main numbers if it is not among these."""
-        return self.results.get(trial, trial.summary)
-
-
-def read_logs(trials: Sequence[Trial], known: Logs, progress: Progress) -> Logs:
-    """The logs of these trials. Those among the `known` are not read again."""
-    results = {}
-    for index, trial in enumerate(trials):
-        progress(index / len(trials), trial.source.name)
-        results[trial] = known.results[trial] if trial in known.results else read_results(trial.source)
-    return Logs(results, sorted({name for logged in results.values() for name in logged.metrics()}))
+def logged_metrics(trials: Sequence[Trial]) -> list[str]:
+    """The names of all that these trials have logged: first the common names, and then the logged ones."""
+    common = {name for trial in trials for name in trial.summary.columns if is_main(name)}
+    logged = set[str]().union(*{trial.summary.names for trial in trials})
+    return [*sorted(common), *sorted(logged - common)]
 
 
 def best_of(trials: Sequence[Trial], metric: str, is_lowest_best: bool, progress: Progress) -> BestCheckpoint:
@@ -97,17 +119,4 @@ def by_final_return(trials: Iterable[Trial]) -> list[Trial]:
 
 
 def trial_id(trial: Trial) -> str:
-    """A trial's name without the algorithm, settings and date that Tune puts around its id."""
-    found = _TRIAL_ID.search(trial.source.name)
-    return found[1] if found else trial.source.name
-
-
-def smoothed(values: Sequence[float], weight: float) -> Sequence[float]:
-    """An exponential moving average, corrected so that its start does not lean towards zero."""
-    if not weight:
-        return values
-    total, mass, averages = 0.0, 0.0, []
-    for value in values:
-        total, mass = total * weight + value, mass * weight + 1
-        averages.append(total / mass)
-    return averages
+    return trial_name_at(trial.source)

@@ -65,7 +65,7 @@ def browse(window, watch, folder, trials):
         watch.wait(lambda: is_at_rest(window))
     assert sum(len(row.children) for row in tab.tree.trial_rows.values()) == trials * CHECKPOINTS_EACH
     for name, act in {
-        "sort by return": lambda: tab.tree.sortByColumn(3, Qt.SortOrder.DescendingOrder),
+        "sort by return": lambda: tab.tree.sortByColumn(tab.tree.headers.index("Return"), Qt.SortOrder.DescendingOrder),
         "filter": lambda: tab.filter.setText("return>250"),
         "clear the filter": tab.filter.clear,
         "select all": tab.tree.selectAll,

@@ -198,14 +198,14 @@ window.commands.open([sys.argv[2]])
 while QTest.qWait(20) or window.session.background.tasks or not window.session.model:
     pass
 print(len(window.findChildren(sys.modules["pyqtgraph"].PlotWidget)) == len(window.findChildren(Plot)))
-print(len(window.tabs.by_title["Checkpoints"].curves.marks.points()))
+print(len(window.tabs.by_title["Checkpoints"].curves.charts["return"].drawing.lines))
 """
 
 
 @pytest.mark.slow
 def test_the_window_shows_with_no_heavy_library_and_gets_its_plots_afterwards(tmp_path):
     command = [sys.executable, "-c", LAUNCH, tmp_path / "settings.ini", EXPERIMENT]
-    assert subprocess.check_output(command, text=True).split() == ["set()", "True", "6"]
+    assert subprocess.check_output(command, text=True).split() == ["set()", "True", "2"]
 
 
 def test_an_address_with_a_secret_is_not_remembered(studio):

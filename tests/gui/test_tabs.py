@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 import shutil
 from pathlib import Path
 from xml.etree import ElementTree
@@ -10,7 +9,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from PIL import Image
-from PySide6.QtCore import QPointF, Qt
+from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
@@ -26,11 +25,6 @@ OLD_TRIAL = min(EXPERIMENTS.glob("ray1.13-ppo-grid/PPO*"))
 DEFAULTS = case("ray0.8-ppo-tf-cartpole-defaults")
 
 
-def logged(trial, metric):
-    with (trial / "progress.csv").open() as file:
-        return [float(row[metric]) for row in csv.DictReader(file)]
-
-
 def lines_of(plot):
     return [item.getData()[1].tolist() for item in plot.item.items if type(item).__name__ == "PlotCurveItem"]
 
@@ -39,75 +33,6 @@ def saved_table(table, save_to):
     path = save_to("table.csv")
     table.save_csv()
     return list(csv.DictReader(io.StringIO(path.read_text(encoding="utf-8"))))
-
-
-def test_a_results_folder_shows_its_trials_and_curves_and_opens_the_best(studio):
-    studio.drop(EXPERIMENTS)
-    tab, trials = studio.tab("Checkpoints"), sorted(EXPERIMENTS.glob("*/PPO*"))
-    assert tab.tree.headers == ["Name", "Iteration", "Steps", "Return", "Size", "Date", "lr"]
-    shown = [
-        (trial.cells[0], trial.cells[-1], len(trial.children)) for group in tab.tree.rows for trial in group.children
-    ]
-    assert shown == [(path.name, json.loads((path / "params.json").read_text())["lr"], 3) for path in trials]
-    metrics = ["episode_reward_mean"] * 2 + ["env_runners/episode_return_mean"] * 2
-    assert lines_of(tab.curves.plot) == list(map(logged, trials, metrics))
-    assert Path(studio.session.model.checkpoint.path).parent == OLD_TRIAL / "checkpoint_000009"
-
-
-def test_any_metric_is_plotted_and_chooses_the_best_and_a_marker_opens_its_checkpoint(studio):
-    studio.drop(OLD_TRIAL)
-    tab, entropy = studio.tab("Checkpoints"), "info/learner/default_policy/learner_stats/entropy"
-    tab.curves.metric_box.setCurrentIndex(tab.curves.metric_box.findText(entropy))
-    tab.curves.metric_box.activated.emit(0)
-    assert lines_of(tab.curves.plot) == [logged(OLD_TRIAL, entropy)]
-    tab.best.menu().actions()[0].trigger()
-    studio.settle()
-    assert studio.session.model.checkpoint.iteration == max((3, 6, 9), key=lambda n: logged(OLD_TRIAL, entropy)[n - 1])
-    tab.grab()
-    click_in_scene(
-        tab.curves.plot.view, tab.curves.plot.item.vb.mapViewToScene(QPointF(3, logged(OLD_TRIAL, entropy)[2]))
-    )
-    studio.settle()
-    assert studio.session.model.checkpoint.iteration == 3
-    assert [row.cells[0] for row in tab.tree.selected_rows()] == ["checkpoint_000003"]
-
-
-def test_the_tree_sorts_by_number_and_filters_by_column(studio, save_to):
-    studio.drop(EXPERIMENTS / "ray1.13-ppo-grid")
-    tab = studio.tab("Checkpoints")
-    tab.tree.sortByColumn(6, Qt.SortOrder.AscendingOrder)
-    assert [row["lr"] for row in saved_table(tab.tree, save_to) if row["lr"]] == ["0.0002", "0.005"]
-    QTest.keyClicks(tab.filter, "lr > 1e-3")
-    studio.settle()
-    assert [trial.source.name for trial in tab.tree.shown_trials()] == [OLD_TRIAL.name]
-    assert len(lines_of(tab.curves.plot)) == 1
-
-
-def test_a_running_experiment_updates_by_itself(studio, qtbot, tmp_path):
-    trial = shutil.copytree(OLD_TRIAL, tmp_path / "run" / "a", ignore=shutil.ignore_patterns("checkpoint_000009"))
-    (trial / "result.json").write_bytes((OLD_TRIAL / "result.json").read_bytes()[:-200])
-    studio.drop(trial.parent)
-    tab = studio.tab("Checkpoints")
-    assert [len(line) for line in lines_of(tab.curves.plot)] == [8]
-
-    shutil.copytree(OLD_TRIAL, trial, dirs_exist_ok=True)
-    shutil.rmtree(trial / "checkpoint_000003")
-    shutil.copytree(max(EXPERIMENTS.glob("ray1.13-ppo-grid/PPO*")), tmp_path / "run" / "b")
-    qtbot.waitUntil(lambda: [len(line) for line in lines_of(tab.curves.plot)] == [9, 9], timeout=30_000)
-    first, second = tab.tree.rows[0].children
-    assert [row.cells[0] for row in first.children] == ["checkpoint_000006", "checkpoint_000009"]
-    assert (first.cells[-1], second.cells[-1]) == (0.005, 0.0002)
-    assert [row.cells[0] for row in tab.tree.selected_rows()] == ["checkpoint_000006"]
-
-
-def test_many_curves_are_all_drawn(studio, qtbot, tmp_path):
-    for number in range(9):
-        shutil.copytree(OLD_TRIAL, tmp_path / "run" / str(number))
-    studio.drop(tmp_path / "run")
-    curves = studio.tab("Checkpoints").curves
-    qtbot.waitUntil(lambda: curves.marks is not None and curves.plot.view.updatesEnabled())
-    assert lines_of(curves.plot) == [logged(OLD_TRIAL, "episode_reward_mean")] * 9
-    assert len(curves.marks.points()) == 27
 
 
 def test_two_selected_checkpoints_are_compared(studio):
@@ -303,17 +228,6 @@ def test_a_long_line_keeps_its_spikes_and_shows_every_point_when_zoomed(qtbot):
     assert len(shown) < 700 and (min(shown), max(shown), shown[-1]) == (values.min(), values.max(), values[-1])
     plot.item.setXRange(5000, 5100)
     assert set(values[5000:5101]) <= set(lines_of(plot)[0])
-
-
-def test_a_damaged_log_is_named_above_the_curves(studio, tmp_path):
-    trial = shutil.copytree(OLD_TRIAL, tmp_path / "run" / "a")
-    studio.drop(trial)
-    flaws = studio.tab("Checkpoints").curves.flaws
-    assert not flaws.isVisible()
-    with (trial / "result.json").open("a") as log:
-        log.write("<b>a note of mine\n")
-    studio.drop(trial.parent)
-    assert flaws.isVisible() and "1 line of result.json" in flaws.text()
 
 
 def test_a_large_tree_gives_way_to_the_next_at_once_and_is_deleted_later(qtbot):

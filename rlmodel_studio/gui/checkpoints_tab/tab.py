@@ -6,13 +6,18 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt
+from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QStackedWidget
 
 from rlmodel_studio.files.source import Source, is_within
-from rlmodel_studio.gui.checkpoints_tab.curves import MOST_CURVES, LearningCurves, TrialCurve
+from rlmodel_studio.gui.checkpoints_tab.charts.drawing import Series
+from rlmodel_studio.gui.checkpoints_tab.columns import ColumnChoices, ColumnsDialog
+from rlmodel_studio.gui.checkpoints_tab.diagnosis import DiagnosisPane
 from rlmodel_studio.gui.checkpoints_tab.overview import Overview
+from rlmodel_studio.gui.checkpoints_tab.shown import Shown
 from rlmodel_studio.gui.checkpoints_tab.tree import ExperimentTree
-from rlmodel_studio.gui.checkpoints_tab.trial_rows import TreeEntry
+from rlmodel_studio.gui.checkpoints_tab.trial_rows import TreeEntry, TrialRow
+from rlmodel_studio.gui.checkpoints_tab.views import TrialViews
 from rlmodel_studio.gui.checkpoints_tab.welcome import Welcome
 from rlmodel_studio.gui.layers_tab.cards import graph_cards
 from rlmodel_studio.gui.layers_tab.graph import GraphView
@@ -20,13 +25,16 @@ from rlmodel_studio.gui.pacing.background import Failure
 from rlmodel_studio.gui.play_tab.evaluate_dialog import EvaluateDialog
 from rlmodel_studio.gui.session import Session
 from rlmodel_studio.gui.tab import Tab, register
-from rlmodel_studio.gui.widgets.basics import button, column, menu_button, panel, row, search_box, splitter
-from rlmodel_studio.gui.widgets.rows import text_of
-from rlmodel_studio.workflows.experiments import DEFAULT_METRIC, TrialWatcher, best_of, by_final_return, trial_id
+from rlmodel_studio.gui.widgets.basics import button, column, label, menu_button, panel, row, search_box, splitter
+from rlmodel_studio.workflows.curves import metric_title
+from rlmodel_studio.workflows.experiments import DEFAULT_METRIC, TrialWatcher, best_of
 
 if TYPE_CHECKING:
     from rlmodel_studio.rllib.experiments.best import BestCheckpoint
     from rlmodel_studio.rllib.experiments.trials import Trial
+
+_FEW_TRIALS = 4
+_LEAST_HEIGHT_FOR_GRAPH = 800  # Below a diagnosis and an overview.
 
 
 @register("Checkpoints", position=10)
@@ -36,31 +44,45 @@ class CheckpointsTab(Tab):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._is_browsing = False
-        self.tree, self.curves = ExperimentTree(session.background), LearningCurves(session.background)
-        self.overview, self.graph = Overview(session), GraphView()
+        self.tree, self.views = ExperimentTree(session.background), TrialViews(session.background, session.settings)
+        self.curves, self.columns = self.views.curves, ColumnChoices(self.tree, session.settings)
+        self.diagnosis, self.overview, self.graph = DiagnosisPane(), Overview(session), GraphView()
         self.welcome = Welcome()
         self.filter = search_box("Filter trials", "Filter: any text, or return>200 lr<0.001", lambda _: self._filter())
+        self.filter_note = label(tone="warning", wrap=True)
+        self.filter_note.hide()
         by_metric = {
-            "Highest in the plotted metric": lambda: self._open_best_plotted(is_lowest_best=False),
-            "Lowest in the plotted metric": lambda: self._open_best_plotted(is_lowest_best=True),
+            "Highest": lambda: self._open_best_plotted(is_lowest_best=False),
+            "Lowest": lambda: self._open_best_plotted(is_lowest_best=True),
         }
         self.best = menu_button("Best", "best", by_metric)
+        self.best.menu().aboutToShow.connect(self._name_best_metric)
+        self.choose_columns = button("Columns…", lambda: ColumnsDialog(self.window(), self.columns).show())
         self.evaluate = button("Evaluate…", self._evaluate)
         self.compare = button("Compare two", self._compare)
         self.compare.setToolTip("Select two trials or checkpoints")
-        listing = panel(row(self.filter, self.best, self.evaluate, self.compare), self.tree)
-        self._experiment = splitter("trials", (listing, 1), (self.curves, 1), vertical=True)
-        self._details = splitter("", (self.overview, 1), (self.graph, 1), vertical=True)
+        commands = row(self.filter, self.choose_columns, self.best, self.evaluate, self.compare)
+        self._listing = panel(commands, self.filter_note, self.tree)
+        self._experiment = splitter("trials and views", (self._listing, 1), (self.views, 2), vertical=True)
+        self._details = splitter("", (self.diagnosis, 1), (self.overview, 1), (self.graph, 1), vertical=True)
         self._pages = QStackedWidget()
         self._pages.addWidget(self.welcome)
-        self._pages.addWidget(splitter("checkpoints", (self._experiment, 7), (self._details, 3)))
+        self._pages.addWidget(splitter("experiment", (self._experiment, 23), (self._details, 7)))
         column(self._pages, on=self, margin=8)
         session.browsing.connect(self._browse)
         self.tree.updated.connect(self._catch_up)
         self.tree.scanned.connect(self._finish_first_scan)
         self.tree.chosen.connect(self._open_selected)
         self.tree.chosen.connect(self.selection_changed)
-        self.curves.checkpoint_clicked.connect(self._open)
+        self.tree.ticked.connect(self.diagnosis.refresh)
+        for view in self.views.by_title.values():
+            view.trial_chosen.connect(lambda address: self._open(self.tree.trial_rows[address].value))
+        self.views.enlarge.toggled.connect(self._arrange)
+        self.curves.checkpoint_wanted.connect(self._open)
+        self.curves.comparison_wanted.connect(self._compare_entries)
+        self.curves.metrics_wanted.connect(self.tree.want)
+        self.diagnosis.checkpoint_wanted.connect(self._open)
+        self.diagnosis.metric_wanted.connect(self._chart)
         self.graph.clicked.connect(session.select_layer)
         self.graph.clicked.connect(lambda: self.tab_wanted.emit("Layers"))
 
@@ -76,49 +98,75 @@ class CheckpointsTab(Tab):
         self.graph.show_cards(graph_cards(model) if model else [])
         self._arrange()
         self._select_open()
-        self.curves.mark_open(model.checkpoint.path if model else "")
+        self._show_trials()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._arrange()
 
     def _browse(self, watcher: TrialWatcher) -> None:
         self._is_browsing = bool(watcher.roots)
         self.session.background.cancel("best")
         self.filter.clear()
+        self.views.start_afresh()
         self.tree.follow(watcher)
-        self._show_curves()
+        self.columns.apply_all()
+        self._show_trials()
 
     def _arrange(self) -> None:
         """Lays the tab out. A checkpoint on its own has all of it."""
+        is_enlarged = self._is_browsing and self.views.enlarge.isChecked()
         self._experiment.setVisible(self._is_browsing)
+        self._listing.setVisible(not is_enlarged)
+        self._details.setVisible(not is_enlarged)
+        self.diagnosis.setVisible(self._is_browsing)
+        self.graph.setVisible(not self._is_browsing or self.height() >= _LEAST_HEIGHT_FOR_GRAPH)
         orientation = Qt.Orientation.Vertical if self._is_browsing else Qt.Orientation.Horizontal
         if orientation != self._details.orientation():
             self._details.setOrientation(orientation)
-            self._details.setSizes([1000, 1000])
+            self._details.setSizes([1000, 1000, 1000])
 
     def _finish_first_scan(self) -> None:
         def open_unless_chosen(best: BestCheckpoint) -> None:
             if not (self.session.model or self.tree.selected_rows()):
                 self._open_best(best)
+                if len(self.tree.trial_rows) > _FEW_TRIALS:  # or its checkpoints would be all that is in view
+                    self.tree.scrollToTop()
 
         self._is_browsing = bool(self.tree.trial_rows) or not self.session.model
         self._arrange()
         if not (self.session.model or self.session.is_opening):
             # Nobody asked, so a failure is not shown: with no return logged, the user picks one.
-            self._find_best(DEFAULT_METRIC, False, open_unless_chosen, lambda _: None)
+            newest = [each for each in self.tree.trials() if is_within(str(each.source), self.tree.watcher.roots[-1])]
+            self._find_best(newest, DEFAULT_METRIC, False, open_unless_chosen, lambda _: None)
+
+    def _name_best_metric(self) -> None:
+        title = metric_title(self.curves.chosen_metric).replace("&", "&&")
+        for action, which in zip(self.best.menu().actions(), ("highest", "lowest"), strict=True):
+            action.setText(f"{title}: open the checkpoint with the {which}")
 
     def _open_best_plotted(self, is_lowest_best: bool) -> None:
-        self._find_best(self.curves.chosen_metric, is_lowest_best, self._open_best, None)
+        self._find_best(self.tree.shown_trials(), self.curves.chosen_metric, is_lowest_best, self._open_best, None)
 
     def _find_best(
-        self, metric: str, is_lowest_best: bool, done: Callable[[BestCheckpoint], object], failed: Failure | None
+        self,
+        trials: list[Trial],
+        metric: str,
+        is_lowest_best: bool,
+        done: Callable[[BestCheckpoint], object],
+        failed: Failure | None,
     ) -> None:
-        trials, message = self.tree.shown_trials(), "Looking for the best checkpoint"
+        message = "Looking for the best checkpoint"
         self.session.background.run(
             "best", message, lambda task: best_of(trials, metric, is_lowest_best, task.progress), done, failed
         )
 
     def _catch_up(self) -> None:
+        self.columns.apply_all()
+        if self.filter_note.isVisible():  # What the filter names may have come since.
+            self._apply_filter()
         if not self.tree.selected_rows():
             self._select_open()
-        self._show_curves()
+        self._show_trials()
 
     def _select_open(self) -> None:
         holder = self.tree.row_holding(self.session.model.checkpoint.path) if self.session.model else None
@@ -128,8 +176,21 @@ class CheckpointsTab(Tab):
         self._update_buttons()
 
     def _filter(self) -> None:
-        self.tree.filter(self.filter.text())
-        self._show_curves()
+        self._apply_filter()
+        self._show_trials()
+
+    def _apply_filter(self) -> None:
+        self.filter_note.hide()
+        query, note = self.columns.prepare_filter(self.filter.text())
+        self.tree.filter(query)
+        if query.strip() and self.tree.trial_rows and not self.tree.shown_trials():
+            note = note or "No trial matches the filter."
+        self.filter_note.setText(note)
+        self.filter_note.setVisible(bool(note))
+
+    def _chart(self, metric: str) -> None:
+        self.views.turn_to("Curves")
+        self.curves.pin(metric)
 
     def _open_selected(self) -> None:
         """Opens one of the selected checkpoints, because commands are taken to mean the selection."""
@@ -139,15 +200,20 @@ class CheckpointsTab(Tab):
             self.session.open_checkpoint(*sources)
         elif not sources and self.tree.selected_entries():
             self.session.close_checkpoint()
-        self._show_curves()
+        self._show_trials()
 
     def _open_best(self, best: BestCheckpoint) -> None:
         self._open(TreeEntry(best.trial, best.checkpoint))
 
-    def _open(self, entry: TreeEntry) -> None:
-        if entry.checkpoint:
-            self.tree.select(self.tree.row_holding(str(entry.checkpoint.source)))
-            self._open_selected()
+    def _open(self, entry: TreeEntry, tab_title: str = "") -> None:
+        """Selects a checkpoint or a trial, and opens it. With a title, it then turns to that tab."""
+        of_checkpoint = self.tree.row_holding(str(entry.saved.source)) if entry.saved else None
+        if of_checkpoint and not self.tree.is_shown(of_checkpoint):
+            self.filter.clear()
+        self.tree.select(of_checkpoint or self.tree.trial_rows.get(str(entry.trial.source)))
+        self._open_selected()
+        if tab_title:
+            self.session.when_opened(lambda: self.tab_wanted.emit(tab_title))
 
     def _evaluate(self) -> None:
         below = {
@@ -159,6 +225,9 @@ class CheckpointsTab(Tab):
 
     def _compare(self) -> None:
         entries = sorted(self.tree.selected_entries(), key=lambda each: each.trial.stats_at(each.checkpoint).iteration)
+        self._compare_entries(*entries)
+
+    def _compare_entries(self, *entries: TreeEntry) -> None:
         old, new = (entry.checkpoint.source for entry in entries if entry.checkpoint)
         self.session.open_baseline(old)
         self.session.open_checkpoint(new)
@@ -169,22 +238,24 @@ class CheckpointsTab(Tab):
         self.evaluate.setEnabled(count > 0)
         self.compare.setEnabled(count == 2)
 
-    def _show_curves(self) -> None:
-        """Draws the trials. Several selected ones are shown alone, and a single one among the others."""
-        selected = list(dict.fromkeys(entry.trial for entry in self.tree.selected_entries()))
-        trials = selected if len(selected) > 1 else self.tree.shown_trials()
-        total = len(trials)
-        if total > MOST_CURVES:
-            first = selected if len(selected) == 1 else []
-            trials = list(dict.fromkeys([*first, *by_final_return(trials)]))[:MOST_CURVES]
-        rows = [self.tree.trial_rows[str(trial.source)] for trial in trials]
-        curves = [TrialCurve(each.value.trial, self._legend_name(each.value.trial), each.color or "") for each in rows]
-        self.curves.show_trials(curves, total)
+    def _show_trials(self) -> None:
+        """Gives the views their trials. Several selected ones are shown alone, and a single one among the others."""
+        tree, model = self.tree, self.session.model
+        addresses = dict.fromkeys(str(entry.trial.source) for entry in tree.selected_entries())
+        selected = [tree.trial_rows[address] for address in addresses]
+        rows = selected if len(selected) > 1 else [each for each in tree.trial_rows.values() if tree.is_shown(each)]
+        only = selected[0] if len(selected) == 1 else rows[0] if len(rows) == 1 else None
+        shown = Shown(
+            tuple(map(self._series_of, rows)),
+            tuple(tree.varied),
+            selected=self._series_of(only) if only else None,
+            findings=tuple(only.diagnosis.findings) if only and only.diagnosis else (),
+            open_path=model.checkpoint.path if model else "",
+        )
+        self.views.show_trials(shown)
+        self.diagnosis.show_rows([only] if only else rows)
         self._update_buttons()
 
-    def _legend_name(self, trial: Trial) -> str:
-        """The trial's id, and the first two settings that set it apart."""
-        parts = [trial_id(trial)[:32]]
-        for key in self.tree.watcher.differing_keys(trial)[:2]:
-            parts.append(f"{key.rpartition('/')[2]}={text_of(trial.hyperparameters.get(key))[:16]}")
-        return "  ".join(parts)
+    def _series_of(self, of_trial: TrialRow) -> Series:
+        trial = of_trial.value.trial
+        return Series(str(trial.source), self.tree.full_name(of_trial), of_trial.color or "", (trial,))

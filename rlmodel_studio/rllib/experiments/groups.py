@@ -3,7 +3,7 @@
 import difflib
 import math
 import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -18,11 +18,9 @@ from rlmodel_studio.rllib.experiments.naming import (
     is_seed,
     setting_text,
     short_keys,
-    without_copies,
+    telling_keys,
 )
 from rlmodel_studio.rllib.experiments.trials import Trial
-
-_MOST_IN_NAME = 4
 
 
 class Spread(NamedTuple):
@@ -68,12 +66,14 @@ def group_trials(trials: Sequence[Trial], keys: Sequence[str]) -> list[Group]:
     for trial in trials:
         members[(str(trial.experiment) if is_split else "", *map(trial.hyperparameters.get, keys))].append(trial)
     titles = experiment_titles([siblings[0].experiment for siblings in experiments.values()])
-    labels, groups = short_keys(keys), []
+    taken = Counter[str]()
+    labels, groups = short_keys(_splitting(keys, trials)), []
     for (_, *values), found in members.items():
         settings = dict(zip(keys, values, strict=True))
-        parts = [setting_text(labels[key], value) for key, value in settings.items()][:_MOST_IN_NAME]
+        parts = [setting_text(label, settings[key]) for key, label in labels.items()]
         name = " ".join([titles[str(found[0].experiment)], *parts] if is_split or not keys else parts)
-        groups.append(Group(name, settings, tuple(found)))
+        taken[name] += 1  # Values that differ may read alike.
+        groups.append(Group(name if taken[name] == 1 else f"{name} ({taken[name]})", settings, tuple(found)))
 
     def mean_return(group: Group) -> float:
         mean = group.spread(RETURN).mean
@@ -82,15 +82,28 @@ def group_trials(trials: Sequence[Trial], keys: Sequence[str]) -> list[Group]:
     return sorted(groups, key=mean_return, reverse=True)
 
 
+def _splitting(keys: Sequence[str], trials: Sequence[Trial]) -> list[str]:
+    """The keys that each tell some trials apart which those before it do not; or else the first."""
+    kept: list[str] = []
+    count = 1
+    for key in keys:
+        if count == len(trials):
+            break
+        found = len({tuple(map(trial.hyperparameters.get, (*kept, key))) for trial in trials})
+        if found > count:
+            kept, count = [*kept, key], found
+    return kept or list(keys[:1])
+
+
 def varied_keys(trials: Sequence[Trial]) -> list[str]:
     """The hyperparameters that differ within an experiment."""
     keys = dict.fromkeys(key for siblings in by_experiment(trials).values() for key in differing_keys(siblings))
-    return without_copies(sorted(keys, key=lambda key: key.count("/")), trials)
+    return telling_keys(keys, trials)
 
 
-def repeated_keys(trials: Sequence[Trial]) -> list[str]:
+def repeated_keys(trials: Sequence[Trial], varied: Sequence[str]) -> list[str]:
     """The varied hyperparameters other than the seed, if some trials differ in none of them; or else none."""
-    keys = [key for key in varied_keys(trials) if not is_seed(key)]
+    keys = [key for key in varied if not is_seed(key)]
     settings = {(str(trial.experiment), *map(trial.hyperparameters.get, keys)) for trial in trials}
     return keys if len(settings) < len(trials) else []
 

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from rlmodel_studio.files.source import Source
 from rlmodel_studio.rllib.experiments.hyperparameters import DifferingKeys, Hyperparameter, read_hyperparameters
@@ -15,7 +16,8 @@ _FOLDER_NAMES = (
     re.compile(r".*?_(?P<run>[0-9a-f]{8})_(?P<number>\d{1,9})_"),
     re.compile(rf".*?_(?P<number>\d{{1,9}})_(?:[^=]*=.*)?(?P<run>{_DATE})"),
 )
-_MOST_SETTINGS, _LONGEST_VALUE = 3, 24
+_MOST_SETTINGS, _LONGEST_VALUE = 4, 24
+_MOST_KEYS = 100
 
 
 def trial_names(trials: Iterable[Trial]) -> dict[str, str]:
@@ -25,7 +27,8 @@ def trial_names(trials: Iterable[Trial]) -> dict[str, str]:
     titles = experiment_titles([siblings[0].experiment for siblings in experiments.values()])
     for experiment, siblings in experiments.items():
         prefix = f"{titles[experiment]} " if len(experiments) > 1 else ""
-        names |= {address: prefix + name for address, name in names_within_experiment(siblings).items()}
+        namer = TrialNamer(siblings, differing_keys(siblings))
+        names |= {str(trial.source): prefix + namer.name(trial) for trial in siblings}
     counts = Counter(names.values())
     return {address: name if counts[name] == 1 else f"{name} ({address})" for address, name in names.items()}
 
@@ -47,22 +50,19 @@ def by_experiment(trials: Iterable[Trial]) -> dict[str, list[Trial]]:
     return experiments
 
 
-def names_within_experiment(trials: Sequence[Trial]) -> dict[str, str]:
-    """The names of the trials of one experiment, by address."""
-    keys = _telling_keys(trials)
-    labels = short_keys(keys)
-    found = [_parse(trial.source.name) for trial in trials]
-    numbers = Counter(int(each["number"]) for each in found if each)
-    has_several_runs = any(count > 1 for count in numbers.values())  # A folder may be used again.
-    names = {}
-    for trial, parsed in zip(trials, found, strict=True):
+class TrialNamer:
+    """Names the trials of one experiment, in which the `differing` keys are not the same."""
+
+    def __init__(self, trials: Sequence[Trial], differing: Sequence[str]) -> None:
+        self._labels = short_keys(telling_keys(differing, trials)[:_MOST_SETTINGS])
+        numbers = [int(parsed["number"]) for trial in trials if (parsed := _parse(trial.source.name))]
+        self._has_several_runs = len(set(numbers)) < len(numbers)  # A folder may be used again.
+
+    def name(self, trial: Trial) -> str:
+        parsed, values = _parse(trial.source.name), trial.hyperparameters
         number = f"#{int(parsed['number'])}" if parsed else trial.source.name
-        settings = [
-            setting_text(labels[key], trial.hyperparameters[key]) for key in keys if key in trial.hyperparameters
-        ]
-        run = [f"({parsed['run']})"] if parsed and has_several_runs else []
-        names[str(trial.source)] = " ".join([number, *settings, *run])
-    return names
+        settings = [setting_text(label, values[key]) for key, label in self._labels.items() if key in values]
+        return " ".join([number, *settings, *([f"({parsed['run']})"] if parsed and self._has_several_runs else [])])
 
 
 def trial_name_at(folder: Source) -> str:
@@ -78,11 +78,6 @@ def trial_name_at(folder: Source) -> str:
     return " ".join([f"#{int(parsed['number'])}", *(setting_text(labels[key], values[key]) for key in keys)])
 
 
-def trial_number(trial: Trial) -> int | None:
-    parsed = _parse(trial.source.name)
-    return int(parsed["number"]) if parsed else None
-
-
 def differing_keys(trials: Iterable[Trial]) -> list[str]:
     """The hyperparameters that are not the same in all of these trials."""
     differing = DifferingKeys()
@@ -91,11 +86,22 @@ def differing_keys(trials: Iterable[Trial]) -> list[str]:
     return differing.keys
 
 
-def without_copies(keys: Iterable[str], trials: Sequence[Trial]) -> list[str]:
-    """The keys without those that only repeat an earlier one. RLlib copies some settings to other keys."""
+def telling_keys(keys: Iterable[str], trials: Sequence[Trial]) -> list[str]:
+    """These keys, first those that Tune was told to vary, and the seed after the others of its kind.
+
+    Those that only repeat an earlier one are left out: RLlib copies some settings to other keys.
+    """
+    folder_names = " ".join(siblings[0].source.name for siblings in by_experiment(trials).values())
+
+    def order(key: str) -> tuple[bool, bool, int, str]:
+        is_varied = f"{key.rpartition('/')[2]}=" in folder_names
+        return not is_varied, is_seed(key), key.count("/"), key
+
     first_with: dict[tuple[Hyperparameter, ...], str] = {}
-    for key in keys:
-        first_with.setdefault(tuple(trial.hyperparameters.get(key) for trial in trials), key)
+    for key in sorted(keys, key=order)[:_MOST_KEYS]:
+        values = tuple(trial.hyperparameters.get(key) for trial in trials)
+        # Two numbers that go together are two settings, as in a list of configs. A copy keeps its name.
+        first_with.setdefault((key.rpartition("/")[2].removesuffix("_per_learner").strip("_"), *values), key)
     return list(first_with.values())
 
 
@@ -121,15 +127,6 @@ def value_text(value: Hyperparameter) -> str:
     return text if len(text) <= _LONGEST_VALUE else f"{text[: _LONGEST_VALUE // 2]}…{text[1 - _LONGEST_VALUE // 2 :]}"
 
 
+@lru_cache(maxsize=2**12)
 def _parse(name: str) -> re.Match[str] | None:
     return next(filter(None, (pattern.match(name) for pattern in _FOLDER_NAMES)), None)
-
-
-def _telling_keys(trials: Sequence[Trial]) -> list[str]:
-    """A few of the differing keys: first those that Tune was told to vary, and the seed last."""
-
-    def order(key: str) -> tuple[bool, bool, int, str]:
-        is_varied = f"{key.rpartition('/')[2]}=" in trials[0].source.name
-        return not is_varied, is_seed(key), key.count("/"), key
-
-    return without_copies(sorted(differing_keys(trials), key=order), trials)[:_MOST_SETTINGS]

@@ -9,7 +9,7 @@ from typing import Any
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.rllib.experiments.best import best_checkpoint
 from rlmodel_studio.rllib.experiments.findings import Finding, diagnose
-from rlmodel_studio.rllib.experiments.groups import Group, group_trials, repeated_keys, resolve_keys
+from rlmodel_studio.rllib.experiments.groups import Group, group_trials, repeated_keys, resolve_keys, varied_keys
 from rlmodel_studio.rllib.experiments.naming import by_experiment, differing_keys, trial_names
 from rlmodel_studio.rllib.experiments.results import RETURN
 from rlmodel_studio.rllib.experiments.trials import IterationStats, Trial
@@ -24,7 +24,7 @@ def trials_report(trials: Sequence[Trial], group_by: Sequence[str] | None = None
         found = best_checkpoint(trials, RETURN, "")
         best = {"path": str(found.checkpoint.source), **_numbers(found.trial.stats_at(found.checkpoint))}
     listed = [_trial(trial, labels[str(trial.source)], differing[str(trial.experiment)], now) for trial in trials]
-    keys = resolve_keys(group_by, trials) if group_by else repeated_keys(trials)
+    keys = resolve_keys(group_by, trials) if group_by else repeated_keys(trials, varied_keys(trials))
     groups = group_trials(trials, keys) if keys else []
     return {"trials": listed, "best": best, "groups": list(map(_group, groups))}
 

@@ -46,7 +46,9 @@ class Status:
     @property
     def cause(self) -> str:
         """The line of the error that names it."""
-        lines = _EXCEPTION.findall(self.error) or self.error.splitlines()
+        raised = _EXCEPTION.findall(self.error)
+        # RLlib raises a bare RuntimeError from what an environment raised.
+        lines = [line for line in raised if line.partition(":")[2].strip()] or raised or self.error.splitlines()
         return str(lines[-1]).strip()[:_LONGEST_CAUSE] if lines else ""
 
 

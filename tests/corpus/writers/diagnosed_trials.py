@@ -118,7 +118,7 @@ NEW_CASES = {
     "sound-ppo-1": ("PPO", {"seed": 1}),
     "sound-ppo-2": ("PPO", {"seed": 2, "vf_clip_param": 1e4, "entropy_coeff": 0.01, "lambda_": 0.95}),
     "sound-dqn-1": ("DQN", {"seed": 1}),
-    "sound-dqn-2": ("DQN", {"seed": 2, "lr": 1e-3}),
+    "sound-dqn-2": ("DQN", {"seed": 3}),
     "sound-sac-1": ("SAC", {"seed": 1}),
     "sound-sac-2": ("SAC", {"seed": 2, "n_step": 2}),
     "broken-ppo-huge-lr": ("PPO", {"lr": 0.3}),
