@@ -18,6 +18,7 @@ from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.network.graph import Layer
 from rlmodel_studio.policy.model import Model, Weight
+from rlmodel_studio.policy.policy import Policy
 from rlmodel_studio.progress import Progress, no_progress
 
 GROWTH_FACTOR = 3
@@ -25,6 +26,8 @@ COLLAPSED_STD = 0.01
 DORMANT_SCORE = 0.025  # Sokar et al. 2023.
 SATURATED_STD = 0.001  # Moalla et al. 2024.
 DEAD_SHARE = 0.1  # Of a layer's units. A few dead ones are normal.
+# On made-up observations, sound networks were seen with up to 60% of a ReLU layer silent, and mostly under half.
+DRAWN_SILENT_SHARE = 0.5
 ROLLOUT_STEPS, LEAST_STEPS = 1000, 100
 
 # These are silent when they are dead. Every other activation gets stuck at some value other than zero, which the
@@ -116,6 +119,12 @@ def rollout_findings(
         return _activity_findings(team, record(team, game, ROLLOUT_STEPS, team.lead_policy.can_sample), progress)
 
 
+def drawn_findings(policy: Policy, drawn: Recording, description: str, progress: Progress) -> list[HealthFinding]:
+    """The dead units on made-up observations. The log-std is not judged, since it may be anything on those."""
+    activity, _ = _watch(policy, [(policy, drawn)], progress)
+    return _dead_layers(policy, activity, f"on {description}", DRAWN_SILENT_SHARE)
+
+
 class _Activity:
     """Sums over time, and over places for a convolution, for each unit of a layer."""
 
@@ -138,25 +147,34 @@ class _Activity:
         return np.asarray(self.sums[2] / self.count - self.mean**2 < SATURATED_STD**2)
 
 
+def _watch(
+    policy: Policy, recordings: Iterable[tuple[Policy, Recording]], progress: Progress
+) -> tuple[dict[str, _Activity], _Activity]:
+    """The activity of each layer that has an activation, and of the output. Each recording comes with who plays it."""
+    watched = [
+        layer for layer in policy.layers if (layer.activation or layer.type == "LSTM") and layer.node is not None
+    ]
+    # Most classes of a softmax are rightly never likely.
+    activity = {layer.name: _Activity() for layer in watched if layer.activation != "softmax"}
+    output = _Activity()
+    for player, recording in recordings:
+        for outputs, layers in replay(player, recording):
+            output.add(outputs["action_dist_inputs"])
+            for name, sums in activity.items():
+                sums.add(layers[name])
+            progress(min(output.count / ROLLOUT_STEPS, 1), "Watching the units")
+    if output.count < LEAST_STEPS:
+        cause = f"{output.count} steps are too few to tell a dead unit from a quiet one"
+        raise StudioError(policy.subject, cause, f"Record at least {LEAST_STEPS}.")
+    return activity, output
+
+
 def _activity_findings(
     team: Team, recordings: Iterable[tuple[str, Recording]], progress: Progress
 ) -> list[HealthFinding]:
     policy = team.lead_policy
-    watched = [
-        layer for layer in policy.layers if (layer.activation or layer.type == "LSTM") and layer.node is not None
-    ]
-    activity, output, steps = {layer.name: _Activity() for layer in watched}, _Activity(), 0
-    for agent, recording in recordings:
-        for outputs, layers in replay(team.lead_as(agent), recording):
-            output.add(outputs["action_dist_inputs"])
-            for name, sums in activity.items():
-                sums.add(layers[name])
-        steps = output.count
-        progress(min(steps / ROLLOUT_STEPS, 1), "Watching the units")
-    if steps < LEAST_STEPS:
-        cause = f"{steps} steps are too few to tell a dead unit from a quiet one"
-        raise StudioError(policy.subject, cause, f"Record at least {LEAST_STEPS}.")
-    findings = [finding for layer in watched for finding in _dead(layer, activity[layer.name], steps)]
+    activity, output = _watch(policy, ((team.lead_as(agent), each) for agent, each in recordings), progress)
+    findings = _dead_layers(policy, activity, f"over {output.count:,} steps", DEAD_SHARE)
     # A free log-std is a weight, and `weight_findings` has looked at it.
     has_log_std = policy.can_sample and policy.head.box_distribution == "gaussian"
     if has_log_std and not any("log_std" in role for role in policy.weights):
@@ -166,14 +184,19 @@ def _activity_findings(
     return findings
 
 
-def _dead(layer: Layer, activity: _Activity, steps: int) -> Iterator[HealthFinding]:
+def _dead_layers(policy: Policy, activity: dict[str, _Activity], when: str, silent_share: float) -> list[HealthFinding]:
+    layers = [layer for layer in policy.layers if layer.name in activity]
+    return [finding for layer in layers for finding in _dead(layer, activity[layer.name], when, silent_share)]
+
+
+def _dead(layer: Layer, activity: _Activity, when: str, silent_share: float) -> Iterator[HealthFinding]:
     if layer.activation in _RECTIFIERS:
         dead, how = activity.dormant(), "stayed at or near zero"
     else:
         dead, how = activity.stuck(), f"were stuck at one value (deviation under {SATURATED_STD})"
-    if dead.mean() >= DEAD_SHARE:
+    if dead.mean() >= (silent_share if layer.activation in _RECTIFIERS else DEAD_SHARE):
         message = (
             f"{dead.sum()} of the {dead.size} {layer.activation or layer.type} units of {layer.name} {how} "
-            f"over {steps:,} steps. They pass nothing on, and get little or no gradient."
+            f"{when}. They pass nothing on, and get little or no gradient."
         )
         yield HealthFinding("dead-units", layer.name, message)

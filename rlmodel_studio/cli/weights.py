@@ -68,7 +68,10 @@ def _text(policy_id: str, report: dict[str, Any]) -> str:
         )
         for name, tensor in report["tensors"].items()
     ]
-    health = [f"  ! {finding['message']}" for finding in report["findings"]] or ["  Nothing wrong was found."]
+    nothing = (
+        "Nothing was found by the checks that could be made." if report["not_checked"] else "Nothing wrong was found."
+    )
+    health = [f"  ! {finding['message']}" for finding in report["findings"]] or [f"  {nothing}"]
     skipped = [f"  Not checked: {reason}." for reason in report["not_checked"]]
     table = table_text([("Tensor", "Shape", *_COLUMNS), *rows])
     return "\n".join([f"Policy: {policy_id}", table, "", "Health", *health, *skipped])

@@ -1,20 +1,28 @@
 """The statistics of a model's tensors, and the check of their health."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from rlmodel_studio.analysis.health import HealthFinding, rollout_findings, weight_findings
+import numpy as np
+
+from rlmodel_studio.analysis.health import LEAST_STEPS, HealthFinding, drawn_findings, rollout_findings, weight_findings
 from rlmodel_studio.analysis.history import WeightHistory, read_history, spread_evenly
 from rlmodel_studio.analysis.statistics import Histogram, Statistics, histogram, statistics, value_range
 from rlmodel_studio.environments.rollout import PlaysNobody
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.jobs.job import Job, name_of
+from rlmodel_studio.policy.build import filter_ranges
 from rlmodel_studio.policy.model import Model, Weight
 from rlmodel_studio.progress import Progress, no_progress, part_of
+from rlmodel_studio.spaces.structure import named_leaves
 from rlmodel_studio.workflows.experience import Observations
 from rlmodel_studio.workflows.opening import open_checkpoint
 from rlmodel_studio.workflows.readers import reader_named
 from rlmodel_studio.workflows.runners import JobRunner, results
+
+_DRAWN_STEPS = 500
+_MOST_SMALL_VALUES = 4096  # Pictures get fewer steps, since each has many places.
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,21 @@ class WeightsCheck:
     has_past: bool  # Whether there were earlier checkpoints, against which a change could show.
 
 
+@dataclass(frozen=True)
+class DrawnUnitCheck:
+    """The dead units that show without an environment."""
+
+    findings: list[HealthFinding]
+    observations: str  # What the policy was run on; empty if it cannot run.
+    obstacle: str = ""  # And then, why not.
+
+    @property
+    def remark(self) -> str:
+        if not self.observations:
+            return f"Dead units were not checked: {self.obstacle}."
+        return f"Dead units were looked for on {self.observations}. More may show in an environment."
+
+
 def require_weights(models: list[Model]) -> None:
     """Raises the reason if none of these models has a tensor."""
     if not any(model.weights for model in models):
@@ -56,7 +79,10 @@ def weights_report(
         is_explained = isinstance(error, PlaysNobody) or any(finding.kind == "not-finite" for finding in findings)
         if observations.is_chosen and not is_explained:
             raise
-        skipped.append(f"dead units: {error.cause}")
+        drawn = drawn_unit_check(model, part_of(progress, 1, 2))
+        findings += drawn.findings
+        only = f". They were looked for on {drawn.observations}, where fewer show" if drawn.observations else ""
+        skipped.append(f"dead units{' in play' if only else ''}: {error.cause}{only}")
     return WeightsReport(checked.statistics, findings, skipped)
 
 
@@ -110,3 +136,23 @@ def unit_findings(
     job = Job(f"Look for dead units in {model.title}", name_of(rollout_findings), lambda: arguments)
     findings: list[HealthFinding] = results(runner, [job], progress)[0]
     return findings
+
+
+def drawn_unit_check(model: Model, progress: Progress = no_progress) -> DrawnUnitCheck:
+    """Looks for dead units on observations that are drawn from the filter's statistics, or else from the space."""
+    from rlmodel_studio.exports.episodes import draw
+
+    try:
+        policy = model.runnable()
+        ranges, random = filter_ranges(policy.blueprint), np.random.default_rng(0)
+        leaves = named_leaves("obs", policy.observation_space)
+        is_large = sum(math.prod(leaf.space.shape) for leaf in leaves) > _MOST_SMALL_VALUES
+        steps, recording = LEAST_STEPS if is_large else _DRAWN_STEPS, {}
+        for leaf in leaves:
+            progress(0, "Drawing observations")
+            recording[leaf.name] = np.concatenate([draw(leaf, ranges.get(leaf.path), random) for _ in range(steps)])
+        recording["prev_reward"] = random.normal(size=steps).astype(np.float32)
+        observations = f"observations drawn from {'the statistics of its filter' if ranges else 'its space'}"
+        return DrawnUnitCheck(drawn_findings(policy, recording, f"{steps} {observations}", progress), observations)
+    except StudioError as error:
+        return DrawnUnitCheck([], "", error.cause)

@@ -118,7 +118,7 @@ NEW_CASES = {
     "sound-ppo-1": ("PPO", {"seed": 1}),
     "sound-ppo-2": ("PPO", {"seed": 2, "vf_clip_param": 1e4, "entropy_coeff": 0.01, "lambda_": 0.95}),
     "sound-dqn-1": ("DQN", {"seed": 1}),
-    "sound-dqn-2": ("DQN", {"seed": 3}),
+    "sound-dqn-2": ("DQN", {"seed": 2, "gamma": 0.95, "target_network_update_freq": 400}),
     "sound-sac-1": ("SAC", {"seed": 1}),
     "sound-sac-2": ("SAC", {"seed": 2, "n_step": 2}),
     "broken-ppo-huge-lr": ("PPO", {"lr": 0.3}),
@@ -126,6 +126,8 @@ NEW_CASES = {
     "broken-ppo-no-value-loss": ("PPO", {"vf_loss_coeff": 0.0}),
     "broken-dqn-tiny-lr": ("DQN", {"lr": 1e-9}),
     "broken-dqn-crash": ("DQN", fault("crash", 5000)),
+    # Not one of the twelve: only its last checkpoint is kept, for its dead units.
+    "dead-units": ("PPO", {"lr": 0.3, "_model_config": {"fcnet_hiddens": [64, 64], "fcnet_activation": "tanh"}}),
     "broken-sac-reversed-motors": ("SAC", fault("reversed motors", 2800, "reach")),
 }
 
