@@ -93,6 +93,8 @@ FORMATS = {
     ),
     "torch": Format("torch.export", "torch_program", {"torch": "torch"}, "torch"),
     "numpy": Format("NumPy", "numpy_source", {}, "numpy"),
+    "keras": Format("Keras", "editable.keras_model", {"tensorflow": "tensorflow", "keras": "keras"}, "tensorflow"),
+    "torch-module": Format("torch module", "editable.torch_module", {"torch": "torch"}, "torch"),
     "c": Format("C", "c.backend", {}, "numpy", PRECISIONS),
 }
 

@@ -9,7 +9,7 @@ from rlmodel_studio.exports.episodes import DRAWS
 from rlmodel_studio.network.graph import Network
 
 # What generated Python uses beside its arguments, and what NumPy and torch take for their own.
-_IN_PYTHON = "self file allow_pickle np torch keras len random step sigmoid softmax conv2d W"
+_IN_PYTHON = "self file allow_pickle np torch keras len random step sigmoid softmax conv2d W F nn"
 _IN_C = (
     "auto bool case catch char const default delete do double enum explicit export extern false float friend goto "
     "inline int long namespace new operator private protected public register restrict short signed sizeof static "

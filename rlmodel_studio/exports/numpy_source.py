@@ -59,7 +59,7 @@ def _operator(sign: str) -> Callable[..., str]:
 
 
 def _call(function: str) -> Callable[..., str]:
-    return lambda n, *inputs: f"{function}({', '.join(map(_bare, inputs))})"
+    return lambda n, *inputs: f"{function}({', '.join(map(bare, inputs))})"
 
 
 def _plain(name: str) -> str:
@@ -70,7 +70,7 @@ def _plain(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_]+", "_", name).strip("_")
 
 
-def _bare(expression: str) -> str:
+def bare(expression: str) -> str:
     """The expression without the brackets that an operator puts around itself."""
     depth = 0
     for position, character in enumerate(expression):
@@ -92,21 +92,21 @@ TABLE: dict[str, Callable[..., str]] = {
     **{op: _operator(sign) for op, sign in _OPERATORS.items()},
     **{op: _call(f"np.{op}") for op in ("maximum", "minimum", "tanh", "exp", "log", "sqrt", "floor", "sin")},
     **{op: _call(op) for op in ("sigmoid", "softmax")},
-    "relu": lambda n, x: f"np.maximum({_bare(x)}, 0)",
+    "relu": lambda n, x: f"np.maximum({bare(x)}, 0)",
     "equal": lambda n, a, b: f'({a} == {b}).astype("{n.dtype}")',
-    "where": lambda n, *inputs: f'np.where({", ".join(map(_bare, inputs))}).astype("{n.dtype}")',
+    "where": lambda n, *inputs: f'np.where({", ".join(map(bare, inputs))}).astype("{n.dtype}")',
     "max": lambda n, x: f"{x}.max({n.settings['axis']}, keepdims=True)",
-    "take": lambda n, x, indices: f"{x}.take({_bare(indices)}, {n.settings['axis']})",
+    "take": lambda n, x, indices: f"{x}.take({bare(indices)}, {n.settings['axis']})",
     "cast": lambda n, x: f'{x}.astype("{n.dtype}")',
-    "conv2d": lambda n, x, kernel: f"conv2d({_bare(x)}, {kernel}, {n.settings['strides']}, {n.settings['pads']})",
+    "conv2d": lambda n, x, kernel: f"conv2d({bare(x)}, {kernel}, {n.settings['strides']}, {n.settings['pads']})",
     "argmax": _argmax,
     "mean": lambda n, x: f"{x}.mean({n.settings['axis']}, keepdims=True)",
     "sum": lambda n, x: f"{x}.sum({n.settings['axis']}, keepdims=True)",
-    "concat": lambda n, *parts: f"np.concatenate([{', '.join(map(_bare, parts))}], {n.settings['axis']})",
+    "concat": lambda n, *parts: f"np.concatenate([{', '.join(map(bare, parts))}], {n.settings['axis']})",
     "slice": lambda n, x: f"{x}[{':, ' * n.settings['axis']}{n.settings['start']}:{n.settings['stop']}]",
     "reshape": lambda n, x: f"{x}.reshape({', '.join(map(str, n.shape))})",
     "transpose": lambda n, x: f"{x}.transpose{n.settings['order']}",
-    "tile": lambda n, vector, rows: f"np.tile({vector}, (len({_bare(rows)}), 1))",
+    "tile": lambda n, vector, rows: f"np.tile({vector}, (len({bare(rows)}), 1))",
     "uniform": lambda n, x: f"random.random({x}.shape, np.float32)",
     "normal": lambda n, x: f"random.standard_normal({x}.shape, np.float32)",
 }
@@ -135,7 +135,7 @@ class _Body:
         if name in self._taken:
             name += f"_{index}"
         self._taken.add(name)
-        self.lines.append(f"{name} = {_bare(expression)}" + (f"  # {layer.type}" if layer else ""))
+        self.lines.append(f"{name} = {bare(expression)}" + (f"  # {layer.type}" if layer else ""))
         return name
 
 
@@ -153,7 +153,7 @@ def write(network: Network, weights: Mapping[str, Array], folder: Path, options:
     body = _Body(network)
     table = {op: partial(body.emit, primitive) for op, primitive in TABLE.items()}
     values = network.evaluate(table, {name: name for name in network.inputs}, stored)
-    outputs = [f'    "{name}": {_bare(values[port.node])},' for name, port in network.outputs.items()]
+    outputs = [f'    "{name}": {bare(values[port.node])},' for name, port in network.outputs.items()]
     step = "\n    ".join([f"def step({', '.join(network.inputs)}):", *body.lines, "return {", *outputs, "}"])
     head = _HEAD + ("random = np.random.default_rng()\n" if network.is_random else "")
     helpers = [text for op, text in _HELPERS.items() if any(node.op == op for node in network.nodes)]

@@ -14,6 +14,8 @@ PROGRAMS = {
     "numpy": ("policy.py",),
     "torch": ("model.pt2",),
     "savedmodel": ("saved_model.pb",),
+    "keras": ("model.keras",),
+    "torch-module": ("model.py",),
     "c": ("policy.c", "policy.h"),
 }
 

@@ -121,11 +121,13 @@ def write(network: Network, weights: Mapping[str, Array], folder: Path, options:
 
 
 def load(folder: Path) -> Step:
-    module = torch.export.load(folder / "model.pt2").module()
+    return step_of(torch.export.load(folder / "model.pt2").module())
 
+
+def step_of(module: Any) -> Step:
     def step(inputs: Mapping[str, Array]) -> dict[str, Array]:
         with torch.no_grad():
             outputs = module(**{name: torch.tensor(value) for name, value in inputs.items()})
-        return {name: value.numpy() for name, value in outputs.items()}
+        return {name: value.detach().numpy() for name, value in outputs.items()}
 
     return step

@@ -4,12 +4,13 @@ import math
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.network.graph import Shape
+from rlmodel_studio.network.member_names import Image
 from rlmodel_studio.policy.bindings import Binding
 from rlmodel_studio.spaces.model import Space
 
@@ -17,14 +18,6 @@ Kind = Literal["dense", "conv", "LSTM", "norm", "other"]
 Side = Literal["", "actor", "critic", "idle"]  # empty where nothing tells; an idle layer feeds nothing
 
 _BIASES = ("bias", "recurrent_bias")
-
-
-class Image(NamedTuple):
-    """The rows of a kernel that read a flattened image."""
-
-    start: int
-    size: int
-    channels: int
 
 
 @dataclass(frozen=True, kw_only=True)

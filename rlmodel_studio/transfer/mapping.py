@@ -14,6 +14,7 @@ from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.files.source import LocalSource
 from rlmodel_studio.transfer.blocks import Block, Net, converted, fits
 from rlmodel_studio.transfer.matching import LayerMatch, proposed
+from rlmodel_studio.transfer.returning import as_returning
 
 FILE_NAME = "weights-mapping.json"
 FORMAT, VERSION = "rlmodel-studio weights mapping", 1
@@ -35,12 +36,13 @@ class Mapping:
 
     @classmethod
     def propose(cls, source: Net, target: Net) -> "Mapping":
+        source = as_returning(source, target)
         return cls(source, target, proposed(source, target, {}))
 
     @classmethod
     def read(cls, source: Net, target: Net, path: Path) -> "Mapping":
         """The mapping that a file holds. A layer that it does not name is left alone."""
-        mapping = cls(source, target, dict.fromkeys(target.blocks, LayerMatch(reason="saved")))
+        mapping = cls(as_returning(source, target), target, dict.fromkeys(target.blocks, LayerMatch(reason="saved")))
         try:
             for name, chosen in _saved_layers(path).items():
                 if chosen is not None:

@@ -1,19 +1,19 @@
 """Describes a weight file, a checkpoint's policy or a config's network as a `Net`."""
 
-import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.files.weights.model import WeightFile
 from rlmodel_studio.network.graph import Layer, Network, Node
+from rlmodel_studio.network.member_names import flattened_images
 from rlmodel_studio.policy.policy import Policy
 from rlmodel_studio.policy.provenance import subject
 from rlmodel_studio.policy.stored import Checkpoint
 from rlmodel_studio.policy.tensor_names import dreamer_original, side_use
-from rlmodel_studio.transfer.blocks import Block, Image, Kind, Net, Side
+from rlmodel_studio.transfer.blocks import Block, Kind, Net, Side
 from rlmodel_studio.transfer.grouping import grouped
 from rlmodel_studio.transfer.wiring import wired
 
@@ -108,7 +108,8 @@ def policy_net(policy: Policy, tensors: Mapping[str, Array]) -> Net:
             side, kind = _side(layer), _KINDS.get(layer.type, "other")
             parts = {role: _PARTS.get(part := role.rpartition("/")[2], part) for role in layer.weights}
             product = products.get(layer.name)
-            images = list(_images(network, network.nodes[product.inputs[0]], 0)) if product and kind != "conv" else []
+            read = network.nodes[product.inputs[0]] if product and kind != "conv" else None
+            images = list(flattened_images(network, read)) if read else []
             blocks[layer.name] = Block(
                 name=layer.name,
                 kind=kind,
@@ -168,17 +169,3 @@ def _side(layer: Layer) -> Side:
     if parts[0] in ("q", "twin_q"):
         return "idle" if is_value else "critic"
     return "idle" if layer.unused else "critic" if is_value or parts[0] == "state" else "actor"
-
-
-def _images(network: Network, node: Node, start: int) -> Iterator[tuple[Image, bool]]:
-    """The flattened images within this vector, each with whether its channels come first."""
-    inputs = [network.nodes[index] for index in node.inputs]
-    if node.op == "concat" and len(node.shape) == 2:
-        for part in inputs:
-            yield from _images(network, part, start)
-            start += part.shape[-1]
-    elif node.op == "reshape" and len(inputs[0].shape) == 4:
-        is_first = inputs[0].op == "transpose"
-        yield Image(start, math.prod(node.shape[1:]), inputs[0].shape[1 if is_first else 3]), is_first
-    elif node.op in ("reshape", "cast"):
-        yield from _images(network, inputs[0], start)
