@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from rlmodel_studio.files.weights.model import LayerFacts
-from rlmodel_studio.transfer.blocks import Block, Image, Side
+from rlmodel_studio.network.member_names import Image
+from rlmodel_studio.transfer.blocks import Block, Side
 
 _CRITIC = re.compile(r"(?<![a-z])(value|values|critic|vf|qf\d?|baseline)(?![a-z])", re.IGNORECASE)
 _ACTOR = re.compile(r"(?<![a-z])(actor|actions?|pi|logits)(?![a-z])", re.IGNORECASE)

@@ -12,7 +12,7 @@ from keras import layers, ops
 from rlmodel_studio.exports.editable.steps import StandardLayer, steps_of
 from rlmodel_studio.exports.formats import PLAIN, Step, WriteOptions
 from rlmodel_studio.files.arrays import Array
-from rlmodel_studio.network.graph import BATCH, Network, Node
+from rlmodel_studio.network.graph import Network, Node
 from rlmodel_studio.network.member_names import member_name
 from rlmodel_studio.network.numpy_run import make_table
 from rlmodel_studio.network.passes import keep_subtractions_apart
@@ -131,12 +131,12 @@ class _Builder:
         return TABLE[node.op](node, *inputs)
 
     def _zero(self, dtype: str) -> Any:
-        """A 0 of shape [1] that is connected to the inputs, as all in a functional model must be."""
+        """A 0 that is connected to the inputs, as all in a functional model must be."""
         first = next(iter(self._inputs.values()))
-        return ops.zeros_like(ops.reshape(first, (BATCH,))[:1], dtype)
+        return ops.cast(ops.sum(ops.zeros_like(first, "float32")), dtype)
 
     def _traced(self, value: Any) -> Any:
-        return ops.reshape(self._zero(value.dtype.name), ()) + value if isinstance(value, np.ndarray) else value
+        return self._zero(value.dtype.name) + value if isinstance(value, np.ndarray) else value
 
     def _loose_weight(self, role: str, value: Array) -> Any:
         """A weight that is no layer's, as the one row of an embedding."""
