@@ -34,17 +34,40 @@ def make_table() -> dict[str, Callable[..., Any]]:
 
 
 def write(network: Network, weights: Mapping[str, Array], folder: Path, options: WriteOptions = PLAIN) -> None:
+    model = converted(network, weights, make_table(), batch_size=None)
+    (folder / "model.tflite").write_bytes(packed(model))
+
+
+def converted(
+    network: Network, weights: Mapping[str, Array], table: Mapping[str, Callable[..., Any]], batch_size: int | None
+) -> Any:
+    """The network as LiteRT's ModelT, with the step as its first graph and with its ports' names on their tensors."""
     import tensorflow as tf
 
     from rlmodel_studio.exports import saved_model
 
     with scratch_folder("export") as scratch:
-        saved_model.save(network, weights, scratch, make_table(), batch_size=None)
+        saved_model.save(network, weights, scratch, table, batch_size)
         with saved_model.loadable_path(scratch) as path:
             converter = tf.lite.TFLiteConverter.from_saved_model(path)
             converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
-            model = converter.convert()
-        (folder / "model.tflite").write_bytes(_with_step_as_main_graph(model) if network.initial_state else model)
+            model = unpacked(converter.convert())
+    _put_step_first(model)
+    for signature in model.signatureDefs:
+        _name_tensors(model.subgraphs[signature.subgraphIndex], signature)
+    return model
+
+
+def unpacked(content: bytes) -> Any:
+    from ai_edge_litert import schema_py_generated as schema
+
+    return schema.ModelT.InitFromPackedBuf(content)
+
+
+def packed(model: Any) -> bytes:
+    from tensorflow.lite.tools import flatbuffer_utils
+
+    return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
 
 
 def _float64_difference(a: Any, b: Any) -> Any:
@@ -80,20 +103,19 @@ def _float32_parts(x: Any) -> tuple[Any, Any]:
     return number(kept_bits=20), power_of_two * (unsigned * 2.0**-52)
 
 
-def _with_step_as_main_graph(content: bytes) -> bytes:
-    """The model with the step as its first graph, which is all that `invoke()` and TFLite Micro run.
-
-    The converter puts `initial_state` first.
-    """
-    from tensorflow.lite.tools import flatbuffer_utils
-
-    model = flatbuffer_utils.convert_bytearray_to_object(content)
+def _put_step_first(model: Any) -> None:
+    """Makes the step the first graph, which is all that `invoke()` runs. The converter puts `initial_state` first."""
     model.signatureDefs.sort(key=lambda signature: signature.signatureKey != b"serving_default")
     assert len(model.subgraphs) == len(model.signatureDefs), "no primitive has control flow, which would add graphs"
     model.subgraphs = [model.subgraphs[signature.subgraphIndex] for signature in model.signatureDefs]
     for index, signature in enumerate(model.signatureDefs):
         signature.subgraphIndex = index
-    return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
+
+
+def _name_tensors(graph: Any, signature: Any) -> None:
+    """The converter leaves names such as `StatefulPartitionedCall:2`, and not every runtime reads signatures."""
+    for port in (*signature.outputs, *signature.inputs):
+        graph.tensors[port.tensorIndex].name = port.name
 
 
 def load(folder: Path) -> Step:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, ClassVar, NoReturn
 
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.exports.formats import Step, format_named
@@ -27,7 +27,7 @@ class Target:
     title = ""
     format = ""
     model_folder = ""  # where the model lies inside the export
-    refused: Mapping[str, str] = {}  # the reason for each option that it cannot take
+    refused: ClassVar[Mapping[str, str]] = {}  # the reason for each option that it cannot take
 
     def settled(self, options: ExportOptions) -> ExportOptions:
         """The options with those that the target implies. Raises StudioError for one that it cannot take."""
