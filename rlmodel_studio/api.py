@@ -140,7 +140,9 @@ def export(
     with tidy_on_sigterm(), reporting_lack_of_memory(path):
         selection = with_wrappers(selection, checkpoint, folding, bare)
         _warn(selection.warnings)
-        reports = workflow.export(selection, output, options, runner_at(address), progress)
+        with workflow.set_aside(selection, address) as selection:
+            del checkpoint  # the last hold on its bytes, unless the caller has one
+            reports = workflow.export(selection, output, options, runner_at(address), progress)
     report = workflow.combined(selection, reports, output)
     _warn(report.warnings)
     return report

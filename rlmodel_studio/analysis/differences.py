@@ -67,7 +67,7 @@ def tensor_differences(old: Model, new: Model, progress: Progress = no_progress)
 
 def _tensors(model: Model, by_role: bool) -> dict[str, Array]:
     """The tensors to compare: by role, in our layout, or else as stored. Filter statistics count too."""
-    ours = model.policy.weights if model.policy and by_role else {}
+    ours = dict(model.policy.weights) if model.policy and by_role else {}
     tensors: dict[str, Array] = {}
     for weight in model.weights:
         if weight.is_own:

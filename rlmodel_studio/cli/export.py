@@ -17,6 +17,7 @@ from rlmodel_studio.workflows.export import (
     export,
     export_output,
     select,
+    set_aside,
     settled,
 )
 from rlmodel_studio.workflows.opening import open_checkpoint
@@ -68,7 +69,9 @@ def run(args: argparse.Namespace) -> int:
     remember_env_python(choice)
     say_notes(selection.notes)
     say_warnings(selection.warnings)
-    reports = export(selection, output, asked, runner_at(args.address), say_progress)
+    with set_aside(selection, args.address) as selection:
+        del checkpoint  # the last hold on its bytes
+        reports = export(selection, output, asked, runner_at(args.address), say_progress)
     if args.json:
         ids = [policy.id for policy in selection.policies]
         say_json({"policies": dict(zip(ids, map(report_data, reports), strict=True))})

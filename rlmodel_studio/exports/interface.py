@@ -51,7 +51,7 @@ def traced_network(policy: Policy, options: ExportOptions) -> Network:
 
 def interface_of(policy: Policy, traced: Network, options: ExportOptions) -> Interface:
     """The traced network with the inputs and outputs that the options ask for."""
-    network = with_valid_output(traced) if options.valid else traced
+    network, target = traced, target_named(options.target)
     doubles = [name for name, port in network.inputs.items() if port.dtype == np.float64]
     notes: tuple[str, ...] = ()
     if options.float32:
@@ -59,8 +59,10 @@ def interface_of(policy: Policy, traced: Network, options: ExportOptions) -> Int
         if doubles:
             notes = (f"{', '.join(doubles)} had float64, and now takes float32, which keeps about 7 digits.",)
     wiring = {name: {"distribution": kind} for name, kind in noise_kinds(network).items()}
-    interface = target_named(options.target).adapted(Interface(network, wiring, notes), policy, options)
-    return _with_new_names(interface, policy, options)
+    interface = target.retyped(Interface(network, wiring, notes))
+    if options.valid:  # only now is it known which inputs are floats
+        interface = replace(interface, network=with_valid_output(interface.network))
+    return _with_new_names(target.adapted(interface, policy, options), policy, options)
 
 
 def _with_new_names(interface: Interface, policy: Policy, options: ExportOptions) -> Interface:

@@ -24,6 +24,7 @@ from rlmodel_studio.files.output import Output
 from rlmodel_studio.files.scratch import reporting_disk_faults, scratch_folder
 from rlmodel_studio.files.staging import Content, FileOnDisk
 from rlmodel_studio.network.passes import optimise
+from rlmodel_studio.policy.on_disk import free_large_copies
 from rlmodel_studio.policy.policy import Policy
 from rlmodel_studio.progress import Progress, no_progress
 
@@ -59,7 +60,9 @@ def build_export_anywhere(policy: Policy, options: ExportOptions, place: Path, p
 
 
 def _build(policy: Policy, options: ExportOptions, folder: Path, progress: Progress) -> Bundle:
+    free_large_copies(policy)  # of the checkpoint
     manifest = _write(policy, options, folder, progress)
+    free_large_copies(policy)  # that the back end made
     form = format_named(options.format)
     backend, lack = form.backend(), None
     if isinstance(backend, CompiledBackend):

@@ -1,5 +1,6 @@
 """ONNX: one file with a dynamic batch. The field numbers are those of onnx.proto."""
 
+import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from rlmodel_studio.errors import StudioError
 from rlmodel_studio.exports.formats import PLAIN, Step, WriteOptions
 from rlmodel_studio.exports.protobuf import field_head, message
 from rlmodel_studio.files.arrays import Array
-from rlmodel_studio.network.graph import DType, Network, Node, Port, is_batched, laid_out
+from rlmodel_studio.network.graph import Network, Node, Port, is_batched, stored_value
 
 OPSET, IR_VERSION = 13, 7  # ONNX Runtime has taken these since 1.6, of 2020
 _LARGEST_FILE = 2**31 - 1
@@ -81,23 +82,24 @@ class _Initializer:
     """A stored tensor. Its values are laid out only while it is written, so no second copy of the weights is held."""
 
     name: str
-    value: Array
-    dtype: DType
+    node: Node
 
     @property
     def head(self) -> bytes:
         """The graph's field for this TensorProto, up to where its values begin."""
-        sizes = ((1, size) for size in self.value.shape)
-        start = message(*sizes, (2, _TYPES[self.dtype.name]), (8, self.name)) + field_head(9, self.value_bytes)
+        sizes = ((1, size) for size in self.node.shape)
+        start = message(*sizes, (2, _TYPES[self.node.dtype.name]), (8, self.name)) + field_head(9, self.value_bytes)
         return field_head(5, len(start) + self.value_bytes) + start
 
     @property
     def value_bytes(self) -> int:
-        return self.value.size * self.dtype.itemsize
+        return math.prod(self.node.shape) * self.node.dtype.itemsize
 
-    def write(self, file: BinaryIO) -> None:
+    def write(self, file: BinaryIO, weights: Mapping[str, Array]) -> None:
         file.write(self.head)
-        file.write(laid_out(self.value, self.dtype.newbyteorder("<")).reshape(-1).data)
+        file.write(
+            stored_value(self.node, weights).astype(self.node.dtype.newbyteorder("<"), copy=False).reshape(-1).data
+        )
 
 
 class _Graph:
@@ -123,13 +125,14 @@ class _Graph:
             renamed[value] = output
         return [operator.encoded(name, renamed) for name, operator in self.operators.items()]
 
-    def tensor(self, value: Array, dtype: DType, name: str = "") -> str:
-        name = name or f"constant/{len(self.tensors)}"
-        self.tensors.append(_Initializer(name, value, dtype))
+    def tensor(self, node: Node) -> str:
+        name: str = node.settings.get("role") or f"constant/{len(self.tensors)}"
+        self.tensors.append(_Initializer(name, node))
         return name
 
     def integers(self, *values: int) -> str:
-        return self.tensor(np.array(values, np.int64), np.dtype(np.int64))
+        value = np.array(values, np.int64)
+        return self.tensor(Node("constant", (), value.shape, value.dtype, {"value": value}))
 
 
 def _conv2d(g: _Graph, node: Node, x: str, kernel: str) -> str:
@@ -187,10 +190,7 @@ def write(network: Network, weights: Mapping[str, Array], folder: Path, options:
         graph.layer = node.layer
         return primitive(graph, node, *inputs)
 
-    names = {}
-    for index, value in network.stored_views(weights).items():
-        node = network.nodes[index]
-        names[index] = graph.tensor(value, node.dtype, node.settings.get("role", ""))
+    names = {index: graph.tensor(node) for index, node in network.stored_nodes.items()}
     table = {op: partial(emit, primitive) for op, primitive in TABLE.items()}
     values = network.evaluate(table, {name: name for name in network.inputs}, names)
     outputs = {name: values[port.node] for name, port in network.outputs.items()}
@@ -209,7 +209,7 @@ def write(network: Network, weights: Mapping[str, Array], folder: Path, options:
     with (folder / "model.onnx").open("wb") as file:
         file.write(head + body)
         for tensor in graph.tensors:
-            tensor.write(file)
+            tensor.write(file, weights)
 
 
 def _value_info(name: str, port: Port) -> bytes:

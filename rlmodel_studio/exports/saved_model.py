@@ -12,7 +12,7 @@ from tensorflow.core.protobuf import saved_model_pb2
 
 from rlmodel_studio.exports.formats import PLAIN, Step, WriteOptions, is_read_as_pattern
 from rlmodel_studio.files.arrays import Array
-from rlmodel_studio.network.graph import FOREIGN, Network, Node, Port, foreign_arguments, laid_out
+from rlmodel_studio.network.graph import FOREIGN, Network, Node, Port, foreign_arguments, stored_value
 from rlmodel_studio.network.passes import keep_subtractions_apart
 
 EXAMPLE = """\
@@ -131,11 +131,11 @@ def save(
 ) -> None:
     """Writes the SavedModel. LiteRT, which converts one, gives a `table` of its own, and may fix the batch's size."""
     network = keep_subtractions_apart(network)
-    views = network.stored_views(weights)
+    constants = {i: stored_value(node, weights) for i, node in network.stored_nodes.items() if node.op == "constant"}
     roles = {index: node.settings["role"] for index, node in enumerate(network.nodes) if node.op == "weight"}
     module = tf.Module()
     with tf.device("CPU"):
-        variables = {i: tf.Variable(laid_out(views[i], network.nodes[i].dtype), name=role) for i, role in roles.items()}
+        variables = {i: tf.Variable(stored_value(network.nodes[i], weights), name=role) for i, role in roles.items()}
     module.variables_by_role = {roles[i].replace("/", "_"): variable for i, variable in variables.items()}
 
     def shape_of(port: Port) -> tuple[int | None, ...]:
@@ -145,7 +145,7 @@ def save(
         values = network.evaluate(
             {**table, FOREIGN: _foreign},
             inputs,
-            {i: tf.convert_to_tensor(variables.get(i, v)) for i, v in views.items()},
+            {i: tf.convert_to_tensor(value) for i, value in sorted((constants | variables).items())},
         )
         return {name: tf.ensure_shape(values[port.node], shape_of(port)) for name, port in network.outputs.items()}
 

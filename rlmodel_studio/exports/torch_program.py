@@ -10,7 +10,7 @@ import torch
 
 from rlmodel_studio.exports.formats import PLAIN, Step, WriteOptions
 from rlmodel_studio.files.arrays import Array
-from rlmodel_studio.network.graph import FOREIGN, Network, Node, foreign_arguments
+from rlmodel_studio.network.graph import FOREIGN, Network, Node, foreign_arguments, stored_value
 
 EXAMPLE = """\
 import torch
@@ -96,8 +96,8 @@ def write(network: Network, weights: Mapping[str, Array], folder: Path, options:
     tracer = torch.fx.proxy.GraphAppendingTracer(graph)
     inputs = {name: torch.fx.Proxy(graph.placeholder(name), tracer) for name in network.inputs}
     stored = {}
-    for index, value in network.stored_values(weights).items():
-        role = network.nodes[index].settings.get("role")
+    for index, node in network.stored_nodes.items():
+        role, value = node.settings.get("role"), stored_value(node, weights)
         name = role.replace("/", "_") if role else f"constant_{index}"
         if role:
             holder.register_parameter(name, torch.nn.Parameter(torch.tensor(value), requires_grad=False))

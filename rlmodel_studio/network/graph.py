@@ -29,11 +29,6 @@ def is_batched(shape: Shape) -> bool:
     return shape[:1] == (BATCH,)
 
 
-def laid_out(value: Array, dtype: DType) -> Array:
-    """The array row by row and aligned, in this dtype. It is copied only if it has to be."""
-    return np.require(value, dtype, ["C_CONTIGUOUS", "ALIGNED"])
-
-
 @dataclass(frozen=True)
 class Node:
     """One operation of a network. `primitives.py` lists each `op`, with the inputs and settings that it takes."""
@@ -44,6 +39,12 @@ class Node:
     dtype: DType
     settings: Mapping[str, Any] = field(default_factory=dict)
     layer: str = ""
+
+
+def stored_value(node: Node, weights: Mapping[str, Array]) -> Array:
+    """The value of a weight or a constant, row by row and aligned. It is copied only if it has to be."""
+    value = weights[node.settings["role"]] if node.op == "weight" else node.settings["value"]
+    return np.require(value, node.dtype, ["C_CONTIGUOUS", "ALIGNED"])
 
 
 @dataclass(frozen=True)
@@ -132,15 +133,12 @@ class Network:
 
     def stored_values(self, weights: Mapping[str, Array]) -> dict[int, Array]:
         """The value of each weight and constant node, laid out as runtimes want them."""
-        return {index: laid_out(value, self.nodes[index].dtype) for index, value in self.stored_views(weights).items()}
+        return {index: stored_value(node, weights) for index, node in self.stored_nodes.items()}
 
-    def stored_views(self, weights: Mapping[str, Array]) -> dict[int, Array]:
-        """The same values without a copy, for a writer that lays them out one at a time."""
-        return {
-            index: weights[node.settings["role"]] if node.op == "weight" else node.settings["value"]
-            for index, node in enumerate(self.nodes)
-            if node.op in ("weight", "constant")
-        }
+    @property
+    def stored_nodes(self) -> dict[int, Node]:
+        """The weights and constants by index, for a writer that takes their values one at a time."""
+        return {index: node for index, node in enumerate(self.nodes) if node.op in ("weight", "constant")}
 
     def evaluate(
         self, table: Mapping[str, Callable[..., Any]], inputs: Mapping[str, Any], stored: Mapping[int, Any]

@@ -1,5 +1,6 @@
 """A policy: spaces, steps, a network, an action head, weights and provenance."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -37,7 +38,7 @@ class Policy:
     id: str
     blueprint: Blueprint
     network: Network  # deterministic, with every output
-    weights: dict[str, Array]  # by role
+    weights: Mapping[str, Array]  # by role
     bindings: tuple[Binding, ...]
     provenance: Provenance
     idle_layers: tuple[Layer, ...] = ()  # known only by their tensors, as a critic that the network leaves out is

@@ -24,6 +24,8 @@ from rlmodel_studio.policy.wrapping import Wrapping
 from rlmodel_studio.progress import Progress, no_progress
 from rlmodel_studio.rllib.environments.hosted import Hosted
 from rlmodel_studio.rllib.environments.resolve import environment_for
+from rlmodel_studio.workflows.cataloguing.aliases import resolved
+from rlmodel_studio.workflows.cataloguing.recording import record_export_evaluation
 from rlmodel_studio.workflows.evaluate import Episodes, judged
 from rlmodel_studio.workflows.opening import AnyPath
 from rlmodel_studio.workflows.runners import InProcess, JobRunner, results
@@ -113,7 +115,9 @@ def evaluate_export(
     if episodes.sample:
         export.require_sampling()
     team, environment = export.team(episodes.env), export.environment(episodes.env)
-    return judged(play_export(export, team, environment, episodes, InProcess(), progress), episodes)
+    evaluation = judged(play_export(export, team, environment, episodes, InProcess(), progress), episodes)
+    record_export_evaluation(path, policy_id, evaluation, episodes.env)
+    return evaluation
 
 
 def play_export(
@@ -138,7 +142,7 @@ def in_own_runtimes(formats: list[str], function: Callable[..., Any], *arguments
 
 
 def _folders(path: AnyPath) -> list[Path]:
-    folder = Path(os.path.expanduser(path))
+    folder = Path(os.path.expanduser(resolved(path)))
     return [folder] if exported_policy(folder) is not None else policy_folders(folder)
 
 

@@ -2,12 +2,14 @@
 
 import os
 import shutil
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from rlmodel_studio.bundled import resource
+from rlmodel_studio.catalog.events import ModelSeen
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.exports import job
 from rlmodel_studio.exports.formats import FORMATS, format_named
@@ -18,17 +20,20 @@ from rlmodel_studio.exports.ports import Interface
 from rlmodel_studio.exports.report import ExportReport
 from rlmodel_studio.exports.report import SeveralReports as SeveralReports
 from rlmodel_studio.exports.reverify import verify_output
-from rlmodel_studio.exports.targets.table import TARGETS
+from rlmodel_studio.exports.targets.table import TARGETS, target_named
 from rlmodel_studio.files.output import Output
 from rlmodel_studio.files.scratch import scratch_folder
 from rlmodel_studio.files.source import LocalSource
 from rlmodel_studio.jobs.job import ActorPool, Job, name_of
 from rlmodel_studio.policy.model import Model
+from rlmodel_studio.policy.on_disk import with_weights_on_disk
 from rlmodel_studio.policy.policy import Policy
 from rlmodel_studio.policy.provenance import Training
 from rlmodel_studio.policy.refusals import NoActor
 from rlmodel_studio.policy.stored import Checkpoint
 from rlmodel_studio.progress import Progress, no_progress
+from rlmodel_studio.workflows.cataloguing.aliases import resolved
+from rlmodel_studio.workflows.cataloguing.recording import record_exports, sightings_of
 from rlmodel_studio.workflows.loading import LoadModel, chosen_ids, load_model, unused_answers
 from rlmodel_studio.workflows.opening import AnyPath, open_checkpoint
 from rlmodel_studio.workflows.runners import JobRunner, results
@@ -37,6 +42,7 @@ FORMAT_TITLES = {name: form.title for name, form in FORMATS.items()}
 TARGET_TITLES = {name: target.title for name, target in TARGETS.items()}
 # Ray reuses the workers of plain tasks, and one that has imported RLlib cannot write a SavedModel.
 EXPORT_ACTORS = ActorPool("export", f"{__name__}:warm_up")
+_LARGE = 10_000_000  # parameters
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,7 @@ class Selection:
     in_subfolders: bool = False
     notes: Sequence[str] = ()
     warnings: Sequence[str] = ()
+    sightings: dict[str, ModelSeen] = field(default_factory=dict)  # of checkpoints that may no longer be in memory
 
 
 def exported_ids(checkpoint: Checkpoint, policy_id: str | None) -> list[str]:
@@ -98,6 +105,26 @@ def preview(policy: Policy, options: ExportOptions) -> Interface:
     return interface_of(policy, traced_network(policy, options), options)
 
 
+def refused_options(target: str | None) -> dict[str, str]:
+    """The options that a target cannot take, each with the reason."""
+    return dict(target_named(target).refused)
+
+
+@contextmanager
+def set_aside(selection: Selection, address: str | None = None) -> Iterator[Selection]:
+    """The selection for jobs on this machine, with large weights moved to a scratch folder for the block.
+
+    A caller who then lets go of the checkpoint needs memory for only one copy of them, the runtime's.
+    """
+    if address or sum(policy.parameters for policy in selection.policies) < _LARGE:
+        yield selection
+        return
+    with scratch_folder("export") as scratch:
+        moved = [with_weights_on_disk(each, Path(tempfile.mkdtemp(dir=scratch))) for each in selection.policies]
+        selection = replace(selection, policies=moved, sightings=sightings_of(selection.policies))
+        yield selection
+
+
 def export_output(out: AnyPath, force: bool, checkpoint_path: str) -> Output:
     """The folder to export to. Raises now, before any work, if it will not do."""
     return job.export_output(out, force, checkpoint_path)
@@ -115,6 +142,7 @@ def export(
         jobs = [_export_job(policy, output, options, scratch / str(at)) for at, policy in enumerate(policies)]
         bundles = results(runner, jobs, progress)
         reports = job.write_exports(dict(zip(keys, bundles, strict=True)), output)
+    record_exports(policies, reports, selection.sightings)
     return reports
 
 
@@ -150,7 +178,7 @@ def require_format(format_name: str) -> None:
 def verify(folder: AnyPath, against: AnyPath | None = None) -> ExportReport | SeveralReports:
     """Runs an export on its own episode, or on a recorded one. Raises VerificationError if a file or number differs."""
     episode = None if against is None else Path(os.path.expanduser(against))
-    return verify_output(Path(os.path.expanduser(folder)), episode)
+    return verify_output(Path(os.path.expanduser(resolved(folder))), episode)
 
 
 def warm_up() -> None:

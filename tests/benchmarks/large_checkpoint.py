@@ -1,6 +1,8 @@
 """Time and peak memory of opening and exporting checkpoints of 100 MB to 1 GB, beside Python's own unpickler.
 
-Usage: python tests/benchmarks/large_checkpoint.py
+Usage: python tests/benchmarks/large_checkpoint.py [--all]
+
+It takes the 1 GB checkpoint and the formats ONNX and SavedModel; --all adds the smaller ones, NumPy and torch.
 """
 
 import os
@@ -38,10 +40,10 @@ def measure(*command):
     return time.perf_counter() - start, usage.ru_maxrss * 1024
 
 
-def main():
+def main(is_all):
     studio = Path(sys.executable).with_name("rlmodel-studio")
     print("| size | what | seconds | peak memory / size |\n| --- | --- | --- | --- |")
-    for megabytes in SIZES_MB:
+    for megabytes in SIZES_MB if is_all else SIZES_MB[-1:]:
         with tempfile.TemporaryDirectory() as scratch:
             file = Path(scratch, "checkpoint-1")
             subprocess.run([sys.executable, __file__, scratch, str(megabytes)], check=True)
@@ -54,7 +56,7 @@ def main():
                 "summary": [studio, "summary", file],
                 **{
                     f"export {form}": [studio, "export", file, "--format", form, "--out", Path(scratch, form)]
-                    for form in ("onnx", "savedmodel")
+                    for form in ("onnx", "savedmodel", *(("numpy", "torch") if is_all else ()))
                 },
             }
             for name, command in commands.items():
@@ -64,4 +66,4 @@ def main():
 
 
 if __name__ == "__main__":
-    write_checkpoint(Path(sys.argv[1]), int(sys.argv[2])) if sys.argv[1:] else main()
+    write_checkpoint(Path(sys.argv[1]), int(sys.argv[2])) if sys.argv[2:] else main("--all" in sys.argv)

@@ -40,6 +40,10 @@ class Target:
     def trace_options(self, options: ExportOptions) -> TraceOptions:
         return options.trace
 
+    def retyped(self, interface: Interface) -> Interface:
+        """The network with the same ports, in the dtypes that the target has."""
+        return interface
+
     def adapted(self, interface: Interface, policy: Policy, options: ExportOptions) -> Interface:
         """The network with the ports that the target wants. Raises StudioError for a policy that it cannot run."""
         return interface

@@ -28,7 +28,7 @@ class TFLiteMicro(Target):
         """It has neither doubles nor an operator that draws random numbers."""
         return replace(super().settled(options), float32=True, noise_input=options.sample)
 
-    def adapted(self, interface: Interface, policy: Policy, options: ExportOptions) -> Interface:
+    def retyped(self, interface: Interface) -> Interface:
         ports = interface.network.inputs | interface.network.outputs
         # A byte would have to be cast to a float anyway, and that is a cast which it lacks.
         whole = [name for name, port in ports.items() if port.dtype.kind in "iu" and port.dtype.itemsize >= 4]
@@ -39,11 +39,16 @@ class TFLiteMicro(Target):
             if port.dtype != ports[name].dtype
         ]
         notes = (f"For TFLite Micro, {', '.join(changed)}.",) if changed else ()
+        return replace(interface, network=network, notes=(*interface.notes, *notes))
+
+    def adapted(self, interface: Interface, policy: Policy, options: ExportOptions) -> Interface:
+        interface = self.retyped(interface) if options.valid else interface
+        network = interface.network
         wiring = {name: dict(entry) for name, entry in interface.wiring.items()}
         for side in (network.inputs, network.outputs):
             for index, name in enumerate(side):
                 wiring.setdefault(name, {})["index"] = index
-        return Interface(network, wiring, (*interface.notes, *notes), batch_size=1)
+        return replace(interface, wiring=wiring, batch_size=1)
 
     def write_model(self, interface: Interface, weights: Mapping[str, Array], folder: Path) -> bool:
         from rlmodel_studio.exports.targets.micro_model import micro_model

@@ -23,7 +23,7 @@ from rlmodel_studio.policy.stored import Checkpoint
 from rlmodel_studio.progress import Progress
 from rlmodel_studio.remedies import Remedy
 from rlmodel_studio.workflows.environment import EnvChoice
-from rlmodel_studio.workflows.export import export, export_output, exported_ids, select
+from rlmodel_studio.workflows.export import export, export_output, exported_ids, select, set_aside, settled
 from rlmodel_studio.workflows.export_batch import batch_outputs, export_each
 from rlmodel_studio.workflows.loading import LoadModel
 from rlmodel_studio.workflows.opening import open_checkpoint
@@ -44,7 +44,7 @@ class ExportDialog(JobDialog):
         super().__init__(parent, session, title, "OK")
         self._checkpoint, self._batch = model.saved_checkpoint, batch
         self._models = {model.stored.id: model}
-        self.resize(760, 570)
+        self.resize(820, 620)
         self.form, self.outcome = ExportForm(session, model, len(batch)), ResultPage()
         self.source_name = label(_listed([str(each) for each in batch] or [model.checkpoint.path]), wrap=True)
         heading = row(label("From", "muted"), self.source_name, grow=self.source_name)
@@ -53,6 +53,7 @@ class ExportDialog(JobDialog):
         self._pages.addWidget(self.outcome)
         self.lay_out(heading, self._pages, grow=self._pages, inputs=[self.form])
         self.form.policies_chosen.connect(self._load_chosen)
+        self.form.previewed.connect(self._show_refusal)
         # Until the answer is taken, OK would export the policy as it was before.
         self.form.questions.answering.connect(lambda: self.set_ready(False))
         session.answered.connect(self._follow)
@@ -71,6 +72,13 @@ class ExportDialog(JobDialog):
     def _first_model(self) -> Model:
         return next(iter(self._models.values()))
 
+    def _show_refusal(self) -> None:
+        """Says at once what OK would refuse. The wrappers that are still to be folded in may change that."""
+        if self.form.refusal:
+            self.show_error(self.form.refusal)
+        elif self.task is None:
+            self.status.show_text("")
+
     def _assume(self, remedy: Remedy) -> None:
         """Takes the answer that an error offers."""
         key, _, value = (remedy.value or "").partition("=")
@@ -80,6 +88,7 @@ class ExportDialog(JobDialog):
 
     def start(self) -> None:
         model = self._first_model
+        settled(self.form.export_options)  # before the user is asked anything
         if not self.form.wrappers.needs_environment:
             self._export(EnvChoice())
         elif self.session.environments.form_for(model.checkpoint).env:
@@ -99,7 +108,8 @@ class ExportDialog(JobDialog):
             checkpoint: Checkpoint, load: LoadModel, output: Output, runner: JobRunner, progress: Progress
         ) -> Exported:
             selection = with_wrappers(select(checkpoint, policy_id, load), checkpoint, folding, options.bare)
-            return Exported.of(selection, export(selection, output, options, runner, progress))
+            with set_aside(selection) as selection:
+                return Exported.of(selection, export(selection, output, options, runner, progress))
 
         def work(runner: JobRunner, progress: Progress) -> list[Exported | StudioError]:
             def export_source(source: Source, output: Output, own_progress: Progress) -> Exported:

@@ -1,15 +1,17 @@
 """The choices of an export, with a preview of the inputs and outputs that they give."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QCheckBox, QFileDialog, QGridLayout, QWidget
 
+from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.output import local_folder
 from rlmodel_studio.gui.answers.questions import QuestionsPane
+from rlmodel_studio.gui.export_dialog.destination import Destination
 from rlmodel_studio.gui.export_dialog.wrappers import WrappersRow
 from rlmodel_studio.gui.session import Session
 from rlmodel_studio.gui.widgets.basics import button, column, combo, form, label, line_edit, row
@@ -19,14 +21,18 @@ from rlmodel_studio.gui.widgets.table import RowTable
 from rlmodel_studio.policy.answers import Answers
 from rlmodel_studio.policy.model import Model
 from rlmodel_studio.policy.policy import Policy
-from rlmodel_studio.workflows.export import FORMAT_TITLES, ExportOptions, exported_ids, preview
+from rlmodel_studio.workflows.export import ExportOptions, exported_ids, preview, refused_options, settled
 
 _SIDES = {"inputs": "in", "outputs": "out"}
+_OPTIONS_IN_A_ROW = 4
 _OPTIONS = {
     "sample": ("&Sampled actions", "Draw each action from the policy's distribution, and not the likeliest one"),
     "feed_prev_action": ("Previous action as an &input", "For callers who override the policy's actions"),
     "actor_only": ("&Actor alone", "Leave out the value output and its layers"),
     "bare": ("Bare &network", "Without preprocessing, filter or unsquashing, which the caller must then do"),
+    "noise_input": ("N&oise as an input", "Sample with random numbers that you give, so that a step can be replayed"),
+    "valid": ("Flag NaN and infinit&y", "An output valid is false for such an observation, which is read as 0"),
+    "float32": ("No float&64", "Leave no double in the model, nor in its inputs"),
 }
 
 
@@ -34,24 +40,33 @@ class ExportForm(QWidget):
     """The policy, format, folder and options of an export, and the questions that stand in its way."""
 
     policies_chosen = Signal()
+    previewed = Signal()
 
     def __init__(self, session: Session, model: Model, batch_size: int) -> None:
         super().__init__()
         self._model, self._batch_size, self._settings = model, batch_size, session.settings
         self._models: Sequence[Model] = ()
+        self._ticked: set[str] = set()  # by the user; a place may tick more, or take fewer
+        self.refusal: StudioError | None = None  # of the choices as they stand
         self.policy = combo("Policy", chosen=self.policies_chosen.emit)
         self._list_policies()
-        self.format = combo("Format", chosen=self._follow_format)
-        for name, title in FORMAT_TITLES.items():
-            self.format.addItem(title, name)
-        self.format.setCurrentIndex(max(self.format.findData(self._settings.text("export/format")), 0))
+        self.destination = Destination(self)
+        self.place, self.format = self.destination.place, self.destination.format
+        self.destination.choose(self._settings.text("export/format"), self._settings.text("export/target") or None)
+        self.prefix = line_edit("Prefix", "policy")
+        self.prefix.setToolTip("The prefix of the names in the generated C, as in policy_step")
+        self._prefix_caption = label("Prefix", "muted")
+        self.renames = line_edit("New names", "None, or such as obs=sensors, action=command")
+        self.renames.setToolTip("Other names for inputs and outputs, as OLD=NEW")
         self.folder = line_edit("Folder")
         self.options = {name: QCheckBox(text) for name, (text, _) in _OPTIONS.items()}
         grid = QGridLayout()
+        grid.setHorizontalSpacing(18)
+        grid.setColumnStretch(_OPTIONS_IN_A_ROW, 1)
         for index, (name, box) in enumerate(self.options.items()):
             box.setToolTip(_OPTIONS[name][1])
-            box.clicked.connect(self._preview)
-            grid.addWidget(box, index % 2, index // 2)
+            box.clicked.connect(lambda is_on, name=name: self._tick(name, is_on))
+            grid.addWidget(box, *divmod(index, _OPTIONS_IN_A_ROW))
         self.wrappers = WrappersRow(session, model)
         self.questions = QuestionsPane(session)
         self.ports = RowTable("Inputs and outputs", ["", "Name", "Shape", "Type", "Meaning"], wide_column=4)
@@ -60,13 +75,26 @@ class ExportForm(QWidget):
         self.forget = button("Ask me again", self._forget)
         self.forget.setToolTip("Forget the spaces and choices that you gave")
         fields, folder = QWidget(), row(self.folder, button("Browse…", self._browse))
-        choices = {"&Policy": self.policy, "&Format": self.format}
-        form(fields, {**choices, "Folder": folder, "Options": grid, "Wrappers": self.wrappers})
+        formats = row(self.format, self._prefix_caption, self.prefix, grow=self.format)
+        choices = {"&Policy": self.policy, "It will &run": self.place}
+        form(
+            fields,
+            {
+                **choices,
+                "Format": formats,
+                "Folder": folder,
+                "Options": grid,
+                "New na&mes": self.renames,
+                "Wrappers": self.wrappers,
+            },
+        )
         caption = row(self._caption, None, self.forget)
         layout = column(fields, self.questions, caption, self.ports, self.notes, None, on=self)
         layout.setStretchFactor(self.ports, 1000)  # The stretch at the end gets the room only while this is hidden.
         self._suggest_folder(self._settings.export_place)
-        self.wrappers.changed.connect(self._preview)
+        self.destination.changed.connect(self._follow_place)
+        for signal in (self.wrappers.changed, self.renames.editingFinished, self.prefix.editingFinished):
+            signal.connect(self._preview)
 
     @property
     def policy_id(self) -> str | None:
@@ -76,27 +104,25 @@ class ExportForm(QWidget):
 
     @property
     def export_options(self) -> ExportOptions:
-        is_on: dict[str, Any] = {name: box.isChecked() and box.isEnabledTo(self) for name, box in self.options.items()}
-        return replace(ExportOptions(self.format.currentData()), **is_on)
+        place = self.destination.chosen
+        is_on: dict[str, Any] = {name: box.isChecked() for name, box in self.options.items()}
+        names = _new_names(self.renames.text()) if self.renames.isEnabledTo(self) else {}
+        prefix = self.prefix.text().strip() if place.format == "c" else ""
+        return ExportOptions(place.format, place.target, rename=names, name=prefix or None, **is_on)
 
     def choose_format(self, name: str | None) -> None:
-        self.format.setCurrentIndex(self.format.findData(name))
-        self._follow_format()
+        self.destination.choose(name)
 
     def show_models(self, models: Sequence[Model]) -> None:
         self._models = models
         self.questions.ask_about(models)
-        policies = [model.policy for model in models if model.policy]
-        self.options["sample"].setEnabled(all(policy.can_sample for policy in policies))
-        notes = dict.fromkeys(f"Note: {note}" for policy in policies for note in _unasked_assumptions(policy))
-        self.notes.setText("\n".join(notes))
-        self.notes.setVisible(bool(notes))
         self.forget.setVisible(any(model.answers != Answers() for model in models))
         self.wrappers.follow(models[0])  # It shows the preview.
 
     def remember(self) -> None:
         """Keeps the format and the place for the next export."""
         self._settings.set("export/format", self.format.currentData())
+        self._settings.set("export/target", self.destination.chosen.target or "")
         self._settings.export_place = local_folder(self.folder.text().strip()).parent
 
     def _list_policies(self) -> None:
@@ -114,26 +140,52 @@ class ExportForm(QWidget):
         self.questions.give([(model, Answers()) for model in self._models if model.answers != Answers()])
 
     def _preview(self) -> None:
+        """Shows the inputs and outputs that the choices give, or why they give none."""
         ready = {model.stored.id: model.runnable() for model in self._models if model.obstacle is None}
-        self.ports.setVisible(bool(ready))
-        self._caption.setVisible(bool(ready))
-        rows = []
-        if ready:
-            shown = ready.get(self._model.stored.id) or next(iter(ready.values()))
+        self._show_options(all(model.policy.can_sample for model in self._models if model.policy))
+        shown = ready.get(self._model.stored.id) or next(iter(ready.values()), None)
+        notes = [note for model in self._models if model.policy for note in _unasked_assumptions(model.policy)]
+        rows, self.refusal = [], None
+        if shown:
             caption = f"Inputs and outputs of {shown.id}" if len(self._models) > 1 else "Inputs and outputs"
             is_folded = self.wrappers.fold.isChecked()
             self._caption.setText(f"{caption}, before the wrappers are folded in" if is_folded else caption)
-            for side, described in (
-                preview(shown, replace(self.export_options, format="savedmodel")).described().items()
-            ):
-                for name, port in described.items():
-                    shape = str(port["shape"]).replace("None", "batch")
-                    rows.append(Row([_SIDES[side], name, shape, port["dtype"], port["meaning"]]))
+            try:
+                interface = preview(shown, self.export_options)
+                rows, notes = _port_rows(interface.described()), [*interface.notes, *notes]
+            except StudioError as error:
+                self.refusal = error
         self.ports.set_rows(rows)
+        self.ports.setVisible(bool(rows))
+        self._caption.setVisible(bool(rows))
+        self.notes.setText("\n".join(dict.fromkeys(f"Note: {note}" for note in notes)))
+        self.notes.setVisible(bool(notes))
+        self.previewed.emit()
 
-    def _follow_format(self) -> None:
+    def _show_options(self, can_sample: bool) -> None:
+        """Disables what the place or the policy cannot take, and ticks what the other choices imply."""
+        place = self.destination.chosen
+        refused = refused_options(place.target)
+        if not can_sample:
+            refused |= dict.fromkeys(("sample", "noise_input"), "this policy has no distribution to draw from")
+        wanted: dict[str, Any] = {name: True for name in self._ticked if name not in refused}
+        options = settled(ExportOptions(place.format, place.target, **wanted))
+        for name, box in self.options.items():
+            box.setChecked(getattr(options, name))
+            box.setEnabled(name in wanted or not (name in refused or box.isChecked()))
+            box.setToolTip(f"Not here: {refused[name]}" if name in refused else _OPTIONS[name][1])
+        self.renames.setEnabled("rename" not in refused)
+        for widget in (self._prefix_caption, self.prefix):
+            widget.setVisible(place.format == "c")
+
+    def _tick(self, name: str, is_on: bool) -> None:
+        self._ticked = self._ticked | {name} if is_on else self._ticked - {name}
+        self._preview()
+
+    def _follow_place(self) -> None:
         if not self.folder.isModified():
             self._suggest_folder(Path(self.folder.text()).parent)
+        self._preview()
 
     def _suggest_folder(self, place: Path) -> None:
         checkpoint, which = self._model.checkpoint, None
@@ -142,7 +194,8 @@ class ExportForm(QWidget):
         elif checkpoint.iteration:
             which = f"iter{checkpoint.iteration}"
         algorithm = checkpoint.algorithm or "policy"
-        self.folder.setText(free_folder(place, algorithm, checkpoint.env, which, self.format.currentData()))
+        kind = self.destination.chosen.target or self.destination.chosen.format
+        self.folder.setText(free_folder(place, algorithm, checkpoint.env, which, kind))
 
     def _browse(self) -> None:
         start = str(Path(self.folder.text()).parent)
@@ -150,7 +203,24 @@ class ExportForm(QWidget):
             self._suggest_folder(Path(place))
 
 
+def _port_rows(sides: dict[str, dict[str, dict[str, Any]]]) -> list[Row]:
+    return [
+        Row([_SIDES[side], name, str(port["shape"]).replace("None", "batch"), port["dtype"], port["meaning"]])
+        for side, ports in sides.items()
+        for name, port in ports.items()
+    ]
+
+
 def _unasked_assumptions(policy: Policy) -> list[str]:
     """The policy's assumptions, but for those that repeat a question. Their first letter may differ in case."""
     causes = [choice.cause[1:] for choice in policy.provenance.choices]
     return [note for note in policy.assumptions if not any(cause in note for cause in causes)]
+
+
+def _new_names(text: str) -> dict[str, str]:
+    """The pairs OLD=NEW, with commas or spaces between them."""
+    pairs = [pair.partition("=") for pair in re.split(r"[,;\s]+", re.sub(r"\s*=\s*", "=", text)) if pair]
+    for old, _, new in pairs:
+        if not new:
+            raise StudioError("New names", f"{old!r} is given no new name", "Write each as OLD=NEW.")
+    return {old: new for old, _, new in pairs}

@@ -35,7 +35,7 @@ class Exported:
 
     @classmethod
     def of(cls, selection: Selection, reports: list[ExportReport]) -> Exported:
-        notes = [*selection.notes, *(text for report in reports for text in report.assumptions)]
+        notes = [*selection.notes, *(text for report in reports for text in (*report.notes, *report.assumptions))]
         warnings = [*selection.warnings, *(text for report in reports for text in report.warnings)]
         return cls(reports, notes, warnings, example_of(reports[0]))
 
@@ -61,18 +61,22 @@ class ResultPage(QWidget):
         reports = [report for each in written for report in each.reports]
         worst = max(reports, key=lambda report: report.largest_error)
         verdict = f"and verified: largest error {worst.largest_error:.1e}"
+        is_verified = all(report.verified for report in reports)
+        if not is_verified:
+            verdict = "but not verified"
         doubts = dict.fromkeys(report.doubt for report in reports if report.doubt)
         if doubts:
             unproven = sum(report.unproven for report in reports)
             verdict = "as an unproven rebuild" if len(reports) == 1 else f"with {unproven:,} unproven"
         if len(written) == len(outcomes):
-            set_message(self.headline, f"Exported {verdict}", "warning" if doubts else "good")
+            set_message(self.headline, f"Exported {verdict}", "good" if is_verified and not doubts else "warning")
         else:
             set_message(self.headline, f"{len(written):,} of {len(outcomes):,} exported {verdict}", "warning")
         notes = dict.fromkeys(f"Note: {text}" for each in written for text in each.notes)
         warnings = dict.fromkeys(f"Warning: {text}" for each in written for text in each.warnings)
         wrappers = dict.fromkeys(str(report.wrappers) for report in reports)
-        self.details.setText("\n".join([*doubts, str(worst.verification), *wrappers, *notes, *warnings]))
+        checks = [str(part) for part in (worst.verification, worst.footprint) if part]
+        self.details.setText("\n".join([*doubts, *checks, *wrappers, *notes, *warnings]))
         self._top = os.path.commonpath(list(outcomes))
         self.folder.setText(short_path(self._top))
         self.example.setPlainText(written[0].example)
@@ -82,8 +86,11 @@ class ResultPage(QWidget):
         self.table.set_rows(rows)
 
     def _report_row(self, report: ExportReport) -> Row:
+        folder = os.path.relpath(report.folder, self._top)
+        if not report.verified:
+            return Row([folder, None, "not verified"])
         error = FormattedNumber(f"{report.largest_error:.1e}", report.largest_error)
-        return Row([os.path.relpath(report.folder, self._top), error, "unproven" if report.unproven else "verified"])
+        return Row([folder, error, "unproven" if report.unproven else "verified"])
 
     def _copy_example(self) -> None:
         QApplication.clipboard().setText(self.example.toPlainText())

@@ -75,9 +75,18 @@ def record_export_evaluation(path: AnyPath, policy_id: str | None, evaluation: E
         record_evaluation(identify(LocalSource(parts[0] if parts else top)).seen(), None, evaluation, env)
 
 
-def record_exports(policies: Sequence[Policy], reports: Sequence[ExportReport]) -> None:
+def sightings_of(policies: Sequence[Policy]) -> dict[str, ModelSeen]:
+    """What `record_exports` needs of their checkpoints, by path, for a caller who is about to let go of those."""
+    with noting():
+        return {path: seen_at(path) for path in {policy.provenance.source for policy in policies}}
+    return {}
+
+
+def record_exports(policies: Sequence[Policy], reports: Sequence[ExportReport], seen: dict[str, ModelSeen]) -> None:
+    sources = seen or sightings_of(policies)
     with noting() as events:
-        sources = {path: seen_at(path) for path in {policy.provenance.source for policy in policies}}
+        if not sources:
+            return
         events += sources.values()
         for policy, report in zip(policies, reports, strict=True):
             made, source = identify(LocalSource(report.folder)).seen(), sources[policy.provenance.source]
