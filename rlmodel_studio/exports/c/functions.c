@@ -209,6 +209,20 @@ static inline int64_t argmax_REAL(const REAL *x, int count, int stride)
     return best;
 }
 
+/* Lists where an image is not 0: each pixel's start in the list, and then the list, closed by the image's size. */
+static inline void list_nonzero(int32_t *firsts, const float *x, int pixels, int channels)
+{
+    int32_t *places = firsts + pixels, count = 0;
+    for (int pixel = 0; pixel < pixels; pixel++) {
+        firsts[pixel] = count;
+        for (int i = pixel * channels; i < (pixel + 1) * channels; i++) {
+            places[count] = i;
+            count += x[i] != 0.0f;
+        }
+    }
+    places[count] = pixels * channels;
+}
+
 /* A negative index counts from the end, and one out of range is held at the nearest end. */
 static inline int index_within(int64_t index, int count)
 {

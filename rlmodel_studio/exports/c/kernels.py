@@ -1,4 +1,4 @@
-"""Writes the function for a dense or convolutional layer, and packs its weights in the order in which it reads them.
+"""Writes the function for a dense layer, and packs its weights in the order in which it reads them.
 
 The outputs are taken in blocks. A block's sums stay in registers while its weights stream past once, so the inner loop
 is a multiply-add that any compiler vectorises without reordering a sum.
@@ -14,6 +14,7 @@ from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.network.graph import DType, Shape
 
 BLOCK = 64  # eight AVX registers or sixteen of NEON: enough sums to hide the latency of a multiply-add
+ZERO = "-0.0f"  # GCC would call memset for the other zero, which takes the sums out of the registers
 _NARROW = 16  # fewer outputs than this do not fill the registers, so each is a dot product
 _LANES = 32  # the partial sums of a dot product
 _WEIGHT = {"float32": "{}", "float16": "finite_half({})", "int8": "(float){}"}
@@ -65,38 +66,28 @@ class Kernel:
         return f"start[{output}] + {scaled}" if self.has_start else scaled
 
 
-@dataclass(frozen=True)
-class Window:
-    """How a convolution moves over its image."""
-
-    image: Shape  # height and width, as the next three
-    result: Shape
-    strides: Shape
-    pads: Shape  # at the top and the left
-
-    @property
-    def name(self) -> str:
-        sizes = {"on": self.image, "to": self.result, "by": self.strides, "pad": self.pads}
-        return "_".join(f"{word}{down}x{across}" for word, (down, across) in sizes.items())
+def over_sums(count: int) -> str:
+    """The head of a loop over sums. GCC is to unroll it once it is vectorised, and not before, which would prevent that."""
+    return f"UNROLL({-(-count // 4)}) for (int j = 0; j < {count}; j++)"
 
 
 def dense_function(kernel: Kernel) -> tuple[str, str]:
     """The name and the definition."""
     loops = [(_dots if width == 1 else _dense_blocks)(kernel, first, end, width) for first, end, width in kernel.blocks]
-    return _function(f"dense_{kernel.name}", kernel.parameters, loops)
+    return function_text(f"dense_{kernel.name}", kernel.parameters, loops)
 
 
 def _dense_blocks(kernel: Kernel, first: int, end: int, width: int) -> str:
     return f"""\
 for (int block = {first}; block < {end}; block += {width}) {{
     float sums[{width}];
-    UNROLLED for (int j = 0; j < {width}; j++)
-        sums[j] = 0.0f;
+    {over_sums(width)}
+        sums[j] = {ZERO};
     for (int i = 0; i < {kernel.shape[0]}; i++, w += {width}) {{
-        UNROLLED for (int j = 0; j < {width}; j++)
+        {over_sums(width)}
             sums[j] += x[i] * {kernel.weight("w[j]")};
     }}
-    UNROLLED for (int j = 0; j < {width}; j++)
+    {over_sums(width)}
         y[block + j] = {kernel.finished("sums[j]", "block + j")};
 }}"""
 
@@ -109,7 +100,7 @@ def _dots(kernel: Kernel, first: int, end: int, width: int) -> str:
         sums[i - {in_lanes}] += x[i] * {kernel.weight("w[i]")};"""
     in_full_lanes = f"""
     for (int i = 0; i < {in_lanes}; i += {_LANES}) {{
-        UNROLLED for (int j = 0; j < {_LANES}; j++)
+        {over_sums(_LANES)}
             sums[j] += x[i + j] * {kernel.weight("w[i + j]")};
     }}"""
     return f"""\
@@ -119,37 +110,6 @@ for (int output = {first}; output < {end}; output++, w += {inputs}) {{
 }}"""
 
 
-def conv_function(kernel: Kernel, window: Window) -> tuple[str, str]:
-    """The name and the definition. The padding is never stored or multiplied: the loops stop at the image's edge."""
-    loops = [_conv_blocks(kernel, window, *run) for run in kernel.blocks]
-    return _function(f"conv_{kernel.name}_{window.name}", kernel.parameters, loops)
-
-
-def _conv_blocks(kernel: Kernel, window: Window, first: int, end: int, width: int) -> str:
-    tall, wide, channels, outputs = kernel.shape
-    (height, across), (rows, columns) = window.image, window.result
-    return f"""\
-for (int block = {first}; block < {end}; block += {width}, w += {tall * wide * channels * width})
-    for (int pixel = 0; pixel < {rows * columns}; pixel++) {{
-        const int top = pixel / {columns} * {window.strides[0]} - {window.pads[0]};
-        const int left = pixel % {columns} * {window.strides[1]} - {window.pads[1]};
-        const int from = left < 0 ? 0 : left, to = left + {wide} < {across} ? left + {wide} : {across};
-        float sums[{width}];
-        UNROLLED for (int j = 0; j < {width}; j++)
-            sums[j] = 0.0f;
-        for (int row = top < 0 ? 0 : top; row < top + {tall} && row < {height} && from < to; row++) {{
-            const float *in = x + (row * {across} + from) * {channels};
-            const {c_type(kernel.dtype)} *taps = w + ((row - top) * {wide} + from - left) * {channels * width};
-            for (int i = 0; i < (to - from) * {channels}; i++, taps += {width}) {{
-                UNROLLED for (int j = 0; j < {width}; j++)
-                    sums[j] += in[i] * {kernel.weight("taps[j]")};
-            }}
-        }}
-        UNROLLED for (int j = 0; j < {width}; j++)
-            y[pixel * {outputs} + block + j] = {kernel.finished("sums[j]", "block + j")};
-    }}"""
-
-
-def _function(name: str, parameters: str, loops: list[str]) -> tuple[str, str]:
+def function_text(name: str, parameters: str, loops: list[str]) -> tuple[str, str]:
     body = indent("\n".join(loops), "    ")
     return name, f"APART static void {name}({parameters})\n{{\n{body}\n}}"

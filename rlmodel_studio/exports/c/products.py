@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rlmodel_studio.exports.c.kernels import Kernel, Window, conv_function, dense_function
+from rlmodel_studio.exports.c.convolutions import Window, conv_function, is_large
+from rlmodel_studio.exports.c.kernels import Kernel, dense_function
 from rlmodel_studio.exports.c.program import Program
-from rlmodel_studio.exports.c.values import Expression, View, with_axes
+from rlmodel_studio.exports.c.values import View
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.network.graph import FLOAT, Shape
 
@@ -81,12 +82,16 @@ def _call(program: Program, product: Product, y: View, start: View | None, layer
 
     calls = y.shape[:1] if product.window else y.shape[:-1]
 
-    def pointer(view: View, moves: bool) -> Expression:
-        axes = [axis if moves else None for axis in range(len(calls))]
-        return with_axes(replace(view, is_address=True), calls, axes)
+    def pointer(view: View, moves: bool) -> View:
+        strides = view.strides[: len(calls)] if moves else (0,) * len(calls)
+        return View(view.buffer, calls, strides, view.offset, is_address=True)
 
     operands = [pointer(product.x, moves=True), pointer(weights, moves=False)]
     operands += [pointer(view, moves=view is y) for view in (start, scale) if view]
-    target = pointer(y, moves=True)
-    assert isinstance(target, View)
-    program.loop(f"{name}({', '.join(['{}'] * (len(operands) + 1))});", target, operands, layer)
+    if product.window and is_large(kernel):
+        images, height, width, channels = product.x.shape
+        listed = program.scratch((images, height * width * (channels + 1) + 1), np.dtype(np.int32), "nonzero")
+        listing = f"list_nonzero({{}}, {{}}, {height * width}, {channels});"
+        program.loop(listing, pointer(listed, moves=True), operands[:1], layer)
+        operands.append(pointer(listed, moves=True))
+    program.loop(f"{name}({', '.join(['{}'] * (len(operands) + 1))});", pointer(y, moves=True), operands, layer)

@@ -73,9 +73,10 @@ _PREAMBLE = """\
 #define APART
 #endif
 #if defined(__GNUC__) && __GNUC__ >= 8 && !defined(__OPTIMIZE_SIZE__)
-#define UNROLLED _Pragma("GCC unroll 16")
+#define PRAGMA(text) _Pragma(#text)
+#define UNROLL(times) PRAGMA(GCC unroll times)
 #else
-#define UNROLLED
+#define UNROLL(times)
 #endif
 #if defined(__GNUC__) || defined(_MSC_VER)
 #define RESTRICT __restrict

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rlmodel_studio.exports.c.kernels import Window
+from rlmodel_studio.exports.c.convolutions import Window
 from rlmodel_studio.exports.c.products import PendingSum, Product, Weights
 from rlmodel_studio.exports.c.program import Program
 from rlmodel_studio.exports.c.values import (
