@@ -98,6 +98,11 @@ def export(
     float32: bool = False,
     rename: Mapping[str, str] | None = None,
     name: str | None = None,
+    precision: str = "float32",
+    min_agreement: float | None = None,
+    max_return_loss: float | None = None,
+    episodes: int | None = None,
+    episode: AnyPath | None = None,
     fold_wrappers: bool | None = None,
     env: AnyPath | None = None,
     env_config: Mapping[str, object] | None = None,
@@ -111,8 +116,10 @@ def export(
     `fold_wrappers` puts in the wrappers of `env`, which is run, or those of an Atari game. Unless it is False, those
     that were saved with the checkpoint go in. A `target` chooses the format itself. `rename` gives inputs and outputs
     new names by their usual ones, and `name` is the prefix of the names in generated C.
+    A `precision` of "float16" or "int8" is calibrated and gated in the environment, or on the recorded `episode`.
     """
     from rlmodel_studio.workflows import export as workflow
+    from rlmodel_studio.workflows.precision import Gate, Proving, with_precision
     from rlmodel_studio.workflows.runner_choice import runner_at
     from rlmodel_studio.workflows.wrappers import Folding, checkpoint_of, with_wrappers
 
@@ -127,9 +134,11 @@ def export(
         noise_input=noise_input,
         float32=float32,
         rename=dict(rename or {}),
+        precision=precision,
         name=name,
     )
     options, folding = workflow.settled(asked), Folding(fold_wrappers, _environment(env, python, env_config, None))
+    proving = Proving(Gate(min_agreement, max_return_loss), folding.env, episode, episodes)
     if isinstance(policy, Policy):
         selection, path = workflow.select_policy(policy), policy.provenance.source
         checkpoint = checkpoint_of(policy, folding)
@@ -140,19 +149,37 @@ def export(
     with tidy_on_sigterm(), reporting_lack_of_memory(path):
         selection = with_wrappers(selection, checkpoint, folding, bare)
         _warn(selection.warnings)
+        runner = runner_at(address)
+        selection = with_precision(selection, checkpoint, options, proving, runner, progress)
         with workflow.set_aside(selection, address) as selection:
             del checkpoint  # the last hold on its bytes, unless the caller has one
-            reports = workflow.export(selection, output, options, runner_at(address), progress)
+            reports = workflow.export(selection, output, options, runner, progress)
     report = workflow.combined(selection, reports, output)
     _warn(report.warnings)
     return report
 
 
-def verify(folder: AnyPath, against: AnyPath | None = None) -> ExportReport | SeveralReports:
-    """Runs an export on its own episode, or on a recorded one. Raises VerificationError if a file or number differs."""
-    from rlmodel_studio.workflows import export as workflow
+def verify(
+    folder: AnyPath,
+    against: AnyPath | None = None,
+    *,
+    min_agreement: float | None = None,
+    max_return_loss: float | None = None,
+    env: AnyPath | None = None,
+    env_config: Mapping[str, object] | None = None,
+    agents: Agents = None,
+    python: AnyPath | None = None,
+) -> ExportReport | SeveralReports:
+    """Runs an export on its own episode, or on a recorded one. Raises VerificationError if a file or number differs.
 
-    return workflow.verify(folder, against)
+    With `min_agreement`, or for a smaller precision, only the recorded actions count. In `env`, a smaller export plays
+    the episodes of its gate again.
+    """
+    from rlmodel_studio.workflows.precision import Gate
+    from rlmodel_studio.workflows.verify_gate import verify_with_gate
+
+    gate, choice = Gate(min_agreement, max_return_loss), _environment(env, python, env_config, agents)
+    return verify_with_gate(folder, against, gate, choice)
 
 
 def record(

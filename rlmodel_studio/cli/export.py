@@ -12,6 +12,7 @@ from rlmodel_studio.cli.environment import chosen_environment, remember_env_pyth
 from rlmodel_studio.cli.printing import say, say_json, say_notes, say_progress, say_warnings
 from rlmodel_studio.workflows.export import (
     FORMAT_TITLES,
+    PRECISIONS,
     TARGET_TITLES,
     ExportOptions,
     export,
@@ -21,6 +22,7 @@ from rlmodel_studio.workflows.export import (
     settled,
 )
 from rlmodel_studio.workflows.opening import open_checkpoint
+from rlmodel_studio.workflows.precision import Gate, Proving, with_precision
 from rlmodel_studio.workflows.runner_choice import runner_at
 from rlmodel_studio.workflows.wrappers import Folding, with_wrappers
 
@@ -49,6 +51,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     pair = partial(options.key_and_value, form="OLD=NEW")
     parser.add_argument("--rename", metavar="OLD=NEW", action="append", default=[], type=pair, help=about)
     parser.add_argument("--name", metavar="PREFIX", help="the prefix of the names in generated C (default: policy)")
+    about = "store the kernels smaller, if the policy then passes a gate; for onnx, litert and c (default: float32)"
+    parser.add_argument("--precision", choices=PRECISIONS, default="float32", help=about)
+    add_gate(parser, " (default: 0.95)", " (default: 0.01)")
+    about = "paired episodes for that gate (default: 25, and up to 400 while a loss may be chance)"
+    parser.add_argument("--episodes", metavar="N", type=int, help=about)
+    about = "recorded observations to calibrate and gate a precision on, in place of an environment"
+    parser.add_argument("--episode", metavar="FILE.npz", help=about)
     for name, about in _SWITCHES.items():
         parser.add_argument(f"--{name}", action="store_true", help=about)
     parser.add_argument("--address", help="run the exports on this Ray cluster")
@@ -59,19 +68,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_json(parser)
 
 
+def add_gate(parser: argparse.ArgumentParser, agreement_default: str = "", loss_default: str = "") -> None:
+    about = f"of steps with the right action, from 0 to 1{agreement_default}"
+    parser.add_argument("--min-agreement", metavar="SHARE", type=float, help=about)
+    about = f"of the float32 policy's return, from 0 to 1{loss_default}"
+    parser.add_argument("--max-return-loss", metavar="SHARE", type=float, help=about)
+
+
 def run(args: argparse.Namespace) -> int:
     asked = settled(_export_options(args))
-    choice, loader = chosen_environment(args, python_is_for_env=bool(args.fold_wrappers))
+    gate, runner = Gate(args.min_agreement, args.max_return_loss), runner_at(args.address)
+    choice, loader = chosen_environment(args, python_is_for_env=args.fold_wrappers or args.precision != "float32")
+    proving = Proving(gate, choice, args.episode, args.episodes, loader)
     checkpoint = open_checkpoint(args.path, args.best, args.config, choice)
     selection = select(checkpoint, args.policy, loader)
     output = export_output(args.out, args.force, checkpoint.path)
     selection = with_wrappers(selection, checkpoint, Folding(args.fold_wrappers, choice), args.bare)
+    selection = with_precision(selection, checkpoint, asked, proving, runner, say_progress)
     remember_env_python(choice)
     say_notes(selection.notes)
     say_warnings(selection.warnings)
     with set_aside(selection, args.address) as selection:
         del checkpoint  # the last hold on its bytes
-        reports = export(selection, output, asked, runner_at(args.address), say_progress)
+        reports = export(selection, output, asked, runner, say_progress)
     if args.json:
         ids = [policy.id for policy in selection.policies]
         say_json({"policies": dict(zip(ids, map(report_data, reports), strict=True))})
@@ -92,6 +111,7 @@ def _export_options(args: argparse.Namespace) -> ExportOptions:
         noise_input=args.noise_input,
         float32=args.float32,
         rename=dict(args.rename),
+        precision=args.precision,
         name=args.name,
     )
 

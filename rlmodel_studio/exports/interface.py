@@ -6,6 +6,7 @@ import numpy as np
 
 from rlmodel_studio import remedies
 from rlmodel_studio.errors import StudioError
+from rlmodel_studio.exports.c.names import require_prefix
 from rlmodel_studio.exports.formats import FORMATS, format_named
 from rlmodel_studio.exports.names import require_new_names
 from rlmodel_studio.exports.options import DEFAULT_FORMAT, ExportOptions
@@ -34,6 +35,8 @@ def settled(options: ExportOptions) -> ExportOptions:
     if options.name is not None and options.format != "c":
         advice = ("Leave the name out, or export with ", remedies.exporting_as("c"), ".")
         raise StudioError(form.title, "a name is the prefix of generated C, and this format has none", advice)
+    if options.name is not None:
+        require_prefix(options.name)
     return target.settled(options)
 
 

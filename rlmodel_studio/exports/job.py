@@ -14,6 +14,7 @@ from rlmodel_studio.exports.interface import interface_of, settled, traced_netwo
 from rlmodel_studio.exports.isolation import with_eager_tensorflow
 from rlmodel_studio.exports.manifest import MANIFEST, METADATA_KEY, as_json, make_manifest
 from rlmodel_studio.exports.options import ExportOptions
+from rlmodel_studio.exports.precision.writing import Smaller, write_smaller
 from rlmodel_studio.exports.programs import note_as_written_here
 from rlmodel_studio.exports.report import ExportReport, report_of
 from rlmodel_studio.exports.targets.table import target_named
@@ -39,29 +40,37 @@ class Bundle:
 
 
 def build_export(
-    policy: Policy, options: ExportOptions, place: Path | None = None, progress: Progress = no_progress
+    policy: Policy,
+    options: ExportOptions,
+    place: Path | None = None,
+    smaller: Smaller | None = None,
+    progress: Progress = no_progress,
 ) -> Bundle:
     """The export's files. Raises VerificationError unless they give the policy's numbers in their runtime.
 
     They stay in the client's empty folder `place`. Where that is out of reach, as on a cluster, they come as bytes.
+    A precision other than float32 needs its kernels, `smaller`.
     """
     if place and os.access(place, os.W_OK):
         with reporting_disk_faults("export"):
-            return _build(policy, settled(options), place, progress)
+            return _build(policy, settled(options), place, smaller, progress)
     with scratch_folder("export") as folder:
-        bundle = _build(policy, settled(options), folder, progress)
+        bundle = _build(policy, settled(options), folder, smaller, progress)
         files = {name: x.path.read_bytes() if isinstance(x, FileOnDisk) else x for name, x in bundle.files.items()}
         return replace(bundle, files=dict(files))
 
 
-def build_export_anywhere(policy: Policy, options: ExportOptions, place: Path, progress: Progress) -> Bundle:
+def build_export_anywhere(
+    policy: Policy, options: ExportOptions, place: Path, smaller: Smaller | None, progress: Progress
+) -> Bundle:
     """The job of an export: `build_export`, in a child process if this one cannot write the format."""
-    return with_eager_tensorflow(options.format, build_export, policy, options, place, progress=progress)
+    return with_eager_tensorflow(options.format, build_export, policy, options, place, smaller, progress=progress)
 
 
-def _build(policy: Policy, options: ExportOptions, folder: Path, progress: Progress) -> Bundle:
+def _build(policy: Policy, options: ExportOptions, folder: Path, smaller: Smaller | None, progress: Progress) -> Bundle:
+    assert (options.precision == "float32") == (smaller is None), "a smaller precision comes with its proof"
     free_large_copies(policy)  # of the checkpoint
-    manifest = _write(policy, options, folder, progress)
+    manifest = _write(policy, options, folder, smaller, progress)
     free_large_copies(policy)  # that the back end made
     form = format_named(options.format)
     backend, lack = form.backend(), None
@@ -77,7 +86,9 @@ def _build(policy: Policy, options: ExportOptions, folder: Path, progress: Progr
     return Bundle({**on_disk, MANIFEST: as_json(manifest)}, manifest, verification)
 
 
-def _write(policy: Policy, options: ExportOptions, folder: Path, progress: Progress) -> dict[str, Any]:
+def _write(
+    policy: Policy, options: ExportOptions, folder: Path, smaller: Smaller | None, progress: Progress
+) -> dict[str, Any]:
     """Writes every file but the manifest, and gives that as far as it is known."""
     form, target = format_named(options.format), target_named(options.target)
     traced = traced_network(policy, options)
@@ -85,10 +96,11 @@ def _write(policy: Policy, options: ExportOptions, folder: Path, progress: Progr
     policy.require_finite(traced)
     progress(0.05, "Running a test episode")
     # The episode is of the network as it was traced, so that a fault in any later change to it shows.
-    source, reference = reference_episode(policy, traced, options)
-    episode = port_episode(policy, interface, reference)
+    rounded = smaller.rounding.applied_to(policy) if smaller else policy
+    source, reference = reference_episode(rounded, traced, options)
+    episode = port_episode(rounded, interface, reference)
     manifest = make_manifest(policy, interface, options)
-    manifest["episode_source"] = source
+    manifest["episode_source"] = f"{source} with its kernels in {options.precision}" if smaller else source
     progress(0.1, f"Loading {form.runtime}")
     backend = form.backend()
 
@@ -96,8 +108,11 @@ def _write(policy: Policy, options: ExportOptions, folder: Path, progress: Progr
     interface, model_folder = replace(interface, network=optimise(interface.network)), folder / target.model_folder
     model_folder.mkdir(exist_ok=True)
     metadata = {METADATA_KEY: json.dumps(manifest)}
-    if not target.write_model(interface, policy.weights, model_folder):
-        told = WriteOptions(options.precision, options.name or PLAIN.prefix, metadata, episode)
+    told = WriteOptions(options.precision, options.name or PLAIN.prefix, metadata, episode)
+    if smaller:
+        proof = write_smaller(options.format, interface.network, rounded, smaller, model_folder, told)
+        manifest["precision"] = asdict(proof)
+    elif not target.write_model(interface, policy.weights, model_folder):
         backend.write(interface.network, policy.weights, model_folder, told)
     write_vectors(folder, manifest, episode, interface.network.initial_state)
     (folder / "agent.py").write_text(agent_source(manifest, form), encoding="utf-8")

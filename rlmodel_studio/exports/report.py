@@ -6,6 +6,7 @@ from typing import Any
 
 from rlmodel_studio.exports.formats import Footprint, format_named, is_read_as_pattern
 from rlmodel_studio.exports.manifest import target_name
+from rlmodel_studio.exports.precision.proof import Proof
 from rlmodel_studio.exports.targets.table import target_named
 from rlmodel_studio.exports.verification import Verification
 from rlmodel_studio.policy.provenance import UNPROVEN
@@ -32,6 +33,7 @@ class ExportReport:
     target: str | None = None
     notes: tuple[str, ...] = ()  # on its inputs and outputs
     footprint: Footprint | None = None
+    precision: Proof | None = None  # how a smaller export compares with float32
 
     @property
     def title(self) -> str:
@@ -66,7 +68,7 @@ class ExportReport:
 
     def __str__(self) -> str:
         lines = [f"{self.title} in {self.folder}", str(self.verification)]
-        lines += [str(self.footprint)] if self.footprint else []
+        lines += [str(part) for part in (self.precision, self.footprint) if part]
         lines.append(str(self.wrappers))
         lines += [self.doubt] if self.doubt else []
         lines += [f"Note: {note}" for note in (*self.notes, *self.assumptions)]
@@ -118,4 +120,5 @@ def report_of(folder: Path, manifest: dict[str, Any], verification: Verification
         target=target_name(manifest),
         notes=tuple(manifest.get("notes", ())),
         footprint=Footprint(footprint["flash"], footprint["ram"]) if footprint else None,
+        precision=Proof.from_data(manifest["precision"]) if manifest.get("precision") else None,
     )

@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,10 +13,12 @@ from rlmodel_studio.catalog.events import ModelSeen
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.exports import job
 from rlmodel_studio.exports.formats import FORMATS, format_named
+from rlmodel_studio.exports.formats import PRECISIONS as PRECISIONS
 from rlmodel_studio.exports.interface import interface_of, traced_network
 from rlmodel_studio.exports.interface import settled as settled
 from rlmodel_studio.exports.options import ExportOptions as ExportOptions
 from rlmodel_studio.exports.ports import Interface
+from rlmodel_studio.exports.precision.writing import Smaller
 from rlmodel_studio.exports.report import ExportReport
 from rlmodel_studio.exports.report import SeveralReports as SeveralReports
 from rlmodel_studio.exports.reverify import verify_output
@@ -54,6 +56,7 @@ class Selection:
     notes: Sequence[str] = ()
     warnings: Sequence[str] = ()
     sightings: dict[str, ModelSeen] = field(default_factory=dict)  # of checkpoints that may no longer be in memory
+    smaller: Mapping[str, Smaller] = field(default_factory=dict)  # by id; `with_precision` fills it in
 
 
 def exported_ids(checkpoint: Checkpoint, policy_id: str | None) -> list[str]:
@@ -139,20 +142,23 @@ def export(
         preview(policy, options)  # every refusal comes before any slow work
     keys = [policy.id if selection.in_subfolders else None for policy in policies]
     with scratch_folder("export") as scratch:
-        jobs = [_export_job(policy, output, options, scratch / str(at)) for at, policy in enumerate(policies)]
+        jobs = [
+            _export_job(policy, output, options, scratch / str(at), selection.smaller.get(policy.id))
+            for at, policy in enumerate(policies)
+        ]
         bundles = results(runner, jobs, progress)
         reports = job.write_exports(dict(zip(keys, bundles, strict=True)), output)
     record_exports(policies, reports, selection.sightings)
     return reports
 
 
-def _export_job(policy: Policy, output: Output, options: ExportOptions, place: Path) -> Job:
+def _export_job(policy: Policy, output: Output, options: ExportOptions, place: Path, smaller: Smaller | None) -> Job:
     title = f"Export {policy.id} to {output.folder.name} as {format_named(options.format).title}"
 
-    def arguments() -> tuple[Policy, ExportOptions, Path]:
+    def arguments() -> tuple[Policy, ExportOptions, Path, Smaller | None]:
         shutil.rmtree(place, ignore_errors=True)  # a job is sent again if Ray died under it
         place.mkdir()
-        return policy, options, place
+        return policy, options, place, smaller
 
     return Job(title, name_of(job.build_export_anywhere), arguments, pool=EXPORT_ACTORS)
 

@@ -17,7 +17,7 @@ from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.network.graph import Network
 
 MOST_WEIGHTS = 20_000_000  # a compiler takes some 150 bytes of memory for each
-_STACK = 1024  # the tests hold this to a compiler's figure
+STACK_BYTES = 1024  # the tests hold this to a compiler's figure
 
 EXAMPLE = """\
 import runpy
@@ -72,4 +72,4 @@ def footprint(folder: Path) -> Footprint:
     header = (folder / "policy.h").read_text(encoding="ascii")
     [flash] = re.findall(r"^#define \w+_FLASH_BYTES (\d+)$", header, re.MULTILINE)
     _, structs = binding.read_header(header)
-    return Footprint(int(flash), sum(struct.dtype.itemsize for struct in structs.values()) + _STACK)
+    return Footprint(int(flash), sum(struct.dtype.itemsize for struct in structs.values()) + STACK_BYTES)

@@ -10,6 +10,7 @@ from rlmodel_studio.exports.c.source import number_lines
 from rlmodel_studio.exports.c.values import c_type
 from rlmodel_studio.exports.episodes import MASKED, unmasked_size
 from rlmodel_studio.files.arrays import Array
+from rlmodel_studio.network.graph import state_output_name
 
 _TOLERANCE, _ROUNDING = 1e-4, 1e-6  # as in the studio's own verification
 _TEST_BYTES = 64 * 1024  # a self-test must fit beside the policy in a small device, so it may have fewer steps
@@ -103,8 +104,7 @@ int main(void)
 def example_text(interface: Interface, prefix: str, samples: bool) -> str:
     observe = [line for field in interface.inputs for line in _each(field, f"{_element(field, 'in->')} = 0;")]
     act = []
-    actions = [field for field in interface.outputs if field.name.startswith("action") and "dist_" not in field.name]
-    for field in actions or interface.outputs:
+    for field in interface.outputs:
         form, cast = ("%g", "double") if field.port.dtype.kind == "f" else ("%lld", "long long")
         act.append(f'printf(" {field.name}");')
         act += _each(field, f'printf(" {form}", ({cast}){_element(field, "out->", is_const=True)});')
@@ -117,7 +117,7 @@ def selftest_pieces(interface: Interface, prefix: str, episode: Mapping[str, Arr
     given = [(field, "in.") for field in interface.inputs]
     given += [(field, "state.") for field in interface.memory if field.port_name in episode]
     due = [(field, "out.", field.port_name) for field in interface.outputs]
-    due += [(field, "state.", field.port_name.replace("_in_", "_out_")) for field in interface.memory]
+    due += [(field, "state.", state_output_name(field.port_name)) for field in interface.memory]
     due = [(field, struct, name) for field, struct, name in due if name in episode]
 
     arrays: dict[str, Array] = {}

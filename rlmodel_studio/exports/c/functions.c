@@ -181,8 +181,10 @@ static inline WHOLE smaller_WHOLE(WHOLE a, WHOLE b)
 /* Eight sums side by side are faster than one, and round less. */
 static inline REAL sum_REAL(const REAL *x, int count, int stride)
 {
-    REAL sums[8] = {0};
     const int in_eights = count - count % 8;
+    REAL sums[8];
+    for (int j = 0; j < 8; j++)
+        sums[j] = -0.0f;
     for (int i = 0; i < in_eights; i += 8)
         for (int j = 0; j < 8; j++)
             sums[j] += x[(i + j) * stride];

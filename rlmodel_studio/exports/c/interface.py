@@ -8,7 +8,7 @@ from urllib.parse import quote
 from rlmodel_studio.exports.c.names import comment, field_names
 from rlmodel_studio.exports.c.table import SEED
 from rlmodel_studio.exports.c.values import Buffer, View, c_type, of_one_row, whole
-from rlmodel_studio.network.graph import DType, Network, Port, state_output_name
+from rlmodel_studio.network.graph import DType, Network, Port
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Interface:
 
 
 def interface_of(network: Network) -> Interface:
-    next_states = {state_output_name(name) for name in network.initial_state}
+    next_states = {network.state_output(name) for name in network.initial_state}
     inputs = {name: port for name, port in network.inputs.items() if name not in network.initial_state}
     outputs = {name: port for name, port in network.outputs.items() if name not in next_states}
     memory = {name: network.inputs[name] for name in network.initial_state}

@@ -67,7 +67,7 @@ class Kernel:
 
 
 def over_sums(count: int) -> str:
-    """The head of a loop over sums. GCC is to unroll it once it is vectorised, and not before, which would prevent that."""
+    """The head of a loop over sums. The count lets GCC unroll it whole, but only once it is vectorised."""
     return f"UNROLL({-(-count // 4)}) for (int j = 0; j < {count}; j++)"
 
 
@@ -97,7 +97,7 @@ def _dots(kernel: Kernel, first: int, end: int, width: int) -> str:
     in_lanes = inputs - inputs % _LANES
     rest = f"""
     for (int i = {in_lanes}; i < {inputs}; i++)
-        sums[i - {in_lanes}] += x[i] * {kernel.weight("w[i]")};"""
+        sums[i % {_LANES}] += x[i] * {kernel.weight("w[i]")};"""
     in_full_lanes = f"""
     for (int i = 0; i < {in_lanes}; i += {_LANES}) {{
         {over_sums(_LANES)}
@@ -105,7 +105,9 @@ def _dots(kernel: Kernel, first: int, end: int, width: int) -> str:
     }}"""
     return f"""\
 for (int output = {first}; output < {end}; output++, w += {inputs}) {{
-    float sums[{_LANES}] = {{0}};{in_full_lanes if in_lanes else ""}{rest if in_lanes < inputs else ""}
+    float sums[{_LANES}];
+    {over_sums(_LANES)}
+        sums[j] = {ZERO};{in_full_lanes if in_lanes else ""}{rest if in_lanes < inputs else ""}
     y[output] = {kernel.finished(f"sum_float(sums, {_LANES}, 1)", "output")};
 }}"""
 

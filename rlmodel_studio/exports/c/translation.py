@@ -13,7 +13,7 @@ from rlmodel_studio.exports.c.scratch import ScratchPlan, plan_scratch
 from rlmodel_studio.exports.c.table import TABLE
 from rlmodel_studio.exports.c.values import Expression, Formula, View, of_one_row, operations_in, views_in
 from rlmodel_studio.files.arrays import Array
-from rlmodel_studio.network.graph import FLOAT, RANDOM, Network, Node, state_output_name
+from rlmodel_studio.network.graph import FLOAT, RANDOM, Network, Node
 from rlmodel_studio.network.numpy_run import make_table
 from rlmodel_studio.network.passes import reachable
 
@@ -46,7 +46,7 @@ def translate(network: Network, weights: Mapping[str, Array]) -> Translation:
     for field in interface.outputs:
         _store(program, field.view("out->"), values.expression(field.port.node), "outputs")
     following = {
-        view: values.expression(network.outputs[state_output_name(name)].node) for name, view in memory.items()
+        view: values.expression(network.outputs[network.state_output(name)].node) for name, view in memory.items()
     }
     _remember(program, following)
     step = program.take_statements()
