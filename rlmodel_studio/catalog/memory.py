@@ -24,6 +24,7 @@ class Answer(NamedTuple):
 
     id: str
     scope: str
+    topic: str
     value: dict[str, Any]
 
 
@@ -107,13 +108,11 @@ def fingerprints(tables: Tables) -> dict[str, list[str]]:
     return found
 
 
-def answers(tables: Tables, policy: str, topic: str, shapes: str) -> list[Answer]:
-    """What was said of the policies with this id and these shapes, the latest first."""
-    condition = "policy = ? AND topic = ? AND shapes = ?"
-    rows = tables.run(
-        f"SELECT id, scope, value FROM answers WHERE {condition} ORDER BY rowid DESC", policy, topic, shapes
-    )
-    return [Answer(model_id, scope, json.loads(value)) for model_id, scope, value in rows]
+def answers(tables: Tables, policy: str, shapes: str) -> list[Answer]:
+    """What was said of the policies with this id and these shapes, oldest first."""
+    statement = "SELECT id, scope, topic, value FROM answers WHERE policy = ? AND shapes = ? ORDER BY rowid"
+    rows = tables.run(statement, policy, shapes)
+    return [Answer(model_id, scope, topic, json.loads(value)) for model_id, scope, topic, value in rows]
 
 
 def is_in_library(tables: Tables, path: str, model_id: str) -> bool:

@@ -20,6 +20,7 @@ from rlmodel_studio.errors import (
     without_credentials,
 )
 from rlmodel_studio.jobs.stopping import Terminated, sigterm_as_exception
+from rlmodel_studio.workflows.cataloguing.aliases import is_alias
 
 PROGRAM = "rlmodel-studio"
 COMMANDS = {
@@ -166,7 +167,7 @@ def _window(arguments: list[str]) -> int:
         say(f"{PROGRAM} {version(PROGRAM)}")
         return 0
     for path in args.paths:
-        if "://" not in path and not os.path.exists(path):
+        if "://" not in path and not os.path.exists(path) and not is_alias(path):
             raise StudioError(path, "this is neither a command nor a file or folder", f"Run `{PROGRAM} --help`.")
     from rlmodel_studio.gui.pacing.interpreter import stop_automatic_collection
 

@@ -14,10 +14,11 @@ from rlmodel_studio.gui.pacing.late_imports import preload
 from rlmodel_studio.gui.settings import WindowSettings
 from rlmodel_studio.gui.widgets.plot import Plot
 from rlmodel_studio.gui.window import MainWindow
+from rlmodel_studio.workflows.cataloguing.aliases import is_alias
 
 
 def run(paths: list[str]) -> int:
-    """Opens the window on these paths, and returns the exit status when it has closed."""
+    """Opens the window on these paths, or else on what was open last time. Returns the exit status."""
     app = QApplication.instance() or QApplication(["rlmodel-studio"])
     QApplication.setDesktopFileName("rlmodel-studio")
     window = launch(WindowSettings())
@@ -25,7 +26,9 @@ def run(paths: list[str]) -> int:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, partial(_stop, window))
     if paths:
-        window.commands.open([path if "://" in path else os.path.abspath(path) for path in paths])
+        window.commands.open([path if "://" in path or is_alias(path) else os.path.abspath(path) for path in paths])
+    else:
+        window.session.reopen()
     return app.exec()
 
 

@@ -6,25 +6,30 @@ The dialogs of the Train menu are imported when they are first asked for, which 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
-from PySide6.QtWidgets import QFileDialog, QInputDialog, QWidget
+from PySide6.QtWidgets import QFileDialog, QInputDialog, QMenu, QWidget
 
 from rlmodel_studio import remedies
 from rlmodel_studio.bundled import resource
-from rlmodel_studio.errors import StudioError
+from rlmodel_studio.errors import StudioError, without_credentials
 from rlmodel_studio.gui import theme
 from rlmodel_studio.gui.answers.dialog import AnswersDialog
 from rlmodel_studio.gui.config_tab.tab import ConfigTab
 from rlmodel_studio.gui.custom_models.dialog import REMEDIES, CodeDialog
 from rlmodel_studio.gui.export_dialog.dialog import ExportDialog
+from rlmodel_studio.gui.library_tab.tab import LibraryTab
 from rlmodel_studio.gui.session import Session
 from rlmodel_studio.gui.tabs import Tabs
+from rlmodel_studio.gui.widgets.basics import add_action
+from rlmodel_studio.gui.widgets.wording import short_path
 from rlmodel_studio.policy.model import Model
 from rlmodel_studio.policy.refusals import CodeNeeded
 from rlmodel_studio.workflows.check import is_config
+from rlmodel_studio.workflows.remembering import store_code_file
 
 if TYPE_CHECKING:
     from rlmodel_studio.workflows.sweep import Weights
@@ -41,6 +46,7 @@ class Commands(QObject):
         self._window, self._session, self._tabs = window, session, tabs
         self._config = tabs.of_kind(ConfigTab)
         session.remedy_wanted.connect(self._lead_to_remedy)
+        tabs.of_kind(LibraryTab).open_wanted.connect(self._open_from_library)
 
     def open(self, addresses: Sequence[str]) -> None:
         """Opens the last config among these in the editor, and all else in the session."""
@@ -56,6 +62,25 @@ class Commands(QObject):
     def show_trials(self, address: str) -> None:
         self.open([address])
         self._tabs.turn_to("Checkpoints")
+
+    def _open_from_library(self, address: str) -> None:
+        self.open([address])
+        self._session.when_opened(lambda: self._tabs.turn_to("Checkpoints"))  # It lapses for an export.
+
+    def label(self) -> None:
+        """Shows the open model in the library, where its labels are."""
+        self._session.when_opened(self._show_in_library)
+
+    def _show_in_library(self) -> None:
+        if self._session.model:
+            self._tabs.of_kind(LibraryTab).show_model(self._session.model)
+
+    def report(self) -> None:
+        self._session.when_opened(self._show_report_dialog)
+
+    def _show_report_dialog(self) -> None:
+        if model := self._session.model:
+            self._tabs.of_kind(LibraryTab).report_on(model.checkpoint.source, model.title)
 
     def open_sample(self) -> None:
         self.open([str(resource("samples", "cartpole"))])
@@ -75,10 +100,19 @@ class Commands(QObject):
             self.open([path])
 
     def ask_address(self) -> None:
-        prompt = "An s3:// or gs:// address, or a path:".ljust(100)  # The spaces make the field wide.
+        prompt = "An s3:// or gs:// address, a path, or an @alias:".ljust(100)  # The spaces make the field wide.
         address, is_accepted = QInputDialog.getText(self._window, "Open address", prompt)
         if is_accepted and address.strip():
             self.open([address.strip()])
+
+    def list_open_folders(self, menu: QMenu) -> None:
+        """Fills a menu with an entry that closes each open folder."""
+        menu.clear()
+        for address in self._session.folders.addresses:
+            text = short_path(without_credentials(address)).replace("&", "&&")
+            add_action(menu, text, partial(self._session.close_folders, address))
+        menu.addSeparator()
+        add_action(menu, "All", self._session.close_folders).setEnabled(bool(self._session.folders.addresses))
 
     def choose_theme(self, choice: str) -> None:
         self._session.settings.set("theme", choice)
@@ -122,7 +156,23 @@ class Commands(QObject):
 
     def _show_code_dialog(self) -> None:
         if self._session.model:
-            CodeDialog(self._window, self._session, self._session.model).show()
+            self._code_dialog(self._session.model)
+
+    def _code_dialog(self, model: Model) -> CodeDialog:
+        """Shows the prompt, with the file that built the model before. That file runs only if the user says so."""
+
+        def store() -> None:
+            if file := dialog.file.text().strip():
+                self._session.settings.in_turn(store_code_file, model, file)
+
+        dialog = CodeDialog(self._window, self._session, model)
+        dialog.accepted.connect(store)
+        if last := self._session.loader.last_code_file(model):
+            dialog.file.setText(last.path)
+            if last.has_changed:
+                dialog.status.show_text(f"This file has changed since it last ran. {dialog.status.text()}", "warning")
+        dialog.show()
+        return dialog
 
     def _show_upgrade_dialog(self) -> None:
         from rlmodel_studio.gui.upgrade.dialog import UpgradeDialog
@@ -154,9 +204,7 @@ class Commands(QObject):
         if remedy.name == remedies.POLICY.name:
             self.policy_wanted.emit()
         elif remedy.name in [each.name for each in REMEDIES]:
-            code_dialog = CodeDialog(self._window, self._session, model)
-            code_dialog.show()
-            code_dialog.go_to(remedy)
+            self._code_dialog(model).go_to(remedy)
         else:
             answers_dialog = AnswersDialog(self._window, self._session, model)
             answers_dialog.show()

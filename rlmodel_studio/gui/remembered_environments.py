@@ -11,6 +11,7 @@ from PySide6.QtCore import QObject, Signal
 from rlmodel_studio.gui.settings import WindowSettings
 from rlmodel_studio.policy.stored import Checkpoint
 from rlmodel_studio.workflows.environment import EnvChoice, config_value, file_and_name
+from rlmodel_studio.workflows.remembering import RememberingLoader, store_environment
 
 FORMAT_VERSION = 1
 _IN_TRIAL = re.compile(r"[/\\][^/\\]+[/\\]checkpoint[_-]\d+(?:[/\\].*)?$")
@@ -44,14 +45,16 @@ class RememberedEnvironments(QObject):
 
     changed = Signal()
 
-    def __init__(self, parent: QObject, settings: WindowSettings) -> None:
+    def __init__(self, parent: QObject, settings: WindowSettings, loader: RememberingLoader) -> None:
         super().__init__(parent)
-        self._settings = settings
+        self._settings, self._loader = settings, loader
         self._allowed: set[tuple[str, bytes, str | None]] = set()
 
     def form_for(self, checkpoint: Checkpoint) -> EnvForm:
         try:
-            data = json.loads(self._settings.text(settings_key(checkpoint)))
+            # The settings know the experiment's path, and the library knows the weights, which may have moved.
+            saved = self._settings.text(settings_key(checkpoint))
+            data = json.loads(saved) if saved else self._loader.last_environment(checkpoint) or {}
             if data["format_version"] != FORMAT_VERSION:
                 return EnvForm()
             return EnvForm(str(data["env"]), str(data["python"]), _texts(data["config"]), _texts(data["agents"]))
@@ -60,7 +63,9 @@ class RememberedEnvironments(QObject):
 
     def keep(self, checkpoint: Checkpoint, form: EnvForm) -> None:
         if form != self.form_for(checkpoint):
-            self._settings.set(settings_key(checkpoint), json.dumps({"format_version": FORMAT_VERSION, **asdict(form)}))
+            data = {"format_version": FORMAT_VERSION, **asdict(form)}
+            self._settings.set(settings_key(checkpoint), json.dumps(data))
+            self._settings.in_turn(store_environment, checkpoint, data)
             self.changed.emit()
 
     def allow(self, choice: EnvChoice) -> None:

@@ -1,14 +1,15 @@
 """What is open in the window. The tabs show this, and ask it for changes."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TypeVar
 
 from PySide6.QtCore import QObject, Signal
 
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.files.source import Source
+from rlmodel_studio.files.source import Source, is_within
+from rlmodel_studio.gui.open_folders import OpenFolders
 from rlmodel_studio.gui.pacing.background import BackgroundTasks, Failure, Task
 from rlmodel_studio.gui.remembered_environments import RememberedEnvironments
 from rlmodel_studio.gui.settings import WindowSettings
@@ -16,10 +17,13 @@ from rlmodel_studio.gui.widgets.notices import RemedyActions
 from rlmodel_studio.gui.worker import Worker
 from rlmodel_studio.policy.answers import Answers
 from rlmodel_studio.policy.model import Model
+from rlmodel_studio.workflows.cataloguing.aliases import resolved
 from rlmodel_studio.workflows.experiments import TrialWatcher
+from rlmodel_studio.workflows.library.browsing import add_later
+from rlmodel_studio.workflows.library.export_view import export_around
 from rlmodel_studio.workflows.loading import answered
 from rlmodel_studio.workflows.opening import Found, find
-from rlmodel_studio.workflows.remembering import RememberingLoader
+from rlmodel_studio.workflows.remembering import RememberingLoader, store_answers
 from rlmodel_studio.workflows.runners import JobRunner
 
 T = TypeVar("T")
@@ -33,6 +37,7 @@ class _Opened:
     found: dict[str, Found] = field(default_factory=dict)  # By address, for those that held something.
     models: list[Model] = field(default_factory=list)
     errors: list[StudioError] = field(default_factory=list)
+    exports: list[str] = field(default_factory=list)
 
 
 class Session(QObject):
@@ -41,6 +46,7 @@ class Session(QObject):
     changed = Signal()  # `model` or `baseline`.
     opened = Signal()  # The user gave something new, and it could be read.
     browsing = Signal(object)  # The TrialWatcher of the folders to show.
+    export_opened = Signal(str)  # Its folder.
     layer_selected = Signal()
     answered = Signal(object)  # A Model, with new answers or newly built from the user's code.
     remedy_wanted = Signal(object, object)  # A Remedy, and the Model that it is for.
@@ -51,13 +57,15 @@ class Session(QObject):
         self.settings, self.worker, self.background = settings, Worker(self), BackgroundTasks(self)
         self.background.failed.connect(self.failed)
         self.loader = RememberingLoader()
-        self.environments = RememberedEnvironments(self, settings)
+        self.environments = RememberedEnvironments(self, settings, self.loader)
+        self.folders = OpenFolders(settings)
         self.model: Model | None = None
         self.baseline: Model | None = None  # What the model is compared with.
         self.layer = ""
         self._policy_id: str | None = None  # The last one shown, which the next checkpoint opens with.
         self._after_opening: Callable[[], object] | None = None
         self._watcher = TrialWatcher()
+        self.changed.connect(self._save_what_is_open)
 
     def run_jobs(
         self,
@@ -91,6 +99,29 @@ class Session(QObject):
     def open(self, addresses: Sequence[str]) -> None:
         """Opens what is at these addresses. Of several checkpoints, the last is shown and the first is the baseline."""
         self._start_opening(lambda _: self._find(addresses), self._show_found)
+
+    def open_policy(self, address: str, policy_id: str) -> None:
+        self._start_opening(lambda _: self._find([address], policy_id), self._show_found)
+
+    def reopen(self) -> None:
+        """Opens what was open when the window was last closed."""
+        checkpoint, policy_id = self.settings.text("open/checkpoint"), self.settings.text("open/policy")
+        addresses = [*self.folders.saved(), *filter(None, [checkpoint])]
+
+        def show(opened: _Opened) -> None:
+            self._show_found(replace(opened, models=opened.models[-1:]))  # The others would be taken for a baseline.
+
+        if addresses:
+            self._start_opening(lambda _: self._find(addresses, policy_id, adds_to_library=False), show)
+
+    def close_folders(self, *addresses: str) -> None:
+        """Takes these folders, or else all, out of the Checkpoints tab. They stay in the library."""
+        closed = self.folders.close(addresses or self.folders.addresses)
+        self._browse(TrialWatcher(self.folders.found))
+        if self.model is None or any(is_within(self.model.checkpoint.path, root) for root in closed):
+            self.close_checkpoint()
+        else:
+            self.changed.emit()
 
     def open_checkpoint(self, *sources: Source) -> None:
         """Opens the first of these that can be read. If none can, none is open, so that no other stands in for them."""
@@ -141,6 +172,7 @@ class Session(QObject):
     def keep(self, model: Model) -> None:
         """Remembers how a model was made, and shows it wherever its policy is open."""
         self.loader.remember(model)
+        self.settings.in_turn(store_answers, model)
         is_open, is_baseline = is_same_policy(model, self.model), is_same_policy(model, self.baseline)
         if is_open:
             self.model = model
@@ -181,17 +213,24 @@ class Session(QObject):
         self._after_opening = None
         self.background.run(_OPENING, "Opening", work, done, failed)
 
-    def _find(self, addresses: Sequence[str]) -> _Opened:
+    def _find(self, addresses: Sequence[str], policy_id: str = "", adds_to_library: bool = True) -> _Opened:
         opened = _Opened()
-        for address in addresses:
+        for given in addresses:
             try:
+                address = resolved(given)
+                if export := export_around(address):
+                    opened.exports.append(export)
+                    continue
                 found = find(address)
             except StudioError as error:
                 opened.errors.append(error)
                 continue
             opened.found[address] = found
+            if found.trials_below and adds_to_library:
+                add_later(address)
             if found.checkpoint:
-                opened.models.append(self.loader.load(found.checkpoint, next(iter(found.checkpoint.policies))))
+                ids = list(found.checkpoint.policies)
+                opened.models.append(self.loader.load(found.checkpoint, policy_id if policy_id in ids else ids[0]))
             if found.error:
                 opened.errors.append(found.error)
         return opened
@@ -205,17 +244,29 @@ class Session(QObject):
                 self._policy_id = self.model.stored.id
             if len(opened.models) > 1:
                 self.baseline = opened.models[0]
-            watcher = TrialWatcher(opened.found.values())
             # A checkpoint of the experiment that is in view leaves that experiment in view.
-            if not (self.model and self._watcher.covers(watcher)):
-                self._watcher = watcher
-                self.browsing.emit(watcher)
+            if not (self.model and self._watcher.covers(TrialWatcher(opened.found.values()))):
+                self._browse(TrialWatcher(self.folders.join(opened.found)))
             self.opened.emit()
             self.changed.emit()
+        for folder in opened.exports[-1:]:
+            self.settings.add_recent(folder)
+            self.export_opened.emit(folder)
         if opened.errors:
             self.failed.emit(opened.errors[0])
         elif opened.models:
             self._run_waiting_command()
+
+    def _browse(self, watcher: TrialWatcher) -> None:
+        self._watcher = watcher
+        self.browsing.emit(watcher)
+
+    def _save_what_is_open(self) -> None:
+        # A path in a bucket has lost the options that lead to its server.
+        model = self.model if self.model and "://" not in self.model.checkpoint.path else None
+        for key, value in (("checkpoint", model and model.checkpoint.path), ("policy", model and model.stored.id)):
+            if (value or "") != self.settings.text(f"open/{key}"):
+                self.settings.set(f"open/{key}", value or "")
 
     def _show_opened(self, model: Model) -> None:
         self.model, self._policy_id = model, model.stored.id

@@ -1,8 +1,9 @@
 """What the window remembers between runs."""
 
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from PySide6.QtCore import QByteArray, QCoreApplication, QSettings
 from PySide6.QtWidgets import QMainWindow, QSplitter
@@ -10,6 +11,7 @@ from PySide6.QtWidgets import QMainWindow, QSplitter
 from rlmodel_studio.errors import without_credentials
 from rlmodel_studio.user_folders import config_folder
 
+T = TypeVar("T")
 FORMAT_VERSION = 1
 _MOST_RECENT = 10
 
@@ -42,6 +44,10 @@ class WindowSettings:
         self._values[key] = value
         self._writer.submit(self._write, {key: value})
 
+    def in_turn(self, write: Callable[..., T], *arguments: object) -> Future[T]:
+        """Makes a call on the thread that saves, after all earlier ones. The app does not end before it."""
+        return self._writer.submit(write, *arguments)
+
     @property
     def theme(self) -> str:
         return self.text("theme", "System")
@@ -55,11 +61,14 @@ class WindowSettings:
     def export_place(self, place: Path) -> None:
         self.set("export/place", str(place))
 
+    def texts(self, key: str) -> list[str]:
+        values = self._values.get(key)
+        if isinstance(values, str):  # Qt reads a list of one back as its item.
+            return [values]
+        return [str(value) for value in values] if isinstance(values, list) else []
+
     def recent(self) -> list[str]:
-        paths = self._values.get("recent")
-        if isinstance(paths, str):  # Qt reads a list of one back as its item.
-            return [paths]
-        return [str(path) for path in paths] if isinstance(paths, list) else []
+        return self.texts("recent")
 
     def add_recent(self, path: str) -> None:
         if without_credentials(path) != path:

@@ -9,6 +9,7 @@ import rlmodel_studio.gui.checkpoints_tab.tab
 import rlmodel_studio.gui.compare_tab
 import rlmodel_studio.gui.config_tab.tab
 import rlmodel_studio.gui.layers_tab.tab
+import rlmodel_studio.gui.library_tab.tab
 import rlmodel_studio.gui.play_tab.tab
 import rlmodel_studio.gui.weights_tab.tab  # noqa: F401
 from rlmodel_studio.files.source import Source

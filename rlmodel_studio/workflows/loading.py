@@ -56,9 +56,9 @@ def load_model(
     from rlmodel_studio.workflows.cataloguing import answers as memory
 
     if not is_answered and has_questions:
-        recalled = memory.recalled_answers(checkpoint, policy_id, only_in_library=True)
-        if recalled and recalled != answers:
-            model = _marked_as_recalled(model_as_answered(checkpoint, policy_id, recalled, code))
+        recalled = memory.recall(checkpoint, policy_id, only_in_library=True).answers
+        if recalled != answers:
+            model = model_as_recalled(checkpoint, policy_id, recalled, code)
     if is_answered and model.obstacle is None:
         memory.keep_answers(model)
     if code and model.policy and model.policy.is_from_code:
@@ -75,12 +75,14 @@ def keep_with_config(model: Model, config: AnyPath | None) -> None:
 
 def last_code_file(model: Model) -> "CodeFile | None":
     """The file of the user's that built this model before."""
-    from rlmodel_studio.workflows.cataloguing.answers import recalled_code
+    from rlmodel_studio.workflows.cataloguing.answers import recall
 
-    return recalled_code(model.saved_checkpoint, model.stored.id)
+    return recall(model.saved_checkpoint, model.stored.id).code
 
 
-def _marked_as_recalled(model: Model) -> Model:
+def model_as_recalled(checkpoint: Checkpoint, policy_id: str, answers: Answers, code: UserCode | None = None) -> Model:
+    """The model with remembered answers. Its assumptions say that they are."""
+    model = model_as_answered(checkpoint, policy_id, answers, code)
     if not model.policy:
         return model
     return replace(

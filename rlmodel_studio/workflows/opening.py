@@ -65,7 +65,7 @@ def open_checkpoint(
     return completed(checkpoint, None if config is None else read_config(config), env)
 
 
-def find(path: AnyPath) -> Found:
+def find(path: AnyPath | Source) -> Found:
     """Everything at a path, for those who can show an experiment as well as a checkpoint."""
     from rlmodel_studio.rllib.experiments.scan import TrialScanner
     from rlmodel_studio.rllib.experiments.trial_folders import trial_around

@@ -28,28 +28,36 @@ class CodeFile(NamedTuple):
     has_changed: bool
 
 
+class Recalled(NamedTuple):
+    """All that is remembered of one policy. The files in it are suggestions, which the user must allow each time."""
+
+    answers: Answers
+    code: CodeFile | None
+    environment: dict[str, Any] | None  # the window's form
+
+
 def keep(checkpoint: Checkpoint, policy_id: str, topic: Topic, value: dict[str, Any]) -> None:
     with noting() as events, suppress(TypeError, ValueError):  # A config may hold what JSON cannot.
         seen, plain = identify_checkpoint(checkpoint).seen(), json.loads(json.dumps(value))
         events += [seen, Answered(seen.id, policy_id, topic, _shapes(checkpoint), _scope(checkpoint), plain)]
 
 
-def recall(checkpoint: Checkpoint, policy_id: str, topic: Topic, only_in_library: bool = False) -> dict[str, Any]:
-    """What was last said of these weights or of their experiment; empty if nothing was, or if that cannot be read."""
+def recall(checkpoint: Checkpoint, policy_id: str, only_in_library: bool = False) -> Recalled:
+    """What was last said of these weights or of their experiment. If the catalogue cannot be read, that is nothing."""
 
-    def find(tables: Tables) -> dict[str, Any]:
-        said = memory.answers(tables, policy_id, topic, _shapes(checkpoint))
+    def find(tables: Tables) -> dict[str, dict[str, Any]]:
+        said = memory.answers(tables, policy_id, _shapes(checkpoint))
         if not said:
             return {}
         model, scope = identify_checkpoint(checkpoint), _scope(checkpoint)
         if only_in_library and not memory.is_in_library(tables, model.path, model.id):
             return {}
-        return next((each.value for each in said if each.id == model.id or (scope and each.scope == scope)), {})
+        return {each.topic: each.value for each in said if each.id == model.id or (scope and each.scope == scope)}
 
+    values: dict[str, dict[str, Any]] = {}
     with suppress(StudioError, RuntimeError):  # The second is for a user without a home folder.
-        if database.catalog_file().exists() if only_in_library else database.exists():
-            return database.glance(find)
-    return {}
+        values = database.glance(find) if database.exists() else {}
+    return Recalled(_answers(values.get("policy", {})), _code_file(values.get("code", {})), values.get("environment"))
 
 
 def forgetting(checkpoint: Checkpoint) -> AnswersForgotten:
@@ -72,13 +80,12 @@ def keep_answers(model: Model, config: SuppliedConfig | None = None) -> None:
     keep(model.saved_checkpoint, stored.id, "policy", value)
 
 
-def recalled_answers(checkpoint: Checkpoint, policy_id: str, only_in_library: bool) -> Answers | None:
-    value = recall(checkpoint, policy_id, "policy", only_in_library)
+def _answers(value: dict[str, Any]) -> Answers:
     with suppress(StudioError, LookupError, TypeError, ValueError):
         observations, actions = (parse_space(text) if text else None for text in value["spaces"])
         config = SuppliedConfig(**value["config"]) if value["config"] else None
         return Answers(observations, actions, dict(value["assume"]), config)
-    return None
+    return Answers()
 
 
 def keep_code(checkpoint: Checkpoint, policy_id: str, code: UserCode) -> None:
@@ -87,9 +94,7 @@ def keep_code(checkpoint: Checkpoint, policy_id: str, code: UserCode) -> None:
         keep(checkpoint, policy_id, "code", {"path": code.path, "class": code.class_name, "sha256": digest})
 
 
-def recalled_code(checkpoint: Checkpoint, policy_id: str) -> CodeFile | None:
-    """The file, if it is still there. It is a suggestion: the user must allow it to run each time."""
-    value = recall(checkpoint, policy_id, "code")
+def _code_file(value: dict[str, Any]) -> CodeFile | None:
     with suppress(StudioError, LookupError, TypeError):
         has_changed = hashlib.sha256(read_source(value["path"], "model")).hexdigest() != value["sha256"]
         return CodeFile(":".join(filter(None, (value["path"], value["class"]))), has_changed)

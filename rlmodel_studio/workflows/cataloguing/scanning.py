@@ -19,7 +19,8 @@ from rlmodel_studio.workflows.cataloguing.finders import FINDERS, Found, read_wh
 from rlmodel_studio.workflows.cataloguing.identity import identify, source_at
 from rlmodel_studio.workflows.cataloguing.surveys import digest_of, state_of, survey
 
-SPARE_HASH_SECONDS = 1.0  # after a scan, for models of which nothing is remembered
+# For models of which nothing is remembered: after the first scan of a folder, and after any later one.
+_SPARE_HASH_SECONDS = 1.0, 0.1
 _LARGEST_SPARE_HASH = 2**28
 _STORE_SECONDS = 0.5  # between transactions, so that others get their turn, and a stopped scan keeps its work
 
@@ -40,7 +41,9 @@ def refresh(tables: Tables, in_full: Mapping[str, str | None] | None = None, pro
     # A model that was just labelled or exported may have copies in folders that have not changed.
     hash_places(tables, index.unhashed_but_known(tables), progress)
     if due:
-        hash_places(tables, index.unhashed(tables, _LARGEST_SPARE_HASH), progress, SPARE_HASH_SECONDS)
+        is_first = any(folder.path in in_full or (folder.is_added and folder.stamp is None) for folder in due)
+        seconds = _SPARE_HASH_SECONDS[0 if is_first else 1]
+        hash_places(tables, index.unhashed(tables, _LARGEST_SPARE_HASH), progress, seconds)
         index.follow_moves(tables)
 
 

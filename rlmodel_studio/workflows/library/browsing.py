@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -9,18 +10,22 @@ from typing import Any
 
 from rlmodel_studio.catalog import database, index, memory
 from rlmodel_studio.catalog.events import FolderAdded, FolderForgotten
-from rlmodel_studio.catalog.records import EXPORT, AliasMove, Entry, Folder
+from rlmodel_studio.catalog.journal import journal_file
+from rlmodel_studio.catalog.records import EXPORT, AliasMove, Folder, short_name
+from rlmodel_studio.catalog.records import Entry as Entry
 from rlmodel_studio.catalog.replay import record
 from rlmodel_studio.catalog.search import search
 from rlmodel_studio.catalog.tables import WITHIN, Tables, within
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.addresses import open_file
 from rlmodel_studio.progress import Progress, no_progress
+from rlmodel_studio.pythons.plan import size_text as size_text
 from rlmodel_studio.workflows.cataloguing.aliases import resolved
 from rlmodel_studio.workflows.cataloguing.best import best_evaluated as best_evaluated
 from rlmodel_studio.workflows.cataloguing.identity import address_like
 from rlmodel_studio.workflows.cataloguing.recording import noting
 from rlmodel_studio.workflows.cataloguing.scanning import hash_places, refresh
+from rlmodel_studio.workflows.cataloguing.surveys import state_of
 from rlmodel_studio.workflows.opening import AnyPath, place_of
 
 SORT_KEYS: dict[str, Callable[[Entry], Any]] = {
@@ -37,6 +42,7 @@ SORT_KEYS: dict[str, Callable[[Entry], Any]] = {
     "release": lambda entry: entry.facts.release and [part.zfill(4) for part in entry.facts.release.split(".")],
     "labels": lambda entry: (*entry.aliases, *entry.tags) or None,
 }
+_TRIAL_ID = re.compile(r"_([0-9a-f]{5}_\d{5}|[0-9a-f]{8})_")
 HIGHEST_FIRST = ("return", "evaluation", "episodes", "iteration", "steps", "size", "date", "release")
 
 
@@ -45,8 +51,17 @@ class Listing:
     """The models that a search found, with the state of the library."""
 
     models: list[Entry]
+    nested: list[Entry]  # the exports that stand under one of those
     folders: list[Folder]  # those that the user has added
     alias_history: list[AliasMove]
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Version:
+    """The state of the library at one moment."""
+
+    mark: object  # is another whenever a listing may be
     warnings: list[str]
 
 
@@ -108,9 +123,20 @@ def forget(paths: Sequence[AnyPath], missing: bool = False) -> list[str]:
     return database.change(work)
 
 
-def listing(query: str = "", looks_again: bool = True, progress: Progress = no_progress) -> Listing:
-    """The models that match. Unless told not to, it first looks for changes in the local folders."""
-    return database.consult(partial(_listing, query, looks_again, progress))
+def listing(query: str = "", folder: str | None = None, progress: Progress = no_progress) -> Listing:
+    """The models that match, in one folder or in all. It first looks for changes in the local folders."""
+    return database.consult(partial(_listing, query, folder, progress))
+
+
+def version(progress: Progress = no_progress) -> Version:
+    """Looks for changes in the local folders, and in what other commands have noted."""
+
+    def work(tables: Tables) -> list[str]:
+        refresh(tables, progress=progress)
+        return tables.warnings
+
+    warnings = database.consult(work)
+    return Version((state_of(str(database.catalog_file())), state_of(str(journal_file()))), warnings)
 
 
 def rescan(progress: Progress = no_progress) -> list[str]:
@@ -123,15 +149,15 @@ def rescan(progress: Progress = no_progress) -> list[str]:
     return database.change(work)
 
 
-def _listing(query: str, looks_again: bool, progress: Progress, tables: Tables) -> Listing:
-    if looks_again:
-        refresh(tables, progress=progress)
-    found = search(tables, query)
+def _listing(query: str, folder: str | None, progress: Progress, tables: Tables) -> Listing:
+    refresh(tables, progress=progress)
+    found = search(tables, query, folder)
     # An export stands under its source, and by itself only where that is not among the results or it has labels.
     under_source = {made.path for entry in found if entry.derived for made in entry.derived if made.relation == EXPORT}
     models = [entry for entry in found if entry.path not in under_source or any(entry.labels)]
     added = [folder for folder in index.folders(tables) if folder.is_added]
-    return Listing(models, added, memory.alias_history(tables), tables.warnings)
+    nested = [entry for entry in found if entry.path in under_source]
+    return Listing(models, nested, added, memory.alias_history(tables), tables.warnings)
 
 
 def address_of(path: str) -> str:
@@ -150,6 +176,22 @@ def ordered(entries: Sequence[Entry], column: str, descending: bool | None = Non
     return [entry for _, entry in known] + [
         entry for entry, is_unknown in zip(entries, unknown, strict=True) if is_unknown
     ]
+
+
+def foremost_first(entries: Sequence[Entry]) -> list[Entry]:
+    """Those with labels, then those that were evaluated or exported, then the others; in each part the newest first."""
+
+    def rank(entry: Entry) -> tuple[bool, bool, float, int]:
+        is_used = bool(entry.evaluations or entry.derived)
+        return any(entry.labels), is_used, round(entry.modified or 0), entry.iteration or 0
+
+    return sorted(entries, key=rank, reverse=True)
+
+
+def short_title(path: str) -> str:
+    """The end of a path, with Tune's long name of a trial cut down to the trial's id."""
+    parts = [found[1] if (found := _TRIAL_ID.search(part)) else part for part in short_name(path).split("/")]
+    return "/".join(parts)
 
 
 def entry_data(entry: Entry) -> dict[str, Any]:

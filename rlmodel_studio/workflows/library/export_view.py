@@ -13,11 +13,13 @@ from rlmodel_studio.catalog.search import search
 from rlmodel_studio.catalog.tables import Tables
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.exports.folders import policy_folders
-from rlmodel_studio.exports.manifest import read_manifest, weights_hash
-from rlmodel_studio.files.source import LocalSource
+from rlmodel_studio.exports.manifest import MANIFEST, read_manifest, weights_hash
+from rlmodel_studio.files.listing import is_unchanged
+from rlmodel_studio.files.source import LocalSource, unreadable
 from rlmodel_studio.policy.summary import summary_data
 from rlmodel_studio.progress import Progress, no_progress
 from rlmodel_studio.workflows.cataloguing.aliases import resolved
+from rlmodel_studio.workflows.cataloguing.finders import is_export_folder
 from rlmodel_studio.workflows.cataloguing.identity import identify, identify_checkpoint
 from rlmodel_studio.workflows.cataloguing.locating import address_of_model
 from rlmodel_studio.workflows.cataloguing.recording import noting
@@ -34,6 +36,7 @@ class ExportView:
     manifest: dict[str, Any]
     layers: list[dict[str, Any]]  # as `summary --json` has them; empty if neither it nor its checkpoint tells
     checkpoint: str | None  # the address at which its source is now
+    changed_files: list[str]  # those that are not as they were when it was verified
 
     @property
     def policy_id(self) -> str:
@@ -45,8 +48,39 @@ class ExportView:
         return source if isinstance(source, dict) else {}
 
     @property
+    def verification(self) -> dict[str, Any]:
+        verification = self.manifest.get("verification")
+        return verification if isinstance(verification, dict) else {}
+
+    @property
+    def is_sound(self) -> bool:
+        return self.verdict.startswith("Verified") and not self.manifest.get("unproven")
+
+    @property
+    def verdict(self) -> str:
+        """What its manifest says of its verification, and whether that still holds for its files."""
+        error = self.verification.get("largest_error")
+        if self.changed_files:
+            return f"Changed or missing since it was written: {', '.join(self.changed_files[:5])}. Export it again."
+        if self.verification.get("not_verified") or not isinstance(error, int | float):
+            return f"Not verified: {self.verification.get('not_verified') or 'its manifest has no result'}."
+        unchanged = " Its files are unchanged since." if self.manifest.get("sha256") else ""
+        doubt = " It is an unproven rebuild of a custom model." if self.manifest.get("unproven") else ""
+        return f"Verified when it was written, with a largest error of {error:.1e}.{unchanged}{doubt}"
+
+    @property
     def manifest_text(self) -> str:
         return json.dumps(self.manifest, indent=2, ensure_ascii=False)
+
+
+def export_around(path: str) -> str | None:
+    """The folder of the export that this path is, or whose manifest it is."""
+    source = LocalSource(path)
+    folder = source.path.parent if source.name == MANIFEST else source.path
+    with suppress(StudioError, OSError):
+        if "://" not in path and (is_export_folder(LocalSource(folder)) or policy_folders(folder)):
+            return str(folder)
+    return None
 
 
 def export_views(path: AnyPath) -> list[ExportView]:
@@ -65,7 +99,13 @@ def _view(folder: Path) -> ExportView:
     checkpoint = database.glance(find) if database.exists() else None
     listed = manifest.get("layers")
     layers = [layer for layer in listed if isinstance(layer, dict)] if isinstance(listed, list) else []
-    view = ExportView(folder, manifest, layers, checkpoint)
+    try:
+        changed = [
+            name for name, digest in manifest.get("sha256", {}).items() if not is_unchanged(folder, name, digest)
+        ]
+    except OSError as error:
+        raise unreadable(LocalSource(folder), error) from error
+    view = ExportView(folder, manifest, layers, checkpoint, changed)
     with suppress(StudioError):
         if checkpoint and not layers:
             opened = open_checkpoint(checkpoint)

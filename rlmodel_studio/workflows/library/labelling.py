@@ -11,11 +11,13 @@ from rlmodel_studio.catalog.replay import record
 from rlmodel_studio.catalog.search import search
 from rlmodel_studio.catalog.tables import Tables
 from rlmodel_studio.errors import StudioError
+from rlmodel_studio.policy.stored import Checkpoint
 from rlmodel_studio.workflows.cataloguing import aliases
 from rlmodel_studio.workflows.cataloguing.answers import forgetting
 from rlmodel_studio.workflows.cataloguing.identity import Identified, identify, identify_checkpoint
 from rlmodel_studio.workflows.cataloguing.locating import unknown_alias
 from rlmodel_studio.workflows.cataloguing.scanning import refresh
+from rlmodel_studio.workflows.library.browsing import address_of
 from rlmodel_studio.workflows.opening import AnyPath, open_checkpoint, place_of
 
 LONGEST_NAME, LONGEST_NOTE = 200, 100_000
@@ -60,24 +62,34 @@ class Relabelled:
 def label(path: AnyPath, changes: Changes, best: str | None = None) -> Relabelled:
     """Changes the labels of the model at a path, which need not lie in a folder of the library."""
     model = identify_checkpoint(open_checkpoint(path, best)) if best else identify(place_of(path).file)
-    events = [model.seen(os.fspath(aliases.resolved(path))), *changes.events(model.id, model.path)]
-    if changes.forget_answers:
-        events.append(forgetting(open_checkpoint(model.source)))
-    return database.change(lambda tables: _relabel(tables, model.id, model.path, changes, events))
+    return _label(model, os.fspath(aliases.resolved(path)), changes)
 
 
-def label_entry(entry: Entry, address: str, changes: Changes) -> Relabelled:
+def enter(checkpoint: Checkpoint) -> str:
+    """Has the library list an open checkpoint, and gives the path under which it does."""
+    model = identify_checkpoint(checkpoint)
+    seen = model.seen()
+    database.change(lambda tables: record(tables, [seen]))
+    return model.path
+
+
+def label_entry(entry: Entry, changes: Changes) -> Relabelled:
     """The same for a model that a search has found. One that is missing can still be labelled, if it was hashed."""
     if entry.missing and entry.id:
         model_id, events = entry.id, changes.events(entry.id, entry.path)
         return database.change(lambda tables: _relabel(tables, model_id, entry.path, changes, events))
-    _require_same(entry, identify(place_of(address).file))
-    return label(address, changes)
-
-
-def _require_same(entry: Entry, found: Identified) -> None:
-    if entry.id not in (None, found.id):
+    address = address_of(entry.path)
+    model = identify(place_of(address).file)
+    if entry.id not in (None, model.id):
         raise StudioError(entry.path, "other weights have been saved there since it was listed", "Look at it again.")
+    return _label(model, address, changes)
+
+
+def _label(model: Identified, address: str, changes: Changes) -> Relabelled:
+    events = [model.seen(address), *changes.events(model.id, model.path)]
+    if changes.forget_answers:
+        events.append(forgetting(open_checkpoint(model.source)))
+    return database.change(lambda tables: _relabel(tables, model.id, model.path, changes, events))
 
 
 def _relabel(tables: Tables, model_id: str, path: str, changes: Changes, events: list[AnyEvent]) -> Relabelled:

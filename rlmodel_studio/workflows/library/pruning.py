@@ -16,7 +16,7 @@ from rlmodel_studio.workflows.cataloguing.surveys import state_of
 from rlmodel_studio.workflows.library.prune_inventory import DISCARDED, contents_of
 from rlmodel_studio.workflows.library.prune_plan import Plan, Rule, Verdict, checkpoints_text, plan, read_protections
 
-__all__ = ["NoTrash", "Plan", "Pruned", "Rule", "Verdict", "carry_out", "plan", "size_text"]
+__all__ = ["DELETE", "NoTrash", "Plan", "Pruned", "Rule", "Verdict", "carry_out", "plan", "size_text"]
 
 DELETE = Remedy("delete", "delete=True", "--delete", "a tick to “Delete for good”", "Delete for good")
 

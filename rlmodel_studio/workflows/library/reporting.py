@@ -12,7 +12,7 @@ from rlmodel_studio.catalog.records import Entry
 from rlmodel_studio.catalog.search import search
 from rlmodel_studio.catalog.tables import Tables
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.files.source import is_within
+from rlmodel_studio.files.source import Source, is_within
 from rlmodel_studio.policy.model import Model
 from rlmodel_studio.policy.stored import Checkpoint
 from rlmodel_studio.progress import Progress, no_progress, part_of
@@ -44,7 +44,7 @@ _PAGES = {".html": html_page, ".htm": html_page, ".md": model_card}
 class Request:
     """What to report on, and how much to play for it."""
 
-    path: AnyPath
+    path: AnyPath | Source
     best: str | None = None
     policy_id: str | None = None
     env: EnvChoice = field(default_factory=EnvChoice)
@@ -70,7 +70,7 @@ def write_report(
         raise StudioError(out, "its name does not say what to write", "End it in .html, or in .md for a model card.")
     file, subject = free_file(out, force), _subject(request)
     if page is model_card and not subject.models:
-        raise StudioError(request.path, "it has no checkpoint for a model card", "Write an .html report of it.")
+        raise StudioError(str(request.path), "it has no checkpoint for a model card", "Write an .html report of it.")
     if subject.models:
         _Study(subject, request, runner).run(page is html_page, progress)
     write_text(free_file(file, force), page(subject))
@@ -79,8 +79,10 @@ def write_report(
 
 def _subject(request: Request) -> Subject:
     path = request.path
-    if is_export(path) and not (path := export_views(path)[0].checkpoint or ""):
-        raise StudioError(request.path, "this is an export, and the library lacks its checkpoint", "Give that instead.")
+    if not isinstance(path, Source) and is_export(path) and not (path := export_views(path)[0].checkpoint or ""):
+        raise StudioError(
+            str(request.path), "this is an export, and the library lacks its checkpoint", "Give that instead."
+        )
     found = find(path)
     folder = found.trials_below or found.trial_around
     trials = find_trials(folder) if folder else []

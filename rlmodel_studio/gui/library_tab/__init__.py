@@ -1,0 +1,1 @@
+"""The Library tab: every model that the user has, with its labels, evaluations and lineage."""
