@@ -39,6 +39,7 @@ COMMANDS = {
     "library": "all your policies: add folders, search, label, prune, and share labels",
     "report": "one HTML page on a model or an experiment, or a Markdown model card",
     "pythons": "list, build or remove the environments that --python auto uses",
+    "train": "train on from a checkpoint, with changed settings and periodic checkpoints",
     "sweep": "run a Tune search from a config, from pretrained weights if given",
 }
 

@@ -136,6 +136,9 @@ class Commands(QObject):
     def upgrade(self) -> None:
         self._session.when_opened(self._show_upgrade_dialog)
 
+    def train_on(self) -> None:
+        self._session.when_opened(self._show_train_dialog)
+
     def import_weights(self) -> None:
         self._session.when_opened(self._show_mapping_dialog)
 
@@ -147,6 +150,8 @@ class Commands(QObject):
         dialog.show()
 
     def _show_export_dialog(self) -> None:
+        if self._session.worker.is_resting:
+            self._session.worker.warm_up()
         model, selected = self._session.model, self._tabs.selected_checkpoints()
         batch = selected if len(selected) > 1 else []
         if model and isinstance(model.obstacle, CodeNeeded) and not batch:
@@ -181,6 +186,16 @@ class Commands(QObject):
             UpgradeDialog(self._window, self._session, self._session.model).show()
         else:
             self._session.failed.emit(StudioError("Upgrade", "no checkpoint is open", "Drop one on the window first."))
+
+    def _show_train_dialog(self) -> None:
+        from rlmodel_studio.gui.train.dialog import TrainDialog
+
+        if self._session.model:
+            dialog = TrainDialog(self._window, self._session, self._session.model)
+            dialog.results_ready.connect(self.show_trials)
+            dialog.show()
+        else:
+            self._session.failed.emit(StudioError("Train on", "no checkpoint is open", "Drop one on the window first."))
 
     def _show_mapping_dialog(self) -> None:
         """Shows the import, with an open weight file as its source, and the checkpoint or config in view as target."""

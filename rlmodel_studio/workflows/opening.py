@@ -74,13 +74,13 @@ def find(path: AnyPath | Source) -> Found:
     try:
         checkpoint = read_place(place)
     except (SeveralCheckpoints, NoCheckpoint):
-        if next(TrialScanner(place.contents).scan(), None) is None:
+        if next(TrialScanner(place.contents).scan(skim=True), None) is None:
             raise
         return Found(None, trials_below=place.contents)
     except StudioError as error:
         # A trial whose checkpoint cannot be read still has curves to show.
-        trial = next(TrialScanner(place.contents).scan(), None) if _is_folder(place) else None
-        if trial is None or not (trial.summary.rows or trial.hyperparameters):
+        trial = next(TrialScanner(place.contents).scan(skim=True), None) if _is_folder(place) else None
+        if trial is None or not (len(trial.summary) or trial.hyperparameters):
             raise
         return Found(None, trials_below=place.contents, error=error)
     if checkpoint.kind == "weights":

@@ -54,12 +54,16 @@ def _sections(entry: Entry, moves: Sequence[AliasMove]) -> dict[str, list[Fact]]
             Fact("Missing", "Nothing is at its path now. Its labels come back with it." if entry.missing else None),
             Fact("Ray release", facts.release),
             Fact("Steps", entry.steps),
-            Fact("Observations", facts.observation_space),
-            Fact("Actions", facts.action_space),
+            Fact("Observations", _space_text(facts.observation_space)),
+            Fact("Actions", _space_text(facts.action_space)),
             Fact("Path", short_path(entry.path)),
             Fact("Id", entry.id and entry.id[:16]),
         ],
     }
+
+
+def _space_text(space: str | None) -> str | None:
+    return space and space.replace("3.4028235e+38", "inf")  # The largest float32 is what gym has for no bound.
 
 
 def _evaluation(each: PastEvaluation) -> Fact:

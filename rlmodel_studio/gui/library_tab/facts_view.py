@@ -53,7 +53,7 @@ class FactsView(QTextBrowser):
         text = f"{fact.text:,}" if type(fact.text) is int else str(fact.text)
         shown = escape(text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}…")
         if fact.leads_to:
-            shown = f"<a href='{len(self._links)}' style='color: {colors().accent}'>{shown}</a>"
+            shown = f"<a href='{len(self._links)}' style='color: {colors().link}'>{shown}</a>"
             self._links.append(fact.leads_to)
         return f"<tr><td width='96' style='color: {colors().muted}'>{escape(fact.name)}</td><td>{shown}</td></tr>"
 

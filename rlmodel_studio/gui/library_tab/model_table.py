@@ -29,7 +29,6 @@ COLUMNS = {
     "Iteration": "iteration",
     "Return": "return",
     "Evaluation": "evaluation",
-    "Episodes": "episodes",
     "Size": "size",
     "Date": "date",
 }
@@ -91,7 +90,7 @@ def entry_row(entry: Entry) -> Row:
     """The row of a model. Any thread may build it."""
     state = " (missing)" if entry.missing else " (duplicate)" if entry.duplicates else ""
     evaluation = entry.evaluation
-    numbers = entry.iteration, entry.score, evaluation and evaluation.mean, evaluation and evaluation.episodes
+    numbers = entry.iteration, entry.score, evaluation and evaluation.mean
     cells: list[Cell] = [
         f"{'★ ' if entry.star else ''}{entry.name or short_title(entry.path)}{state}",
         " ".join([*(f"@{alias}" for alias in entry.aliases), *entry.tags]),

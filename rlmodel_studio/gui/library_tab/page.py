@@ -58,7 +58,7 @@ class LibraryPage(QWidget):
         self.table, self.notice, self.count = ModelTable(), Notice(), label(tone="muted")
         self.details = Details(self._open_selected, self._report_on_selected)
         self.content = ContentOrNotice(
-            splitter("library", (panel(self.table, self.count), 8), (self.details, 3)), *_EMPTY
+            splitter("library", (panel(self.table, self.count), 11), (self.details, 4)), *_EMPTY
         )
         column(self.toolbar, self.notice, self.content, on=self, grow=self.content)
         add_action(self.table, "Open", self._open_selected)

@@ -58,7 +58,7 @@ def saved_checkpoints(folder: Source, entries: list[Source]) -> list[SavedCheckp
 def _rllib_runs(folder: Source, entries: list[Source]) -> Iterator[Found]:
     names = [entry.name for entry in entries]
     numbered = [entry for entry in entries if TUNE_NAME.fullmatch(entry.name)]
-    logs = [entry for entry in entries if entry.name in TRIAL_FILES]
+    logs = [entry for entry in entries if entry.name in TRIAL_FILES or "tfevents" in entry.name]
     if not numbered and holds_checkpoint(entries) and is_one_checkpoint(folder.name, names):
         # `algo.save` writes over the files of an earlier save, which leaves the folder's own date as it was.
         yield Found(folder, entries, names, partial(_read_lone, folder))

@@ -11,7 +11,7 @@ from typing import Any
 from rlmodel_studio.catalog import database, index, memory
 from rlmodel_studio.catalog.events import FolderAdded, FolderForgotten
 from rlmodel_studio.catalog.journal import journal_file
-from rlmodel_studio.catalog.records import EXPORT, AliasMove, Folder, short_name
+from rlmodel_studio.catalog.records import EXPORT, AliasMove, Folder
 from rlmodel_studio.catalog.records import Entry as Entry
 from rlmodel_studio.catalog.replay import record
 from rlmodel_studio.catalog.search import search
@@ -29,10 +29,9 @@ from rlmodel_studio.workflows.cataloguing.surveys import state_of
 from rlmodel_studio.workflows.opening import AnyPath, place_of
 
 SORT_KEYS: dict[str, Callable[[Entry], Any]] = {
-    "name": lambda entry: entry.title.casefold(),
+    "name": lambda entry: (entry.name or short_title(entry.path)).casefold(),
     "return": lambda entry: entry.score,
     "evaluation": lambda entry: entry.evaluation and entry.evaluation.mean,
-    "episodes": lambda entry: entry.evaluation and entry.evaluation.episodes,
     "iteration": lambda entry: entry.iteration,
     "steps": lambda entry: entry.steps,
     "size": lambda entry: entry.bytes,
@@ -42,8 +41,9 @@ SORT_KEYS: dict[str, Callable[[Entry], Any]] = {
     "release": lambda entry: entry.facts.release and [part.zfill(4) for part in entry.facts.release.split(".")],
     "labels": lambda entry: (*entry.aliases, *entry.tags) or None,
 }
-_TRIAL_ID = re.compile(r"_([0-9a-f]{5}_\d{5}|[0-9a-f]{8})_")
-HIGHEST_FIRST = ("return", "evaluation", "episodes", "iteration", "steps", "size", "date", "release")
+_TRIAL_NUMBER = re.compile(r"_[0-9a-f]{5}_([0-9]{5})(?:_|$)|_[0-9a-f]{8}_([0-9]{1,9})_")
+_NUMBERED_CHECKPOINT = re.compile(r"checkpoint[_-]([0-9]{1,15})(\..*)?")
+HIGHEST_FIRST = ("return", "evaluation", "iteration", "steps", "size", "date", "release")
 
 
 @dataclass(frozen=True)
@@ -189,9 +189,13 @@ def foremost_first(entries: Sequence[Entry]) -> list[Entry]:
 
 
 def short_title(path: str) -> str:
-    """The end of a path, with Tune's long name of a trial cut down to the trial's id."""
-    parts = [found[1] if (found := _TRIAL_ID.search(part)) else part for part in short_name(path).split("/")]
-    return "/".join(parts)
+    """A few words that tell a path from others, such as "PPO_grid #3, checkpoint 12"."""
+    parts = [part for part in re.split(r"[/\\]", path) if part and part != "checkpoint"] or [path]
+    numbered = _NUMBERED_CHECKPOINT.fullmatch(parts[-1]) if len(parts) > 1 else None
+    *above, name = parts[:-1] if numbered else parts
+    if above and (trial := _TRIAL_NUMBER.search(name)):
+        name = f"{above[-1]} #{int(trial[1] or trial[2])}"
+    return f"{name}, checkpoint {int(numbered[1])}" if numbered else name
 
 
 def entry_data(entry: Entry) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -16,7 +17,8 @@ from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.source import LocalSource
 from rlmodel_studio.progress import Progress, no_progress
 from rlmodel_studio.pythons.plan import size_text
-from rlmodel_studio.rllib.experiments.results import RETURN, read_results, resolve_metric
+from rlmodel_studio.rllib.experiments.metric_names import DONE, RETURN
+from rlmodel_studio.rllib.experiments.results import read_results, resolve_metric
 from rlmodel_studio.rllib.experiments.saved import read_saved_checkpoint
 from rlmodel_studio.rllib.experiments.scan import TrialScanner
 from rlmodel_studio.workflows.cataloguing.aliases import resolved
@@ -218,10 +220,10 @@ def _score(series: list[Verdict], trial: Path, metric: str, protections: Protect
         results = read_results(LocalSource(trial), summary_only=_bare(metric) == RETURN)
         logged = set(results.metrics())
         name = resolve_metric(_bare(metric), logged, str(trial))
-        iterations = [verdict.iteration for verdict in series]
+        iterations = Counter(verdict.iteration for verdict in series)
         for verdict in series:
             # A trial that was resumed saves some iterations twice, and its log has the later try's numbers.
-            if iterations.count(verdict.iteration) == 1:
+            if iterations[verdict.iteration] == 1:
                 verdict.score = results.value(name, verdict.iteration)
     return logged
 
@@ -263,4 +265,7 @@ def _keep_first(order: Iterable[Verdict], count: int, reason: str) -> None:
 def _has_finished(folder: Path) -> bool:
     """Whether the trial is known to have ended. One that failed, or was paused, is resumed from its newest."""
     trial = next(TrialScanner(LocalSource(folder), depth=0).scan(), None)
-    return trial is not None and read_results(trial.source).value("done", max(trial.summary.rows, default=None)) == 1
+    if trial is None:
+        return False
+    # A trial is "stopped" too when a scheduler has ended it, but also when its log has merely gone quiet.
+    return trial.status.state == "done" or (trial.status.state == "stopped" and trial.summary.last(DONE) == 1)

@@ -14,19 +14,23 @@ from rlmodel_studio.catalog.records import Entry, Labels, PastEvaluation, Relati
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.policy.model import Model
 from rlmodel_studio.policy.summary import activation_text, shape_text
-from rlmodel_studio.rllib.experiments.results import RETURN, Results, read_results
+from rlmodel_studio.rllib.experiments.findings import diagnose
+from rlmodel_studio.rllib.experiments.metric_names import (
+    ENTROPY,
+    EVALUATION_RETURN,
+    EXPLAINED_VARIANCE,
+    LENGTH,
+    Q_MEAN,
+    RETURN,
+    metric_title,
+)
+from rlmodel_studio.rllib.experiments.naming import trial_names
 from rlmodel_studio.rllib.experiments.trials import Trial
-from rlmodel_studio.workflows.experiments import by_final_return, trial_id
+from rlmodel_studio.workflows.experiments import by_final_return
 from rlmodel_studio.workflows.library import report_parts as parts
 
 MOST_CURVES, MOST_ROWS = 10, 200
-# Beside the return: each chart's title, and how the metric's name ends in the releases that log it.
-_METRICS = {
-    "Episode length": "episode_len_mean",
-    "Entropy": "entropy",
-    "Explained variance of the value": "vf_explained_var",
-    "Mean Q-value": "(mean_q|qf_mean)",
-}
+_METRICS = (RETURN, EVALUATION_RETURN, LENGTH, ENTROPY, EXPLAINED_VARIANCE, Q_MEAN)
 
 
 @dataclass
@@ -159,24 +163,17 @@ def _policy(model: Model) -> dict[str, Any]:
 
 
 def _names(trials: list[Trial]) -> dict[Trial, str]:
-    """A short name for each trial, or its whole name where the short ones are not all different."""
-    short = {trial: trial_id(trial) for trial in trials}
-    return short if len(set(short.values())) == len(trials) else {each: short_name(str(each.source)) for each in trials}
+    names = trial_names(trials)
+    return {trial: parts.shareable(names[str(trial.source)]) for trial in trials}
 
 
 def _charts(subject: Subject) -> list[parts.Chart]:
     names = _names(subject.trials)
     drawn = list(dict.fromkeys([*filter(None, [subject.trial]), *by_final_return(subject.trials)]))[:MOST_CURVES]
-    logs: dict[str, Results] = {names[trial]: read_results(trial.source) for trial in drawn}
+    logs = {names[trial]: trial.summary for trial in drawn}
     marked = (names[subject.trial], subject.models[0].checkpoint.iteration) if subject.trial else None
-    logged = sorted(
-        {name for results in logs.values() for name in results.metrics()}, key=lambda name: (len(name), name)
-    )
-    metrics = {"Return": RETURN}
-    for title, ending in _METRICS.items():
-        if found := [name for name in logged if re.fullmatch(rf"(?!evaluation)(.*/)?{ending}", name)]:
-            metrics[title] = found[0]
-    return [chart for title, metric in metrics.items() if (chart := parts.chart(title, metric, logs, marked))]
+    charts = (parts.chart(metric_title(metric), metric, logs, marked) for metric in _METRICS)
+    return [chart for chart in charts if chart]
 
 
 def _trial_table(subject: Subject) -> dict[str, Any]:
@@ -186,7 +183,9 @@ def _trial_table(subject: Subject) -> dict[str, Any]:
         last = trial.stats_at()
         numbers = last.iteration, last.steps, last.episode_return, parts.best_return(trial), len(trial.checkpoints)
         settings = [parts.setting_text(key, trial.hyperparameters.get(key)) for key in keys]
-        rows.append({"name": names[trial], "numbers": numbers, "settings": settings})
+        findings = [f"{each.title}: {parts.shareable(each.seen)}" for each in diagnose(trial).findings]
+        own = {"name": names[trial], "state": trial.status.state, "is_own": trial is subject.trial}
+        rows.append({**own, "numbers": numbers, "settings": settings, "findings": findings})
     return {"differing": keys, "rows": rows, "most_curves": MOST_CURVES}
 
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from rlmodel_studio.errors import StudioError, without_credentials
 from rlmodel_studio.policy.stored import Checkpoint
-from rlmodel_studio.rllib.experiments.hyperparameters import DifferingKeys, comparable
+from rlmodel_studio.rllib.experiments import naming
+from rlmodel_studio.rllib.experiments.hyperparameters import comparable
 from rlmodel_studio.rllib.experiments.log_files import flatten
 from rlmodel_studio.rllib.experiments.results import RETURN, Results
 from rlmodel_studio.rllib.experiments.trials import Trial
@@ -114,10 +115,7 @@ def setting_text(key: str, value: object) -> str:
 
 
 def differing_keys(trials: Sequence[Trial]) -> list[str]:
-    differing = DifferingKeys()
-    for trial in trials:
-        differing.add(trial.hyperparameters)
-    return list(differing.keys)[:_MOST_KEYS]
+    return naming.without_copies(naming.differing_keys(trials), trials)[:_MOST_KEYS]
 
 
 def best_return(trial: Trial) -> float:
