@@ -206,11 +206,16 @@ def unhashed_but_known(tables: Tables) -> list[Place]:
     return places(tables, "id IS NULL AND NOT is_missing AND fingerprint IN (SELECT fingerprint FROM fingerprints)")
 
 
-def unhashed(tables: Tables, most_bytes: int) -> list[Place]:
-    """The places without an id: those that look like duplicates first, and then the newest."""
+def unhashed(tables: Tables, limit: int) -> list[tuple[Place, int, bool]]:
+    """Places without an id, each with its size and whether another looks the same. Those come first, and the newest."""
     alike = "SELECT fingerprint FROM places WHERE NOT is_missing GROUP BY 1 HAVING count(*) > 1"
-    order = f"ORDER BY fingerprint IN ({alike}) DESC, modified DESC"
-    return places(tables, f"id IS NULL AND NOT is_missing AND bytes <= ? {order}", most_bytes)
+    rows = tables.run(
+        f"SELECT path, kind, stamp, coalesce(bytes, 0), fingerprint IN ({alike}) AS has_twin FROM places "
+        "WHERE id IS NULL AND NOT is_missing "
+        "ORDER BY has_twin DESC, iif(has_twin, fingerprint, 0), modified DESC LIMIT ?",
+        limit,
+    )
+    return [(Place(os.fsdecode(path), kind, None, stamp), size, twin) for path, kind, stamp, size, twin in rows]
 
 
 def store_ids(tables: Tables, hashed: Sequence[Place]) -> None:

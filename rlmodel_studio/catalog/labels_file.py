@@ -37,6 +37,20 @@ class _Dumper(yaml.SafeDumper):
 _Dumper.add_representer(str, _Dumper.represent_text)
 
 
+class _Loader(yaml.BaseLoader):
+    """Refuses a key that is there twice, as after a careless merge. YAML's own loader would drop the first."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        mapping = super().construct_mapping(node, deep)
+        if len(mapping) < len(node.value):
+            raise _RepeatedKey(f"the entry at line {node.start_mark.line + 1} has a key twice")
+        return mapping
+
+
+class _RepeatedKey(Exception):
+    pass
+
+
 def to_text(models: Iterable[LabelledModel]) -> str:
     """The file's content. The same labels always give the same text."""
     entries = []
@@ -53,7 +67,9 @@ def from_bytes(data: bytes, subject: str) -> list[LabelledModel]:
     if len(data) > LARGEST_FILE:
         raise StudioError(subject, f"it is larger than the limit of {LARGEST_FILE >> 20} MiB", _NEXT_STEP)
     try:
-        document = yaml.load(data, Loader=yaml.BaseLoader)
+        document = yaml.load(data, Loader=_Loader)
+    except _RepeatedKey as error:
+        raise StudioError(subject, str(error), _NEXT_STEP) from None
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         cause = f"it is not YAML at line {mark.line + 1}" if mark else "it is not YAML in UTF-8"

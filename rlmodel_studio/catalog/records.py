@@ -48,6 +48,7 @@ class Run:
     facts: Facts = field(default_factory=Facts)
     shared_settings: Mapping[str, SettingValue] = field(default_factory=dict)  # which other runs have too
     own_settings: Mapping[str, SettingValue] = field(default_factory=dict)  # these outrank the shared ones
+    is_settled: bool = True  # False while one of its models is being written
 
 
 class Folder(NamedTuple):

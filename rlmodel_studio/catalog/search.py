@@ -25,6 +25,7 @@ _SPACES = {
 _YES = ("yes", "true", "1")
 _DUPLICATED = "SELECT id FROM places WHERE id IS NOT NULL AND NOT is_missing GROUP BY id HAVING count(*) > 1"
 _NO_FACTS, _NO_LABELS = Facts(), Labels()
+_NOTHING: tuple[object, ...] = _NO_LABELS, (), (), (), ()  # is remembered of a model
 
 
 def search(tables: Tables, query: str = "", folder: str | None = None) -> list[Entry]:
@@ -67,19 +68,32 @@ class _Search:
         for path, (_, model_id, kind, iteration, steps, score, size, modified, is_missing, run) in zip(
             paths, rows, strict=False
         ):
-            own = path, model_id, kind, iteration, steps, score, size, modified, is_missing == 1
-            origins = sources.get(model_id, ())
-            if runs_with_source and path.startswith(runs_with_source):
-                origins += tuple(
-                    each for start in runs_with_source if path.startswith(start) for each in trained_from[start]
+            remembered = _NOTHING
+            if model_id is not None:
+                remembered = (
+                    self._labels.get(model_id, _NO_LABELS),
+                    self._evaluations.get(model_id, ()),
+                    tuple(other for other in copies.get(model_id, ()) if other != path),
+                    sources.get(model_id, ()),
+                    derived.get(model_id, ()),
                 )
-            if model_id is None:
-                entries.append(Entry(*own, facts.get(run, _NO_FACTS), _NO_LABELS, (), (), origins, ()))
-                continue
-            labels, evaluations = self._labels.get(model_id, _NO_LABELS), self._evaluations.get(model_id, ())
-            duplicates = tuple(other for other in copies.get(model_id, ()) if other != path)
-            remembered = labels, evaluations, duplicates, origins, derived.get(model_id, ())
-            entries.append(Entry(*own, facts.get(run, _NO_FACTS), *remembered))
+            own = (
+                path,
+                model_id,
+                kind,
+                iteration,
+                steps,
+                score,
+                size,
+                modified,
+                is_missing == 1,
+                facts.get(run, _NO_FACTS),
+            )
+            entry = tuple.__new__(Entry, own + remembered)  # Twice as quick as the constructor.
+            if runs_with_source and path.startswith(runs_with_source):
+                origins = (each for start in runs_with_source if path.startswith(start) for each in trained_from[start])
+                entry = entry._replace(sources=(*entry.sources, *origins))
+            entries.append(entry)
         return entries
 
     def _relatives(self) -> list[dict[str, tuple[Relative, ...]]]:

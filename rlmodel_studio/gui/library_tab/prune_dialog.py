@@ -44,9 +44,7 @@ class PruneDialog(JobDialog):
         fields = QWidget()
         rule = row(self.best, label("best by"), self.best_by, label("and the"), self.last, label("last"), None)
         form(fields, {"Folder": self.folder, "Of each trial, keep": rule})
-        self.table = RowTable(
-            "Preview", ["Checkpoint", "Outcome", "Iteration", "Score", "Size", "Why it stays"], True, 5
-        )
+        self.table = RowTable("Preview", ["Checkpoint", "Outcome", "Iteration", "Score", "Size", "Why it stays"], True)
         parts = fields, label(_ALWAYS_KEPT, "muted", wrap=True), self.table
         self.lay_out(*parts, grow=self.table, inputs=[fields, self.for_good], more_buttons=[self.for_good])
         for changed in (
@@ -136,7 +134,7 @@ def _rows(plan: pruning.Plan) -> list[Row]:
         size = FormattedNumber(size_text(each.bytes), each.bytes)
         cells = name, "keep" if each.reasons else "remove", each.iteration, each.score, size, "; ".join(each.reasons)
         trials.setdefault(trial, []).append(
-            Row(cells, each, tip=each.path, color=None if each.reasons else colors().bad)
+            Row(cells, each, tip=each.path, color=colors().good if each.reasons else colors().bad)
         )
     rows = []
     for trial, children in trials.items():

@@ -3,8 +3,10 @@
 import json
 import math
 import re
+import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -15,12 +17,13 @@ from rlmodel_studio.files.source import Source
 from rlmodel_studio.rllib.checkpoints.own_files import single_files
 from rlmodel_studio.rllib.checkpoints.tune_files import TRIAL_FILES
 from rlmodel_studio.rllib.experiments.hyperparameters import read_hyperparameters
-from rlmodel_studio.rllib.experiments.results import RETURN, STEPS, Results, read_results
+from rlmodel_studio.rllib.experiments.results import LOG_FILES, RETURN, STEPS, Results, read_results
 from rlmodel_studio.rllib.experiments.saved import TUNE_NAME, SavedCheckpoint, holds_checkpoint, read_saved_checkpoint
 from rlmodel_studio.rllib.experiments.trial_folders import trial_around
 from rlmodel_studio.workflows.cataloguing.facts import Samples, described, facts_of
 from rlmodel_studio.workflows.cataloguing.surveys import survey
 
+_LONGEST_SAVE = 3600  # seconds, after which an unfinished checkpoint is taken to stay so
 _LARGEST_MANIFEST = 2**24
 _STATE_FILE = re.compile(r"(algorithm|policy|module)_state\.\w+|rl_module_metadata\.json")
 
@@ -58,21 +61,24 @@ def saved_checkpoints(folder: Source, entries: list[Source]) -> list[SavedCheckp
 def _rllib_runs(folder: Source, entries: list[Source]) -> Iterator[Found]:
     names = [entry.name for entry in entries]
     numbered = [entry for entry in entries if TUNE_NAME.fullmatch(entry.name)]
-    logs = [entry for entry in entries if entry.name in TRIAL_FILES or "tfevents" in entry.name]
+    logs = [entry for entry in reversed(entries) if entry.name in LOG_FILES or "tfevents" in entry.name]
     if not numbered and holds_checkpoint(entries) and is_one_checkpoint(folder.name, names):
         # `algo.save` writes over the files of an earlier save, which leaves the folder's own date as it was.
         yield Found(folder, entries, names, partial(_read_lone, folder))
     elif numbered or single_files(names):
-        newest = [max(numbered, key=lambda entry: (len(entry.name), entry.name))] if numbered else []
-        watched = [*logs, *newest, *(inner for each in newest for inner in each.children() if inner.name[:3] == "alg")]
+        # Tune logs a row for each checkpoint. Without a log, a script may save over its newest one.
+        newest = max(numbered, key=lambda entry: (len(entry.name), entry.name), default=None)
+        watched = logs[:1] or (newest.children() if newest else entries)
         yield Found(folder, watched, [entry.name for entry in numbered], partial(_read_trial, folder, entries))
 
 
 def _read_trial(folder: Source, entries: list[Source], samples: Samples) -> Run:
-    saved = [each for each in saved_checkpoints(folder, entries) if each.is_complete]
-    results = read_results(folder, summary_only=True)
+    found, results = saved_checkpoints(folder, entries), read_results(folder, summary_only=True)
+    saved = [each for each in found if each.is_complete]
     models = [model for each in saved if (model := _sighting(each, results))]
-    return described(folder, [each.source for each in saved], models, read_hyperparameters(folder), samples)
+    run = described(folder, [each.source for each in saved], models, read_hyperparameters(folder), samples)
+    is_saving = any(time.time() - (each.modified or 0) < _LONGEST_SAVE for each in found if not each.is_complete)
+    return replace(run, is_settled=not is_saving)
 
 
 def _read_lone(folder: Source, samples: Samples) -> Run:

@@ -1,5 +1,6 @@
 """Brings the index up to date. It reads only the runs that have changed, and hashes only what it must."""
 
+import math
 import os
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -19,9 +20,10 @@ from rlmodel_studio.workflows.cataloguing.finders import FINDERS, Found, read_wh
 from rlmodel_studio.workflows.cataloguing.identity import identify, source_at
 from rlmodel_studio.workflows.cataloguing.surveys import digest_of, state_of, survey
 
-# For models of which nothing is remembered: after the first scan of a folder, and after any later one.
-_SPARE_HASH_SECONDS = 1.0, 0.1
-_LARGEST_SPARE_HASH = 2**28
+# Of the models of which nothing is remembered, a scan hashes a few: apparent duplicates first, and then the newest.
+_MOST_SPARE_HASHES, _MOST_SPARE_BYTES = 64, 2**28
+_SPARE_SECONDS = 0.1  # after a scan that the user did not ask for
+_SETTLING_SECONDS = 3  # A model that is younger may be getting more files.
 _STORE_SECONDS = 0.5  # between transactions, so that others get their turn, and a stopped scan keeps its work
 
 
@@ -42,20 +44,31 @@ def refresh(tables: Tables, in_full: Mapping[str, str | None] | None = None, pro
     hash_places(tables, index.unhashed_but_known(tables), progress)
     if due:
         is_first = any(folder.path in in_full or (folder.is_added and folder.stamp is None) for folder in due)
-        seconds = _SPARE_HASH_SECONDS[0 if is_first else 1]
-        hash_places(tables, index.unhashed(tables, _LARGEST_SPARE_HASH), progress, seconds)
+        hash_places(tables, _worth_hashing(tables), progress, math.inf if is_first else _SPARE_SECONDS)
         index.follow_moves(tables)
 
 
-def hash_places(tables: Tables, places: list[index.Place], progress: Progress, seconds: float = float("inf")) -> None:
+def _worth_hashing(tables: Tables) -> list[index.Place]:
+    """All that have no id, in a small library. In a large one, a few would be of no use unless they are duplicates."""
+    unhashed = index.unhashed(tables, _MOST_SPARE_HASHES + 1)
+    chosen, size = [], 0
+    for place, own_size, has_twin in unhashed:
+        is_wanted = has_twin or len(unhashed) <= _MOST_SPARE_HASHES
+        if (
+            is_wanted and size + own_size <= _MOST_SPARE_BYTES and "://" not in place.path
+        ):  # Nobody asked for a download.
+            chosen.append(place)
+            size += own_size
+    return chosen
+
+
+def hash_places(tables: Tables, places: list[index.Place], progress: Progress, seconds: float = math.inf) -> None:
     """Gives these places their ids, for as long as `seconds` last. One that cannot be read stays without."""
     began = stored_at = time.monotonic()
     hashed = []
     for number, place in enumerate(places):
         if time.monotonic() - began > seconds:
             break
-        if "://" in place.path and seconds < float("inf"):  # Nobody asked for a download.
-            continue
         progress(number / len(places), "Hashing weights")
         with suppress(StudioError):
             source = source_at(index.address_of(tables, place.path), place.kind)
@@ -81,6 +94,7 @@ class _Scan:
         self._stamps = {} if in_full else index.run_stamps(tables, folder.path)
         self._states: dict[str, object] = {}  # Of the watched paths, each taken before it was read.
         self._visited: set[str] = set()
+        self._is_settled = True  # If not, the next look scans again, whatever the dates say.
 
     def run(self, progress: Progress) -> None:
         path, root, runs = self._folder.path, None, []
@@ -96,7 +110,7 @@ class _Scan:
         self._store(runs, progress)
         others = index.places_outside(self._tables, path, {str(found.source) for found, _ in runs})
         gone = others if root is None or is_missing else [each for each in others if not _exists(descend(root, each))]
-        stamp = digest_of(self._states.values())
+        stamp = digest_of(self._states.values()) if self._is_settled else "unsettled"
         scanned = self._folder._replace(is_missing=is_missing, watched=list(self._states), stamp=stamp)
         index.finish_scan(self._tables, scanned, gone)
 
@@ -143,7 +157,11 @@ class _Scan:
         for number, (found, stamp) in enumerate(changed):
             progress(number / len(changed), f"Reading {found.source.name}")
             try:
-                batch.append((found.read(self._samples), stamp or "unwatched"))
+                run = found.read(self._samples)
+                ages = [abs(time.time() - (model.survey.modified or 0)) for model in run.models]
+                is_settled = run.is_settled and min(ages, default=math.inf) > _SETTLING_SECONDS
+                self._is_settled &= is_settled
+                batch.append((run, stamp if stamp and is_settled else "unsettled"))
             except StudioError:  # It is gone, or no longer a model.
                 batch.append((Run(str(found.source), []), "unread"))
             if time.monotonic() - stored_at > _STORE_SECONDS or number == len(changed) - 1:

@@ -58,13 +58,13 @@ def _files(source: Source, depth: int) -> list[_File]:
     return [file for child in (source.children() if depth else ()) for file in _files(child, depth - 1)]
 
 
-def state_of(path: str) -> tuple[int, int, int] | None:
+def state_of(path: str) -> tuple[int, int] | None:
     """What changes when a file is written, or when a folder gains or loses an entry. None if it is not there."""
     try:
         status = os.stat(path)
     except OSError:
         return None
-    return status.st_ctime_ns, status.st_mtime_ns, status.st_size
+    return status.st_ctime_ns + status.st_mtime_ns, status.st_size
 
 
 def digest_of(states: Iterable[object]) -> str:
