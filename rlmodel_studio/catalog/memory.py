@@ -74,17 +74,19 @@ def lineage(tables: Tables) -> list[Link]:
     """Every link, with both ends at the paths where they are now."""
     links = []
     for relation, source, made_at, made, detail, at in tables.run("SELECT * FROM lineage ORDER BY at").fetchall():
-        source_path, is_source_missing = _whereabouts(tables, source, b"")
         path, is_missing = _whereabouts(tables, made, made_at) if made else _run_whereabouts(tables, made_at)
+        # An import of every layer has the id of its source.
+        source_path, is_source_missing = _whereabouts(tables, source, b"", other_than=os.fsencode(path))
         product = Relative(relation, path, made or None, detail, at, is_missing)
         links.append(Link(Relative(relation, source_path, source, detail, at, is_source_missing), product))
     return links
 
 
-def _whereabouts(tables: Tables, model_id: str, usual: bytes) -> tuple[str, bool]:
+def _whereabouts(tables: Tables, model_id: str, usual: bytes, other_than: bytes = b"") -> tuple[str, bool]:
     """A model's path, and whether it is missing. Of copies, one that was used itself is preferred."""
     order = "is_missing, path != ?, path NOT IN (SELECT path FROM folders)"
-    row = tables.run(f"SELECT path, is_missing FROM places WHERE id = ? ORDER BY {order}", model_id, usual).fetchone()
+    statement = f"SELECT path, is_missing FROM places WHERE id = ? AND path != ? ORDER BY {order}"
+    row = tables.run(statement, model_id, other_than, usual).fetchone()
     return (os.fsdecode(row[0]), bool(row[1])) if row else (os.fsdecode(usual), True)
 
 

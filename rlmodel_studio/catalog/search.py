@@ -74,8 +74,8 @@ class _Search:
                     self._labels.get(model_id, _NO_LABELS),
                     self._evaluations.get(model_id, ()),
                     tuple(other for other in copies.get(model_id, ()) if other != path),
-                    sources.get(model_id, ()),
-                    derived.get(model_id, ()),
+                    tuple(each for each in sources.get(model_id, ()) if each.path != path),
+                    tuple(each for each in derived.get(model_id, ()) if each.path != path),
                 )
             own = (
                 path,

@@ -45,9 +45,9 @@ class RememberedEnvironments(QObject):
 
     changed = Signal()
 
-    def __init__(self, parent: QObject, settings: WindowSettings, loader: RememberingLoader) -> None:
+    def __init__(self, parent: QObject, settings: WindowSettings, loader: RememberingLoader | None = None) -> None:
         super().__init__(parent)
-        self._settings, self._loader = settings, loader
+        self._settings, self._loader = settings, loader or RememberingLoader()
         self._allowed: set[tuple[str, bytes, str | None]] = set()
 
     def form_for(self, checkpoint: Checkpoint) -> EnvForm:

@@ -67,6 +67,7 @@ def open_checkpoint(
 
 def find(path: AnyPath | Source) -> Found:
     """Everything at a path, for those who can show an experiment as well as a checkpoint."""
+    from rlmodel_studio.rllib.experiments.saved import holds_checkpoint
     from rlmodel_studio.rllib.experiments.scan import TrialScanner
     from rlmodel_studio.rllib.experiments.trial_folders import trial_around
 
@@ -85,7 +86,8 @@ def find(path: AnyPath | Source) -> Found:
         return Found(None, trials_below=place.contents, error=error)
     if checkpoint.kind == "weights":
         return Found(checkpoint)
-    if checkpoint.path != str(place.contents) and is_within(checkpoint.path, str(place.contents)):
+    is_below = checkpoint.path != str(place.contents) and is_within(checkpoint.path, str(place.contents))
+    if is_below and not holds_checkpoint(place.contents.children()):  # A checkpoint's own folder has no trials.
         return Found(checkpoint, trials_below=place.contents)
     return Found(checkpoint, trial_around=trial_around(place.contents))
 

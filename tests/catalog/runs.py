@@ -16,6 +16,7 @@ from rlmodel_studio.cli.main import main
 TESTS = Path(__file__).parents[1]
 GRIDS = {release: TESTS / "experiments" / f"ray{release}-ppo-grid" for release in ("1.13", "2.61")}
 _SINGLE_FILE = TESTS / "corpus/ray0.8-pg-tf-linear/checkpoint/checkpoint_1/checkpoint-1"
+_PARAMS = _SINGLE_FILE.parents[1] / "params.json"
 _LONG_AGO = 1_700_000_000
 
 
@@ -38,7 +39,7 @@ def write_trial(folder, returns, is_done=True, is_loose=False, **params):
     `is_loose` lays them out as Ray 0.5 did, as files in the trial's own folder.
     """
     folder.mkdir(parents=True)
-    (folder / "params.json").write_text(json.dumps({"env": "Tiny-v0", **params}))
+    (folder / "params.json").write_text(json.dumps({**json.loads(_PARAMS.read_text()), "env": "Tiny-v0", **params}))
     paths, rows = [], []
     for iteration, value in enumerate(returns, 1):
         holder = folder if is_loose else folder / f"checkpoint_{iteration}"

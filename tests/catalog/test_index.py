@@ -16,7 +16,7 @@ from rlmodel_studio.catalog.terms import terms_of
 from rlmodel_studio.gui.widgets.rows import Row, row_filter
 from rlmodel_studio.user_folders import library_folder
 from rlmodel_studio.workflows.cataloguing import scanning
-from tests.cases import CORPUS
+from tests.cases import CASES
 from tests.catalog.runs import contents, copy_grid, listed, run_json, write_trial, write_weights
 from tests.properties import examples
 
@@ -49,12 +49,13 @@ def test_listing_makes_no_catalogue(capsys):
 
 @pytest.mark.slow
 def test_every_layout_is_found_once_under_the_path_that_a_label_gets():
-    library.add(Path(__file__).parents[1] / "corpus")
+    cases = CASES[::9]
+    library.add(*(found.checkpoint.parent for found in cases))
     models = listed()
-    for found in CORPUS[::8]:
+    for found in cases:
         [path] = [path for path in models if path.is_relative_to(found.checkpoint)]
         assert library.label(found.checkpoint).path == str(path)
-    assert len(models) == len(listed()) >= len(CORPUS)
+    assert len(models) == len(listed()) == len(cases)
 
 
 def test_changes_show_without_adding_again_and_only_they_are_read(tmp_path, monkeypatch):
@@ -166,7 +167,7 @@ def test_queries(tmp_path):
         "score<6": tiny[:1],
         "return>many": [],
         "iteration=9": [old[2], old[5]],
-        **{query: old[:1] for query in ("tag=baseline", 'tag="two words"', "first CAFÉ", "@prod", "star=yes")},
+        **dict.fromkeys(("tag=baseline", 'tag="two words"', "first CAFÉ", "@prod", "star=yes"), old[:1]),
         "tag!=baseline": everything - {old[0]},
         "star=no": everything - {old[0]},
         "tag=base": [],

@@ -35,7 +35,12 @@ def test_labels_survive_a_move_a_rename_and_a_copy(release, tmp_path, capsys, mo
     library.add(tmp_path / "there")
     [after] = run_json(capsys, "library", "list", "champion")[1]["models"]
     assert after == before | {"path": str(moved)} and len(library.list()) == 6
-    assert [after[key] for key in ("name", "tags", "aliases", "note")] == ["Champion", ["a", "b"], ["production"], "It works"]
+    assert [after[key] for key in ("name", "tags", "aliases", "note")] == [
+        "Champion",
+        ["a", "b"],
+        ["production"],
+        "It works",
+    ]
 
     renamed = moved.rename(tmp_path / "there" / "the one")
     (renamed / "episode.mp4").write_bytes(bytes(500_000))
@@ -73,7 +78,11 @@ def test_an_alias_is_on_one_model_and_has_a_history(tmp_path, capsys):
         library.label(first, unalias="production", name="never")
     library.label("@production", unalias="production")
     history = run_json(capsys, "library", "history", "production")[1]["history"]
-    assert [(move["id"], move["path"]) for move in history] == [(ids[0], str(first)), (ids[1], str(second)), (None, None)]
+    assert [(move["id"], move["path"]) for move in history] == [
+        (ids[0], str(first)),
+        (ids[1], str(second)),
+        (None, None),
+    ]
     assert not library.list("never")
     with pytest.raises(StudioError, match="no model has this alias"):
         studio.open("@production")
@@ -86,7 +95,9 @@ def test_labels_are_changed_one_by_one_and_cleared(tmp_path):
     assert library.label(path, name="", note="", star=False, untag=["b", "c"]).labels == Labels()
 
 
-@pytest.mark.parametrize("labels", [{"alias": "a/b"}, {"alias": ""}, {"tags": " "}, {"name": "a\nb"}, {"name": "x" * 201}])
+@pytest.mark.parametrize(
+    "labels", [{"alias": "a/b"}, {"alias": ""}, {"tags": " "}, {"name": "a\nb"}, {"name": "x" * 201}]
+)
 def test_a_bad_label_changes_nothing(labels, tmp_path):
     [path] = write_trial(tmp_path / "a", [1])
     with pytest.raises(StudioError):

@@ -18,7 +18,7 @@ from rlmodel_studio import StudioError, library
 from rlmodel_studio.rllib.checkpoints.own_files import foreign_files
 from rlmodel_studio.user_folders import library_folder
 from rlmodel_studio.workflows.library import pruning
-from tests.cases import CORPUS
+from tests.cases import CASES
 from tests.catalog.runs import contents, copy_grid, killed_at, listed, run_json, start, write_trial, write_weights
 from tests.properties import examples
 
@@ -63,7 +63,10 @@ def test_without_a_trash_it_refuses_unless_told_to_delete(tmp_path, capsys, monk
         raise PermissionError(errno.EACCES, "Permission denied")
 
     monkeypatch.setattr("send2trash.send2trash", no_trash)
-    paths, command = write_trial(tmp_path / "a", [1, 2]), ("library", "prune", tmp_path, "--keep-best", 0, "--keep-last", 1)
+    paths, command = (
+        write_trial(tmp_path / "a", [1, 2]),
+        ("library", "prune", tmp_path, "--keep-best", 0, "--keep-last", 1),
+    )
     library.add(tmp_path)
     status, data = run_json(capsys, *command, "--yes")
     assert status == 2 and "--delete" in data["error"]["next_step"] and left(paths) == [1, 2]
@@ -72,10 +75,8 @@ def test_without_a_trash_it_refuses_unless_told_to_delete(tmp_path, capsys, monk
 
 
 def test_all_that_ray_writes_is_known_as_its_own():
-    for found in CORPUS:
-        source = Path(str(studio.open(found.checkpoint).source)) if (found.checkpoint / "params.json").exists() else None
-        folder = (source.parent if source.is_file() else source) if source else found.checkpoint
-        folder = next(folder.glob("checkpoint_*"), folder)
+    for found in CASES:
+        folder = next(found.checkpoint.glob("checkpoint_*"), found.checkpoint)
         names = [path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()]
         assert set(foreign_files(names)) <= {"params.json", "params.pkl", "result.json", "progress.csv"}, folder
 
@@ -179,7 +180,10 @@ def test_an_export_protects_its_checkpoint_even_after_a_move(tmp_path):
     studio.export(studio.open(paths[0]).policy(**SPACES), tmp_path / "export", "numpy")
     (tmp_path / "here").rename(tmp_path / "there")
     prune(tmp_path / "there", 0, 1)
-    assert sorted(path.name for path in (tmp_path / "there" / "a").glob("checkpoint_*")) == ["checkpoint_1", "checkpoint_3"]
+    assert sorted(path.name for path in (tmp_path / "there" / "a").glob("checkpoint_*")) == [
+        "checkpoint_1",
+        "checkpoint_3",
+    ]
 
 
 @pytest.mark.parametrize("inner", ["a/checkpoint_1", "a/result.json", "absent", "empty"])

@@ -89,10 +89,11 @@ def test_a_remembered_file_is_named_and_never_run(tmp_path, capsys):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_what_is_made_stands_under_its_source_wherever_both_go(tmp_path):
     paths = copy_grid("1.13", tmp_path / "here" / "grid")
     export(paths[0], tmp_path / "here" / "export")
-    studio.import_weights(paths[0], paths[3], tmp_path / "here" / "imported")
+    studio.import_weights(paths[0], paths[3], tmp_path / "here" / "imported", backbone=True)
     record_training(studio.open(paths[0]).saved, tmp_path / "further")
     [trained] = write_trial(tmp_path / "further" / "t", [1])
     library.add(tmp_path / "here")

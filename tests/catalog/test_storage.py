@@ -69,7 +69,10 @@ def test_a_read_only_catalogue_is_searched_and_not_changed(paths, tmp_path, monk
         return connect(f"{file.as_uri()}?mode=ro", uri=True, **options) if is_catalogue else connect(file, **options)
 
     monkeypatch.setattr(sqlite3, "connect", read_only)
-    later, before = write_trial(tmp_path / "runs" / "b", [4]), (catalog_file().read_bytes(), journal_file().read_bytes())
+    later, before = (
+        write_trial(tmp_path / "runs" / "b", [4]),
+        (catalog_file().read_bytes(), journal_file().read_bytes()),
+    )
     assert list(listed()) == paths + later and studio.open("@production").path.startswith(str(paths[0]))
     with pytest.raises(StudioError, match="cannot be written"):
         library.label(paths[1], name="refused")
@@ -189,7 +192,9 @@ def test_sigkill_in_the_middle_of_an_index_loses_no_label(moment, paths, tmp_pat
 
 @pytest.mark.thorough
 def test_sigkill_at_any_moment_of_an_index(paths, tmp_path):
-    more = [path for number in range(300) for path in write_trial(tmp_path / "runs" / f"b{number:03}", [1, 2], lr=number)]
+    more = [
+        path for number in range(300) for path in write_trial(tmp_path / "runs" / f"b{number:03}", [1, 2], lr=number)
+    ]
     for step in range(20):
         before = os.stat(journal_file()).st_size
         process = start("library", "add", tmp_path / "runs", "--hash")
