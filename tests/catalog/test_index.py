@@ -16,7 +16,7 @@ from rlmodel_studio.catalog.terms import terms_of
 from rlmodel_studio.gui.widgets.rows import Row, row_filter
 from rlmodel_studio.user_folders import library_folder
 from rlmodel_studio.workflows.cataloguing import scanning
-from tests.cases import CASES
+from tests.cases import ALL
 from tests.catalog.runs import contents, copy_grid, listed, run_json, write_trial, write_weights
 from tests.properties import examples
 
@@ -49,7 +49,7 @@ def test_listing_makes_no_catalogue(capsys):
 
 @pytest.mark.slow
 def test_every_layout_is_found_once_under_the_path_that_a_label_gets():
-    cases = CASES[::9]
+    cases = ALL[::9]
     library.add(*(found.checkpoint.parent for found in cases))
     models = listed()
     for found in cases:

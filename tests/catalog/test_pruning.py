@@ -18,7 +18,7 @@ from rlmodel_studio import StudioError, library
 from rlmodel_studio.rllib.checkpoints.own_files import foreign_files
 from rlmodel_studio.user_folders import library_folder
 from rlmodel_studio.workflows.library import pruning
-from tests.cases import CASES
+from tests.cases import ALL
 from tests.catalog.runs import contents, copy_grid, killed_at, listed, run_json, start, write_trial, write_weights
 from tests.properties import examples
 
@@ -75,7 +75,7 @@ def test_without_a_trash_it_refuses_unless_told_to_delete(tmp_path, capsys, monk
 
 
 def test_all_that_ray_writes_is_known_as_its_own():
-    for found in CASES:
+    for found in ALL:
         folder = next(found.checkpoint.glob("checkpoint_*"), found.checkpoint)
         names = [path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()]
         assert set(foreign_files(names)) <= {"params.json", "params.pkl", "result.json", "progress.csv"}, folder

@@ -16,7 +16,7 @@ import rlmodel_studio as studio
 from rlmodel_studio import StudioError, library
 from rlmodel_studio.cli.main import main
 from rlmodel_studio.workflows.library.report_parts import HEIGHT, setting_text
-from tests.cases import CASES, case
+from tests.cases import ALL, case
 from tests.catalog.runs import GRIDS, write_trial
 
 HOSTILE = '<script>alert(1)</script> {{ 7*7 }} [a](http://x.y) ![i](x) **b** `c` | &amp; "q" _u_ \\'
@@ -138,6 +138,6 @@ def test_nothing_is_written_over(name, cause, tmp_path, capsys):
 
 @pytest.mark.thorough
 def test_every_checkpoint_of_the_corpus_has_a_report_and_a_card(tmp_path):
-    for found in CASES:
+    for found in ALL:
         assert "Parameters" in report(found.checkpoint, tmp_path / "report.html", episodes=0).text
         assert rendered(studio.report(found.checkpoint, tmp_path / "README.md", episodes=0, force=True))[1].rows
