@@ -60,6 +60,11 @@ def glance(work: Work[T]) -> T:
         return _on_disk(work, _BRIEF_WAIT_SECONDS)
     with suppress(Unavailable):
         return _in_memory(work, _BRIEF_WAIT_SECONDS)
+    return from_journal(work)
+
+
+def from_journal(work: Work[T]) -> T:
+    """Does the work on what the journal alone holds."""
     return _in_memory(work, None)
 
 

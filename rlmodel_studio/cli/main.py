@@ -26,7 +26,7 @@ PROGRAM = "rlmodel-studio"
 COMMANDS = {
     "inspect": "release, algorithm, policies, spaces and config; or an experiment's trials",
     "summary": "the layer table",
-    "export": "write a policy as SavedModel, ONNX, LiteRT, torch.export or NumPy, and verify it",
+    "export": "write a policy as SavedModel, ONNX, LiteRT, torch, Keras, NumPy or C, and verify it",
     "verify": "run an export against its own episode or a recorded one",
     "record": "record an episode under your own RLlib, for verify; this runs the checkpoint's pickles",
     "check": "findings in a config: what RLlib would refuse, or silently ignore",

@@ -110,6 +110,8 @@ class Session(QObject):
 
         def show(opened: _Opened) -> None:
             self._show_found(replace(opened, models=opened.models[-1:]))  # The others would be taken for a baseline.
+            if not opened.found:  # So that the next start does not complain again.
+                self.close_folders()
 
         if addresses:
             self._start_opening(lambda _: self._find(addresses, policy_id, adds_to_library=False), show)

@@ -70,6 +70,20 @@ def test_one_policys_folder_stands_for_its_checkpoint():
     assert list(studio.open(f"@team/{part.relative_to(whole)}").policies) == [part.name]
 
 
+def test_lone_files_in_one_folder_are_told_apart(tmp_path):
+    files = {
+        "a.pkl": next(case("ray2.9-ppo-torch-policy-only").checkpoint.rglob("policy_state.pkl")),
+        "b.pkl": next(case("ray2.3-simpleq-torch-dense").checkpoint.rglob("policy_state.pkl")),
+        "checkpoint-1": write_trial(tmp_path / "a", [1])[0] / "checkpoint-1",
+    }
+    for name, file in files.items():
+        shutil.copy(file, tmp_path / name)
+    for name in files:
+        assert library.label(tmp_path / name, alias=name).path == str(tmp_path / name)
+    for name, file in files.items():
+        assert list(studio.open(f"@{name}").stored().tensors) == list(studio.open(file).stored().tensors)
+
+
 def test_an_alias_is_on_one_model_and_has_a_history(tmp_path, capsys):
     first, second = write_trial(tmp_path / "a", [1, 2])
     ids = [library.label(path, alias="@production").id for path in (first, second, second)]

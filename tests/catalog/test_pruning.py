@@ -186,6 +186,22 @@ def test_an_export_protects_its_checkpoint_even_after_a_move(tmp_path):
     ]
 
 
+def test_an_export_that_the_library_never_saw_protects_its_checkpoint_too(tmp_path):
+    paths = copy_grid("1.13", tmp_path / "grid")
+    studio.export(paths[3], tmp_path / "grid" / "export", "numpy")
+    shutil.rmtree(library_folder())
+    prune(tmp_path, 0, 1)
+    assert left(paths) == [3, 4, 6]
+
+
+def test_a_changed_byte_in_the_catalogue_costs_no_protection(tmp_path):
+    paths = write_trial(tmp_path / "a", [1, 2, 3])
+    model_id, file = library.label(paths[0], star=True).id.encode(), library_folder() / "catalog.sqlite"
+    file.write_bytes(file.read_bytes().replace(model_id, model_id[::-1]))
+    prune(tmp_path, 0, 1)
+    assert left(paths) == [1, 3]
+
+
 @pytest.mark.parametrize("inner", ["a/checkpoint_1", "a/result.json", "absent", "empty"])
 def test_only_a_folder_of_checkpoints_is_pruned(inner, tmp_path):
     paths = write_trial(tmp_path / "a", [1, 2])

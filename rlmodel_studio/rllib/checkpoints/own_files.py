@@ -11,7 +11,9 @@ _MODULE = (
     rf"(?:module_state{_STATE}|class_and_ctor_args\.pkl|(?:rl_module_)?metadata\.json"
     rf"|module_state_dir/(?:module_state{_STATE}|{_TENSORFLOW}))"
 )
-_CONNECTOR = rf"(?:env_to_module|module_to_env|learner)_connector/{_COMPONENT}"
+_CONNECTOR = (
+    rf"(?:env_to_module|module_to_env|learner)_connector/(?:[A-Z]\w*/)?{_COMPONENT}"  # Some releases save each piece.
+)
 _MODULES = rf"(?:rl_module|module_state)/(?:[^/]+/)?{_MODULE}"
 _LEARNER = (
     rf"(?:{_COMPONENT}|{_CONNECTOR}|{_MODULES}|learner_state\.json"
@@ -31,6 +33,7 @@ _OWN = re.compile(
         )
     )
 )
+_FOLDERS = frozenset(("policies", "learner", "learner_group", "env_runner", "eval_env_runner"))
 _OF_ONE_MODULE = re.compile(rf"[^/]+/{_MODULE}")
 _WEIGHTS = re.compile(rf"(?:policy|module)_state(?:{_STATE}|\.data-.*)|checkpoint-\d+(?:\.extra_data|\.agent_state)?")
 
@@ -42,6 +45,13 @@ def foreign_files(paths: Collection[str]) -> list[str]:
         path == "rl_module_metadata.json" or path.startswith("module_state.") for path in paths
     )
     return [path for path in paths if not (_OWN.fullmatch(path) or (is_modules and _OF_ONE_MODULE.fullmatch(path)))]
+
+
+def own_folders(names: Collection[str]) -> Collection[str]:
+    """The entries of a checkpoint's folder that may be folders of its own. A lone file may lie anywhere."""
+    if any(name.startswith("algorithm_state.") for name in names):
+        return _FOLDERS
+    return () if any(name.startswith(("policy_state.", "checkpoint-")) for name in names) else names
 
 
 def holds_weights(name: str) -> bool:

@@ -37,7 +37,7 @@ class Recalled(NamedTuple):
 
 
 def keep(checkpoint: Checkpoint, policy_id: str, topic: Topic, value: dict[str, Any]) -> None:
-    with noting() as events, suppress(TypeError, ValueError):  # A config may hold what JSON cannot.
+    with noting() as events:
         seen, plain = identify_checkpoint(checkpoint).seen(), json.loads(json.dumps(value))
         events += [seen, Answered(seen.id, policy_id, topic, _shapes(checkpoint), _scope(checkpoint), plain)]
 
@@ -55,7 +55,7 @@ def recall(checkpoint: Checkpoint, policy_id: str, only_in_library: bool = False
         return {each.topic: each.value for each in said if each.id == model.id or (scope and each.scope == scope)}
 
     values: dict[str, dict[str, Any]] = {}
-    with suppress(StudioError, RuntimeError):  # The second is for a user without a home folder.
+    with suppress(Exception):  # Whatever state the catalogue is in, the checkpoint must open.
         values = database.glance(find) if database.exists() else {}
     return Recalled(_answers(values.get("policy", {})), _code_file(values.get("code", {})), values.get("environment"))
 

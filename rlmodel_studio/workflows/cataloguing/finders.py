@@ -14,8 +14,7 @@ from rlmodel_studio.catalog.records import EXPORT, Facts, Run, Sighting
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.exports.manifest import MANIFEST
 from rlmodel_studio.files.source import Source
-from rlmodel_studio.rllib.checkpoints.own_files import single_files
-from rlmodel_studio.rllib.checkpoints.tune_files import TRIAL_FILES
+from rlmodel_studio.rllib.checkpoints.own_files import foreign_files, own_folders, single_files
 from rlmodel_studio.rllib.experiments.hyperparameters import read_hyperparameters
 from rlmodel_studio.rllib.experiments.results import LOG_FILES, RETURN, STEPS, Results, read_results
 from rlmodel_studio.rllib.experiments.saved import TUNE_NAME, SavedCheckpoint, holds_checkpoint, read_saved_checkpoint
@@ -41,10 +40,10 @@ Finder = Callable[[Source, list[Source]], Iterator[Found]]  # takes a folder and
 
 
 def is_one_checkpoint(name: str, names: Collection[str]) -> bool:
-    """Whether a folder with these entries is a checkpoint. Ray 0.5 saved into the trial's folder, one file each."""
+    """Whether a folder with these entries is a checkpoint. A one-file checkpoint may lie among other things."""
     if TUNE_NAME.fullmatch(name) or any(map(_STATE_FILE.fullmatch, names)):
         return True
-    return len(single_files(names)) == 1 and not any(each in names for each in TRIAL_FILES)
+    return len(single_files(names)) == 1 and not foreign_files([each for each in names if not each.startswith(".")])
 
 
 def saved_checkpoints(folder: Source, entries: list[Source]) -> list[SavedCheckpoint]:
@@ -64,7 +63,7 @@ def _rllib_runs(folder: Source, entries: list[Source]) -> Iterator[Found]:
     logs = [entry for entry in reversed(entries) if entry.name in LOG_FILES or "tfevents" in entry.name]
     if not numbered and holds_checkpoint(entries) and is_one_checkpoint(folder.name, names):
         # `algo.save` writes over the files of an earlier save, which leaves the folder's own date as it was.
-        yield Found(folder, entries, names, partial(_read_lone, folder))
+        yield Found(folder, entries, own_folders(names), partial(_read_lone, folder))
     elif numbered or single_files(names):
         # Tune logs a row for each checkpoint. Without a log, a script may save over its newest one.
         newest = max(numbered, key=lambda entry: (len(entry.name), entry.name), default=None)

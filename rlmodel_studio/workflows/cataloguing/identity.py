@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.files.source import Source
 from rlmodel_studio.policy.reader import Place
 from rlmodel_studio.policy.stored import Checkpoint
+from rlmodel_studio.rllib.checkpoints.locate import state_file
 from rlmodel_studio.rllib.experiments.saved import TUNE_NAME
 from rlmodel_studio.workflows.cataloguing.finders import is_export_folder, is_one_checkpoint
 from rlmodel_studio.workflows.cataloguing.surveys import survey
@@ -58,7 +60,8 @@ def weights_hash(checkpoint: Checkpoint) -> str:
             add(f"{policy_id}/{name}", stored.tensors[name])
         for agent in sorted(stored.filters, key=str):
             for stats in stored.filters[agent].stats:
-                add(f"{policy_id}/filter/{agent}", np.asarray([stats.mean, stats.squared_deviations], np.float64))
+                add(f"{policy_id}/filter/{agent}/mean", np.asarray(stats.mean, np.float64))
+                add(f"{policy_id}/filter/{agent}/spread", np.asarray(stats.squared_deviations, np.float64))
     return digest.hexdigest()
 
 
@@ -67,7 +70,10 @@ def identify_checkpoint(checkpoint: Checkpoint) -> Identified:
     if any(_ONE_OF_SEVERAL.match(note) for note in checkpoint.notes):
         checkpoint = read_place(Place(checkpoint.source))
     kind = "weights" if checkpoint.kind == "weights" else "checkpoint"
-    return Identified(weights_hash(checkpoint), _own_place(checkpoint), kind)
+    model_id = weights_hash(checkpoint)
+    if checkpoint.kind == "policy" and checkpoint.source.is_dir():
+        return Identified(model_id, _policy_place(checkpoint.source, model_id), kind)
+    return Identified(model_id, _own_place(checkpoint), kind)
 
 
 def identify(source: Source) -> Identified:
@@ -103,6 +109,18 @@ def _own_place(checkpoint: Checkpoint) -> Source:
         return source
     is_own_folder = is_one_checkpoint(folder.name, folder.names()) if source.is_file() else False
     return folder if is_own_folder or (checkpoint.kind == "module" and TUNE_NAME.fullmatch(folder.name)) else source
+
+
+def _policy_place(folder: Source, model_id: str) -> Source:
+    """Where a lone policy is. Its reader gives the folder, even for a renamed file that lies beside others."""
+    files = [file for file in folder.children() if file.is_file() and b"weights" in file.read(0, 64)]
+    if state_file(folder, "policy_state") and len(files) <= 1:
+        return folder
+    for file in files:
+        with suppress(StudioError):
+            if weights_hash(read_place(Place(file))) == model_id:
+                return folder if file.name.startswith("policy_state.") else file
+    return folder
 
 
 def address_like(path: str, given: str) -> str | None:

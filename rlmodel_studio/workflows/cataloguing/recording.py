@@ -12,7 +12,7 @@ from rlmodel_studio.catalog import journal
 from rlmodel_studio.catalog.events import AnyEvent, Derived, Evaluated, FolderAdded, ModelSeen, Relation
 from rlmodel_studio.catalog.records import PastEvaluation
 from rlmodel_studio.environments.choice import config_text
-from rlmodel_studio.errors import StudioError, without_credentials
+from rlmodel_studio.errors import without_credentials
 from rlmodel_studio.exports.folders import exported_policy, policy_folders
 from rlmodel_studio.files.source import LocalSource
 from rlmodel_studio.workflows.cataloguing.aliases import resolved
@@ -32,7 +32,7 @@ AnyPath = str | os.PathLike[str]
 def noting() -> Iterator[list[AnyEvent]]:
     """Gives a list whose events go to the journal at the end. A fault inside the block ends it in silence."""
     events: list[AnyEvent] = []
-    with suppress(StudioError, OSError, MemoryError, RuntimeError):  # The last is for a user without a home folder.
+    with suppress(Exception):  # The command has done its own work by now, and must end as if there were no library.
         yield events
         if events:
             journal.append(events)

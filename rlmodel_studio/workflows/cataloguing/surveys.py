@@ -8,9 +8,9 @@ from rlmodel_studio.catalog.records import Survey
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.exports.manifest import MANIFEST
 from rlmodel_studio.files.source import LocalSource, Source, descend, unreadable
-from rlmodel_studio.rllib.checkpoints.own_files import holds_weights
+from rlmodel_studio.rllib.checkpoints.own_files import holds_weights, own_folders
 
-_MAX_DEPTH = 12
+_MAX_DEPTH = 6  # of Ray's deepest file, and an end to any loop of links
 _SAMPLE_BYTES = 2048
 _File = tuple[int, str, str, int]  # its size, name, path, and date in nanoseconds
 
@@ -42,20 +42,25 @@ def _local_files(top: str) -> list[_File]:
     files, pending = [], [(top, _MAX_DEPTH)]
     while pending:
         folder, depth = pending.pop()
-        with os.scandir(folder) as entries:
-            for entry in entries:
-                if entry.is_file():
-                    status = entry.stat()
-                    files.append((status.st_size, entry.name, entry.path, status.st_mtime_ns))
-                elif depth and entry.is_dir(follow_symlinks=depth == _MAX_DEPTH):  # Deeper links could form loops.
-                    pending.append((entry.path, depth - 1))
+        with os.scandir(folder) as listing:
+            entries = list(listing)
+        inner = own_folders([entry.name for entry in entries]) if folder is top else None
+        for entry in entries:
+            if entry.is_file():
+                status = entry.stat()
+                files.append((status.st_size, entry.name, entry.path, status.st_mtime_ns))
+            elif depth and entry.is_dir() and (inner is None or entry.name in inner):
+                pending.append((entry.path, depth - 1))
     return files
 
 
 def _files(source: Source, depth: int) -> list[_File]:
     if source.is_file():
         return [(source.size(), source.name, str(source), 0)]
-    return [file for child in (source.children() if depth else ()) for file in _files(child, depth - 1)]
+    children = source.children() if depth else []
+    names = [child.name for child in children]
+    inner = own_folders(names) if depth == _MAX_DEPTH else names
+    return [file for child in children if child.name in inner or child.is_file() for file in _files(child, depth - 1)]
 
 
 def state_of(path: str) -> tuple[int, int] | None:

@@ -1,6 +1,7 @@
 """An export as the library shows it: its manifest, its layers, and the way back to its checkpoint."""
 
 import json
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,13 +15,14 @@ from rlmodel_studio.catalog.tables import Tables
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.exports.folders import policy_folders
 from rlmodel_studio.exports.manifest import MANIFEST, read_manifest, weights_hash
+from rlmodel_studio.files.addresses import open_file
 from rlmodel_studio.files.listing import is_unchanged
 from rlmodel_studio.files.source import LocalSource, unreadable
 from rlmodel_studio.policy.summary import summary_data
 from rlmodel_studio.progress import Progress, no_progress
 from rlmodel_studio.workflows.cataloguing.aliases import resolved
 from rlmodel_studio.workflows.cataloguing.finders import is_export_folder
-from rlmodel_studio.workflows.cataloguing.identity import identify, identify_checkpoint
+from rlmodel_studio.workflows.cataloguing.identity import identify
 from rlmodel_studio.workflows.cataloguing.locating import address_of_model
 from rlmodel_studio.workflows.cataloguing.recording import noting
 from rlmodel_studio.workflows.cataloguing.scanning import refresh
@@ -125,17 +127,26 @@ def find_source(view: ExportView, progress: Progress = no_progress) -> ExportVie
     paths = database.consult(candidates)
     for number, path in enumerate(paths):
         progress(number / len(paths), "Comparing weights")
-        with suppress(StudioError):
-            checkpoint = open_checkpoint(path)
-            policy = load_model(checkpoint, checkpoint.policy_id(view.policy_id)).built()
-            if weights_hash(policy) == view.source.get("sha256"):
-                with noting() as events:
-                    source, made = identify_checkpoint(checkpoint).seen(), identify(LocalSource(view.folder)).seen()
-                    events += [
-                        source,
-                        made,
-                        Derived("export", source.id, str(view.folder), made.id, view.manifest["format"]),
-                    ]
-                return _view(view.folder)
+        if is_source(path, [view.source]):
+            with noting() as events:
+                source, made = identify(open_file(path)).seen(), identify(LocalSource(view.folder)).seen()
+                events += [
+                    source,
+                    made,
+                    Derived("export", source.id, str(view.folder), made.id, view.manifest["format"]),
+                ]
+            return _view(view.folder)
     cause = "no checkpoint in the library has its weights"
     raise StudioError(view.folder, cause, "Add the folder that holds its checkpoint, and look again.")
+
+
+def is_source(path: str, sources: Sequence[Mapping[str, Any]]) -> bool:
+    """Whether the checkpoint at a path has the weights that one of these manifests names as its `source`."""
+    with suppress(StudioError):
+        checkpoint = open_checkpoint(path)
+        for policy_id in checkpoint.policies:
+            hashes = [source.get("sha256") for source in sources if source.get("policy") == policy_id]
+            policy = load_model(checkpoint, policy_id).policy if hashes else None
+            if policy and weights_hash(policy) in hashes:
+                return True
+    return False

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rlmodel_studio.errors import StudioError
+from rlmodel_studio.exports.manifest import MANIFEST
 from rlmodel_studio.files.source import LocalSource
 from rlmodel_studio.rllib.checkpoints.locate import MAX_DEPTH, NEVER_TRIALS
 from rlmodel_studio.rllib.checkpoints.own_files import foreign_files, single_files
@@ -44,6 +45,7 @@ class Inventory:
     # By their folder and their name without its numbers.
     series: dict[tuple[Path, str], list[Saved]] = field(default_factory=lambda: defaultdict(list))
     link_targets: set[str] = field(default_factory=set)
+    exports: list[Path] = field(default_factory=list)
     leftovers: list[Path] = field(default_factory=list)  # of a deletion that was cut short
     warnings: list[str] = field(default_factory=list)
 
@@ -69,6 +71,8 @@ def _look_in(folder: Path, depth: int, inventory: Inventory) -> None:
     except OSError as error:
         inventory.warnings.append(f"{folder} is left out: it cannot be read ({error.strerror}).")
         return
+    if folder / MANIFEST in entries:
+        inventory.exports.append(folder)
     for names in single_files(entry.name for entry in entries).values():
         add("checkpoint-#", *(folder / name for name in names))
     for entry in entries:

@@ -10,10 +10,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from rlmodel_studio.catalog import database, memory
-from rlmodel_studio.catalog.records import PastEvaluation
+from rlmodel_studio.catalog import database, index, memory
+from rlmodel_studio.catalog.records import EXPORT, PastEvaluation
 from rlmodel_studio.catalog.tables import Tables
 from rlmodel_studio.errors import StudioError
+from rlmodel_studio.exports.manifest import read_manifest
 from rlmodel_studio.files.source import LocalSource
 from rlmodel_studio.progress import Progress, no_progress
 from rlmodel_studio.pythons.plan import size_text
@@ -25,6 +26,7 @@ from rlmodel_studio.workflows.cataloguing.aliases import resolved
 from rlmodel_studio.workflows.cataloguing.best import comparable_means
 from rlmodel_studio.workflows.cataloguing.identity import identify
 from rlmodel_studio.workflows.cataloguing.surveys import survey
+from rlmodel_studio.workflows.library.export_view import is_source
 from rlmodel_studio.workflows.library.prune_inventory import Saved, is_checkpoint_folder, take_inventory
 from rlmodel_studio.workflows.opening import BY_EVALUATION, AnyPath
 
@@ -124,14 +126,19 @@ def checkpoints_text(count: int) -> str:
 class Protections:
     """What the library says of checkpoints at one moment. It hashes only those that may be ones it knows."""
 
-    def __init__(self, tables: Tables) -> None:
+    def __init__(self, tables: Tables, reasons: dict[str, str], known: dict[str, list[str]]) -> None:
+        """`reasons` and `known` are the protections and the fingerprints that the backup has."""
         if tables.may_lack_labels:
             cause = "it was damaged, and labels that protect checkpoints may be lost"
             raise StudioError(database.catalog_file(), cause, "Look through `library list`, and then prune again.")
-        self.warnings, self._reasons = tables.warnings, memory.protections(tables)
-        self._evaluations, known = memory.evaluations(tables), memory.fingerprints(tables)
+        self.warnings, self._reasons = tables.warnings, reasons | memory.protections(tables)
+        self._evaluations = memory.evaluations(tables)
+        for model_id, own in memory.fingerprints(tables).items():
+            known[model_id] += own
         self._protected = {each for model_id in self._reasons for each in known[model_id]}
         self._evaluated = {each for model_id in self._evaluations for each in known[model_id]}
+        self.traced_exports = {link.product.id for link in memory.lineage(tables)}
+        self.exports = [Path(place.path) for place in index.places(tables, "kind = ? AND NOT is_missing", EXPORT)]
         # A labels file that was written by hand may give an id alone.
         self._must_hash_all = any(not any(known[model_id]) for model_id in self._reasons)
 
@@ -149,9 +156,12 @@ class Protections:
 
 
 def read_protections() -> Protections:
+    """What the catalogue or its backup protects. A byte that has changed in one of them then costs no checkpoint."""
+    backup = database.from_journal(lambda tables: (memory.protections(tables), memory.fingerprints(tables)))
+
     def work(tables: Tables) -> Protections:
         database.require_sound(tables)
-        return Protections(tables)
+        return Protections(tables, *backup)
 
     return database.consult(work)
 
@@ -181,7 +191,22 @@ def plan(folder: AnyPath, rule: Rule, progress: Progress = no_progress) -> Plan:
         verdicts += own
     if rule.keep_best and (metric := _bare(rule.metric)) not in (RETURN, BY_EVALUATION):
         resolve_metric(metric, logged, str(top))  # Raises for one that no trial has logged.
+    _keep_sources(verdicts, [*protections.exports, *inventory.exports], protections.traced_exports)
     return Plan(top, rule, verdicts, inventory.leftovers, [*protections.warnings, *inventory.warnings])
+
+
+def _keep_sources(verdicts: list[Verdict], exports: list[Path], traced: set[str | None]) -> None:
+    """Keeps the checkpoints of exports that the library did not see being made, such as those of an earlier release."""
+    sources = []
+    for folder in set(exports):
+        with suppress(StudioError):
+            source = read_manifest(folder).get("source")
+            if isinstance(source, dict) and identify(LocalSource(folder)).id not in traced:
+                sources.append(source)
+    for verdict in verdicts:
+        possible = [source for source in sources if source.get("iteration") in (None, verdict.iteration)]
+        if not verdict.reasons and possible and is_source(verdict.path, possible):
+            verdict.reasons.append("exported")
 
 
 def _prunable(folder: AnyPath) -> Path:

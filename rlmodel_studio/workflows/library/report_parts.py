@@ -11,7 +11,7 @@ import numpy as np
 
 from rlmodel_studio.errors import StudioError, without_credentials
 from rlmodel_studio.policy.stored import Checkpoint
-from rlmodel_studio.rllib.experiments import naming
+from rlmodel_studio.rllib.experiments.groups import varied_keys
 from rlmodel_studio.rllib.experiments.hyperparameters import comparable
 from rlmodel_studio.rllib.experiments.log_files import flatten
 from rlmodel_studio.rllib.experiments.results import RETURN, Results
@@ -115,7 +115,7 @@ def setting_text(key: str, value: object) -> str:
 
 
 def differing_keys(trials: Sequence[Trial]) -> list[str]:
-    return naming.without_copies(naming.differing_keys(trials), trials)[:_MOST_KEYS]
+    return varied_keys(trials)[:_MOST_KEYS]
 
 
 def best_return(trial: Trial) -> float:
