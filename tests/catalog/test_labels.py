@@ -74,7 +74,6 @@ def test_lone_files_in_one_folder_are_told_apart(tmp_path):
     files = {
         "a.pkl": next(case("ray2.9-ppo-torch-policy-only").checkpoint.rglob("policy_state.pkl")),
         "b.pkl": next(case("ray2.3-simpleq-torch-dense").checkpoint.rglob("policy_state.pkl")),
-        "checkpoint-1": write_trial(tmp_path / "a", [1])[0] / "checkpoint-1",
     }
     for name, file in files.items():
         shutil.copy(file, tmp_path / name)

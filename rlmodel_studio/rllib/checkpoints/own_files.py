@@ -12,7 +12,7 @@ _MODULE = (
     rf"|module_state_dir/(?:module_state{_STATE}|{_TENSORFLOW}))"
 )
 _CONNECTOR = (
-    rf"(?:env_to_module|module_to_env|learner)_connector/(?:[A-Z]\w*/)?{_COMPONENT}"  # Some releases save each piece.
+    rf"(?:env_to_module|module_to_env|learner)_connector/(?:_?[A-Z]\w*/)?{_COMPONENT}"  # Some releases save each piece.
 )
 _MODULES = rf"(?:rl_module|module_state)/(?:[^/]+/)?{_MODULE}"
 _LEARNER = (
