@@ -26,8 +26,9 @@ COLLAPSED_STD = 0.01
 DORMANT_SCORE = 0.025  # Sokar et al. 2023.
 SATURATED_STD = 0.001  # Moalla et al. 2024.
 DEAD_SHARE = 0.1  # Of a layer's units. A few dead ones are normal.
-# On made-up observations, sound networks were seen with up to 60% of a ReLU layer silent, and mostly under half.
-DRAWN_SILENT_SHARE = 0.5
+# On made-up observations, networks that had learned well had up to 20 of a layer's 32 ReLU units silent.
+DRAWN_SILENT_SHARE, DRAWN_SATURATED_SHARE = 2 / 3, 0.5
+TANH_END, SATURATED_STEPS = 0.99, 0.9  # Beyond it, the gradient is under a fiftieth; and on what share of the steps.
 ROLLOUT_STEPS, LEAST_STEPS = 1000, 100
 
 # These are silent when they are dead. Every other activation gets stuck at some value other than zero, which the
@@ -122,19 +123,20 @@ def rollout_findings(
 def drawn_findings(policy: Policy, drawn: Recording, description: str, progress: Progress) -> list[HealthFinding]:
     """The dead units on made-up observations. The log-std is not judged, since it may be anything on those."""
     activity, _ = _watch(policy, [(policy, drawn)], progress)
-    return _dead_layers(policy, activity, f"on {description}", DRAWN_SILENT_SHARE)
+    return _dead_layers(policy, activity, f"on {description}", is_drawn=True)
 
 
 class _Activity:
     """Sums over time, and over places for a convolution, for each unit of a layer."""
 
     def __init__(self) -> None:
-        self.count, self.sums = 0, np.zeros((3, 1))
+        self.count, self.sums = 0, np.zeros((4, 1))
 
     def add(self, values: Array) -> None:
         rows = values.reshape(-1, values.shape[-1]).astype(np.float64)
         self.count += len(rows)
-        self.sums = self.sums + np.stack([rows.sum(0), np.abs(rows).sum(0), np.square(rows).sum(0)])
+        sizes = np.abs(rows)
+        self.sums = self.sums + np.stack([rows.sum(0), sizes.sum(0), np.square(rows).sum(0), (sizes > TANH_END).sum(0)])
 
     @property
     def mean(self) -> Array:
@@ -142,6 +144,9 @@ class _Activity:
 
     def dormant(self) -> Array:
         return np.asarray(self.sums[1] <= DORMANT_SCORE * self.sums[1].mean())
+
+    def saturated(self) -> Array:
+        return np.asarray(self.sums[3] >= SATURATED_STEPS * self.count)
 
     def stuck(self) -> Array:
         return np.asarray(self.sums[2] / self.count - self.mean**2 < SATURATED_STD**2)
@@ -174,7 +179,7 @@ def _activity_findings(
 ) -> list[HealthFinding]:
     policy = team.lead_policy
     activity, output = _watch(policy, ((team.lead_as(agent), each) for agent, each in recordings), progress)
-    findings = _dead_layers(policy, activity, f"over {output.count:,} steps", DEAD_SHARE)
+    findings = _dead_layers(policy, activity, f"over {output.count:,} steps", is_drawn=False)
     # A free log-std is a weight, and `weight_findings` has looked at it.
     has_log_std = policy.can_sample and policy.head.box_distribution == "gaussian"
     if has_log_std and not any("log_std" in role for role in policy.weights):
@@ -184,19 +189,25 @@ def _activity_findings(
     return findings
 
 
-def _dead_layers(policy: Policy, activity: dict[str, _Activity], when: str, silent_share: float) -> list[HealthFinding]:
+def _dead_layers(policy: Policy, activity: dict[str, _Activity], when: str, is_drawn: bool) -> list[HealthFinding]:
     layers = [layer for layer in policy.layers if layer.name in activity]
-    return [finding for layer in layers for finding in _dead(layer, activity[layer.name], when, silent_share)]
+    return [finding for layer in layers for finding in _dead(layer, activity[layer.name], when, is_drawn)]
 
 
-def _dead(layer: Layer, activity: _Activity, when: str, silent_share: float) -> Iterator[HealthFinding]:
+def _dead(layer: Layer, activity: _Activity, when: str, is_drawn: bool) -> Iterator[HealthFinding]:
+    share, effect = DEAD_SHARE, "pass nothing on, and get little or no gradient"
     if layer.activation in _RECTIFIERS:
         dead, how = activity.dormant(), "stayed at or near zero"
+        share = DRAWN_SILENT_SHARE if is_drawn else share
+    elif is_drawn and layer.activation == "tanh" and activity.saturated().mean() >= DRAWN_SATURATED_SHARE:
+        # Drawn observations lie far apart, so a unit that play leaves stuck at one end jumps between both.
+        dead, how = activity.saturated(), f"were saturated (beyond ±{TANH_END}) nearly always"
+        effect = "pass on little more than a sign, and get little or no gradient"
     else:
         dead, how = activity.stuck(), f"were stuck at one value (deviation under {SATURATED_STD})"
-    if dead.mean() >= (silent_share if layer.activation in _RECTIFIERS else DEAD_SHARE):
+    if dead.mean() >= share:
         message = (
             f"{dead.sum()} of the {dead.size} {layer.activation or layer.type} units of {layer.name} {how} "
-            f"{when}. They pass nothing on, and get little or no gradient."
+            f"{when}. They {effect}."
         )
         yield HealthFinding("dead-units", layer.name, message)

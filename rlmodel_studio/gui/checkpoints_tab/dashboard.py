@@ -64,6 +64,7 @@ class Dashboard(TrialsView):
         self._overlay, self._group_colors = Overlay(), dict[str, str]()
         self._series: dict[str, Series] = {}
         self._view: View | None = None
+        self._spot: Spot | None = None
         self._zoom: tuple[float, float] | None = None
         self._extent = (0.0, 1.0)
         self.chosen_metric = DEFAULT_METRIC  # That of the chart which was last pinned or clicked.
@@ -124,7 +125,10 @@ class Dashboard(TrialsView):
         if has_new_charts or before != self._series or self._view is None or self._view.against != self.against:
             self._extent = curves.extent(trials, self.against)
             self._draw()
-        self._point_at(None)
+        # A running trial must not take the cursor away with each new row.
+        spot = self._spot
+        is_still_there = spot and spot.metric in self.charts and spot.line and spot.line.series.key in self._series
+        self._point_at(spot if spot and is_still_there and self.charts[spot.metric].underMouse() else None)
 
     def _series_to_draw(self) -> list[Series]:
         shown = self.shown
@@ -242,7 +246,7 @@ class Dashboard(TrialsView):
 
     def _point_at(self, spot: Spot | None) -> None:
         """Moves the cursor of all the charts, and shows what is there."""
-        line = spot.line if spot else None
+        self._spot, line = spot, spot.line if spot else None
         point = line.curve.at(spot.x) if spot and line else None
         self._overlay.cursor = spot.x if spot else None
         self._point_at_series(line.series.key if line else "")
@@ -250,7 +254,7 @@ class Dashboard(TrialsView):
         if spot is None:
             self._show_last_returns()
             return
-        drawing = self.charts[spot.metric].drawing
+        drawing = self.charts[spot.metric].drawing if spot.metric in self.charts else None
         points = {key: each.curve.at(spot.x) for key, each in drawing.lines.items()} if drawing else {}
         self.legend.show_values("Here", {key: text_of(each[1]) for key, each in points.items() if each})
         if line and point:

@@ -17,7 +17,7 @@ from rlmodel_studio.gui.widgets.rows import text_of
 from rlmodel_studio.gui.widgets.wording import counted, sentence
 
 if TYPE_CHECKING:
-    from rlmodel_studio.rllib.experiments.findings import Diagnosis, Finding
+    from rlmodel_studio.rllib.experiments.diagnosis import Diagnosis, Finding
 
 _MOST_LISTED = 8
 

@@ -12,7 +12,7 @@ from PySide6.QtWidgets import QWidget
 from rlmodel_studio.gui.checkpoints_tab.charts.drawing import Series
 
 if TYPE_CHECKING:
-    from rlmodel_studio.rllib.experiments.findings import Finding
+    from rlmodel_studio.rllib.experiments.diagnosis import Finding
     from rlmodel_studio.rllib.experiments.groups import Group
     from rlmodel_studio.rllib.experiments.trials import Trial
 

@@ -15,7 +15,7 @@ from rlmodel_studio.workflows.experiments import DEFAULT_METRIC, diagnose
 from rlmodel_studio.workflows.inspect import time_ago
 
 if TYPE_CHECKING:
-    from rlmodel_studio.rllib.experiments.findings import Diagnosis
+    from rlmodel_studio.rllib.experiments.diagnosis import Diagnosis
     from rlmodel_studio.rllib.experiments.saved import SavedCheckpoint
     from rlmodel_studio.rllib.experiments.trials import IterationStats, Trial
 

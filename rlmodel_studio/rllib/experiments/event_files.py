@@ -52,11 +52,9 @@ def read_event_files(files: Sequence[Source], columns: Columns, pause: Pause) ->
         rows = _merged_by_step(rows)
     is_by_steps = any(_STEP_COUNT in row.numbers or not row.is_tunes for row in rows)
     is_numbered = not (rows and is_by_steps) or ITERATION in rows[0].numbers or _begins_at_the_start(rows[0])
-    seconds, count = 0.0, 0
-    for index, row in enumerate(rows):
+    seconds = 0.0
+    for row, count in zip(rows, _counts(rows), strict=True):
         # Tune leaves out the iteration and the total time. Its step is the count of steps, if it has one.
-        since_restore, before = row.numbers.get(_SINCE_RESTORE, 0), rows[index - 1].numbers.get(_SINCE_RESTORE, 0)
-        count += int(since_restore - before) if index and 0 < since_restore - before < 2**24 else 1
         row.numbers.setdefault(ITERATION, count if is_by_steps else row.step)
         if is_by_steps:
             row.numbers[_STEP_COUNT] = row.step  # The scalar has only the digits of a float32.
@@ -66,6 +64,19 @@ def read_event_files(files: Sequence[Source], columns: Columns, pause: Pause) ->
         pause()
         columns.add_records([row.numbers for row in rows[start : start + 500]])
     return is_numbered
+
+
+def _counts(rows: list[_Row]) -> Iterator[float]:
+    """The number of each row. Tune's own count, which begins anew at each restore, shows where rows are lost."""
+    count = before_restore = 0.0
+    for row in rows:
+        since_restore = row.numbers.get(_SINCE_RESTORE, 0)
+        if before_restore + since_restore <= count or not since_restore < 2**24:
+            count += 1
+            before_restore = count - since_restore if 0 < since_restore < 2**24 else before_restore
+        else:
+            count = before_restore + since_restore
+        yield count
 
 
 def _begins_at_the_start(first: _Row) -> bool:

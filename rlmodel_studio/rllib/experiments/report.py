@@ -8,7 +8,8 @@ from typing import Any
 
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.rllib.experiments.best import best_checkpoint
-from rlmodel_studio.rllib.experiments.findings import Finding, diagnose
+from rlmodel_studio.rllib.experiments.diagnosis import Finding
+from rlmodel_studio.rllib.experiments.findings import diagnose
 from rlmodel_studio.rllib.experiments.groups import Group, group_trials, repeated_keys, resolve_keys, varied_keys
 from rlmodel_studio.rllib.experiments.naming import by_experiment, differing_keys, trial_names
 from rlmodel_studio.rllib.experiments.results import RETURN

@@ -22,7 +22,7 @@ __all__ = ["LOG_FILES", "RETURN", "STEPS", "Results", "read_results", "resolve_m
 LOG_FILES = ("result.json", "progress.csv")
 LARGE_LOG_BYTES = 2**21  # From here on, a log is worth skimming, and worth reading on from where it ended.
 _ENDING_BYTES = 4096
-_RENUMBERED = "The event files do not number the iterations, so these are counted from 1, and match no checkpoint."
+_RENUMBERED = "The event files do not number the iterations, so these are only counted, and match no checkpoint."
 
 
 class Bookmark(NamedTuple):
@@ -61,6 +61,10 @@ class Results:
     def metrics(self) -> set[str]:
         """The names of all its metrics: those that were logged, and the common ones."""
         return {*self.names, *self.columns}
+
+    def has_yet_to_read(self, metric: str) -> bool:
+        """Whether the log holds a metric that was not among those to read."""
+        return metric in self.names and metric not in self.columns and common_name(metric) not in self.columns
 
     def column(self, metric: str) -> Array:
         """A metric at each iteration. A name of any release stands for the same metric in every other."""

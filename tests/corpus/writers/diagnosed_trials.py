@@ -1,7 +1,7 @@
 """Trains twelve Tune trials of PPO, DQN and SAC with Ray 1.13 or 2.61: six sound, and six broken on purpose.
 
 Usage: write.sh ENV diagnosed_trials.py OUTPUT_FOLDER [PATTERN_OF_CASE_NAMES...]
-Each case is an experiment of one trial. `pack_trials.py` makes the archives in tests/experiments from the output.
+Each case is an experiment of one trial. `pack_trials.py` makes the archives in tests/rllib/experiments/samples.
 """
 
 import fnmatch

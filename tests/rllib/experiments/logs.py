@@ -3,6 +3,7 @@
 import csv
 import json
 import random
+import tarfile
 from pathlib import Path
 
 EXPERIMENTS = Path(__file__).parents[2] / "experiments"
@@ -37,3 +38,11 @@ def write_sweep(folder):
             write_trial(folder / name, rows, lr=lr, seed=seed, evaluation_config={"lr": lr})
             finals.setdefault(lr, []).append(slope * 12)
     return finals
+
+
+def unpack_diagnosed(folder):
+    """The real trials that tests/corpus/writers/diagnosed_trials.py trained, by `release/case`."""
+    for release in ("ray1.13", "ray2.61"):
+        with tarfile.open(Path(__file__).parent / "samples" / f"{release}.tar.xz") as archive:
+            archive.extractall(folder / release, filter="data")
+    return {log.parents[1].relative_to(folder).as_posix(): log.parent for log in folder.glob("*/*/*/result.json")}

@@ -1,6 +1,5 @@
 """Tune experiments. Expected values are read from Tune's own logs with other readers than ours."""
 
-import csv
 import json
 import math
 import os
@@ -25,18 +24,12 @@ from rlmodel_studio.rllib.experiments.saved import read_saved_checkpoint
 from rlmodel_studio.rllib.experiments.scan import TrialScanner, find_trials
 from rlmodel_studio.rllib.experiments.trial_folders import trial_around
 from tests.properties import damaged, examples
+from tests.rllib.experiments.logs import EXPERIMENTS, NEW, OLD, logged
 
-EXPERIMENTS = Path(__file__).parents[2] / "experiments"
-OLD, NEW = EXPERIMENTS / "ray1.13-ppo-grid", EXPERIMENTS / "ray2.61-ppo-grid"
 GRIDS = [
     (OLD, "episode_reward_mean", [0.005, 0.0002], [3, 6, 9], 600),
     (NEW, "env_runners/episode_return_mean", [0.0003, 0.003], [2, 4, 6], 256),
 ]
-
-
-def logged(trial, metric):
-    with (trial / "progress.csv").open() as file:
-        return {int(row["training_iteration"]): float(row[metric]) for row in csv.DictReader(file)}
 
 
 @pytest.fixture

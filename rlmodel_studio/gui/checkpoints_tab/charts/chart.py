@@ -135,8 +135,7 @@ class Chart(QWidget):
             if self.drawing is None:
                 return
             if not self.drawing.lines:
-                nothing = "No value above 0" if self.drawing.leaves_out_values else "Not logged"
-                paint_text(painter, QRectF(self.rect()), nothing, colors().muted)
+                paint_text(painter, QRectF(self.rect()), self.drawing.why_empty, colors().muted)
                 return
             across, up = self._scales()
             paint_frame(painter, across, up, LABEL_WIDTH)

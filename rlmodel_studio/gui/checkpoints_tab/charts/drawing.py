@@ -61,6 +61,7 @@ class Drawing:
     y: Scale
     lines: dict[str, Line]  # By the key of their series. Those with no point are left out.
     leaves_out_values: bool  # Those that a log scale cannot show.
+    why_empty: str  # What to say in place of the lines, if there are none.
 
 
 def lay_out(view: View, metric: str, is_log: bool, area: QRectF, pause: Callable[[], object]) -> Drawing:
@@ -93,7 +94,15 @@ def lay_out(view: View, metric: str, is_log: bool, area: QRectF, pause: Callable
             lowest, highest = (y.pixels(edge[places]) for edge in curve.band)
             band = polygon_of(np.r_[xs, xs[::-1]], np.r_[lowest, highest[::-1]])
         lines[series.key] = Line(series, curve, polygon_of(xs, y.pixels(curve.ys[places])), unsmoothed, band)
-    return Drawing(x, y, lines, leaves_out)
+    return Drawing(x, y, lines, leaves_out, "" if lines else _why_empty(view, metric, leaves_out))
+
+
+def _why_empty(view: View, metric: str, leaves_out_values: bool) -> str:
+    if leaves_out_values:
+        return "No value above 0"
+    if any(trial.summary.has_yet_to_read(metric) for series in view.series for trial in series.trials):
+        return "Reading the logs…"
+    return "Not logged" if view.series else ""
 
 
 def paint_lines(painter: QPainter, drawing: Drawing, pause: Callable[[], object]) -> None:
