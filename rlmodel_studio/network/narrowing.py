@@ -74,6 +74,9 @@ def _less_the_rest(difference: Tensor, constant: np.ndarray) -> Tensor:
 
 def _cast(x: Tensor, source: DType, wanted: DType, held_in: DType) -> Tensor:
     """What a cast from `source` to `wanted` gives, as `held_in`."""
+    if wanted == np.float16 and held_in != wanted:
+        spread = x * (2.0**13 + 1)  # Veltkamp's split, which rounds to the 11 bits that float16 has
+        return spread - (spread - x)
     if held_in == wanted or wanted.kind == "f":
         return x.cast(held_in)
     if wanted.kind == "b":

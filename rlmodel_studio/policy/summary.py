@@ -35,12 +35,16 @@ def activation_text(layer: Layer, choices: Sequence[Choice]) -> str | None:
     return f"{layer.activation}?" if is_assumed else layer.activation
 
 
-def summary_text(title: str, layers: Sequence[Layer], choices: Sequence[Choice] = ()) -> str:
+def summary_text(title: str, layers: Sequence[Layer], choices: Sequence[Choice] = (), with_cost: bool = False) -> str:
     rows = [_HEADER]
     for layer in layers:
         activation = activation_text(layer, choices)
         kind = ", ".join(filter(None, (layer.type, activation, "unused" if layer.unused else None)))
         rows.append((f"{layer.name} ({kind})", shape_text(layer), f"{layer.parameters:,}", ", ".join(layer.inputs)))
+    if with_cost:
+        costs = ["Multiply-adds", *(f"{layer.multiply_adds:,}" for layer in layers)]
+        width = max(map(len, costs))
+        rows = [(a, b, f"{c}  {cost:>{width}}", d) for (a, b, c, d), cost in zip(rows, costs, strict=True)]
     widths = [max(len(row[column]) for row in rows) for column in range(len(_HEADER))]
     lines = [f"{a:<{widths[0]}}  {b:<{widths[1]}}  {c:>{widths[2]}}  {d}".rstrip() for a, b, c, d in rows]
     rule = "=" * (sum(widths) + 6)
@@ -58,6 +62,7 @@ def summary_data(layers: Sequence[Layer], choices: Sequence[Choice] = ()) -> dic
             "type": layer.type,
             "output_shape": None if layer.output_shape is None else [None, *layer.output_shape],
             "parameters": layer.parameters,
+            "multiply_adds": layer.multiply_adds,
             "inputs": list(layer.inputs),
             "unused": layer.unused,
         }
