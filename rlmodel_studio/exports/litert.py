@@ -1,5 +1,6 @@
 """LiteRT (TensorFlow Lite), with built-in operators only."""
 
+import copy
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -54,7 +55,7 @@ def converted(
             model = unpacked(converter.convert())
     _put_step_first(model)
     for signature in model.signatureDefs:
-        _name_tensors(model.subgraphs[signature.subgraphIndex], signature)
+        _name_tensors(model, model.subgraphs[signature.subgraphIndex], signature)
     return model
 
 
@@ -112,10 +113,33 @@ def _put_step_first(model: Any) -> None:
         signature.subgraphIndex = index
 
 
-def _name_tensors(graph: Any, signature: Any) -> None:
+def _name_tensors(model: Any, graph: Any, signature: Any) -> None:
     """The converter leaves names such as `StatefulPartitionedCall:2`, and not every runtime reads signatures."""
-    for port in (*signature.outputs, *signature.inputs):
+    named = set()
+    for port in (*signature.inputs, *signature.outputs):
+        if port.tensorIndex in named:  # as `q_values` is `action_dist_inputs`, and a tensor has one name
+            port.tensorIndex = _output_copy(model, graph, port.tensorIndex)
         graph.tensors[port.tensorIndex].name = port.name
+        named.add(port.tensorIndex)
+
+
+def _output_copy(model: Any, graph: Any, source: int) -> int:
+    """Adds a copy of a tensor, which takes its last place among the graph's outputs. Gives the copy's index."""
+    from ai_edge_litert import schema_py_generated as schema
+
+    code, operator, index = schema.OperatorCodeT(), schema.OperatorT(), len(graph.tensors)
+    code.builtinCode = code.deprecatedBuiltinCode = schema.BuiltinOperator.CONCATENATION  # of one part
+    operator.opcodeIndex, operator.inputs, operator.outputs = len(model.operatorCodes or ()), [source], [index]
+    operator.builtinOptionsType = schema.BuiltinOptions.ConcatenationOptions
+    operator.builtinOptions = schema.ConcatenationOptionsT()
+    tensor = copy.copy(graph.tensors[source])
+    tensor.buffer = 0  # the empty one
+    model.operatorCodes = [*(model.operatorCodes or ()), code]
+    graph.tensors, graph.operators = [*graph.tensors, tensor], [*(graph.operators or ()), operator]
+    outputs = [int(output) for output in graph.outputs]
+    outputs[max(place for place, output in enumerate(outputs) if output == source)] = index
+    graph.outputs = outputs
+    return index
 
 
 def load(folder: Path) -> Step:

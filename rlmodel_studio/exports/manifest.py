@@ -94,6 +94,8 @@ def target_name(manifest: dict[str, Any]) -> str | None:
 
 def read_manifest(folder: Path) -> dict[str, Any]:
     """The manifest of any version, with each port's role as the current one has it."""
+    from rlmodel_studio.exports.manifest_types import has_sound_types  # an export is spared msgspec's import
+
     path = folder / MANIFEST
     try:
         manifest: dict[str, Any] = json.loads(path.read_bytes())
@@ -102,9 +104,9 @@ def read_manifest(folder: Path) -> dict[str, Any]:
             raise StudioError(path, f"a later release wrote it, in format version {version}", "Update RLModel Studio.")
         if version == 1:
             add_roles(manifest["inputs"], manifest["outputs"])
-        lists_its_files = isinstance(manifest.get("files", []), list) and are_hashes(manifest.get("sha256", {}))
+        is_sound = has_sound_types(manifest) and are_hashes(manifest.get("sha256", {}))
         is_known = manifest["format"] in FORMATS and target_name(manifest) in (None, *TARGETS)
-        if is_ours and is_known and lists_its_files and _has_sound_ports(manifest):
+        if is_ours and is_known and is_sound:
             return manifest
     except OSError as error:
         cause = f"this is not an export: it has no readable {MANIFEST}"
@@ -112,12 +114,3 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         pass
     raise StudioError(path, "it is damaged, or not the manifest of an export", "Export the policy again.")
-
-
-def _has_sound_ports(manifest: dict[str, Any]) -> bool:
-    inputs, outputs = manifest["inputs"], manifest["outputs"]
-    for port in (*inputs.values(), *outputs.values()):
-        np.empty((0, *port["shape"][1:]), str(port["dtype"]))
-        if not (port["shape"] and isinstance(port["role"], str) and isinstance(port.get("stands_for", ""), str)):
-            return False
-    return set(state_outputs(outputs)) == set(with_role(inputs, "state"))

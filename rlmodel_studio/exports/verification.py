@@ -177,7 +177,7 @@ def _checked_episode(file: Path, episode: dict[str, Array], manifest: dict[str, 
             leaf = leaf or Box.unbounded(tuple(port["shape"][1:]), port["dtype"])
             value = checked_leaf(f"{file}: {key}", episode.pop(key), leaf, batched=True)
             is_as_taken = is_in_engine_ports or port["role"] in ("state", "noise")
-            value = value if is_as_taken else to_ports({name: port}, {usual: value}, len(value))[name]
+            value = value if is_as_taken else _for_port(file, name, port, value)
             given[name] = value.astype(port["dtype"], copy=False)
         elif not (port["role"] in ("state", "noise") or "fill" in port):
             raise StudioError(file, f"it lacks the input {key}", "Record it as docs/export.md shows.")
@@ -192,6 +192,15 @@ def _checked_episode(file: Path, episode: dict[str, Array], manifest: dict[str, 
             fill = _LIKELIEST_NOISE[port["distribution"]] if port["role"] == "noise" else port["fill"]
             given[name] = np.full((len(used[0]), *port["shape"][1:]), fill, port["dtype"])
     return episode | given
+
+
+def _for_port(file: Path, name: str, port: dict[str, Any], value: Array) -> Array:
+    try:
+        taken: Array = to_ports({name: port}, {port.get("stands_for", name): value}, len(value))[name]
+    except ValueError as error:
+        cause = f"it fits the export's space, but the manifest describes the input {name} otherwise"
+        raise StudioError(file, cause, "The manifest is damaged; export the policy again.") from error
+    return taken
 
 
 def _replay(

@@ -99,12 +99,20 @@ def test_a_litert_export_with_state_steps_as_its_main_graph_and_keeps_initial_st
     interpreter = Interpreter(str(folder / "model.tflite"))
     interpreter.allocate_tensors()
     for tensor in interpreter.get_input_details():
-        name = tensor["name"].removeprefix("serving_default_").removesuffix(":0")
-        interpreter.set_tensor(tensor["index"], given[name].astype(tensor["dtype"]))
+        interpreter.set_tensor(tensor["index"], given[tensor["name"]].astype(tensor["dtype"]))
     interpreter.invoke()
-    outputs = [interpreter.get_tensor(tensor["index"])[0] for tensor in interpreter.get_output_details()]
-    due = found.episode["action_dist_inputs"][0]
-    assert any(output.shape == due.shape and np.allclose(output, due, 1e-4, 1e-4) for output in outputs)
+    outputs = {x["name"]: interpreter.get_tensor(x["index"])[0] for x in interpreter.get_output_details()}
+    np.testing.assert_allclose(outputs["action_dist_inputs"], found.episode["action_dist_inputs"][0], 1e-4, 1e-4)
+
+
+def test_two_outputs_of_one_value_each_name_a_litert_tensor(tmp_path):
+    from ai_edge_litert.interpreter import Interpreter
+
+    found = case("ray1.13-dqn-tf-dueling")
+    folder = export(found.policy(), tmp_path, "litert")
+    names = [tensor["name"] for tensor in Interpreter(str(folder / "model.tflite")).get_output_details()]
+    assert sorted(names) == ["action", "action_dist_inputs", "q_values"]
+    assert first_mismatch(folder, "litert", found.episode) is None
 
 
 def test_under_a_path_with_brackets_a_saved_model_warns_and_its_example_runs(tmp_path, monkeypatch):
