@@ -12,7 +12,7 @@ import numpy as np
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.exports.formats import FORMATS
 from rlmodel_studio.exports.options import ExportOptions
-from rlmodel_studio.exports.ports import Interface, add_roles, state_outputs, usual_names, with_role
+from rlmodel_studio.exports.ports import Interface, add_roles, usual_names
 from rlmodel_studio.exports.space_data import plain_key, space_data
 from rlmodel_studio.exports.targets.table import TARGETS, target_named
 from rlmodel_studio.files.listing import are_hashes

@@ -108,6 +108,10 @@ def preview(policy: Policy, options: ExportOptions) -> Interface:
     return interface_of(policy, traced_network(policy, options), options)
 
 
+def precisions_of(format_name: str, target: str | None) -> tuple[str, ...]:
+    return PRECISIONS[:1] if "precision" in refused_options(target) else format_named(format_name).precisions
+
+
 def refused_options(target: str | None) -> dict[str, str]:
     """The options that a target cannot take, each with the reason."""
     return dict(target_named(target).refused)

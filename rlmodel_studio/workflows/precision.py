@@ -19,7 +19,8 @@ from rlmodel_studio.environments.rollout import PlaysNobody, plays_nobody, run_e
 from rlmodel_studio.environments.team import Team
 from rlmodel_studio.errors import StudioError, VerificationError
 from rlmodel_studio.exports.precision.calibration import Rounding, calibrate, drawn_recording, steps_to_calibrate
-from rlmodel_studio.exports.precision.proof import DEFAULT_GATE, Agreement, PairedReturns, Proof, return_scale
+from rlmodel_studio.exports.precision.proof import DEFAULT_GATE as DEFAULT_GATE
+from rlmodel_studio.exports.precision.proof import Agreement, PairedReturns, Proof, return_scale
 from rlmodel_studio.exports.precision.proof import Gate as Gate
 from rlmodel_studio.exports.precision.writing import Smaller
 from rlmodel_studio.files.source import LocalSource

@@ -2,6 +2,9 @@
 
 import json
 
+import pytest
+
+from rlmodel_studio.bundled import resource
 from rlmodel_studio.exports.formats import FORMATS
 from rlmodel_studio.exports.targets.table import TARGETS
 from rlmodel_studio.gui.export_dialog.places import place_groups
@@ -68,3 +71,24 @@ def test_a_refusal_shows_at_once_and_goes_with_its_cause(studio, monkeypatch):
         form.renames.editingFinished.emit()
         assert ("OLD=NEW" in dialog.status.text()) == is_refused
     assert {"sensors", "command"} < set(port_names(dialog))
+
+
+@pytest.mark.slow
+def test_a_smaller_precision_is_offered_where_it_exists_and_is_gated(studio, tmp_path, monkeypatch):
+    monkeypatch.setattr(studio.session.worker, "new_runner", Here)
+    studio.drop(resource("samples", "cartpole"))
+    dialog = export_dialog(studio.window)
+    form = dialog.form
+    assert not form.precision.isVisible()
+    form.choose_format("onnx")
+    form.precision.choice.setCurrentIndex(form.precision.choice.findData("float16"))
+    form.precision.agreement.setValue(90)
+    form.choose_format("numpy")
+    assert form.export_options.precision == "float32" and not dialog.status.text()
+    form.choose_format("onnx")
+    form.folder.setText(str(tmp_path / "out"))
+    click(dialog.ok)
+    studio.settle()
+    proof = json.loads((tmp_path / "out/manifest.json").read_text())["precision"]
+    assert (proof["precision"], proof["gate"]["min_agreement"]) == ("float16", 0.9)
+    assert "float16" in dialog.outcome.details.text()

@@ -71,7 +71,10 @@ class Godot(Engine):
                     f"multiply it by {scaling['scale']} and add {scaling['offset']}."
                 )
         wiring["output"] = {"role": "action", "parts": parts}
-        ports = {"output": (concat(columns), _meaning(actions, has_choices)), "state_outs": (unused, "state_ins")}
+        ports = {
+            "output": (concat(columns), _meaning(actions, has_choices)),
+            "state_outs": (unused, "a copy of state_ins"),
+        }
         return replace(interface, network=editor.finish(ports, {}), wiring=wiring, notes=tuple(notes))
 
     def _within_one(self, x: Tensor, action: EngineAction, policy: Policy) -> tuple[Tensor, dict[str, list[float]]]:

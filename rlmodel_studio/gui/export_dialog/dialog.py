@@ -27,6 +27,7 @@ from rlmodel_studio.workflows.export import export, export_output, exported_ids,
 from rlmodel_studio.workflows.export_batch import batch_outputs, export_each
 from rlmodel_studio.workflows.loading import LoadModel
 from rlmodel_studio.workflows.opening import open_checkpoint
+from rlmodel_studio.workflows.precision import Proving, with_precision
 from rlmodel_studio.workflows.runners import JobCancelled, JobRunner
 from rlmodel_studio.workflows.wrappers import Folding, with_wrappers
 
@@ -88,13 +89,14 @@ class ExportDialog(JobDialog):
 
     def start(self) -> None:
         model = self._first_model
-        settled(self.form.export_options)  # before the user is asked anything
-        if not self.form.wrappers.needs_environment:
-            self._export(EnvChoice())
-        elif self.session.environments.form_for(model.checkpoint).env:
+        is_gated = settled(self.form.export_options).precision != "float32"  # it refuses before any question
+        has_wrappers = self.form.wrappers.needs_environment
+        if (has_wrappers or is_gated) and self.session.environments.form_for(model.checkpoint).env:
             with_environment(self, self.session, model, self._export)
-        else:
+        elif has_wrappers:
             ask_environment(self, self.session, model, self._export)
+        else:
+            self._export(EnvChoice())
 
     def _export(self, env: EnvChoice) -> None:
         outputs = self.confirmed_outputs(self._outputs)
@@ -103,11 +105,14 @@ class ExportDialog(JobDialog):
         self.form.remember()
         policy_id, options = self.form.policy_id, self.form.export_options
         previewed, folding = dict(self._models), Folding(self.form.wrappers.wanted, env)
+        gate = self.form.precision.gate
 
         def export_checkpoint(
             checkpoint: Checkpoint, load: LoadModel, output: Output, runner: JobRunner, progress: Progress
         ) -> Exported:
             selection = with_wrappers(select(checkpoint, policy_id, load), checkpoint, folding, options.bare)
+            proving = Proving(gate, env, load=self.session.loader.load)
+            selection = with_precision(selection, checkpoint, options, proving, runner, progress)
             with set_aside(selection) as selection:
                 return Exported.of(selection, export(selection, output, options, runner, progress))
 

@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QCheckBox, QFileDialog, QGridLayout, QWidget
+from PySide6.QtWidgets import QCheckBox, QFileDialog, QGridLayout, QLayout, QWidget
 
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.output import local_folder
 from rlmodel_studio.gui.answers.questions import QuestionsPane
 from rlmodel_studio.gui.export_dialog.destination import Destination
+from rlmodel_studio.gui.export_dialog.precision import PrecisionRow
 from rlmodel_studio.gui.export_dialog.wrappers import WrappersRow
 from rlmodel_studio.gui.session import Session
 from rlmodel_studio.gui.widgets.basics import button, column, combo, form, label, line_edit, row
@@ -21,7 +23,14 @@ from rlmodel_studio.gui.widgets.table import RowTable
 from rlmodel_studio.policy.answers import Answers
 from rlmodel_studio.policy.model import Model
 from rlmodel_studio.policy.policy import Policy
-from rlmodel_studio.workflows.export import ExportOptions, exported_ids, preview, refused_options, settled
+from rlmodel_studio.workflows.export import (
+    ExportOptions,
+    exported_ids,
+    precisions_of,
+    preview,
+    refused_options,
+    settled,
+)
 
 _SIDES = {"inputs": "in", "outputs": "out"}
 _OPTIONS_IN_A_ROW = 4
@@ -56,6 +65,7 @@ class ExportForm(QWidget):
         self.prefix = line_edit("Prefix", "policy")
         self.prefix.setToolTip("The prefix of the names in the generated C, as in policy_step")
         self._prefix_caption = label("Prefix", "muted")
+        self.precision = PrecisionRow()
         self.renames = line_edit("New names", "None, or such as obs=sensors, action=command")
         self.renames.setToolTip("Other names for inputs and outputs, as OLD=NEW")
         self.folder = line_edit("Folder")
@@ -76,25 +86,26 @@ class ExportForm(QWidget):
         self.forget.setToolTip("Forget the spaces and choices that you gave")
         fields, folder = QWidget(), row(self.folder, button("Browse…", self._browse))
         formats = row(self.format, self._prefix_caption, self.prefix, grow=self.format)
-        choices = {"&Policy": self.policy, "It will &run": self.place}
-        form(
-            fields,
-            {
-                **choices,
-                "Format": formats,
-                "Folder": folder,
-                "Options": grid,
-                "New na&mes": self.renames,
-                "Wrappers": self.wrappers,
-            },
-        )
+        rows: dict[str, QWidget | QLayout] = {
+            "&Policy": self.policy,
+            "It will &run": self.place,
+            "Format": formats,
+            "Precision": self.precision,
+            "Folder": folder,
+            "Options": grid,
+            "New na&mes": self.renames,
+            "Wrappers": self.wrappers,
+        }
+        self._rows = form(fields, rows)
         caption = row(self._caption, None, self.forget)
         layout = column(fields, self.questions, caption, self.ports, self.notes, None, on=self)
         layout.setStretchFactor(self.ports, 1000)  # The stretch at the end gets the room only while this is hidden.
         self._suggest_folder(self._settings.export_place)
         self.destination.changed.connect(self._follow_place)
-        for signal in (self.wrappers.changed, self.renames.editingFinished, self.prefix.editingFinished):
-            signal.connect(self._preview)
+        for part in (self.wrappers, self.precision):
+            part.changed.connect(self._preview)
+        for field in (self.renames, self.prefix):
+            field.editingFinished.connect(self._preview)
 
     @property
     def policy_id(self) -> str | None:
@@ -108,7 +119,8 @@ class ExportForm(QWidget):
         is_on: dict[str, Any] = {name: box.isChecked() for name, box in self.options.items()}
         names = _new_names(self.renames.text()) if self.renames.isEnabledTo(self) else {}
         prefix = self.prefix.text().strip() if place.format == "c" else ""
-        return ExportOptions(place.format, place.target, rename=names, name=prefix or None, **is_on)
+        options = ExportOptions(place.format, place.target, rename=names, name=prefix or None, **is_on)
+        return replace(options, precision=self.precision.precision)
 
     def choose_format(self, name: str | None) -> None:
         self.destination.choose(name)
@@ -175,6 +187,9 @@ class ExportForm(QWidget):
             box.setEnabled(name in wanted or not (name in refused or box.isChecked()))
             box.setToolTip(f"Not here: {refused[name]}" if name in refused else _OPTIONS[name][1])
         self.renames.setEnabled("rename" not in refused)
+        precisions = precisions_of(place.format, place.target)
+        self.precision.offer(precisions)
+        self._rows.setRowVisible(self.precision, len(precisions) > 1)
         for widget in (self._prefix_caption, self.prefix):
             widget.setVisible(place.format == "c")
 

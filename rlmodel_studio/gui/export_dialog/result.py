@@ -75,7 +75,7 @@ class ResultPage(QWidget):
         notes = dict.fromkeys(f"Note: {text}" for each in written for text in each.notes)
         warnings = dict.fromkeys(f"Warning: {text}" for each in written for text in each.warnings)
         wrappers = dict.fromkeys(str(report.wrappers) for report in reports)
-        checks = [str(part) for part in (worst.verification, worst.footprint) if part]
+        checks = [str(part) for part in (worst.verification, worst.precision, worst.footprint) if part]
         self.details.setText("\n".join([*doubts, *checks, *wrappers, *notes, *warnings]))
         self._top = os.path.commonpath(list(outcomes))
         self.folder.setText(short_path(self._top))
