@@ -84,11 +84,12 @@ def _on_disk(work: Work[T], wait: float) -> T:
                 with closing(sqlite3.connect(file, timeout=wait, isolation_level=None)) as connection:
                     opened = file.stat()
                     tables, had_journal = Tables(connection), journal_file().exists()
-                    _prepare(tables)
-                    damaged_lines = catch_up(tables, may_mend=True)
-                    if aside:
-                        _note_recovery(tables, aside, had_journal and not damaged_lines)
-                    return work(tables)
+                    with _suspecting(tables):
+                        _prepare(tables)
+                        damaged_lines = catch_up(tables, may_mend=True)
+                        if aside:
+                            _note_recovery(tables, aside, had_journal and not damaged_lines)
+                        return work(tables)
         except _Damaged:
             if aside:
                 raise Unavailable(file, "it is damaged again at once", "Check the disk that it is on.") from None
@@ -159,6 +160,16 @@ def _note_recovery(tables: Tables, aside: Path, is_backup_whole: bool) -> None:
 
 
 @contextmanager
+def _suspecting(tables: Tables) -> Iterator[None]:
+    """Checks the file when a value in it is not of its kind, which is how a damaged row first shows."""
+    try:
+        yield
+    except (TypeError, ValueError, sqlite3.IntegrityError):
+        require_sound(tables)
+        raise
+
+
+@contextmanager
 def _reporting_faults() -> Iterator[None]:
     """Turns a fault of the catalogue's files into Unavailable or _Damaged."""
     next_step = "Check that you may write in its folder, and that the disk has room."
@@ -173,6 +184,8 @@ def _reporting_faults() -> Iterator[None]:
             cause = "another program keeps it locked"
             raise Unavailable(catalog_file(), cause, "Close that program, or try again later.") from error
         raise Unavailable(catalog_file(), f"it cannot be written ({error})", next_step) from error
+    except UnicodeDecodeError as error:  # SQLite's complaint quotes the damaged bytes.
+        raise _Damaged from error
     except OSError as error:
         cause = f"it cannot be read or written ({error.strerror or error})"
         raise Unavailable(error.filename or catalog_file(), cause, next_step) from error

@@ -95,8 +95,9 @@ def test_other_commands_work_where_no_data_folder_can_be_made(tmp_path, monkeypa
         lambda data: data[: len(data) // 2],
         lambda data: data[:4096] + bytes(len(data) - 4096),
         lambda data: data.replace(b"CREATE TABLE tags", b"CREATE TABLE t@gs"),
+        lambda data: data.replace(b"CREATE TABLE tags", b"CREATE TAB\xff\xfe tags"),
     ],
-    ids=["text", "cut", "zeros", "schema"],
+    ids=["text", "cut", "zeros", "schema", "bytes"],
 )
 def test_a_damaged_catalogue_is_set_aside_and_all_comes_back(damage, paths):
     before, broken = library.list(), damage(catalog_file().read_bytes())

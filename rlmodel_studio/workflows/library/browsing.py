@@ -80,6 +80,7 @@ def add(paths: Sequence[AnyPath], hash_all: bool = False, progress: Progress = n
     addresses = {event.path: os.fspath(path) for event, path in zip(events, paths, strict=True) if event.address}
 
     def work(tables: Tables) -> Added:
+        database.require_sound(tables)
         record(tables, events)
         refresh(tables, {event.path: addresses.get(event.path) for event in events}, progress)
         for event in events if hash_all else ():
