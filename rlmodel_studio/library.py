@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rlmodel_studio.progress import Progress, no_progress
-from rlmodel_studio.workflows.library import browsing, labelling
+from rlmodel_studio.workflows.library import browsing
 
 if TYPE_CHECKING:
     from rlmodel_studio.catalog.records import AliasMove, Entry
@@ -24,7 +24,9 @@ Texts = str | Iterable[str]
 
 def add(*folders: AnyPath, hash: bool = False, progress: Progress = no_progress) -> dict[str, int]:
     """Indexes folders, archives or buckets, and gives the number of models in each. `hash` reads all their weights."""
-    added = browsing.add(folders, hash, progress)
+    from rlmodel_studio.workflows.library.folders import add_folders
+
+    added = add_folders(folders, hash, progress)
     _warn(added.warnings)
     return added.counts
 
@@ -50,6 +52,8 @@ def label(
     best: str | None = None,
 ) -> Entry:
     """Changes a model's labels, and gives all that is known of it. An empty name or note clears that."""
+    from rlmodel_studio.workflows.library import labelling
+
     lists = ([each] if isinstance(each, str) else [*each] for each in (tags, alias, untag, unalias))
     tags, alias, untag, unalias = lists
     changes = labelling.Changes(name, note, star, tags, alias, untag, unalias, forget_answers)
@@ -60,6 +64,8 @@ def label(
 
 def history(alias: str | None = None) -> builtins.list[AliasMove]:
     """Each move of one alias, or of all, oldest first."""
+    from rlmodel_studio.workflows.library import labelling
+
     return labelling.history(alias)
 
 
@@ -85,7 +91,9 @@ def prune(
 
 def forget(*folders: AnyPath, missing: bool = False) -> None:
     """Takes folders out of the library, and with `missing` all that has vanished. Files and labels stay."""
-    _warn(browsing.forget(folders, missing))
+    from rlmodel_studio.workflows.library.folders import forget_folders
+
+    _warn(forget_folders(folders, missing))
 
 
 def export_labels(file: AnyPath, *, force: bool = False) -> int:

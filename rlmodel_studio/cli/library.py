@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import json
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -12,7 +13,7 @@ from rlmodel_studio.cli.printing import progress_bar, say, say_json, say_notes, 
 from rlmodel_studio.cli.pruning import add_prune_arguments, run_prune
 from rlmodel_studio.cli.tables import table_text
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.workflows.library import browsing, labelling
+from rlmodel_studio.workflows.library import browsing
 
 if TYPE_CHECKING:
     from rlmodel_studio.catalog.records import Entry
@@ -77,8 +78,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _add(args: argparse.Namespace) -> None:
+    from rlmodel_studio.workflows.library.folders import add_folders
+
     with progress_bar("Indexing") as progress:
-        added = browsing.add(args.folders, args.hash, progress)
+        added = add_folders(args.folders, args.hash, progress)
     say_warnings(added.warnings)
     if args.json:
         say_json({"folders": [{"path": path, "models": count} for path, count in added.counts.items()]})
@@ -94,7 +97,9 @@ def _list(args: argparse.Namespace) -> None:
     models = (browsing.ordered(found.models, args.sort) if args.sort else found.models)[: args.limit]
     if args.json:
         folders = [{"path": folder.path, "missing": folder.is_missing} for folder in found.folders]
-        say_json({"models": [browsing.entry_data(entry) for entry in models], "folders": folders})
+        # A line for each model. Indenting every value would take longer than all the rest.
+        lines = ",".join(f"\n  {json.dumps(browsing.entry_data(entry))}" for entry in models)
+        print(f'{{"models": [{lines}\n], "folders": {json.dumps(folders)}}}')
         return
     if models:
         heading = ("Name", "Labels", "Algorithm", "Environment", "Iteration", "Return", "Evaluation", "Path")
@@ -119,6 +124,8 @@ def _rows(entry: Entry) -> list[tuple[object, ...]]:
 
 
 def _label(args: argparse.Namespace) -> None:
+    from rlmodel_studio.workflows.library import labelling
+
     changes = labelling.Changes(
         args.name, args.note, args.star, args.tag, args.alias, args.untag, args.unalias, args.forget_answers
     )
@@ -151,6 +158,8 @@ def _details(entry: Entry) -> list[tuple[str, str | None]]:
 
 
 def _history(args: argparse.Namespace) -> None:
+    from rlmodel_studio.workflows.library import labelling
+
     moves = labelling.history(args.alias)
     if args.json:
         say_json({"history": [move._asdict() for move in moves]})
@@ -163,9 +172,11 @@ def _history(args: argparse.Namespace) -> None:
 
 
 def _forget(args: argparse.Namespace) -> None:
+    from rlmodel_studio.workflows.library.folders import forget_folders
+
     if not (args.folders or args.missing):
         raise StudioError("library forget", "it has been told nothing to forget", "Give a FOLDER, or --missing.")
-    say_warnings(browsing.forget(args.folders, args.missing))
+    say_warnings(forget_folders(args.folders, args.missing))
     if args.json:
         say_json({"folders": [folder.path for folder in browsing.listing().folders]})
     else:

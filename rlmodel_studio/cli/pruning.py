@@ -3,11 +3,14 @@
 import argparse
 import math
 import os
+from typing import TYPE_CHECKING
 
 from rlmodel_studio.cli import options
 from rlmodel_studio.cli.printing import progress_bar, say, say_json, say_warnings
 from rlmodel_studio.cli.tables import table_text
-from rlmodel_studio.workflows.library import pruning
+
+if TYPE_CHECKING:
+    from rlmodel_studio.workflows.library.pruning import Plan
 
 
 def add_prune_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,6 +25,8 @@ def add_prune_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run_prune(args: argparse.Namespace) -> None:
+    from rlmodel_studio.workflows.library import pruning
+
     with progress_bar("Looking") as progress:
         plan = pruning.plan(args.folder, pruning.Rule(args.keep_best, args.keep_last, args.metric), progress)
     say_warnings(plan.warnings)
@@ -40,14 +45,14 @@ def run_prune(args: argparse.Namespace) -> None:
     say_json({"folder": str(plan.folder), "done": args.yes, "bytes": (pruned or plan).bytes, **lists})
 
 
-def _table(plan: pruning.Plan) -> str:
+def _table(plan: "Plan") -> str:
     rows = [
         (
             "keep" if each.reasons else "remove",
             os.path.relpath(each.path, plan.folder),
             each.iteration,
             None if math.isnan(each.score) else each.score,
-            "; ".join(each.reasons) or pruning.size_text(each.bytes),
+            "; ".join(each.reasons) or each.size,
         )
         for each in plan.checkpoints
     ]

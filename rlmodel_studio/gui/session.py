@@ -19,8 +19,8 @@ from rlmodel_studio.policy.answers import Answers
 from rlmodel_studio.policy.model import Model
 from rlmodel_studio.workflows.cataloguing.aliases import resolved
 from rlmodel_studio.workflows.experiments import TrialWatcher
-from rlmodel_studio.workflows.library.browsing import add_later
 from rlmodel_studio.workflows.library.export_view import export_around
+from rlmodel_studio.workflows.library.folders import add_later
 from rlmodel_studio.workflows.loading import answered
 from rlmodel_studio.workflows.opening import Found, find
 from rlmodel_studio.workflows.remembering import RememberingLoader, store_answers

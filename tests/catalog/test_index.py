@@ -17,7 +17,7 @@ from rlmodel_studio.gui.widgets.rows import Row, row_filter
 from rlmodel_studio.user_folders import library_folder
 from rlmodel_studio.workflows.cataloguing import scanning
 from tests.cases import ALL
-from tests.catalog.runs import contents, copy_grid, listed, run_json, write_trial, write_weights
+from tests.catalog.runs import contents, copy_grid, listed, run_json, start, write_trial, write_weights
 from tests.properties import examples
 
 
@@ -40,6 +40,12 @@ def test_an_experiment_is_listed_as_tune_logged_it_and_nothing_is_written_into_i
         assert model["bytes"] == sum(file.stat().st_size for file in checkpoint.iterdir())
         assert [model[key] for key in ("name", "tags", "aliases", "note")] == [None, [], [], None]
         assert [model[key] for key in ("algorithm", "env", "release")] == ["PPO", "CartPole-v1", "1.13.0"]
+
+
+def test_a_search_of_unchanged_folders_imports_no_reader(tmp_path):
+    library.add(write_trial(tmp_path / "a", [1])[0].parent)
+    before = "import atexit; atexit.register(lambda: print('numpy' in sys.modules))"
+    assert start("library", "list", before=before).communicate()[0].endswith(f"{tmp_path / 'a'}\nFalse\n")
 
 
 def test_listing_makes_no_catalogue(capsys):

@@ -70,6 +70,13 @@ def test_one_policys_folder_stands_for_its_checkpoint():
     assert list(studio.open(f"@team/{part.relative_to(whole)}").policies) == [part.name]
 
 
+def test_an_export_of_several_policies_takes_an_alias(tmp_path):
+    studio.export(case("ray2.61-ppo-torch-multi-agent").checkpoint, tmp_path / "a" / "export", "numpy")
+    library.label(tmp_path / "a" / "export", alias="team")
+    assert studio.verify("@team").folder == tmp_path / "a" / "export"
+    assert [model.missing for model in library.list("@team")] == [False]
+
+
 def test_lone_files_in_one_folder_are_told_apart(tmp_path):
     files = {
         "a.pkl": next(case("ray2.9-ppo-torch-policy-only").checkpoint.rglob("policy_state.pkl")),

@@ -11,7 +11,8 @@ from rlmodel_studio.gui.session import Session
 from rlmodel_studio.gui.widgets.basics import button, menu_button
 from rlmodel_studio.gui.widgets.saving import ask_path
 from rlmodel_studio.gui.widgets.wording import counted, short_path
-from rlmodel_studio.workflows.library import browsing, sharing_labels
+from rlmodel_studio.workflows.cataloguing.best import best_evaluated
+from rlmodel_studio.workflows.library import folders, sharing_labels
 
 
 class Chores:
@@ -39,11 +40,11 @@ class Chores:
             page.toolbar.addWidget(each)
 
     def add(self, address: str) -> None:
-        def done(added: browsing.Added) -> None:
+        def done(added: folders.Added) -> None:
             counts = [f"{short_path(path)} holds {counted(count, 'model')}." for path, count in added.counts.items()]
             self._page.say(counts, added.warnings)
 
-        self._page.change("Indexing", lambda task: browsing.add([address], progress=task.progress), done)
+        self._page.change("Indexing", lambda task: folders.add_folders([address], progress=task.progress), done)
 
     def _enable_entries(self) -> None:
         for action in self.more.menu().actions():
@@ -61,7 +62,7 @@ class Chores:
 
     def _rescan(self) -> None:
         self._page.change(
-            "Indexing", lambda task: browsing.rescan(task.progress), lambda texts: self._page.say([], texts)
+            "Indexing", lambda task: folders.rescan(task.progress), lambda texts: self._page.say([], texts)
         )
 
     def _folder_address(self) -> str:
@@ -80,11 +81,11 @@ class Chores:
         def done(warnings: list[str]) -> None:
             self._page.say(["Forgotten. No file was touched, and every label stays."], warnings)
 
-        self._page.change("Forgetting", lambda _: browsing.forget(addresses, missing), done)
+        self._page.change("Forgetting", lambda _: folders.forget_folders(addresses, missing), done)
 
     def _select_best(self) -> None:
         try:
-            best = browsing.best_evaluated(self._page.listing.models, "The list")
+            best = best_evaluated(self._page.listing.models, "The list")
         except StudioError as error:
             self._page.notice.show_error(error)
         else:
@@ -93,9 +94,9 @@ class Chores:
 
     def _prune(self) -> None:
         """Offers the chosen folder, or the selected model's trial, or the only folder that there is."""
-        page, folders = self._page, self._page.listing.folders
+        page, added = self._page, self._page.listing.folders
         trial = os.path.dirname(page.table.selected.path) if page.table.selected else ""
-        folder = page.chosen_folder or (folders[0].path if len(folders) == 1 else trial)
+        folder = page.chosen_folder or (added[0].path if len(added) == 1 else trial)
         dialog = PruneDialog(page.window(), self._session, folder)
         dialog.pruned.connect(page.reload)
         dialog.show()

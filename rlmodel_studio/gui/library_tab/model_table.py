@@ -15,7 +15,8 @@ from PySide6.QtWidgets import QApplication
 from rlmodel_studio.gui.widgets.basics import add_action
 from rlmodel_studio.gui.widgets.rows import Cell, FormattedNumber, Row
 from rlmodel_studio.gui.widgets.table import RowTable
-from rlmodel_studio.workflows.library.browsing import short_title, size_text
+from rlmodel_studio.workflows.library.browsing import short_title
+from rlmodel_studio.workflows.pythons import size_text
 
 if TYPE_CHECKING:
     from rlmodel_studio.catalog.records import Entry, Relative

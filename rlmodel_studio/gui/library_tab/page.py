@@ -49,6 +49,7 @@ class LibraryPage(QWidget):
         self.listing = Listing([], [], [], [], [])
         self._mark: object = None  # Of the library when it was last looked at.
         self._wanted_path: str | None = None  # To select once it is listed.
+        self._fault = ""
         self._saves = 0  # That have not ended.
         hint = "Search: any text, or algorithm=PPO return>200 tag=baseline lr<0.001"
         self.search = search_box("Search the library", hint, lambda _: self.reload())
@@ -93,7 +94,7 @@ class LibraryPage(QWidget):
             shown = models[:MOST_ROWS] + [each for each in models[MOST_ROWS:] if each.path == wanted]
             return found, [entry_row(entry) for entry in shown]
 
-        self._session.background.run(_LISTING, "Reading the library", read, self._show_listing, self.notice.show_error)
+        self._session.background.run(_LISTING, "Reading the library", read, self._show_listing, self._show_fault)
 
     def go_to(self, path: str) -> None:
         """Selects the model at a path. A run, or anything else that is not one, is opened."""
@@ -132,6 +133,8 @@ class LibraryPage(QWidget):
 
     def _show_listing(self, found: tuple[Listing, list[Row]]) -> None:
         self.listing, rows = found
+        if self.notice.text() == self._fault:
+            self.notice.show_text("")
         self.say([], self.listing.warnings)
         if self._show_folders():
             self.reload()
@@ -149,6 +152,11 @@ class LibraryPage(QWidget):
         else:
             self.content.show_notice(*_EMPTY)
         self._show_selected()
+
+    def _show_fault(self, error: StudioError) -> None:
+        """Says why the library cannot be read, until it can be again."""
+        self.notice.show_error(error)
+        self._fault, self._mark = self.notice.text(), None
 
     def _show_folders(self) -> bool:
         """Lists the folders. Returns whether the chosen one is gone."""
@@ -177,7 +185,7 @@ class LibraryPage(QWidget):
 
         background = self._session.background
         if not any(key.startswith("library") for key in background.tasks):
-            background.run(_WATCHING, "", lambda task: browsing.version(task.progress), compare, self.notice.show_error)
+            background.run(_WATCHING, "", lambda task: browsing.version(task.progress), compare, self._show_fault)
 
     def _show_selected(self) -> None:
         selected = self.table.selected

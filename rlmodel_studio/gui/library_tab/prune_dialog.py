@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QCheckBox, QComboBox, QMessageBox, QWidget
 
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.gui.job_dialog import JobDialog
+from rlmodel_studio.gui.pacing.background import Task
 from rlmodel_studio.gui.session import Session
 from rlmodel_studio.gui.theme import colors
 from rlmodel_studio.gui.widgets.basics import combo, form, label, row, spin_box
@@ -16,7 +17,8 @@ from rlmodel_studio.gui.widgets.rows import FormattedNumber, Row
 from rlmodel_studio.gui.widgets.table import RowTable
 from rlmodel_studio.progress import Progress
 from rlmodel_studio.workflows.library import pruning
-from rlmodel_studio.workflows.library.browsing import short_title, size_text
+from rlmodel_studio.workflows.library.browsing import short_title
+from rlmodel_studio.workflows.pythons import size_text
 
 _ALWAYS_KEPT = (
     "Whatever is labelled, exported or trained on stays too, and so does the newest checkpoint of a trial that may go "
@@ -91,22 +93,24 @@ class PruneDialog(JobDialog):
     def _look(self) -> None:
         self._plan = None
         self.table.set_rows([])
+        self.set_ready(False)
         folder, rule = (
             self.folder.text,
             pruning.Rule(self.best.value(), self.last.value(), self.best_by.currentText().strip()),
         )
         if not folder:
             self.drop_preview()
-            self.set_ready(False)
             self.status.show_text("Choose the folder.")
             return
 
-        def read() -> tuple[pruning.Plan, list[Row]]:
-            plan = pruning.plan(folder, rule)
+        def read(task: Task) -> tuple[pruning.Plan, list[Row]]:
+            plan = pruning.plan(folder, rule, task.progress)
             return plan, _rows(plan)
 
         self.status.show_text("Looking at the checkpoints…")
-        self.preview("Looking at the checkpoints", read, self._show_plan)
+        self.session.background.run(
+            self._preview_key, "Looking at the checkpoints", read, self._show_plan, self.show_error
+        )
 
     def _show_plan(self, found: tuple[pruning.Plan, list[Row]]) -> None:
         self._plan, rows = found

@@ -18,7 +18,7 @@ from rlmodel_studio.spaces.model import Space
 from rlmodel_studio.spaces.text import parse_space
 from rlmodel_studio.workflows.cataloguing.identity import identify_checkpoint
 from rlmodel_studio.workflows.cataloguing.recording import noting
-from rlmodel_studio.workflows.cataloguing.surveys import digest_of
+from rlmodel_studio.workflows.cataloguing.states import digest_of
 
 
 class CodeFile(NamedTuple):

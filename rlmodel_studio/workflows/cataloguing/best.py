@@ -9,7 +9,7 @@ from rlmodel_studio.catalog.search import search
 from rlmodel_studio.catalog.tables import Tables
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.source import Source, descend
-from rlmodel_studio.workflows.cataloguing.scanning import refresh
+from rlmodel_studio.workflows.cataloguing.refreshing import refresh
 
 
 def comparable_means(evaluations: Sequence[Sequence[PastEvaluation]], subject: str) -> list[float]:

@@ -1,30 +1,26 @@
 """What a scan finds in one folder. A new framework adds a function to `FINDERS`, and nothing to the catalogue."""
 
-import json
 import math
-import re
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from rlmodel_studio.catalog.records import EXPORT, Facts, Run, Sighting
+from rlmodel_studio.catalog.records import EXPORT, Run, Sighting
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.exports.manifest import MANIFEST
 from rlmodel_studio.files.source import Source
-from rlmodel_studio.rllib.checkpoints.own_files import foreign_files, own_folders, single_files
+from rlmodel_studio.rllib.checkpoints.own_files import own_folders, single_files
 from rlmodel_studio.rllib.experiments.hyperparameters import read_hyperparameters
 from rlmodel_studio.rllib.experiments.results import LOG_FILES, RETURN, STEPS, Results, read_results
 from rlmodel_studio.rllib.experiments.saved import TUNE_NAME, SavedCheckpoint, holds_checkpoint, read_saved_checkpoint
 from rlmodel_studio.rllib.experiments.trial_folders import trial_around
 from rlmodel_studio.workflows.cataloguing.facts import Samples, described, facts_of
+from rlmodel_studio.workflows.cataloguing.kinds import export_facts, is_one_checkpoint
 from rlmodel_studio.workflows.cataloguing.surveys import survey
 
 _LONGEST_SAVE = 3600  # seconds, after which an unfinished checkpoint is taken to stay so
-_LARGEST_MANIFEST = 2**24
-_STATE_FILE = re.compile(r"(algorithm|policy|module)_state\.\w+|rl_module_metadata\.json")
 
 
 class Found(NamedTuple):
@@ -37,13 +33,6 @@ class Found(NamedTuple):
 
 
 Finder = Callable[[Source, list[Source]], Iterator[Found]]  # takes a folder and what it holds
-
-
-def is_one_checkpoint(name: str, names: Collection[str]) -> bool:
-    """Whether a folder with these entries is a checkpoint. A one-file checkpoint may lie among other things."""
-    if TUNE_NAME.fullmatch(name) or any(map(_STATE_FILE.fullmatch, names)):
-        return True
-    return len(single_files(names)) == 1 and not foreign_files([each for each in names if not each.startswith(".")])
 
 
 def saved_checkpoints(folder: Source, entries: list[Source]) -> list[SavedCheckpoint]:
@@ -96,24 +85,9 @@ def _sighting(saved: SavedCheckpoint, results: Results) -> Sighting | None:
         return None
 
 
-def is_export_folder(folder: Source) -> bool:
-    return _export_facts(folder) is not None
-
-
-def _export_facts(folder: Source) -> Facts | None:
-    file = folder / MANIFEST
-    with suppress(StudioError, OSError, ValueError, LookupError, TypeError, RecursionError):
-        manifest = json.loads(file.read()) if file.is_file() and file.size() < _LARGEST_MANIFEST else {}
-        if manifest["writer"] == "rlmodel-studio":
-            source = manifest["source"]
-            known = source["algorithm"], None, source["ray"], manifest["observation_space"], manifest["action_space"]
-            return Facts(*(each if isinstance(each, str) else None for each in known))
-    return None
-
-
 def _exports(folder: Source, entries: list[Source]) -> Iterator[Found]:
     names = [entry.name for entry in entries]
-    if MANIFEST in names and (facts := _export_facts(folder)):
+    if MANIFEST in names and (facts := export_facts(folder)):
 
         def read(samples: Samples) -> Run:
             return Run(str(folder), [Sighting(str(folder), EXPORT, survey(folder))], facts)

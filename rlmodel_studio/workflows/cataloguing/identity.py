@@ -10,15 +10,17 @@ import numpy as np
 from rlmodel_studio.catalog.events import ModelSeen
 from rlmodel_studio.catalog.records import EXPORT
 from rlmodel_studio.errors import StudioError, without_credentials
+from rlmodel_studio.exports.folders import policy_folders
 from rlmodel_studio.exports.manifest import MANIFEST
 from rlmodel_studio.files.addresses import open_file, open_source
 from rlmodel_studio.files.arrays import Array
-from rlmodel_studio.files.source import Source
+from rlmodel_studio.files.listing import LIST_FILE
+from rlmodel_studio.files.source import LocalSource, Source
 from rlmodel_studio.policy.reader import Place
 from rlmodel_studio.policy.stored import Checkpoint
 from rlmodel_studio.rllib.checkpoints.locate import state_file
 from rlmodel_studio.rllib.experiments.saved import TUNE_NAME
-from rlmodel_studio.workflows.cataloguing.finders import is_export_folder, is_one_checkpoint
+from rlmodel_studio.workflows.cataloguing.kinds import is_export_folder, is_one_checkpoint
 from rlmodel_studio.workflows.cataloguing.surveys import survey
 from rlmodel_studio.workflows.reading import read_place, recently_read
 
@@ -80,8 +82,11 @@ def identify(source: Source) -> Identified:
     """The checkpoint, weight file or export at a place. An export is known by its manifest, which lists its files."""
     if source.name == MANIFEST and source.parent:
         source = source.parent
-    if source.is_dir() and is_export_folder(source):
-        return Identified(hashlib.sha256((source / MANIFEST).read()).hexdigest(), source, EXPORT)
+    parts = policy_folders(source.path) if isinstance(source, LocalSource) and (source / LIST_FILE).is_file() else []
+    if parts or is_export_folder(source):
+        folders = [source / part.name for part in parts] or [source]
+        manifests = b"".join((folder / MANIFEST).read() for folder in folders)
+        return Identified(hashlib.sha256(manifests).hexdigest(), source, EXPORT)
     return identify_checkpoint(read_place(Place(source)))
 
 

@@ -7,7 +7,7 @@ from rlmodel_studio.catalog import database, index, memory
 from rlmodel_studio.catalog.tables import Tables
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.workflows.cataloguing.identity import identify, source_at
-from rlmodel_studio.workflows.cataloguing.scanning import refresh
+from rlmodel_studio.workflows.cataloguing.refreshing import refresh
 from rlmodel_studio.workflows.cataloguing.surveys import survey
 
 

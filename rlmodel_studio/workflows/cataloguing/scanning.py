@@ -13,12 +13,13 @@ from rlmodel_studio.catalog.tables import Tables
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.addresses import open_file, open_source
 from rlmodel_studio.files.source import LocalSource, Source, descend
-from rlmodel_studio.progress import Progress, no_progress, part_of
+from rlmodel_studio.progress import Progress, part_of
 from rlmodel_studio.rllib.checkpoints.locate import MAX_DEPTH, NEVER_TRIALS
 from rlmodel_studio.workflows.cataloguing.facts import Samples
 from rlmodel_studio.workflows.cataloguing.finders import FINDERS, Found, read_whole
 from rlmodel_studio.workflows.cataloguing.identity import identify, source_at
-from rlmodel_studio.workflows.cataloguing.surveys import digest_of, state_of, survey
+from rlmodel_studio.workflows.cataloguing.states import digest_of, state_of
+from rlmodel_studio.workflows.cataloguing.surveys import survey
 
 # Of the models of which nothing is remembered, a scan hashes a few: apparent duplicates first, and then the newest.
 _MOST_SPARE_HASHES, _MOST_SPARE_BYTES = 64, 2**28
@@ -27,20 +28,14 @@ _SETTLING_SECONDS = 3  # A model that is younger may be getting more files.
 _STORE_SECONDS = 0.5  # between transactions, so that others get their turn, and a stopped scan keeps its work
 
 
-def refresh(tables: Tables, in_full: Mapping[str, str | None] | None = None, progress: Progress = no_progress) -> None:
-    """Scans each folder whose dates show a change.
-
-    The folders `in_full` are read again whole, and only so is a bucket. Each may come with the address to use.
-    """
-    in_full = in_full or {}
-    due = [folder for folder in index.folders(tables) if folder.path in in_full or _has_changed(folder)]
+def scan(tables: Tables, due: list[Folder], in_full: Mapping[str, str | None], progress: Progress) -> None:
+    """Scans these folders, and then hashes the models that look like known ones, and a few others."""
     samples: Samples = {}
     for number, folder in enumerate(due):
         # A lone model may have been found by now, in an added folder.
         if folder.is_added or not index.is_in_a_run(tables, folder.path):
             opened = folder._replace(address=in_full.get(folder.path) or folder.address)
             _Scan(tables, opened, samples, folder.path in in_full).run(part_of(progress, number, len(due)))
-    # A model that was just labelled or exported may have copies in folders that have not changed.
     hash_places(tables, index.unhashed_but_known(tables), progress)
     if due:
         is_first = any(folder.path in in_full or (folder.is_added and folder.stamp is None) for folder in due)
@@ -78,12 +73,6 @@ def hash_places(tables: Tables, places: list[index.Place], progress: Progress, s
             index.store_ids(tables, hashed)
             hashed, stored_at = [], time.monotonic()
     index.store_ids(tables, hashed)
-
-
-def _has_changed(folder: Folder) -> bool:
-    if folder.stamp is None:  # Of a bucket that was only used, the options that lead to its server are not known.
-        return folder.is_added or folder.address != folder.path or "://" not in folder.path
-    return "://" not in folder.path and folder.stamp != digest_of(map(state_of, folder.watched))
 
 
 class _Scan:

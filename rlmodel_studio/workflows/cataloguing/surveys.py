@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-from collections.abc import Iterable
 
 from rlmodel_studio.catalog.records import Survey
 from rlmodel_studio.errors import StudioError
@@ -61,16 +60,3 @@ def _files(source: Source, depth: int) -> list[_File]:
     names = [child.name for child in children]
     inner = own_folders(names) if depth == _MAX_DEPTH else names
     return [file for child in children if child.name in inner or child.is_file() for file in _files(child, depth - 1)]
-
-
-def state_of(path: str) -> tuple[int, int] | None:
-    """What changes when a file is written, or when a folder gains or loses an entry. None if it is not there."""
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return status.st_ctime_ns + status.st_mtime_ns, status.st_size
-
-
-def digest_of(states: Iterable[object]) -> str:
-    return hashlib.blake2b(ascii(list(states)).encode(), digest_size=12).hexdigest()

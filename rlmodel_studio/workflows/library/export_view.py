@@ -21,11 +21,11 @@ from rlmodel_studio.files.source import LocalSource, unreadable
 from rlmodel_studio.policy.summary import summary_data
 from rlmodel_studio.progress import Progress, no_progress
 from rlmodel_studio.workflows.cataloguing.aliases import resolved
-from rlmodel_studio.workflows.cataloguing.finders import is_export_folder
 from rlmodel_studio.workflows.cataloguing.identity import identify
+from rlmodel_studio.workflows.cataloguing.kinds import is_export_folder
 from rlmodel_studio.workflows.cataloguing.locating import address_of_model
 from rlmodel_studio.workflows.cataloguing.recording import noting
-from rlmodel_studio.workflows.cataloguing.scanning import refresh
+from rlmodel_studio.workflows.cataloguing.refreshing import refresh
 from rlmodel_studio.workflows.loading import load_model
 from rlmodel_studio.workflows.opening import AnyPath, open_checkpoint
 

@@ -16,7 +16,7 @@ from rlmodel_studio.workflows.cataloguing import aliases
 from rlmodel_studio.workflows.cataloguing.answers import forgetting
 from rlmodel_studio.workflows.cataloguing.identity import Identified, identify, identify_checkpoint
 from rlmodel_studio.workflows.cataloguing.locating import unknown_alias
-from rlmodel_studio.workflows.cataloguing.scanning import refresh
+from rlmodel_studio.workflows.cataloguing.refreshing import refresh
 from rlmodel_studio.workflows.library.browsing import address_of
 from rlmodel_studio.workflows.opening import AnyPath, open_checkpoint, place_of
 

@@ -13,7 +13,7 @@ from rlmodel_studio.files.source import LocalSource
 from rlmodel_studio.rllib.checkpoints.locate import MAX_DEPTH, NEVER_TRIALS
 from rlmodel_studio.rllib.checkpoints.own_files import foreign_files, single_files
 from rlmodel_studio.rllib.experiments.saved import TUNE_NAME, holds_checkpoint
-from rlmodel_studio.workflows.cataloguing.finders import is_one_checkpoint
+from rlmodel_studio.workflows.cataloguing.kinds import is_one_checkpoint
 
 DISCARDED = ".rlmodel-studio-pruned-"  # how the name of a checkpoint starts while it is being deleted
 _LITTER = (".DS_Store", "Thumbs.db")  # what a file manager leaves in any folder that it shows

@@ -65,6 +65,10 @@ class Verdict:
     def bytes(self) -> int:
         return self.saved.contents.freed
 
+    @property
+    def size(self) -> str:
+        return size_text(self.bytes)
+
     @cached_property
     def id(self) -> str | None:
         """The hash of its weights, or None if they cannot be read."""

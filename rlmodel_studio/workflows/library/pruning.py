@@ -12,11 +12,11 @@ from rlmodel_studio.errors import StudioError
 from rlmodel_studio.progress import Progress, no_progress, part_of
 from rlmodel_studio.pythons.plan import size_text
 from rlmodel_studio.remedies import Remedy
-from rlmodel_studio.workflows.cataloguing.surveys import state_of
+from rlmodel_studio.workflows.cataloguing.states import state_of
 from rlmodel_studio.workflows.library.prune_inventory import DISCARDED, contents_of
 from rlmodel_studio.workflows.library.prune_plan import Plan, Rule, Verdict, checkpoints_text, plan, read_protections
 
-__all__ = ["DELETE", "NoTrash", "Plan", "Pruned", "Rule", "Verdict", "carry_out", "plan", "size_text"]
+__all__ = ["DELETE", "NoTrash", "Plan", "Pruned", "Rule", "Verdict", "carry_out", "plan"]
 
 DELETE = Remedy("delete", "delete=True", "--delete", "a tick to “Delete for good”", "Delete for good")
 

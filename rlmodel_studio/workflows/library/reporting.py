@@ -22,7 +22,7 @@ from rlmodel_studio.rllib.experiments.scan import find_trials
 from rlmodel_studio.rllib.experiments.trials import Trial
 from rlmodel_studio.workflows.cataloguing.identity import identify_checkpoint
 from rlmodel_studio.workflows.cataloguing.recording import summary_of
-from rlmodel_studio.workflows.cataloguing.scanning import refresh
+from rlmodel_studio.workflows.cataloguing.refreshing import refresh
 from rlmodel_studio.workflows.environment import EnvChoice
 from rlmodel_studio.workflows.evaluate import Episodes, evaluate, lead_of
 from rlmodel_studio.workflows.evaluate_export import is_export

@@ -13,7 +13,7 @@ from rlmodel_studio.catalog.tables import Tables
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.output import local_folder
 from rlmodel_studio.files.source import LocalSource
-from rlmodel_studio.workflows.cataloguing.scanning import refresh
+from rlmodel_studio.workflows.cataloguing.refreshing import refresh
 from rlmodel_studio.workflows.library.labelling import Changes, alias_name
 from rlmodel_studio.workflows.library.writing import free_file, write_text
 from rlmodel_studio.workflows.opening import AnyPath
