@@ -72,7 +72,9 @@ _PREAMBLE = """\
 #define ALIGNED
 #define APART
 #endif
-#if defined(__GNUC__) && __GNUC__ >= 8 && !defined(__OPTIMIZE_SIZE__)
+#if defined(__clang__) && !defined(__OPTIMIZE_SIZE__)
+#define UNROLL(times) _Pragma("unroll")
+#elif defined(__GNUC__) && __GNUC__ >= 8 && !defined(__OPTIMIZE_SIZE__)
 #define PRAGMA(text) _Pragma(#text)
 #define UNROLL(times) PRAGMA(GCC unroll times)
 #else
