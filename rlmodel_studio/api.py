@@ -103,6 +103,7 @@ def export(
     max_return_loss: float | None = None,
     episodes: int | None = None,
     episode: AnyPath | None = None,
+    agents: Agents = None,
     fold_wrappers: bool | None = None,
     env: AnyPath | None = None,
     env_config: Mapping[str, object] | None = None,
@@ -137,7 +138,7 @@ def export(
         precision=precision,
         name=name,
     )
-    options, folding = workflow.settled(asked), Folding(fold_wrappers, _environment(env, python, env_config, None))
+    options, folding = workflow.settled(asked), Folding(fold_wrappers, _environment(env, python, env_config, agents))
     proving = Proving(Gate(min_agreement, max_return_loss), folding.env, episode, episodes)
     if isinstance(policy, Policy):
         selection, path = workflow.select_policy(policy), policy.provenance.source

@@ -63,7 +63,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--address", help="run the exports on this Ray cluster")
     about = "put the environment's wrappers into the export (default: only those that were saved with the checkpoint)"
     parser.add_argument("--fold-wrappers", action=argparse.BooleanOptionalAction, help=about)
-    options.add_environment(parser, with_agents=False)
+    options.add_environment(parser)
     options.add_policy_options(parser)
     options.add_json(parser)
 

@@ -80,8 +80,8 @@ def with_precision(
 ) -> Selection:
     """The selection with each policy's small kernels. Raises VerificationError if one of them fails the gate."""
     if options.precision == "float32":
-        if proving.gate != Gate() or proving.needs_returns or proving.recording:
-            cause = "a gate and its episodes are for a smaller precision, and this export is in float32"
+        if proving.gate != Gate() or proving.episodes or proving.recording or proving.env.agents:
+            cause = "a gate, its episodes and its agents are for a smaller precision, and this export is in float32"
             raise StudioError("export", cause, "Ask for the precision float16 or int8, or leave them out.")
         return selection
     jobs = []

@@ -1,7 +1,7 @@
 """Measures what int8 and float16 save and cost, on three policies that RLlib trains with its default 256-256 network.
 
 Usage: python tests/benchmarks/precision_cost.py FOLDER
-The first run trains them into FOLDER, which takes about ten minutes on one core. Later runs take about one.
+The first run trains them into FOLDER, which takes about five minutes on one core. Later runs take about one.
 The returns are those of the exported files in their own runtimes, on seeds that neither calibration nor the gate saw.
 """
 
@@ -15,7 +15,7 @@ import rlmodel_studio as studio
 from rlmodel_studio.jobs.embedded import prepare_environment, private_ray
 
 # The mean return, while exploring, at which training stops.
-GOALS = {"CartPole-v1": 450, "Acrobot-v1": -100, "Pendulum-v1": -220}
+GOALS = {"CartPole-v1": 450, "Acrobot-v1": -100, "Pendulum-v1": -250}
 MOST_ITERATIONS = 150
 EPISODES, SEED = 50, 5000
 EXPORTS = [("onnx", "int8"), ("litert", "int8"), ("c", "int8"), ("onnx", "float16")]
@@ -23,19 +23,12 @@ EXPORTS = [("onnx", "int8"), ("litert", "int8"), ("c", "int8"), ("onnx", "float1
 
 def config_for(env):
     from ray.rllib.algorithms.ppo import PPOConfig
-    from ray.rllib.algorithms.sac import SACConfig
 
-    if env == "Pendulum-v1":
-        rates = {"actor_lr": 1e-3, "critic_lr": 1e-3, "alpha_lr": 1e-3}
-        buffer = {"type": "EpisodeReplayBuffer", "capacity": 100_000}
-        config = SACConfig().training(
-            num_steps_sampled_before_learning_starts=1000, replay_buffer_config=buffer, **rates
-        )
-        config = config.reporting(metrics_num_episodes_for_smoothing=5, min_sample_timesteps_per_iteration=200)
-        return config.env_runners(num_env_runners=0, rollout_fragment_length=2)
     config = PPOConfig().training(lr=5e-4, num_epochs=8, minibatch_size=250, lambda_=0.95, vf_clip_param=1e4)
-    config = config.reporting(metrics_num_episodes_for_smoothing=20)
-    return config.env_runners(num_env_runners=0, num_envs_per_env_runner=8)
+    config = config.env_runners(num_env_runners=0, num_envs_per_env_runner=8)
+    if env == "Pendulum-v1":
+        config = config.training(lr=1e-3, gamma=0.9, use_kl_loss=False).env_runners(num_envs_per_env_runner=20)
+    return config.reporting(metrics_num_episodes_for_smoothing=20)
 
 
 def train(env, checkpoint):

@@ -93,7 +93,9 @@ class Proof:
         failures, least, most = [], self.gate.min_agreement, self.gate.max_return_loss
         if least is not None and not self.agreement.share >= least:
             over = f"over {self.agreement.steps:,} steps of {self.agreement.source}"
-            failures.append(f"the action agreement is {self.agreement.share:.2%} {over}, and must be {least:.2%}")
+            failures.append(
+                f"the action agreement is {self.agreement.share:.2%} {over}, and must be at least {least:.2%}"
+            )
         if most is not None and (returns := self.returns) and not returns.loss <= most:
             doubt = "" if returns.is_clearly_worse or math.isnan(returns.loss) else ", though chance could explain that"
             lost = f"{returns.loss:.2%} of the return is lost over {len(returns.float32)} episodes{doubt}"
