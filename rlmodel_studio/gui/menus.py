@@ -19,10 +19,14 @@ def add_menus(window: QMainWindow, session: Session, commands: Commands, tabs: T
     add_action(file, "Open &address…", commands.ask_address, "Ctrl+L")
     recent = file.addMenu("Open &recent")
     recent.aboutToShow.connect(partial(_list_recent, recent, session, commands))
+    closing = file.addMenu("&Close folder")
+    closing.aboutToShow.connect(partial(commands.list_open_folders, closing))
     add_action(file, "Open the &sample", commands.open_sample)
     add_action(file, "&New config…", commands.new_config)
     file.addSeparator()
     export = add_action(file, "&Export…", commands.export, "Ctrl+E")
+    labelling = add_action(file, "&Label in the library", commands.label, "Ctrl+D")
+    reporting = add_action(file, "Repor&t…", commands.report)
     build = add_action(file, "&Build from your code…", commands.build_from_code)
     add_action(file, "Built &Pythons…", commands.show_built_pythons)
     file.addSeparator()
@@ -30,12 +34,14 @@ def add_menus(window: QMainWindow, session: Session, commands: Commands, tabs: T
 
     def enable_commands() -> None:
         export.setEnabled(commands.can_export)
-        build.setEnabled(session.model is not None)
+        for action in (labelling, reporting, build):
+            action.setEnabled(session.model is not None)
 
     session.changed.connect(enable_commands)
     enable_commands()
 
     train = window.menuBar().addMenu("&Train")
+    add_action(train, "Train &on…", commands.train_on, "Ctrl+R")
     add_action(train, "&Import weights…", commands.import_weights, "Ctrl+I")
     add_action(train, "Tune &search…", commands.sweep, "Ctrl+T")
     add_action(train, "&Upgrade to today's Ray…", commands.upgrade, "Ctrl+U")

@@ -41,6 +41,7 @@ class MainWindow(QMainWindow):
                 "Open folder…": commands.ask_folder,
                 "Try the CartPole sample": commands.open_sample,
                 "New config…": commands.new_config,
+                "Your library": lambda: self.tabs.turn_to("Library"),
             }
         )
         self.jobs = JobsPanel(session, self)

@@ -101,7 +101,8 @@ def test_all_of_the_corpus_gives_rllibs_answers_and_comes_back_whole(tmp_path, f
     assert first_mismatch(folder, form, found.episode) is None
     target = stored_net(found.stored(), str(found), policy.observation_space, policy.action_space)
     mapping = Mapping.propose(read_source(folder / ("model.keras" if form == "keras" else "state_dict.pt")), target)
-    assert {block.name for _, block in mapping.pairs} >= {n for n, b in target.blocks.items() if b.side == "actor"}
+    in_use = {layer.name for layer in policy.network.layers if not layer.unused} & target.blocks.keys()
+    assert {mapping.rows[name].reason for name in in_use} == {"role"}
     for name, tensor in mapping.tensors().items():
         if name not in target.copies and not (form == "keras" and "bias_" in name):  # Keras has the two biases' sum
             np.testing.assert_array_equal(tensor, target.tensors[name], name)

@@ -12,7 +12,7 @@ from rlmodel_studio.gui.train.dialog import TrainDialog
 from rlmodel_studio.workflows.loading import load_model
 from rlmodel_studio.workflows.opening import open_checkpoint
 from tests.cases import CORPUS
-from tests.gui.driving import click
+from tests.gui.driving import click, shown_dialog, trigger
 
 OLD = CORPUS / "ray0.8-ppo-tf-cartpole-defaults" / "checkpoint"
 QUICK = "lr=0; train_batch_size_per_learner=200; minibatch_size=100; num_epochs=1"
@@ -20,9 +20,8 @@ QUICK = "lr=0; train_batch_size_per_learner=200; minibatch_size=100; num_epochs=
 
 def dialog_for(studio, path, out=None):
     studio.drop(path)
-    dialog = TrainDialog(studio.window, studio.session, studio.session.model)
-    dialog.results_ready.connect(studio.window.commands.show_trials)
-    dialog.show()
+    trigger(studio.window, "Train &on…")
+    dialog = shown_dialog(studio.window, TrainDialog)
     if out:
         dialog.form.folder.setText(str(out))
         dialog.form.local.setChecked(True)

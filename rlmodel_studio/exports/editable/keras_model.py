@@ -95,7 +95,7 @@ class _Builder:
 
     def __init__(self, network: Network, weights: Mapping[str, Array]) -> None:
         self._network, self._stored = network, network.stored_values(weights)
-        self._names, self._in_numpy = {*network.inputs, *network.outputs}, make_table(None)
+        self._names, self._in_numpy = set(network.inputs), make_table(None)
         self._inputs = {
             name: keras.Input(port.shape[1:], dtype=port.dtype.name, name=name) for name, port in network.inputs.items()
         }
@@ -108,7 +108,9 @@ class _Builder:
 
     def model(self) -> Any:
         outputs = {
-            name: layers.Identity(name=name, autocast=False)(self._traced(self._values[port.node]))
+            name: layers.Identity(name=self._free(f"{name}_output"), autocast=False)(
+                self._traced(self._values[port.node])
+            )
             for name, port in self._network.outputs.items()
         }
         return keras.Model(self._inputs, outputs, name="policy")

@@ -22,7 +22,13 @@ from rlmodel_studio.gui.widgets.tensor_words import shape_text, tensor_title
 from rlmodel_studio.policy.model import Model, Weight
 from rlmodel_studio.workflows.experience import Observations
 from rlmodel_studio.workflows.runners import JobCancelled
-from rlmodel_studio.workflows.weights import WeightsCheck, check_weights, unit_findings
+from rlmodel_studio.workflows.weights import (
+    DrawnUnitCheck,
+    WeightsCheck,
+    check_weights,
+    drawn_unit_check,
+    unit_findings,
+)
 
 if TYPE_CHECKING:
     from rlmodel_studio.analysis.health import HealthFinding
@@ -111,14 +117,20 @@ class WeightsTab(Tab):
 
     def _show_check(self, model: Model, checked: WeightsCheck) -> None:
         self._checked = checked
-        self._show_health([], "Dead units show only when the policy runs.")
+        self._show_health([], "Looking for dead units…")
         self.check_units.setEnabled(model.obstacle is None)
         self.views.set_history(checked.history)
 
-    def _show_health(self, of_units: list[HealthFinding], about_units: str) -> None:
+        def show(drawn: DrawnUnitCheck) -> None:
+            self._show_health(drawn.findings, drawn.remark)
+
+        # The check in an environment has the same key, and so takes the place of this one.
+        self.session.background.run("dead units", "", lambda task: drawn_unit_check(model, task.progress), show)
+
+    def _show_health(self, of_units: list[HealthFinding], about_units: str, has_played: bool = False) -> None:
         if checked := self._checked:
             remarks = [_CHECKED_WITH_PAST if checked.has_past else _CHECKED_ALONE, about_units]
-            self.health.show_findings(checked.findings + of_units, remarks)
+            self.health.show_findings(checked.findings + of_units, remarks, has_played and checked.has_past)
 
     def _check_units(self, observations: Observations) -> None:
         if model := self._model:
@@ -133,7 +145,7 @@ class WeightsTab(Tab):
     def _show_units(self, outcome: list[HealthFinding] | StudioError) -> None:
         self.units_status.show_text("")
         if isinstance(outcome, list):
-            self._show_health(outcome, "Checked for dead units.")
+            self._show_health(outcome, "Checked for dead units.", has_played=True)
         elif not isinstance(outcome, JobCancelled):
             self.units_status.show_error(outcome, self.check_units.remedy_actions)
 
