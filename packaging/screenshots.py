@@ -47,6 +47,7 @@ class Camera:
     def show(self, tab, source=None, name=None):
         """Opens a copy, so that no picture shows where the checkout is."""
         if source:
+            self.window.session.close_folders()
             self.window.commands.open([str(shutil.copytree(source, self.scratch / name, dirs_exist_ok=True))])
         self.window.tabs.turn_to(tab)
         self.settle()

@@ -38,7 +38,7 @@ class Header(QWidget):
         self.export_button.setEnabled(self._commands.can_export)
         self.export_button.setText(f"Export {count:,}…" if count > 1 else "Export…")
         name = model.title if model else ""
-        self.name.setText(self.name.fontMetrics().elidedText(name, Qt.TextElideMode.ElideMiddle, _WIDEST_NAME))
+        self.name.setText(self.name.fontMetrics().elidedText(name, Qt.TextElideMode.ElideLeft, _WIDEST_NAME))
         self.policy.clear()
         if model:
             self.policy.addItems(list(model.checkpoint.policies))

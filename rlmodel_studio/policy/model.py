@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import PurePath
 
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.arrays import Array
@@ -47,6 +46,7 @@ class Model:
     answers: Answers
     outcome: Policy | StudioError  # The policy, or why it cannot be rebuilt.
     as_saved: Checkpoint | None = field(default=None, kw_only=True)  # Before the answers completed it.
+    given_title: str = field(default="", kw_only=True)
 
     @property
     def saved_checkpoint(self) -> Checkpoint:
@@ -62,10 +62,7 @@ class Model:
 
     @property
     def title(self) -> str:
-        """The checkpoint's folder and the one above it."""
-        parts = PurePath(self.checkpoint.path).parts
-        is_file_in_folder = len(parts) > 1 and parts[-2].startswith("checkpoint_")
-        return "/".join(parts[-3:-1] if is_file_in_folder else parts[-2:])
+        return self.given_title or self.checkpoint.source.name
 
     @property
     def obstacle(self) -> StudioError | None:

@@ -20,7 +20,7 @@ from rlmodel_studio.progress import Progress, no_progress
 from rlmodel_studio.workflows.cataloguing.recording import record_evaluation, sighting_of
 from rlmodel_studio.workflows.environment import EnvChoice, environment_for, team_for
 from rlmodel_studio.workflows.loading import LoadModel
-from rlmodel_studio.workflows.opening import AnyPath, place_of, title_of
+from rlmodel_studio.workflows.opening import AnyPath, place_of, titles_of
 from rlmodel_studio.workflows.runners import JobRunner
 from rlmodel_studio.workflows.spreading import evaluate_on_workers
 
@@ -100,7 +100,10 @@ def _jobs(sources: Sequence[Source], read: Callable[[Source], Model], episodes: 
     def arguments(source: Source) -> tuple[object, ...]:
         return _arguments(read(source), episodes)
 
-    return [Job(f"Evaluate {title_of(each)}", name_of(scoring.evaluate), partial(arguments, each)) for each in sources]
+    return [
+        Job(f"Evaluate {title}", name_of(scoring.evaluate), partial(arguments, source))
+        for source, title in zip(sources, titles_of(sources), strict=True)
+    ]
 
 
 def evaluate_each(

@@ -18,7 +18,6 @@ from rlmodel_studio.rllib.experiments.naming import (
     experiment_titles,
     is_seed,
     telling_keys,
-    trial_name_at,
     trial_names,
 )
 from rlmodel_studio.rllib.experiments.results import resolve_metric
@@ -43,7 +42,6 @@ __all__ = [
     "repeated_keys",
     "resolve_metric",
     "telling_keys",
-    "trial_name_at",
     "trial_names",
     "trial_status",
 ]
@@ -116,7 +114,3 @@ def by_final_return(trials: Iterable[Trial]) -> list[Trial]:
         return -math.inf if math.isnan(value) else value
 
     return sorted(trials, key=final_return, reverse=True)
-
-
-def trial_id(trial: Trial) -> str:
-    return trial_name_at(trial.source)

@@ -15,7 +15,7 @@ from rlmodel_studio.policy.refusals import NotRecognised
 from rlmodel_studio.policy.stored import Checkpoint, StoredPolicy
 from rlmodel_studio.policy.user_code import PythonNotBuilt, UserCode
 from rlmodel_studio.progress import Progress, no_progress
-from rlmodel_studio.workflows.opening import AnyPath, completed, read_config
+from rlmodel_studio.workflows.opening import AnyPath, completed, read_config, titles_of
 from rlmodel_studio.workflows.readers import reader_named
 
 if TYPE_CHECKING:
@@ -101,7 +101,8 @@ def model_as_answered(checkpoint: Checkpoint, policy_id: str, answers: Answers, 
         outcome = outcome.with_provenance(training=whole.training)
     except StudioError as error:
         outcome = error
-    return Model(whole, whole.policies[policy_id], answers, outcome, as_saved=checkpoint)
+    [title] = titles_of([checkpoint.source])
+    return Model(whole, whole.policies[policy_id], answers, outcome, as_saved=checkpoint, given_title=title)
 
 
 def _require_any_weights(checkpoint: Checkpoint, policy_id: str) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -42,9 +43,11 @@ def place_of(path: AnyPath | Source) -> Place:
     return Place(file.parent if file.parent and is_experiment_file(file) else file)
 
 
-def title_of(source: Source) -> str:
-    """The name of a checkpoint's folder, with that of its trial."""
-    return f"{source.parent.name}/{source.name}" if source.parent else source.name
+def titles_of(sources: Iterable[Source]) -> list[str]:
+    """What each checkpoint is called in the window. This reads a file of each trial."""
+    from rlmodel_studio.rllib.experiments.naming import checkpoint_titles
+
+    return checkpoint_titles(sources)
 
 
 def open_checkpoint(

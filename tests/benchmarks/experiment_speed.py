@@ -53,6 +53,8 @@ def write_experiment(folder, trials):
 def browse(window, watch, folder, trials):
     tab, size = window.tabs.by_title["Checkpoints"], f"{trials:,} trials, {trials * CHECKPOINTS_EACH:,} checkpoints"
     window.tabs.setCurrentWidget(tab)
+    window.session.close_folders()
+    watch.wait(lambda: is_at_rest(window))
     with watch.step(f"{size}, sizes too"):
         started = time.perf_counter()
         drop(window, folder)

@@ -15,7 +15,8 @@ from rlmodel_studio.jobs.messages import Done, Failed
 from rlmodel_studio.spaces.text import parse_space
 from rlmodel_studio.workflows.shared_ray import Submitted
 from tests.cases import CORPUS
-from tests.gui.driving import trigger
+from tests.gui.driving import export_dialog, trigger
+from tests.rllib.experiments.logs import NEW, unpack_diagnosed
 
 SAMPLE = resource("samples", "cartpole")
 OLD = CORPUS / "ray0.8-ppo-tf-cartpole-defaults" / "checkpoint"
@@ -152,3 +153,32 @@ def test_help_has_the_whole_manual_with_working_links_and_a_search(studio):
     assert "What is refused" in manual.page.toPlainText() and manual.page.verticalScrollBar().value() > 0
     manual.search.setText("--min-return")
     assert manual.page.textCursor().selectedText() == "--min-return"
+
+
+def test_a_checkpoint_is_called_after_its_trial_everywhere(studio):
+    checkpoint = min(NEW.glob("*00001*/checkpoint_000001"))
+    title = "ray2.61-ppo-grid #1 lr=0.003 · checkpoint_000001"
+    studio.drop(checkpoint)
+    assert studio.window.windowTitle().startswith(title)
+    assert studio.window.header.name.text().endswith("#1 lr=0.003 · checkpoint_000001")
+    assert export_dialog(studio.window).windowTitle() == f"Export {title}"
+
+
+@pytest.mark.slow
+def test_dead_units_are_found_unasked_and_an_unplayed_policy_is_never_green(studio, tmp_path):
+    studio.drop(unpack_diagnosed(tmp_path)["ray2.61/dead-units"] / "checkpoint_000005")
+    health = studio.show("Weights").health
+    assert "dead-units" in [finding.kind for finding in health.findings]
+    studio.drop(OLD)
+    studio.show("Weights")
+    assert "Nothing wrong" not in health.toPlainText() and "drawn from its space" in health.toPlainText()
+
+
+def test_a_filter_that_leaves_no_row_says_so(studio):
+    studio.drop(SAMPLE)
+    table = studio.show("Weights").table
+    pictures = []
+    for query in ("nothing>1", "no such tensor"):
+        table.filter(query)
+        pictures.append(table.viewport().grab().toImage())
+    assert pictures[0] != pictures[1]  # Two blank tables would look the same.

@@ -21,7 +21,7 @@ from rlmodel_studio.gui.widgets.wording import counted
 from rlmodel_studio.policy.model import Model
 from rlmodel_studio.progress import Progress
 from rlmodel_studio.workflows.evaluate import Episodes, evaluate_each
-from rlmodel_studio.workflows.opening import title_of
+from rlmodel_studio.workflows.opening import titles_of
 from rlmodel_studio.workflows.rank import Ranking, rank
 from rlmodel_studio.workflows.runners import JobCancelled, JobRunner
 
@@ -47,6 +47,7 @@ class EvaluateDialog(JobDialog):
         super().__init__(parent, session, "", "Evaluate")
         self._selected, self._below = selected, below
         self._first: Model | None = None
+        self._titles: dict[str, str] = {}  # By address, once they are read.
         self.resize(1060, 520)
         self.controls, fields = EpisodeControls(self, session), QWidget()
         self.ranks = QCheckBox(f"Find the best of all {len(below)} checkpoints, with most episodes for the contenders")
@@ -62,7 +63,7 @@ class EvaluateDialog(JobDialog):
         self.lay_out(fields, self.table, grow=self.table, inputs=[fields], more_buttons=[saving])
         self._list_sources()
         session.environments.changed.connect(self._follow_environment)
-        self.preview("Opening", self._read_any, self._show_model)
+        self.preview("Opening", self._read_form, self._show_form)
 
     @property
     def _sources(self) -> Sequence[Source]:
@@ -83,8 +84,15 @@ class EvaluateDialog(JobDialog):
 
     def _list_sources(self, state: str = "") -> None:
         self.setWindowTitle(f"Evaluate {counted(len(self._sources), 'checkpoint')}")
-        self.table.set_rows(Row([title_of(each), *_NO_NUMBERS, state], each, tip=str(each)) for each in self._sources)
+        self.table.set_rows(self._row(each, [*_NO_NUMBERS, state]) for each in self._sources)
         self.status.show_text(_HINT)
+
+    def _row(self, source: Source, cells: Sequence[Cell]) -> Row:
+        return Row([self._titles.get(str(source), source.name), *cells], source, tip=str(source))
+
+    def _read_form(self) -> tuple[dict[str, str], Model]:
+        sources = [*self._selected, *self._below]
+        return dict(zip(map(str, sources), titles_of(sources), strict=True)), self._read_any()
 
     def _read_any(self) -> Model:
         """The first of the checkpoints that can be read. Their environment is that of its experiment."""
@@ -96,9 +104,10 @@ class EvaluateDialog(JobDialog):
                 errors.append(error)
         raise errors[0]
 
-    def _show_model(self, model: Model) -> None:
-        self._first = model
-        self.controls.show_model(model)
+    def _show_form(self, read: tuple[dict[str, str], Model]) -> None:
+        self._titles, self._first = read
+        self._list_sources()
+        self.controls.show_model(self._first)
         self.set_ready(True)
 
     def _follow_environment(self) -> None:
@@ -128,8 +137,7 @@ class EvaluateDialog(JobDialog):
             cells = _cells(outcome, is_in_rounds=bool(rows))
             if not rows:
                 cells[-1] = f"Best: {counted(len(ranking.evaluation.returns), 'new episode')}"
-            source = sources[ranked.path]
-            rows.append(Row([title_of(source), *cells], source, tip=ranked.path))
+            rows.append(self._row(sources[ranked.path], cells))
         self.table.set_rows(rows)
         self.table.select(rows[0])
         notes = [f"Note: {note}" for note in (*ranking.notes, *ranking.evaluation.notes)]

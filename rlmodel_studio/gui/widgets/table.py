@@ -10,10 +10,11 @@ from contextlib import contextmanager
 from typing import Any
 
 from PySide6.QtCore import QItemSelectionModel, QModelIndex, QRect, QSize, Qt, Signal
-from PySide6.QtGui import QResizeEvent, QStandardItem, QStandardItemModel
+from PySide6.QtGui import QPainter, QPaintEvent, QResizeEvent, QStandardItem, QStandardItemModel
 from PySide6.QtWidgets import QApplication, QTreeView
 
 from rlmodel_studio.gui.pacing.turns import Stepper
+from rlmodel_studio.gui.theme import colors
 from rlmodel_studio.gui.widgets.basics import add_action
 from rlmodel_studio.gui.widgets.cell_items import RIGHT, SORT_KEY, fill_item, is_dim
 from rlmodel_studio.gui.widgets.column_widths import ColumnWidths
@@ -133,6 +134,13 @@ class RowTable(QTreeView):
 
         for row in self.rows:
             keep(row, False)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        super().paintEvent(event)
+        if self._hidden and self.rows and self._hidden.issuperset(self.rows):
+            painter = QPainter(self.viewport())
+            painter.setPen(colors().muted)
+            painter.drawText(self.viewport().rect(), Qt.AlignmentFlag.AlignCenter, f"No row matches “{self._query}”.")
 
     def is_shown(self, row: Row) -> bool:
         return row not in self._hidden

@@ -78,6 +78,24 @@ def trial_name_at(folder: Source) -> str:
     return " ".join([f"#{int(parsed['number'])}", *(setting_text(labels[key], values[key]) for key in keys)])
 
 
+def checkpoint_titles(checkpoints: Iterable[Source]) -> list[str]:
+    """A title for each checkpoint: its experiment, trial and folder, or else its folder and the one above it."""
+    trial_titles: dict[str, str] = {}
+
+    def title(source: Source) -> str:
+        folder = source.parent if source.parent and source.parent.name.startswith("checkpoint_") else source
+        above = folder.parent
+        if above is None:
+            return folder.name
+        if above.parent is None or not _parse(above.name):
+            return f"{above.name}/{folder.name}".lstrip("/")
+        if str(above) not in trial_titles:
+            trial_titles[str(above)] = f"{above.parent.name} {trial_name_at(above)}"
+        return f"{trial_titles[str(above)]} · {folder.name}"
+
+    return [title(source) for source in checkpoints]
+
+
 def differing_keys(trials: Iterable[Trial]) -> list[str]:
     """The hyperparameters that are not the same in all of these trials."""
     differing = DifferingKeys()

@@ -1,11 +1,11 @@
 """The corpus as C, against RLlib's own answers: on this machine, and on QEMU's Cortex-M4."""
 
 import pytest
-from tests.exports.c.tools import needs, object_sizes, status_on_cortex_m4, write_with_rllibs_episode
 
 from rlmodel_studio.exports.c import backend
 from tests.cases import BUILT_IN, case
 from tests.conformance import first_mismatch
+from tests.exports.c.tools import needs, object_sizes, status_on_cortex_m4, write_with_rllibs_episode
 from tests.exports.helpers import export
 
 pytestmark = pytest.mark.slow

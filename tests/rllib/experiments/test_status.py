@@ -13,7 +13,7 @@ from hypothesis import given
 
 from rlmodel_studio.cli.main import main
 from rlmodel_studio.files.source import LocalSource
-from rlmodel_studio.rllib.experiments.naming import trial_name_at, trial_names
+from rlmodel_studio.rllib.experiments.naming import checkpoint_titles, trial_name_at, trial_names
 from rlmodel_studio.rllib.experiments.report import trials_report
 from rlmodel_studio.rllib.experiments.scan import TrialScanner, find_trials, trial_status
 from tests.properties import damaged, examples
@@ -167,3 +167,19 @@ def test_inspect_compares_groups_over_their_seeds(tmp_path, capsys):
     assert "\nseed=2 " in capsys.readouterr().out
     assert main(["inspect", str(NEW), "--group-by", "gama"]) != 0
     assert "Perhaps you mean: gamma" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("path", "expected"),
+    [
+        (
+            "grid/PPO_env_5eca9_00047_47_lr=0.0000_2026-12-25_11-50-24/checkpoint_5",
+            "grid #47 lr=2.5e-05 · checkpoint_5",
+        ),
+        ("grid/PPO_env_2_0_2020-03-01_13-16-10aypsg6tg/checkpoint_5/checkpoint-5", "grid #0 · checkpoint_5"),
+        ("models/best/model", "best/model"),
+    ],
+)
+def test_a_checkpoint_is_named_after_its_experiment_and_trial(tmp_path, path, expected):
+    write_trial(tmp_path.joinpath(*path.split("/")[:2]), [{}], lr=2.5e-5)
+    assert checkpoint_titles([LocalSource(tmp_path / path)]) == [expected]
