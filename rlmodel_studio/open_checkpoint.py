@@ -21,6 +21,7 @@ class OpenCheckpoint:
         self.path: str = saved.path
         self.source = saved.source
         self.kind: str = saved.kind
+        self.library: str = saved.library
         self.release: str | None = saved.release
         self.algorithm: str | None = saved.algorithm
         self.iteration: int | None = saved.iteration
@@ -31,7 +32,8 @@ class OpenCheckpoint:
         self.policies: Mapping[str, StoredPolicy] = saved.policies
 
     def __repr__(self) -> str:
-        return f"<Checkpoint {self.path!r}: {self.algorithm}, Ray {self.release}, policies {list(self.policies)}>"
+        origin = f"{self.algorithm}, {self.library} {self.release}"
+        return f"<Checkpoint {self.path!r}: {origin}, policies {list(self.policies)}>"
 
     def stored(self, id: str | None = None) -> StoredPolicy:
         """One policy's data, which is there even where its network cannot be rebuilt."""
@@ -48,13 +50,15 @@ class OpenCheckpoint:
         python: AnyPath | None = None,
         requirements: AnyPath | None = None,
         code_in_checkpoint: bool = False,
+        normalizer: AnyPath | None = None,
     ) -> Policy:
         """The policy, ready to run or export. Spaces, for checkpoints that store none, are gym spaces or their text.
 
         `code` is the file that defines a custom model, and it is run. `code_in_checkpoint` runs a class that is pickled
         by value. `python` is the interpreter that has your Ray; "auto" builds one, with the file `requirements`.
+        `normalizer` is the file of a Stable-Baselines3 agent's VecNormalize.
         """
-        answers = given_answers(observation_space, action_space, assume)
+        answers = given_answers(observation_space, action_space, assume).with_normalizer(normalizer)
         allowed = given_code(code, python, requirements, code_in_checkpoint)
         model = load_model(self.saved, self.saved.policy_id(id), answers, allowed)
         for text in unused_answers([model]):

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from rlmodel_studio.policy.provenance import RAY
+
 SettingValue = str | int | float | bool | None
 EXPORT = "export"
 
@@ -14,9 +16,21 @@ class Facts(NamedTuple):
 
     algorithm: str | None = None
     env: str | None = None
-    release: str | None = None
+    release: str | None = None  # after its library's name, unless that is Ray
     observation_space: str | None = None
     action_space: str | None = None
+
+    @staticmethod
+    def release_text(library: str, number: str | None) -> str | None:
+        return number if library == RAY else f"{library} {number or 'unknown'}"
+
+    @property
+    def library(self) -> str:
+        return (self.release or "").rpartition(" ")[0] or RAY
+
+    @property
+    def release_number(self) -> str | None:
+        return self.release and self.release.rpartition(" ")[2]
 
 
 class Survey(NamedTuple):

@@ -11,12 +11,13 @@ from rlmodel_studio.catalog.records import Entry, Facts, Labels, Relative
 from rlmodel_studio.catalog.tables import AMONG, WITHIN, Tables, as_list, within
 from rlmodel_studio.catalog.terms import Term, terms_of
 from rlmodel_studio.errors import StudioError
+from rlmodel_studio.policy.provenance import RAY
 
 MOST_TERMS = 100
 Condition = tuple[str, Sequence[object]]  # SQL, and the values for it
 
 _NUMBERS = {"return": "score", "score": "score", "iteration": "iteration", "steps": "steps", "size": "bytes"}
-_SYNONYMS = {"environment": "env", "ray": "release", "tags": "tag", "aliases": "alias", "starred": "star"}
+_SYNONYMS = {"environment": "env", "tags": "tag", "aliases": "alias", "starred": "star"}
 _SPACES = {
     "space": ("observation_space", "action_space"),
     **dict.fromkeys(("observation_space", "observations", "obs"), ("observation_space",)),
@@ -116,7 +117,9 @@ class _Search:
             case "algorithm" | "env":
                 return self._of_runs(lambda facts: term.holds_for(getattr(facts, name)))
             case "release":
-                return self._of_runs(lambda facts: _release_holds(term, facts.release))
+                return self._of_runs(lambda facts: _release_holds(term, facts.release_number))
+            case "ray":
+                return self._of_runs(lambda facts: facts.library == RAY and _release_holds(term, facts.release))
             case "name" | "note":
                 return self._of_models(key for key, each in self._labels.items() if term.holds_for(getattr(each, name)))
             case "tag" | "alias":

@@ -11,6 +11,7 @@ from rlmodel_studio.cli import options
 from rlmodel_studio.cli.loading import Loader
 from rlmodel_studio.cli.printing import say, say_json
 from rlmodel_studio.cli.tables import table_text
+from rlmodel_studio.policy.provenance import RAY
 from rlmodel_studio.workflows.inspect import inspect, time_ago
 
 _WIDTH, _ERROR_LINES = 110, 6
@@ -53,11 +54,15 @@ def _checkpoint_lines(report: dict[str, Any]) -> Iterator[str]:
 
     labels = {
         "path": "Path",
-        "release": "Ray",
+        "release": "Ray" if report["library"] == RAY else "Written by",
         "algorithm": "Algorithm",
         "iteration": "Iteration",
         "env": "Environment",
     }
+    if report["library"] != RAY:  # It counts steps, and no iterations.
+        labels = {"timesteps" if key == "iteration" else key: label for key, label in labels.items()}
+        labels["timesteps"] = "Steps"
+        report = report | {"release": f"{report['library']} {report['release'] or ''}".strip()}
     yield from (row(label, report[key]) for key, label in labels.items())
     yield from (row("Note", note) for note in report["notes"])
     for name, policy in report["policies"].items():
@@ -67,7 +72,8 @@ def _checkpoint_lines(report: dict[str, Any]) -> Iterator[str]:
         yield row("Actions", policy["action_space"], "  ")
         yield row("Parameters", f"{policy['parameters']:,} ({len(policy['tensors'])} tensors stored)", "  ")
         if policy["filters"]:
-            yield row("Filter", f"MeanStdFilter over {max(f['count'] for f in policy['filters']):,} observations", "  ")
+            count = max(each["count"] for each in policy["filters"])
+            yield row("Filter", f"{policy['filter_name']} over {count:,} observations", "  ")
         yield from (row("Note", assumption, "  ") for assumption in policy["assumptions"])
         yield row("Export", f"not yet: {policy['refusal']}" if policy["refusal"] else "ready", "  ")
     if report["config"]:

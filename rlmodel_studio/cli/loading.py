@@ -33,7 +33,7 @@ class Loader:
 
     def __init__(self, args: argparse.Namespace, runs_code: bool = True, code_is_last_resort: bool = False) -> None:
         self._code_is_last_resort = code_is_last_resort
-        self.answers = replace(given_spaces(args), assume=dict(args.assume))
+        self.answers = replace(given_spaces(args), assume=dict(args.assume)).with_normalizer(args.normalizer)
         self.code = _allowed_code(args) if runs_code else None
         self._asked: list[Choice] = []
         self._has_built = False

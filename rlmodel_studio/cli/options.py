@@ -77,6 +77,8 @@ def add_policy_options(parser: argparse.ArgumentParser, with_code: bool = True) 
     for name in ("observation", "action"):
         about = f"what print(env.{name}_space) shows, for a checkpoint that stores no spaces"
         parser.add_argument(f"--{name}-space", metavar="SPACE", help=about)
+    about = "the VecNormalize file of a Stable-Baselines3 agent, if it does not lie beside it"
+    parser.add_argument("--normalizer", metavar="FILE", help=about)
     about = "settle something that the files do not say; the error that asks for it lists the options"
     parser.add_argument("--assume", metavar="KEY=VALUE", action="append", default=[], type=key_and_value, help=about)
 

@@ -12,7 +12,7 @@ from rlmodel_studio.workflows.wrappers import Folding
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.set_defaults(code=None, observation_space=None, action_space=None, assume=[])
+    parser.set_defaults(code=None, observation_space=None, action_space=None, assume=[], normalizer=None)
     parser.add_argument("path", metavar="PATH", help="an algorithm's checkpoint, or a trial")
     parser.add_argument("--out", metavar="EPISODE.npz", required=True, help="the file to write")
     parser.add_argument("--force", action="store_true", help="replace that file if it exists")

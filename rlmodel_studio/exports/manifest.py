@@ -18,6 +18,7 @@ from rlmodel_studio.exports.targets.table import TARGETS, target_named
 from rlmodel_studio.files.listing import are_hashes
 from rlmodel_studio.policy.build import input_space, output_space
 from rlmodel_studio.policy.policy import Policy
+from rlmodel_studio.policy.provenance import RAY
 from rlmodel_studio.policy.summary import summary_data
 from rlmodel_studio.spaces.structure import named_leaves
 
@@ -70,7 +71,9 @@ def weights_hash(policy: Policy) -> str:
 def _source(policy: Policy) -> dict[str, Any]:
     training = policy.provenance.training
     return {
-        "ray": policy.provenance.release,
+        "library": policy.provenance.library,
+        "release": policy.release,
+        "ray": policy.release if policy.provenance.library == RAY else None,
         "algorithm": policy.provenance.algorithm,
         "policy": policy.id,
         "sha256": weights_hash(policy),
@@ -80,6 +83,11 @@ def _source(policy: Policy) -> dict[str, Any]:
         "timesteps": training.timesteps,
         "return": training.mean_return,
     }
+
+
+def written_by(source: dict[str, Any]) -> tuple[str, str | None]:
+    """The library and the release that wrote a manifest's source. Early manifests know only of Ray."""
+    return str(source.get("library", RAY)), source.get("release", source.get("ray"))
 
 
 def as_json(data: Any) -> bytes:

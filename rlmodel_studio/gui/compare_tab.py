@@ -257,7 +257,7 @@ def _describe(model: Side | None) -> str:
         return f"{model.title}  ({model.format} export, {', '.join(model.policies)})"
     facts = []
     if model.checkpoint.release:
-        facts.append(f"Ray {model.checkpoint.release}")
+        facts.append(f"{model.checkpoint.library} {model.checkpoint.release}")
     if model.checkpoint.iteration:
         facts.append(f"iteration {model.checkpoint.iteration}")
     facts.append(model.stored.id)

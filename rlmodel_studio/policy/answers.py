@@ -1,10 +1,13 @@
 """What the user tells us because the files do not say it."""
 
+import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rlmodel_studio.spaces.model import Space
+
+NORMALIZER = "normalizer"  # the choice whose answer may be a file of statistics
 
 
 @dataclass(frozen=True)
@@ -26,3 +29,11 @@ class Answers:
     assume: Mapping[str, str] = field(default_factory=dict)
     config: SuppliedConfig | None = None
     env: str | None = None  # whose spaces stand in for those that were not saved
+
+    def with_normalizer(self, file: str | os.PathLike[str] | None) -> "Answers":
+        """The answers with this file as the normaliser. Its path is made absolute, since answers are remembered."""
+        if file is None:
+            return self
+        path = os.fspath(file)
+        path = path if "://" in path else os.path.abspath(os.path.expanduser(path))
+        return replace(self, assume={**self.assume, NORMALIZER: path})

@@ -87,7 +87,11 @@ def filter_ranges(blueprint: Blueprint) -> dict[Path, tuple[Array, Array]]:
         return {}
     step, seen = blueprint.steps[position], prepared_observation(blueprint, position)
     assert isinstance(step, Normalize)
-    ranges = {path: (s.mean, s.deviation) for (path, _), s in zip(leaves(seen.space), step.state.stats, strict=True)}
+    found = zip(step.leaves_of(seen.space), step.state.stats, strict=True)
+    ranges = {path: (stats.mean, stats.deviation) for (path, _), stats in found}
+    if step.only is not None:  # An earlier step may have made a leaf longer.
+        given = dict(leaves(blueprint.observation_space))
+        return {path: each for path, each in ranges.items() if each[0].shape == given[path].shape}
     if seen.joined:
         (mean, spread), start = ranges.pop(()), 0
         for path, leaf, width in seen.joined:
@@ -97,7 +101,7 @@ def filter_ranges(blueprint: Blueprint) -> dict[Path, tuple[Array, Array]]:
                     spread[start : start + width].reshape(leaf.shape),
                 )
             start += width
-    return {path[1:] if path[:1] == (ORIGINAL_KEY,) else path: found for path, found in ranges.items()}
+    return {path[1:] if path[:1] == (ORIGINAL_KEY,) else path: each for path, each in ranges.items()}
 
 
 def _network_space(prepared: Observed) -> Space:

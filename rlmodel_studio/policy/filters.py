@@ -10,8 +10,8 @@ from rlmodel_studio.network.tracing import FLOAT, ShapeError, Tensor
 from rlmodel_studio.policy.encoding import wrapped
 from rlmodel_studio.policy.history import Past
 from rlmodel_studio.policy.observed import Observed
-from rlmodel_studio.spaces.model import Discrete, MultiDiscrete
-from rlmodel_studio.spaces.structure import leaves
+from rlmodel_studio.spaces.model import Discrete, Leaf, MultiDiscrete, Space
+from rlmodel_studio.spaces.structure import Path, leaves
 
 _EXACT_IN_FLOAT32 = 2**23
 
@@ -53,20 +53,26 @@ class Normalize:
     state: FilterState
     epsilon: float
     keeps_dtype: bool  # the result is cast back, which truncates integer observations and rounds float16 ones
+    only: tuple[Path, ...] | None = None  # the leaves that it changes, unless that is all
+    name: str = "filter"
+
+    def leaves_of(self, space: Space) -> list[tuple[Path, Leaf]]:
+        """The leaves that its statistics are for, in their order."""
+        return [(path, leaf) for path, leaf in leaves(space) if self.only is None or path in self.only]
 
     def apply(self, seen: Observed, past: Past) -> Observed:
         return _normalize(seen, self)
 
 
 def _normalize(seen: Observed, step: Normalize) -> Observed:
-    found = leaves(seen.space)
+    found = step.leaves_of(seen.space)
     if len(found) != len(step.state.stats):
         raise ShapeError(f"its filter has statistics for {len(step.state.stats)} arrays, but gets {len(found)}")
     values = dict(seen.values)
     for (path, leaf), stats in zip(found, step.state.stats, strict=True):
         if isinstance(leaf, Discrete | MultiDiscrete) and not stats.count:
             continue
-        with values[path].tracer.layer(Label("filter", config_key="observation_filter"), "MeanStdFilter"):
+        with values[path].tracer.layer(Label(step.name, config_key="observation_filter"), "MeanStdFilter"):
             values[path] = _standardised(values[path], stats, step)
             if step.keeps_dtype:
                 values[path] = _as_held_in(values[path], leaf.dtype)

@@ -3,7 +3,18 @@
 from dataclasses import dataclass
 
 from rlmodel_studio.network.tracing import ShapeError, Tensor, Tracer
-from rlmodel_studio.spaces.model import LENGTH, Box, Dict, Leaf, Repeated, Space, Tuple
+from rlmodel_studio.spaces.model import (
+    ACTION_MASK,
+    LENGTH,
+    OBSERVATION,
+    Box,
+    Dict,
+    Leaf,
+    Masked,
+    Repeated,
+    Space,
+    Tuple,
+)
 from rlmodel_studio.spaces.structure import Path, named_leaves
 
 
@@ -34,6 +45,11 @@ def observation_inputs(tracer: Tracer, space: Space, meaning: str) -> Observed:
 
 
 def _meaning(space: Space, path: Path, how_given: str) -> str:
+    if isinstance(space, Masked):
+        is_mask = path == (ACTION_MASK,)
+        return (
+            "1 for each allowed action, else 0" if is_mask else _meaning(space.parts[OBSERVATION], path[1:], how_given)
+        )
     where, what = "observation", "{}"
     for key in path:
         assert isinstance(space, Tuple | Dict)

@@ -97,7 +97,8 @@ class Policy:
     def is_from_code(self) -> bool:
         """Whether the user's code had to run to make it."""
         steps = (*self.blueprint.steps, *self.blueprint.action_steps)
-        return self.reference is not None or any(isinstance(step, Traced | TracedAction) for step in steps)
+        is_traced = self.reference is not None or self.provenance.ran_code
+        return is_traced or any(isinstance(step, Traced | TracedAction) for step in steps)
 
     @property
     def layers(self) -> tuple[Layer, ...]:

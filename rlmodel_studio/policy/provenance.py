@@ -7,6 +7,7 @@ from rlmodel_studio.errors import Advice
 from rlmodel_studio.policy.wrapping import Wrapping
 
 DEFAULT_POLICY = "default_policy"
+RAY = "Ray"
 MODEL = "model"  # the choice of a rebuild in place of a custom model's code
 REBUILD_KEYS = (MODEL, "activation", "mask")  # that choice, and those whose options depend on it
 UNPROVEN = "the network was rebuilt without the model's code, and weights cannot prove that it is the one that trained"
@@ -62,6 +63,8 @@ class Provenance:
     source: str  # the checkpoint's path, for messages; it never goes into an export
     release: str | None  # of the framework that wrote it
     algorithm: str | None
+    library: str = RAY  # that framework's name
+    ran_code: bool = False  # whether a part of the network was traced from the user's code
     assumptions: tuple[str, ...] = ()
     choices: tuple[Choice, ...] = ()
     left_to_caller: tuple[str, ...] = ()  # what ran in training and is not in the network

@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import NamedTuple, Protocol, TypeVar
 
+from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.addresses import unpacked
 from rlmodel_studio.files.source import Source
 from rlmodel_studio.policy.answers import Answers, SuppliedConfig
@@ -14,6 +15,10 @@ from rlmodel_studio.progress import Progress
 OwnCheckpoint = TypeVar("OwnCheckpoint", bound=Checkpoint)
 OwnPolicy = TypeVar("OwnPolicy", bound=StoredPolicy, contravariant=True)
 SettingValue = str | int | float | bool | None
+
+
+class SeveralCheckpoints(StudioError):
+    """The folder is an experiment, or holds more than one: the user has to pick."""
 
 
 class Place:

@@ -10,7 +10,7 @@ from rlmodel_studio.files.records import Origin
 from rlmodel_studio.files.source import Source
 from rlmodel_studio.network.graph import Layer
 from rlmodel_studio.policy.filters import FilterState
-from rlmodel_studio.policy.provenance import DEFAULT_POLICY, Training
+from rlmodel_studio.policy.provenance import DEFAULT_POLICY, RAY, Training
 from rlmodel_studio.policy.tensor_names import layers_from_names
 from rlmodel_studio.spaces.model import Space
 
@@ -23,6 +23,7 @@ class StoredPolicy:
     """One policy's data, which is there even where its network cannot be rebuilt."""
 
     reader_name: ClassVar[str]  # of the Reader that makes it and can load it
+    filter_name: ClassVar[str] = "MeanStdFilter"  # what its framework calls a normaliser of observations
 
     id: str = DEFAULT_POLICY
     framework: Framework
@@ -33,6 +34,11 @@ class StoredPolicy:
     spaces_from: str | None = None  # the environment whose spaces stand in for those that were not saved
     tensors: dict[str, Array] = field(default_factory=dict)  # named "0", "1", ... where a bare list was saved
     missing: str | None = None  # why there are no weights
+
+    @property
+    def is_masked(self) -> bool:
+        """Whether it takes a mask of the allowed actions beside each observation."""
+        return False
 
     @property
     def is_fixed(self) -> bool:
@@ -71,6 +77,8 @@ class StoredPolicy:
 @dataclass(frozen=True, kw_only=True)
 class Checkpoint:
     """Everything that was read from one path."""
+
+    library: ClassVar[str] = RAY  # whose `release` it is
 
     source: Source  # the folder or file that was read, which may lie above or below the one asked for
     kind: Literal["algorithm", "policy", "module", "weights"]

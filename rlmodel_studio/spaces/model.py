@@ -144,6 +144,24 @@ class Repeated(Dict):
         return f"Repeated({self.child}, {self.max_len})"
 
 
+OBSERVATION, ACTION_MASK = "obs", "action_mask"
+
+
+@dataclass(frozen=True)
+class Masked(Dict):
+    """An observation, and beside it a mask that is 1 for each allowed action. Each input has its part's name."""
+
+    @classmethod
+    def of(cls, observation: "Space", choices: int) -> "Masked":
+        """Raises ValueError for a size that no environment has."""
+        if not 0 < choices <= MAX_VALUES:
+            raise ValueError(f"a mask must hold between 1 and {MAX_VALUES:,} values")
+        return cls({OBSERVATION: observation, ACTION_MASK: Box.between(0, 1, (choices,), np.float32)})
+
+    def __str__(self) -> str:
+        return f"Masked({self.parts[OBSERVATION]}, {_value_count(self.parts[ACTION_MASK])})"
+
+
 @dataclass(frozen=True)
 class OtherSpace:
     """A kind that can be shown but not computed with, such as Simplex or Text."""

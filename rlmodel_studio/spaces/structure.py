@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from rlmodel_studio.spaces.model import Box, Dict, Leaf, OtherSpace, Space, Tuple
+from rlmodel_studio.spaces.model import ACTION_MASK, OBSERVATION, Box, Dict, Leaf, Masked, OtherSpace, Space, Tuple
 
 Path = tuple[Any, ...]
 _RESERVED = ("action_dist_inputs",)
@@ -61,6 +61,10 @@ def structure(space: Space) -> str:
 
 def named_leaves(prefix: str, space: Space) -> list[NamedLeaf]:
     """The export contract's names: `prefix_<path>`, cleaned to `A-Za-z0-9_`, with a suffix on a clash."""
+    if isinstance(space, Masked):
+        inner = named_leaves(prefix, space.parts[OBSERVATION])
+        [(_, mask)] = leaves(space.parts[ACTION_MASK])
+        return [*(replace(x, path=(OBSERVATION, *x.path)) for x in inner), NamedLeaf(ACTION_MASK, (ACTION_MASK,), mask)]
     found = leaves(space)
     wanted = [re.sub(r"[^A-Za-z0-9_]", "_", "_".join([prefix, *map(str, path)])) for path, _ in found]
     # TensorFlow's node names ignore case, so names that differ only in case clash too.

@@ -98,6 +98,8 @@ class _Parser:
             return Tuple(tuple(map(_space, parts)))
         if name == "Repeated":
             return _repeated(*args, **keywords)
+        if name == "Masked" and len(args) == 2:
+            return model.Masked.of(_space(args[0]), _whole(args[1]))
         if name == "array" and args:
             return args[0]
         if name not in _LEAVES:

@@ -14,7 +14,7 @@ from rlmodel_studio.remedies import FrontEnd
 from rlmodel_studio.workflows.loading import LoadModel, chosen_ids
 from rlmodel_studio.workflows.opening import AnyPath, Found, completed, find, open_checkpoint, read_config
 
-_CHECKPOINT_KEYS = ("path", "kind", "release", "algorithm", "iteration", "timesteps", "env", "notes")
+_CHECKPOINT_KEYS = ("path", "kind", "library", "release", "algorithm", "iteration", "timesteps", "env", "notes")
 _TIME_UNITS = ((86400, "d"), (3600, "h"), (60, "min"))
 
 
@@ -94,6 +94,7 @@ def _policy_data(model: Model, front_end: FrontEnd) -> dict[str, Any]:
         "refusal": f"{refusal.cause}. {refusal.next_step_in(front_end)}" if refusal else None,
         "unproven": bool(policy and policy.unproven),
         "assumptions": list(policy.assumptions) if policy else [],
+        "filter_name": stored.filter_name,
         "filters": [
             {"agent": agent, "count": stats.count, "mean": stats.mean.tolist(), "std": stats.deviation.tolist()}
             for agent, state in stored.filters.items()

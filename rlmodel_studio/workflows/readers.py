@@ -10,6 +10,9 @@ from rlmodel_studio.rllib.reader import RllibReader
 def readers() -> Iterator[Reader[Any, Any]]:
     """Each reader, in the order in which they are tried. A later one is imported only when its turn comes."""
     yield RllibReader()
+    from rlmodel_studio.sb3.reader import Sb3Reader
+
+    yield Sb3Reader()
     from rlmodel_studio.transfer.weight_files import WeightFileReader
 
     yield WeightFileReader()

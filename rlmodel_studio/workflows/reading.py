@@ -3,7 +3,7 @@
 from weakref import WeakValueDictionary
 
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.policy.reader import Place
+from rlmodel_studio.policy.reader import Place, SeveralCheckpoints
 from rlmodel_studio.policy.stored import Checkpoint
 from rlmodel_studio.workflows.readers import readers
 
@@ -16,6 +16,8 @@ def read_place(place: Place) -> Checkpoint:
     for reader in readers():
         try:
             checkpoint: Checkpoint | None = reader.read(place)
+        except SeveralCheckpoints:
+            raise
         except StudioError as error:
             errors.append(error)
             continue

@@ -118,7 +118,7 @@ def _checkpoint_facts(model: Model, training: Training | None) -> dict[str, obje
         ids[_MOST_POLICIES:] = ["…"]
     return {
         "Return": None if episode_return is None else f"{episode_return:,.5g} in training",
-        "Ray release": checkpoint.release or "not saved",
+        f"{checkpoint.library} release": checkpoint.release or "not saved",
         "API stack": f"{stored.api_stack}, {stored.framework}" if stored.api_stack else None,
         "Iteration": checkpoint.iteration,
         "Steps": checkpoint.timesteps,

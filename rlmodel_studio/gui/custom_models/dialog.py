@@ -51,7 +51,8 @@ class CodeDialog(JobDialog):
         self._pickled: PickledCode | None = None  # While the box is ticked, once it has been read.
         self.resize(760, 560)
         self.file = line_edit("Model file", "The .py file that defines the model")
-        release = f"Ray {model.checkpoint.release}" if model.checkpoint.release else "your Ray"
+        library = model.checkpoint.library
+        release = f"{library} {model.checkpoint.release}" if model.checkpoint.release else f"your {library}"
         self.python = line_edit("Another Python", f"None: the studio's own. Or an interpreter that has {release}")
         self.in_checkpoint = QCheckBox("Run the classes whose code is pickled in the checkpoint")
         self.build_python = button(remedies.AUTO_PYTHON.button, self._build_python)

@@ -52,7 +52,7 @@ def _sections(entry: Entry, moves: Sequence[AliasMove]) -> dict[str, list[Fact]]
         "The same weights": [Fact("Also at", short_path(path), path) for path in entry.duplicates[:_MOST_LISTED]],
         entry.kind.capitalize(): [
             Fact("Missing", "Nothing is at its path now. Its labels come back with it." if entry.missing else None),
-            Fact("Ray release", facts.release),
+            Fact(f"{facts.library} release", facts.release_number),
             Fact("Steps", entry.steps),
             Fact("Observations", _space_text(facts.observation_space)),
             Fact("Actions", _space_text(facts.action_space)),

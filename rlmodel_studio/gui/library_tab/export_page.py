@@ -108,7 +108,7 @@ def _sections(view: ExportView) -> dict[str, list[Fact]]:
             Fact("Algorithm", source.get("algorithm")),
             Fact("Environment", source.get("environment")),
             Fact("Iteration", source.get("iteration")),
-            Fact("Ray release", source.get("ray")),
+            Fact(f"{source.get('library', 'Ray')} release", source.get("release", source.get("ray"))),
             Fact("Policy", source.get("policy")),
         ],
         "Export": [

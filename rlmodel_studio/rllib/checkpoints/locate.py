@@ -9,6 +9,7 @@ from rlmodel_studio import remedies
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.data import is_pickle
 from rlmodel_studio.files.source import Source
+from rlmodel_studio.policy.reader import SeveralCheckpoints as SeveralCheckpoints
 from rlmodel_studio.rllib.checkpoints.tune_files import TRIAL_FILES
 
 CONSTRUCTOR = "class_and_ctor_args.pkl"
@@ -26,10 +27,6 @@ _MOST_ENTRIES_PROBED = 300
 _NEXT_STEP = "Give a checkpoint folder (such as checkpoint_000010), any file in it, or its trial folder."
 
 Layout = Literal["single file", "policy folders", "component tree", "policy", "module"]
-
-
-class SeveralCheckpoints(StudioError):
-    """The folder is an experiment, or holds more than one: the user has to pick."""
 
 
 class NoCheckpoint(StudioError):

@@ -10,6 +10,7 @@ from rlmodel_studio.files.data import read_data, read_json, reading
 from rlmodel_studio.files.records import fields
 from rlmodel_studio.files.source import Source
 from rlmodel_studio.policy.stored import NO_WEIGHTS
+from rlmodel_studio.policy.stored_spaces import stored_space
 from rlmodel_studio.rllib.checkpoints import tune_files
 from rlmodel_studio.rllib.checkpoints.connectors import reshapes_observations, width_after
 from rlmodel_studio.rllib.checkpoints.identify import algorithm_from_names
@@ -19,7 +20,6 @@ from rlmodel_studio.rllib.checkpoints.plain import class_names, plain
 from rlmodel_studio.rllib.checkpoints.policy_state import has_names, named_tensors
 from rlmodel_studio.rllib.checkpoints.saved_classes import saved_class
 from rlmodel_studio.rllib.checkpoints.saved_code import saved_code
-from rlmodel_studio.rllib.checkpoints.stored_spaces import stored_space
 from rlmodel_studio.rllib.checkpoints.tf_bundle import read_bundle
 from rlmodel_studio.spaces.model import Dict, Space
 from rlmodel_studio.spaces.structure import structure

@@ -9,6 +9,7 @@ from rlmodel_studio.files.data import read_data, reading
 from rlmodel_studio.files.records import fields
 from rlmodel_studio.files.source import Source
 from rlmodel_studio.policy.filters import FilterState
+from rlmodel_studio.policy.stored_spaces import stored_space
 from rlmodel_studio.rllib.checkpoints.connector_function import connectors_in_function
 from rlmodel_studio.rllib.checkpoints.connectors import (
     BEFORE_OWN_ON_ACTIONS,
@@ -24,7 +25,6 @@ from rlmodel_studio.rllib.checkpoints.locate import CONSTRUCTOR, state_file
 from rlmodel_studio.rllib.checkpoints.model import Connector
 from rlmodel_studio.rllib.checkpoints.modules import constructor
 from rlmodel_studio.rllib.checkpoints.recipes import NotData, Recipe, as_data
-from rlmodel_studio.rllib.checkpoints.stored_spaces import stored_space
 from rlmodel_studio.spaces.model import Space
 
 _CLASS_OF_A_MODULE = re.compile(r"[\w.<>]+\.\w+")  # Ray's own go by their bare names

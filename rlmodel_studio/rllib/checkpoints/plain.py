@@ -7,8 +7,8 @@ import numpy as np
 
 from rlmodel_studio.files.pickles import FUNCTION
 from rlmodel_studio.files.records import PastLimit, Record, fields
+from rlmodel_studio.policy.stored_spaces import is_space, original_space
 from rlmodel_studio.rllib.checkpoints.saved_code import SavedCode, saved_code
-from rlmodel_studio.rllib.checkpoints.stored_spaces import is_space, original_space
 
 MAX_VALUES = 500_000
 MAX_DEPTH = 40

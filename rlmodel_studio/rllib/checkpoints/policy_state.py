@@ -7,6 +7,7 @@ import numpy as np
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.files.records import Record, fields
 from rlmodel_studio.policy.stored import NO_WEIGHTS, Framework
+from rlmodel_studio.policy.stored_spaces import original_space, stored_space
 from rlmodel_studio.rllib.checkpoints.connectors import REWARD_CLIPPER, SAMPLER_FILTERS
 from rlmodel_studio.rllib.checkpoints.env_config import exact_env_config
 from rlmodel_studio.rllib.checkpoints.filters import filter_state
@@ -14,7 +15,6 @@ from rlmodel_studio.rllib.checkpoints.identify import algorithm_from_config, alg
 from rlmodel_studio.rllib.checkpoints.model import UNSET, Connector, RllibPolicy
 from rlmodel_studio.rllib.checkpoints.plain import class_names, merged, plain, plain_config
 from rlmodel_studio.rllib.checkpoints.saved_code import saved_code
-from rlmodel_studio.rllib.checkpoints.stored_spaces import original_space, stored_space
 
 FLAT_VECTOR = "flat/all_variables"  # our name for the one tensor that Ray 0.7.6 and earlier save
 _SPEC_FIELDS = ("policy_class", "observation_space", "action_space", "config")

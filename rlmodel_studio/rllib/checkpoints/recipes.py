@@ -9,10 +9,10 @@ from rlmodel_studio.errors import Advice
 from rlmodel_studio.files.pickles import FUNCTION, record_dtype
 from rlmodel_studio.files.records import PastLimit, Record
 from rlmodel_studio.policy.provenance import Choice
+from rlmodel_studio.policy.stored_spaces import is_space, stored_space
 from rlmodel_studio.policy.traced_steps import Traced
 from rlmodel_studio.rllib.checkpoints.plain import MAX_DEPTH, MAX_VALUES
 from rlmodel_studio.rllib.checkpoints.saved_code import closure_values, function_slots
-from rlmodel_studio.rllib.checkpoints.stored_spaces import is_space, stored_space
 from rlmodel_studio.spaces.model import Space
 
 

@@ -9,8 +9,8 @@ from typing import Any
 from rlmodel_studio.environments.choice import EnvChoice, config_text
 from rlmodel_studio.environments.game import LONE_AGENT, About, Game, Spaces, Turn, without_frames
 from rlmodel_studio.files.arrays import Array
+from rlmodel_studio.policy.stored_spaces import stored_space
 from rlmodel_studio.rllib.checkpoints.plain import Opaque
-from rlmodel_studio.rllib.checkpoints.stored_spaces import stored_space
 from rlmodel_studio.rllib.environments.process import EnvProcess
 
 _UNSAVED = "$unsaved"  # as the worker has it

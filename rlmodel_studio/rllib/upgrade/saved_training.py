@@ -15,10 +15,10 @@ from rlmodel_studio.files.pickles import DataPickle
 from rlmodel_studio.files.records import Record, fields
 from rlmodel_studio.files.source import Source
 from rlmodel_studio.policy.policy import Policy
+from rlmodel_studio.policy.stored_spaces import stored_space
 from rlmodel_studio.rllib.checkpoints.locate import CONSTRUCTOR, state_file
 from rlmodel_studio.rllib.checkpoints.model import RllibCheckpoint, RllibPolicy
 from rlmodel_studio.rllib.checkpoints.modules import constructor
-from rlmodel_studio.rllib.checkpoints.stored_spaces import stored_space
 from rlmodel_studio.spaces.model import Dict, Space
 
 _SOFT_OPTIMIZERS = ("policy", "qf", "qf_twin")  # in the order of the old stack's list

@@ -2,8 +2,8 @@
 
 from rlmodel_studio.errors import Advice, StudioError
 from rlmodel_studio.policy.policy import Policy
+from rlmodel_studio.policy.stored_spaces import stored_space
 from rlmodel_studio.policy.wrapping import Wrapper, Wrapping
-from rlmodel_studio.rllib.checkpoints.stored_spaces import stored_space
 from rlmodel_studio.rllib.environments.chain import Chain, Link
 from rlmodel_studio.spaces.model import OtherSpace, Space
 

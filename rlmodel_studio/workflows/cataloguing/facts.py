@@ -34,7 +34,8 @@ def facts_of(source: Source) -> tuple[Checkpoint, tuple[Facts, Settings]]:
         for each in ([stored.observation_space for stored in policies], [stored.action_space for stored in policies])
     ]
     settings = {key: comparable(value) for key, value in flatten(_with_text_keys(checkpoint.config)).items()}
-    return checkpoint, (Facts(checkpoint.algorithm, checkpoint.env, checkpoint.release, *spaces), settings)
+    release = Facts.release_text(checkpoint.library, checkpoint.release)
+    return checkpoint, (Facts(checkpoint.algorithm, checkpoint.env, release, *spaces), settings)
 
 
 def described(

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from rlmodel_studio.catalog.records import Facts
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.exports.manifest import MANIFEST
+from rlmodel_studio.exports.manifest import MANIFEST, written_by
 from rlmodel_studio.files.source import Source
 from rlmodel_studio.rllib.checkpoints.own_files import foreign_files, single_files
 from rlmodel_studio.rllib.experiments.saved import TUNE_NAME
@@ -33,6 +33,7 @@ def export_facts(folder: Source) -> Facts | None:
         manifest = json.loads(file.read()) if file.is_file() and file.size() < _LARGEST_MANIFEST else {}
         if manifest["writer"] == "rlmodel-studio":
             source = manifest["source"]
-            known = source["algorithm"], None, source["ray"], manifest["observation_space"], manifest["action_space"]
+            release = Facts.release_text(*written_by(source))
+            known = source["algorithm"], None, release, manifest["observation_space"], manifest["action_space"]
             return Facts(*(each if isinstance(each, str) else None for each in known))
     return None

@@ -9,12 +9,12 @@ from typing import Any
 
 from rlmodel_studio.catalog import database, memory
 from rlmodel_studio.catalog.events import Derived
-from rlmodel_studio.catalog.records import EXPORT
+from rlmodel_studio.catalog.records import EXPORT, Facts
 from rlmodel_studio.catalog.search import search
 from rlmodel_studio.catalog.tables import Tables
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.exports.folders import policy_folders
-from rlmodel_studio.exports.manifest import MANIFEST, read_manifest, weights_hash
+from rlmodel_studio.exports.manifest import MANIFEST, read_manifest, weights_hash, written_by
 from rlmodel_studio.files.addresses import open_file
 from rlmodel_studio.files.listing import is_unchanged
 from rlmodel_studio.files.source import LocalSource, unreadable
@@ -120,7 +120,7 @@ def find_source(view: ExportView, progress: Progress = no_progress) -> ExportVie
 
     def candidates(tables: Tables) -> list[str]:
         refresh(tables)
-        wanted = view.source.get("algorithm"), view.source.get("ray")
+        wanted = view.source.get("algorithm"), Facts.release_text(*written_by(view.source))
         alike = [each for each in search(tables, "missing=no") if (each.facts.algorithm, each.facts.release) == wanted]
         return [each.path for each in alike if each.kind != EXPORT and "://" not in each.path]
 

@@ -121,7 +121,7 @@ def _facts(subject: Subject) -> list[tuple[str, str]]:
     facts = {
         "Algorithm": checkpoint.algorithm,
         "Environment": _env(subject),
-        "Ray release": checkpoint.release,
+        f"{checkpoint.library} release": checkpoint.release,
         "Framework": subject.models[0].stored.framework,
         "Iteration": parts.number_text(checkpoint.iteration),
         "Environment steps": parts.number_text(checkpoint.timesteps),

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlmodel_studio.errors import StudioError, without_credentials
+from rlmodel_studio.policy.provenance import RAY
 from rlmodel_studio.policy.stored import Checkpoint
 from rlmodel_studio.rllib.experiments.groups import varied_keys
 from rlmodel_studio.rllib.experiments.hyperparameters import comparable
@@ -132,7 +133,7 @@ def changed_settings(checkpoint: Checkpoint) -> tuple[str | None, list[tuple[str
     release, defaults = None, {}
     with suppress(StudioError, IndexError):
         table = releases_near(checkpoint.release or "")[0]
-        if checkpoint.algorithm in table.algorithm_names:
+        if checkpoint.library == RAY and checkpoint.algorithm in table.algorithm_names:
             release, defaults = table.name, flatten(table.algorithm(checkpoint.algorithm).defaults)
     rows = []
     for key, value in sorted(flatten(checkpoint.config).items()):

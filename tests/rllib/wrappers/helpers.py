@@ -10,7 +10,7 @@ from gymnasium import spaces
 import rlmodel_studio as studio
 from rlmodel_studio.policy.encoding import Encode
 from rlmodel_studio.policy.observed import Observed
-from rlmodel_studio.rllib.checkpoints.stored_spaces import stored_space
+from rlmodel_studio.policy.stored_spaces import stored_space
 from rlmodel_studio.rllib.environments.chain import Chain
 from rlmodel_studio.rllib.environments.worker.apis import Single
 from rlmodel_studio.rllib.environments.worker.spaces import described

@@ -1,0 +1,55 @@
+"""What a saved agent holds."""
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from rlmodel_studio.policy.filters import FilterState
+from rlmodel_studio.policy.stored import Checkpoint, StoredPolicy
+from rlmodel_studio.sb3.normalizer import Finding
+from rlmodel_studio.sb3.zoo import Zoo
+from rlmodel_studio.spaces.model import Space
+
+TITLE = "Stable-Baselines3"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sb3Policy(StoredPolicy):
+    """An agent's policy. Its spaces are the saved ones: wrapped, and with images channels first."""
+
+    reader_name: ClassVar[str] = "sb3"
+    filter_name: ClassVar[str] = "VecNormalize"
+
+    release: str | None
+    algorithm: str | None
+    class_name: str
+    options: dict[Any, Any]  # policy_kwargs, with a record for each class
+    goal_space: Space | None = None  # the Dict that HER before 1.1 joined into the saved Box
+    zoo: Zoo = field(default_factory=Zoo)
+    normalizers: Finding = field(default_factory=Finding)
+
+    @property
+    def is_masked(self) -> bool:
+        return ".maskable." in self.class_name
+
+    @property
+    def filters(self) -> dict[str | None, FilterState]:
+        taken = self.normalizers.taken
+        return {None: taken.state(list(taken.moments))} if taken and taken.moments else {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sb3Checkpoint(Checkpoint):
+    """An agent, with what the files of its run add."""
+
+    library: ClassVar[str] = TITLE
+
+    env_id: str | None = None
+    env_kwargs: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def env(self) -> str | None:
+        return self.env_id
+
+    @property
+    def env_options(self) -> dict[str, Any]:
+        return self.env_kwargs

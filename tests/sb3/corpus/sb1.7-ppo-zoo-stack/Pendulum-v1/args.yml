@@ -1,0 +1,7 @@
+!!python/object/apply:collections.OrderedDict
+- - - algo
+    - ppo
+  - - env
+    - Pendulum-v1
+  - - env_kwargs
+    - null

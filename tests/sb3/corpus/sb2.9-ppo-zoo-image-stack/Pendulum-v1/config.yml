@@ -1,0 +1,3 @@
+!!python/object/apply:collections.OrderedDict
+- - - frame_stack
+    - 2
