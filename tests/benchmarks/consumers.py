@@ -41,7 +41,7 @@ def check(folder, manifest, episode):
     model = mlflow.pyfunc.load_model(str(folder), suppress_warnings=True)
     state = dict(np.load(folder / "initial_state.npz")) if "state_in_0" in manifest["inputs"] else {}
     given = {name: port["dtype"] for name, port in manifest["inputs"].items() if name not in state}
-    for time in range(len(episode["action_dist_inputs"])):
+    for time in range(len(next(iter(episode.values())))):
         outputs = model.predict({name: np.array([episode[name][time]], dtype) for name, dtype in given.items()} | state)
         state = {name: outputs[name.replace("_in_", "_out_")] for name in state}
         for name in outputs.keys() & episode.keys():
@@ -54,7 +54,7 @@ assert onnxruntime.__version__ == "1.15.1", onnxruntime.__version__
 def check(folder, manifest, episode):
     session = onnxruntime.InferenceSession((folder / "model.onnx").read_bytes(), providers=["CPUExecutionProvider"])
     keys = {name: port["stands_for"] for name, port in manifest["inputs"].items() if name != "state_ins"}
-    for time in range(len(episode["action_dist_inputs"])):
+    for time in range(len(next(iter(episode.values())))):
         inputs = {name: np.float32(episode[key][time]).reshape(1, -1) for name, key in keys.items()}
         [output], _ = session.run(["output", "state_outs"], inputs | {"state_ins": np.ones(1, np.float32)})
         for part in manifest["outputs"]["output"]["parts"]:

@@ -16,7 +16,7 @@ def micro_mismatch(folder, episode):
     micro = Interpreter.from_file(str(folder / "model.tflite"), arena_size=manifest["target"]["arena_bytes"])
     reader = Reader(str(folder / "model.tflite"))
     state = dict(np.load(folder / "initial_state.npz")) if "state_in_0" in manifest["inputs"] else {}
-    for time in range(len(episode["action_dist_inputs"])):
+    for time in range(len(next(iter(episode.values())))):
         for index, tensor in enumerate(reader.get_input_details()):
             name = tensor["name"]
             micro.set_input(np.array(state[name] if name in state else [episode[name][time]], tensor["dtype"]), index)
