@@ -122,7 +122,7 @@ def compare_behaviour(
     unproven = tuple(side for side, policy in (("old", old), ("new", new)) if policy.unproven)
     # An export does not say which distribution its outputs stand for.
     kl = _kl(old, new, before, after) if isinstance(old, Policy) and isinstance(new, Policy) else None
-    return Behaviour(source, _agreement(old, before, after), kl, drift, unproven, notes)
+    return Behaviour(source, agreement_by_step(old, before, after), kl, drift, unproven, notes)
 
 
 def _answers(team: Team, recordings: list[tuple[str, Recording]]) -> Arrays:
@@ -135,7 +135,8 @@ def _answers(team: Team, recordings: list[tuple[str, Recording]]) -> Arrays:
     return {name: np.concatenate([outputs[name] for outputs in stretches]) for name in stretches[0]}
 
 
-def _agreement(old: Playable, before: Arrays, after: Arrays) -> Array:
+def agreement_by_step(old: Playable, before: Arrays, after: Arrays) -> Array:
+    """Whether both sets of outputs have the same action, for each step."""
     # The argmax of NaN is a valid action, and must not pass for agreement.
     agrees = np.ones(len(next(iter(before.values()))), bool)
     for outputs in (before, after):

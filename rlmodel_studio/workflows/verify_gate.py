@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from rlmodel_studio import remedies
-from rlmodel_studio.analysis.behaviour import _agreement as agreement_by_step
+from rlmodel_studio.analysis.behaviour import agreement_by_step
 from rlmodel_studio.environments.choice import EnvChoice, config_text
 from rlmodel_studio.environments.recordings import replayed_outputs
 from rlmodel_studio.errors import StudioError, VerificationError
