@@ -9,6 +9,8 @@ from rlmodel_studio.exports.c.values import c_type
 from rlmodel_studio.network.graph import Shape
 
 _NEAR_WEIGHTS = 6144  # as many floats as stay in the first cache of 32 KiB, beside the rest
+_CACHE_LINE = 64  # bytes
+_MOST_PREFETCHES = 8  # for one pixel; more would only wait for each other
 
 
 @dataclass(frozen=True)
@@ -82,29 +84,40 @@ for (int block = {first}; block < {end}; block += {width}, w += {tall * wide * c
 def _by_tap(kernel: Kernel, window: Window, first: int, end: int, width: int) -> str:
     """A few taps at a time over all pixels, so that their weights are fetched once. Inputs of 0 are skipped.
 
+    Skipping hides from the processor which weights come next, so each pixel asks for some of the next taps' weights.
     The innermost loop over the list has no count. Given one, GCC's -O3 fuses two turns, and takes 15 times as long.
     """
     tall, wide, channels, outputs = kernel.shape
     (height, across), (rows, columns) = window.image, window.result
     together = min(wide, max(1, _NEAR_WEIGHTS // (channels * width)))
+    in_block, in_line = tall * wide * channels * width, _CACHE_LINE // kernel.dtype.itemsize
+    # With padding, a tap may reach only two thirds of the pixels.
+    prefetches = min(_MOST_PREFETCHES, math.ceil(1.5 * together * channels * width / in_line / (rows * columns)))
     return f"""\
-for (int block = {first}; block < {end}; block += {width}, w += {tall * wide * channels * width})
+for (int block = {first}; block < {end}; block += {width}, w += {in_block})
     for (int down = 0; down < {tall}; down++)
-        for (int tap = 0; tap < {wide}; tap += {together})
+        for (int tap = 0; tap < {wide}; tap += {together}) {{
+            const int next_tap = tap + {together} < {wide} ? tap + {together} : {wide};
+            int ahead = (down * {wide} + next_tap) * {channels * width};
             for (int line = 0; line < {rows}; line++) {{
                 const int row = line * {window.strides[0]} - {window.pads[0]} + down;
                 for (int column = 0; column < {columns} && row >= 0 && row < {height}; column++) {{
                     const int left = column * {window.strides[1]} - {window.pads[1]};
-                    const int right = left + (tap + {together} < {wide} ? tap + {together} : {wide});
+                    const int right = left + next_tap;
                     const int from = left + tap < 0 ? 0 : left + tap, to = right < {across} ? right : {across};
+                    for (int k = 0; k < {prefetches} && ahead < {in_block}; k++, ahead += {in_line})
+                        PREFETCH(w + ahead);
                     if (from >= to)
                         continue;
                     const int shift = (down * {wide} - row * {across} - left) * {channels};
                     const int stop = (row * {across} + to) * {channels};
+                    const int32_t *place = places + firsts[row * {across} + from];
+                    if (*place >= stop)
+                        continue;
                     float sums[{width}], *result = y + (line * {columns} + column) * {outputs} + block;
                     {over_sums(width)}
                         sums[j] = {ZERO};
-                    for (const int32_t *place = places + firsts[row * {across} + from]; *place < stop; place++) {{
+                    for (; *place < stop; place++) {{
                         const {c_type(kernel.dtype)} *taps = w + (*place + shift) * {width};
                         {over_sums(width)}
                             sums[j] += x[*place] * {kernel.weight("taps[j]")};
@@ -112,4 +125,5 @@ for (int block = {first}; block < {end}; block += {width}, w += {tall * wide * c
                     {over_sums(width)}
                         result[j] += sums[j]{" * scale[block + j]" if kernel.has_scale else ""};
                 }}
-            }}"""
+            }}
+        }}"""

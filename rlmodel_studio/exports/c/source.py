@@ -68,9 +68,14 @@ _PREAMBLE = """\
 #if defined(__GNUC__) && !defined(__OPTIMIZE_SIZE__)
 #define ALIGNED __attribute__((aligned(64)))
 #define APART __attribute__((noinline))
+#define PREFETCH(address) __builtin_prefetch(address, 0, 2)
 #else
 #define ALIGNED
 #define APART
+#define PREFETCH(address) (void)0
+#endif
+#if defined(__AVX512F__) && defined(__GNUC__) && __GNUC__ >= 8 && !defined(__clang__)
+#pragma GCC target("prefer-vector-width=512")
 #endif
 #if defined(__clang__) && !defined(__OPTIMIZE_SIZE__)
 #define UNROLL(times) _Pragma("unroll")
