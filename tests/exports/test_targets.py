@@ -144,7 +144,8 @@ def test_godot_gets_logits_then_means_and_log_deviations_in_the_order_of_the_key
     given = {"a": episode["obs_a"][:, np.newaxis], "b": episode["obs_b"], "state_ins": np.ones(len(episode["obs_a"]))}
     outputs = LOADERS["onnx"](folder)({name: np.float32(value) for name, value in given.items()})
     logits, means, log_deviations = np.split(outputs["output"], [3, 5], axis=1)
-    close(logits, episode["action_dist_inputs"][:, :3])
+    recorded = episode["action_dist_inputs"][:, :3]
+    close(logits, recorded - recorded.max(1, keepdims=True) + 1)  # the plugin may overlook a negative one
     close(log_deviations, episode["action_dist_inputs"][:, 5:])
     assert np.abs(means).max() <= 1 and outputs.keys() == {"output", "state_outs"}
     close(means * [2.5, 0.25] + [0.5, 0.25], episode["action_turn"])

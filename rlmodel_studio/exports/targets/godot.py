@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import replace
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -59,7 +60,7 @@ class Godot(Engine):
         for action in actions:
             start = sum(column.width for column in columns)
             if action.branches:
-                columns.append(logits.slice(action.part.start, action.part.stop))
+                columns.append(_with_positive_peaks(logits, action))
                 parts.append(action.placed(start, columns[-1].width, logits=list(action.branches)))
                 continue
             mean, scaling = self._within_one(outputs[action.leaf.name].flatten(), action, policy)
@@ -106,6 +107,13 @@ def _input_name(leaf: NamedLeaf) -> str:
     """The plugin names an input after its key in the dictionary that `get_obs` gives."""
     is_key = len(leaf.path) == 1 and isinstance(leaf.path[0], str) and re.fullmatch(r"[\w .-]+", leaf.path[0])
     return str(leaf.path[0]) if is_key else leaf.name
+
+
+def _with_positive_peaks(logits: Tensor, action: EngineAction) -> Tensor:
+    """The action's logits, with the largest of each branch at 1. Some releases of sync.gd start their search from 0."""
+    ends = accumulate(action.branches, initial=action.part.start)
+    branches = [logits.slice(start, stop) for start, stop in pairwise(ends)]
+    return concat([branch - branch.reduce("max") + 1.0 for branch in branches])
 
 
 def _log_deviations(logits: Tensor, mean: Tensor, action: EngineAction) -> Tensor:

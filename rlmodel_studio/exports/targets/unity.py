@@ -114,7 +114,8 @@ class _UnityModel:
         name, self._sensors = f"obs_{self._sensors}", self._sensors + 1
         self.wiring[name] = {"stands_for": leaf.name}
         if len(shape) < 3:
-            self._inputs[leaf.name] = self._editor.input(name, shape or (1,), FLOAT, leaf.name).reshape(*shape)
+            meaning = f"{leaf.name}, as the environment gives it"
+            self._inputs[leaf.name] = self._editor.input(name, shape or (1,), FLOAT, meaning).reshape(*shape)
             return
         is_bytes = leaf.space.dtype == np.uint8
         meaning = f"{leaf.name} as an image with its channels first" + (", from 0 to 1" if is_bytes else "")
