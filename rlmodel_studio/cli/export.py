@@ -95,8 +95,12 @@ def run(args: argparse.Namespace) -> int:
         ids = [policy.id for policy in selection.policies]
         say_json({"policies": dict(zip(ids, map(report_data, reports), strict=True))})
     else:
-        say("\n\n".join(f"{report}\nTo use it, see {report.folder / 'example.py'}" for report in reports))
+        say("\n\n".join(f"{report}\nTo use it, see {_guide_to(report)}" for report in reports))
     return 0
+
+
+def _guide_to(report: ExportReport) -> str:
+    return "docs/deployment.md" if report.target else str(report.example)
 
 
 def _export_options(args: argparse.Namespace) -> ExportOptions:

@@ -41,6 +41,11 @@ class ExportReport:
         return f"{title} for {target_named(self.target).title}" if self.target else title
 
     @property
+    def example(self) -> Path:
+        """The program in the folder that shows how to call the policy."""
+        return self.folder / ("example.c" if self.format == "c" else "example.py")
+
+    @property
     def verified(self) -> bool:
         """Whether the files have run. They have, unless they need a compiler that this machine lacks."""
         return self.verification.not_verified is None

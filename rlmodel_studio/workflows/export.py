@@ -176,8 +176,8 @@ def combined(selection: Selection, reports: Sequence[ExportReport], output: Outp
 
 
 def example_of(report: ExportReport) -> str:
-    """The script that runs a written export."""
-    return (LocalSource(report.folder) / "example.py").read().decode(errors="replace")
+    """The text of the program that runs a written export."""
+    return LocalSource(report.example).read().decode(errors="replace")
 
 
 def require_format(format_name: str) -> None:

@@ -85,10 +85,11 @@ def test_a_smaller_precision_is_offered_where_it_exists_and_is_gated(studio, tmp
     form.precision.agreement.setValue(90)
     form.choose_format("numpy")
     assert form.export_options.precision == "float32" and not dialog.status.text()
-    form.choose_format("onnx")
+    form.choose_format("c")
     form.folder.setText(str(tmp_path / "out"))
     click(dialog.ok)
     studio.settle()
     proof = json.loads((tmp_path / "out/manifest.json").read_text())["precision"]
     assert (proof["precision"], proof["gate"]["min_agreement"]) == ("float16", 0.9)
     assert "float16" in dialog.outcome.details.text()
+    assert dialog.outcome.example.toPlainText() == (tmp_path / "out/example.c").read_text()

@@ -17,7 +17,7 @@ from rlmodel_studio.gui.widgets.basics import button, code_view, column, label, 
 from rlmodel_studio.gui.widgets.rows import FormattedNumber, Row
 from rlmodel_studio.gui.widgets.table import RowTable
 from rlmodel_studio.gui.widgets.wording import short_path
-from rlmodel_studio.workflows.export import Selection, example_of
+from rlmodel_studio.workflows.export import TARGET_TITLES, Selection, example_of
 from rlmodel_studio.workflows.runners import JobCancelled
 
 if TYPE_CHECKING:
@@ -48,11 +48,11 @@ class ResultPage(QWidget):
         self._top = ""  # The folder that holds all the exports.
         self.headline, self.details, self.folder = label(scale=1.3), label(wrap=True), label(wrap=True)
         self.table = RowTable("Exports", ["Folder", "Largest error", "Result"])
-        self.example = code_view("example.py")
+        self.example, self.example_caption = code_view("Example"), label(tone="muted")
         opening = button("Open folder", lambda: QDesktopServices.openUrl(QUrl.fromLocalFile(self._top)))
         copying = tool_button("Copy", "copy", self._copy_example, show_name=True)
         place = row(label("Folder", "muted"), self.folder, opening, grow=self.folder)
-        caption = row(label("example.py, beside each policy, runs it without Ray", "muted"), None, copying)
+        caption = row(self.example_caption, None, copying)
         column(self.headline, self.details, self.table, place, caption, self.example, on=self)
 
     def show_outcomes(self, outcomes: Mapping[Path, Exported | StudioError]) -> None:
@@ -80,6 +80,8 @@ class ResultPage(QWidget):
         self._top = os.path.commonpath(list(outcomes))
         self.folder.setText(short_path(self._top))
         self.example.setPlainText(written[0].example)
+        recipe = f"; docs/deployment.md has the steps for {TARGET_TITLES[worst.target]}" if worst.target else ""
+        self.example_caption.setText(f"{worst.example.name}, beside each policy, runs it without Ray{recipe}")
         rows = [self._report_row(report) for report in reports]
         rows += [_error_row(folder, error) for folder, error in outcomes.items() if isinstance(error, StudioError)]
         self.table.setVisible(len(rows) > 1)
