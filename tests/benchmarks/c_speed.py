@@ -141,11 +141,28 @@ def step_seconds(sides):
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
+def built(export, flags):
+    files = {name: (export / name).read_bytes() for name in ("policy.c", "policy.h")} | {"loops.c": LOOPS}
+    return runpy.run_path(str(export / "binding.py"))["build_library"](files, flags)
+
+
+def print_other_builds(checkpoint, scratch):
+    """The same step with portable flags, and with smaller kernels. The policy is untrained, so the gate is open."""
+    builds = {"float32": built(studio.export(checkpoint, scratch / "float32", "c", actor_only=True).folder, FLAGS)}
+    builds["-O2"] = built(scratch / "float32", ["-O2"])
+    gate = {"min_agreement": 0, "max_return_loss": 1, "episodes": 2}
+    for precision in ("int8", "float16"):
+        studio.export(checkpoint, scratch / precision, "c", actor_only=True, precision=precision, **gate)
+        builds[precision] = built(scratch / precision, FLAGS)
+    fastest, *others = step_seconds([library.steps for library in builds.values()])
+    for name, seconds in zip(list(builds)[1:], others, strict=True):
+        print(f"default, {name}: {seconds / fastest:.1f} times as long")
+
+
 def measure(checkpoint, scratch):
     policy = studio.open(checkpoint).policy()
     as_c, as_onnx = (studio.export(policy, scratch / form, form, actor_only=True).folder for form in ("c", "onnx"))
-    files = {name: (as_c / name).read_bytes() for name in ("policy.c", "policy.h")} | {"loops.c": LOOPS}
-    library = runpy.run_path(str(as_c / "binding.py"))["build_library"](files, FLAGS)
+    library = built(as_c, FLAGS)
     inputs = {"obs": np.load(as_c / "episode.npz")["obs"][:1]}
     inputs |= np.load(as_c / "initial_state.npz") if (as_c / "initial_state.npz").exists() else {}
     onnx_runtime, outputs = onnx_runtime_side(library, as_onnx, inputs)
@@ -172,6 +189,7 @@ def main():
             rllib, onnx_runtime, reading = (f"{seconds * 1e6:,.1f} µs" for seconds in others)
             rivals = f"{rllib} ({others[0] / ours:.1f}×) | {onnx_runtime} ({others[1] / ours:.1f}×)"
             print(f"| {name} | {ours * 1e6:,.1f} µs | {rivals} | {reading} (C takes {ours / others[2]:.2f}×) |")
+        print_other_builds(folder / "default", Path(scratch))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,9 @@
 """The agent in every export, fed the environment's own structures, against RLlib's recorded actions."""
 
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -117,6 +119,17 @@ def test_two_agents_in_one_process_each_play_their_own_policy(tmp_path):
     agents = [agent_of(tmp_path / found.policy_id) for found in team]
     for agent, found in zip(agents, team, strict=True):
         assert_plays_as_rllib(agent, found, found.policy())
+
+
+def test_the_manuals_batch_loop_runs_and_its_incident_is_replayed(tmp_path):
+    page = (Path(__file__).parents[2] / "docs/deployment.md").read_text(encoding="utf-8")
+    loop, replay, _ = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    folder = export(LSTM.policy(), tmp_path / "noisy", "numpy", noise_input=True)
+    studio.export(resource("samples", "cartpole"), tmp_path / "policy", "numpy")
+    program = loop.replace("    ended =", "    assert not terminated.any()\n    ended =")
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+    for seed in range(10):
+        exec(replay, {"agent": agent_of(folder, seed=seed), "observation": LSTM.episode["obs"][0], "reward": 0})
 
 
 @pytest.mark.slow
