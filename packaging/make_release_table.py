@@ -19,7 +19,6 @@ from pathlib import Path
 
 import ray
 import ray.rllib
-import ray.util.debug
 
 FORMAT = 1
 TABLES = Path(__file__).resolve().parent.parent / "resources" / "releases"
@@ -110,7 +109,7 @@ def outcome(config_class, name, give):
     before, result = state(config_class()), RAISES
     for value in PROBES:
         config = config_class()
-        ray.util.debug._logged.clear()  # some retired methods raise only the first time
+        importlib.import_module("ray.util.debug")._logged.clear()  # some retired methods raise only the first time
         try:
             give(config, dict(value) if isinstance(value, dict) else value)
             after = state(config)
@@ -151,7 +150,7 @@ def probe_setters(config_class):
         def call(argument, method=method):
             return outcome(config_class, argument, lambda config, value: getattr(config, method)(**{argument: value}))
 
-        ray.util.debug._logged.clear()
+        importlib.import_module("ray.util.debug")._logged.clear()
         try:
             getattr(config_class(), method)()
         except Exception as error:
@@ -273,7 +272,7 @@ def succeeds(function, *arguments):
 
 def torch_activations():
     get = first_import("models.utils.get_activation_fn", "utils.framework.get_activation_fn")
-    nn = first_import("utils.framework.try_import_torch")()[1]
+    nn = first_import("utils.framework.try_import_torch")()[1] if get else None
     if nn is None or not hasattr(nn, "modules"):
         return None
     classes = [name for name in dir(nn.modules.activation) if name[0].isupper() and hasattr(nn, name)]
@@ -290,7 +289,7 @@ def image_sizes():
 def write_index():
     """The first and last release with each key and algorithm, so that a check can say where a name comes from."""
     tables = [json.loads(path.read_text(encoding="utf-8")) for path in TABLES.glob("[0-9]*.json")]
-    tables.sort(key=lambda table: [int(part) for part in table["name"].split(".")])
+    tables.sort(key=lambda table: [int(part) for part in table["made_from"].split(".")])
     spans, algorithms = {}, {}
     for table in tables:
         for name in table["algorithms"]:
@@ -316,7 +315,8 @@ def main():
     # Some releases keep only the config class of an algorithm that moved out, so its keys would all seem unread.
     keys = {key for name in ("PPO", "APPO", "IMPALA", "DQN", "SAC") for key in described[name]["defaults"]}
     module_config = first_import("core.rl_module.default_model_config.DefaultModelConfig")
-    name = ".".join(ray.__version__.split(".")[:2])
+    is_early_patch = ray.__version__.startswith("0.8.") and ray.__version__ < "0.8.6"  # these differ in their keys
+    name = ray.__version__ if is_early_patch else ".".join(ray.__version__.split(".")[:2])
     table = {
         "format": FORMAT,
         "name": name,

@@ -13,6 +13,7 @@ from rlmodel_studio.rllib.releases.renames import family
 # What giving a name a value does, where it does not simply set a key.
 RAISES, IGNORED = "!raises", "!ignored"
 VARIES = "<depends on the algorithm>"
+_LAST_PATCH_TABLE = 6
 _MAIN_ALGORITHMS = ("PPO", "APPO", "IMPALA", "DQN", "SAC")
 # Where several setters take a key, the others only forward it to these, with a warning.
 _HOME_SETTERS = ("env_runners", "learners", "api_stack", "rl_module", "fault_tolerance")
@@ -58,6 +59,7 @@ class Release:
     def __init__(self, table: dict[str, Any]) -> None:
         self.name: str = table["name"]
         self.number = _number(self.name)
+        self.made_from: str = table["made_from"]  # the very release
         self.strict: bool = table["strict"]  # an unknown key raises; later it is stored and never read
         self.unread: list[str] = table["unread"]
         self.model: dict[str, Any] = table["model"]
@@ -85,6 +87,17 @@ class Release:
         """The algorithm whose keys are most like those of a complete saved config."""
         ranked: list[str] = sorted(self._own, key=lambda name: name not in _MAIN_ALGORITHMS)
         return min(ranked, key=lambda name: len(keys ^ self.algorithm(name).defaults.keys()))
+
+    def only_algorithm_with(self, keys: set[str]) -> str | None:
+        """The one main algorithm that has all of these keys, as far as any algorithm has them."""
+        known = {key for key in keys if self._any_algorithm.key(key)}
+        fitting = [name for name in _MAIN_ALGORITHMS if name in self._own and all(map(self.algorithm(name).key, known))]
+        return fitting[0] if len(fitting) == 1 else None
+
+    def never_read_by(self, algorithm: str | None) -> list[str]:
+        """The keys that an algorithm accepts, and that only the code of other algorithms reads."""
+        unread: list[str] = _load("source_facts")["unread"].get(self.name, {}).get(algorithm, [])
+        return unread
 
     @cached_property
     def _any_algorithm(self) -> Algorithm:
@@ -139,17 +152,39 @@ def release_names() -> list[str]:
     return list(_load("index")["releases"])
 
 
+def full_version(version: str) -> tuple[int, int, int]:
+    """A release's three numbers. Patch releases differ in their keys only in 0.8, where 0.8 itself stands for 0.8.6."""
+    number, patch = _number(version), re.search(r"\d\.\d+\.(\d{1,3})", version)
+    return *number, min(int(patch[1]) if patch else _LAST_PATCH_TABLE, _LAST_PATCH_TABLE) if number == (0, 8) else 0
+
+
+def has_table(version: str) -> bool:
+    return full_version(version) in map(full_version, release_names())
+
+
+def _names_near(version: str) -> list[str]:
+    wanted = full_version(version)
+    before = [name for name in release_names() if full_version(name) <= wanted][-1:]
+    after = [name for name in release_names() if full_version(name) >= wanted][:1]
+    return sorted({*before, *after}, key=lambda name: (_distance(full_version(name), wanted), full_version(name)))
+
+
 def releases_near(version: str) -> list[Release]:
     """The release's own table, or else the one before and the one after it, the nearer first."""
-    number = _number(version)
-    before = [name for name in release_names() if _number(name) <= number][-1:]
-    after = [name for name in release_names() if _number(name) >= number][:1]
-    names = sorted({*before, *after}, key=lambda name: (_distance(_number(name), number), _number(name)))
-    return [_release(name) for name in names]
+    return [_release(name) for name in _names_near(version)]
 
 
-def _distance(one: tuple[int, int], other: tuple[int, int]) -> int:
-    return abs((one[0] - other[0]) * 100 + one[1] - other[1])
+def _distance(one: tuple[int, int, int], other: tuple[int, int, int]) -> int:
+    return abs((one[0] - other[0]) * 1000 + (one[1] - other[1]) * 10 + one[2] - other[2])
+
+
+def releases_with_module(module: str, among: list[str]) -> list[str]:
+    """Those of these releases that have a module such as `ray.rllib.agents.ppo`; all, if that is not recorded."""
+    span = _load("source_facts")["modules"].get(module.removeprefix("ray.rllib."))
+    if span is None:
+        return among
+    first, last = map(full_version, span)
+    return [name for name in among if first <= full_version(_names_near(name)[0]) <= last]
 
 
 def installed_release() -> str | None:
