@@ -67,17 +67,22 @@ def summary(
     python: AnyPath | None = None,
     requirements: AnyPath | None = None,
     code_in_checkpoint: bool = False,
+    algorithm: str | None = None,
+    run: bool = False,
+    arguments: str | Sequence[str] = (),
 ) -> Summary:
     """The layer table of each policy of a checkpoint, a weight file, a config file, a dict or an AlgorithmConfig."""
-    from rlmodel_studio.workflows.check import is_config
+    from rlmodel_studio.workflows.check import Run, is_config, refuse_config_options
     from rlmodel_studio.workflows.summary import checkpoint_summary, config_summary
 
     answers = given_answers(observation_space, action_space, assume, env)
     own_code = given_code(code, python, requirements, code_in_checkpoint)
+    consent = Run.of(run, arguments, python if run else None)
     if isinstance(source, OpenCheckpoint) or (isinstance(source, str | os.PathLike) and not is_config(source)):
+        refuse_config_options(algorithm, consent)
         found = checkpoint_summary(_opened(source), policy, answers, own_code)
     else:
-        found = config_summary(source, ray, policy, answers, own_code)
+        found = config_summary(source, ray, policy, answers, own_code, algorithm, consent)
     _warn(found.warnings)
     return found
 
@@ -207,11 +212,28 @@ def record(
     return workflow.record(_opened(checkpoint), out, folding, code_in_checkpoint is True, seed, steps, force)
 
 
-def check(config: object, *, ray: str | None = None) -> list[Finding]:
-    """The findings in a config file, a checkpoint's config, a dict or an AlgorithmConfig. Nothing in a file is run."""
+def check(
+    config: object,
+    *,
+    ray: str | None = None,
+    algorithm: str | None = None,
+    env: str | None = None,
+    observation_space: object = None,
+    action_space: object = None,
+    strict: bool = False,
+    run: bool = False,
+    arguments: str | Sequence[str] = (),
+    python: AnyPath | None = None,
+) -> list[Finding]:
+    """The findings in a config file, a project's folder, a checkpoint's config, a dict or an AlgorithmConfig.
+
+    Nothing in a file is run without `run`. With `strict`, what could not be checked is a finding too.
+    """
     from rlmodel_studio.workflows import check as workflow
 
-    return workflow.check(config, ray).findings
+    consent = workflow.Run.of(run, arguments, python)
+    options = workflow.CheckOptions(algorithm, env, observation_space, action_space, strict, consent)
+    return workflow.findings(config, ray, options)
 
 
 def weights(

@@ -67,6 +67,9 @@ MAPPING = Remedy(
     "Choose the source…",
 )
 SETTING = Remedy("setting", "the argument settings", "--set KEY=VALUE", "the field Other settings", "Change a setting…")
+RUN = Remedy("run", "run=True", "--run", "“Run the script…”", "Run the script…")
+RELEASE = Remedy("release", "the argument ray", "--ray", "the Ray box", "Choose the release…")
+SCRIPT_ARGUMENTS = Remedy("arguments", "the argument arguments", "--args", "the field Arguments", "Give arguments…")
 
 
 def assuming(key: str, value: str) -> Remedy:

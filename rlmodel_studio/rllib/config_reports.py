@@ -1,18 +1,44 @@
 """Checks whatever the user has as a config, taking the release from a checkpoint where one is at hand."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from rlmodel_studio import remedies
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.rllib.configs.check import Report, check_configs, pinned_release
-from rlmodel_studio.rllib.configs.document import live_config, read_configs
+from rlmodel_studio.rllib.config_networks import check_network, network_remarks
+from rlmodel_studio.rllib.configs.check import Question, check_configs, check_project
+from rlmodel_studio.rllib.configs.document import live_config
+from rlmodel_studio.rllib.configs.families import gym_spaces
 from rlmodel_studio.rllib.configs.kinds import is_config_file
+from rlmodel_studio.rllib.configs.nodes import GivenEnvironment
+from rlmodel_studio.rllib.configs.project import Project
+from rlmodel_studio.rllib.configs.report import Report
 from rlmodel_studio.rllib.configs.source import ConfigText, read_source
-from rlmodel_studio.rllib.releases.tables import algorithm_named
+from rlmodel_studio.rllib.releases.tables import algorithm_history, algorithm_named
 
 if TYPE_CHECKING:
     from rlmodel_studio.policy.stored import Checkpoint
+
+
+def asking(release: str | None, algorithm: str | None = None, environment: GivenEnvironment | None = None) -> Question:
+    """The question of a full check, which builds the network too."""
+    named, environment = algorithm and algorithm_named(algorithm), environment or GivenEnvironment()
+    if algorithm and not named:
+        raise StudioError(
+            repr(algorithm[:40]),
+            "RLlib has no such algorithm",
+            f"Give one of {', '.join(sorted(algorithm_history()))}.",
+        )
+    return Question(release, named or None, environment, (check_network,))
+
+
+def require_known(environment: GivenEnvironment) -> None:
+    if environment.name and not any(gym_spaces(environment.name, {})):
+        raise StudioError(
+            repr(environment.name[:80]), "its spaces are not known", ("Give ", remedies.SPACES, " instead.")
+        )
 
 
 def _read_checkpoint(path: "str | os.PathLike[str]") -> "Checkpoint":
@@ -21,30 +47,33 @@ def _read_checkpoint(path: "str | os.PathLike[str]") -> "Checkpoint":
     return read_checkpoint(path)
 
 
-def config_report(config: object, release: str | None = None) -> Report:
+def config_report(config: object, question: Question | None = None) -> Report:
+    question = question or Question()
     if not isinstance(config, str | os.PathLike):
-        return check_configs([live_config(config)], release)
+        return _with_network(check_configs([live_config(config)], question), question)
     path = Path(config).expanduser()
     if is_config_file(path):
-        return source_report(read_source(path), release)
+        return source_report(read_source(path), question)
     if (path / "params.json").is_file() and not _trial_checkpoint(path / "params.json"):
-        return source_report(read_source(path / "params.json"), release)
+        return source_report(read_source(path / "params.json"), question)
     checkpoint = _read_checkpoint(config)
     if not checkpoint.config:
         raise StudioError(
             checkpoint.path, "this checkpoint holds no config", "Give the config that it was trained with."
         )
-    return check_configs(
-        [live_config(checkpoint.config, checkpoint.algorithm)], release or checkpoint_release(checkpoint)
-    )
+    question = replace(question, release=question.release or checkpoint_release(checkpoint))
+    return check_configs([live_config(checkpoint.config, checkpoint.algorithm)], question)
 
 
-def source_report(source: ConfigText, release: str | None = None) -> Report:
-    configs = read_configs(source)
+def source_report(source: ConfigText, question: Question) -> Report:
     if source.path and (checkpoint := _trial_checkpoint(source.path)):
-        release = release or checkpoint_release(checkpoint)
-        configs[0].algorithm = configs[0].algorithm or algorithm_named(checkpoint.algorithm or "")
-    return check_configs(configs, release or pinned_release(source), source)
+        algorithm = question.algorithm or algorithm_named(checkpoint.algorithm or "")
+        question = replace(question, release=question.release or checkpoint_release(checkpoint), algorithm=algorithm)
+    return _with_network(check_project(Project(source), question), question)
+
+
+def _with_network(report: Report, question: Question) -> Report:
+    return replace(report, remarks=[*report.remarks, *network_remarks(report)]) if question.more_rules else report
 
 
 def checkpoint_release(checkpoint: "Checkpoint") -> str | None:

@@ -3,21 +3,26 @@
 from dataclasses import dataclass, field
 
 from rlmodel_studio.errors import StudioError
+from rlmodel_studio.policy.answers import Answers
 from rlmodel_studio.policy.stored import Checkpoint
+from rlmodel_studio.remedies import Remedy
 from rlmodel_studio.rllib.checkpoints.model import RllibPolicy
-from rlmodel_studio.rllib.config_reports import checkpoint_release, source_report
-from rlmodel_studio.rllib.configs.check import default_release, silencing
+from rlmodel_studio.rllib.config_reports import asking, checkpoint_release, source_report
+from rlmodel_studio.rllib.configs.check import default_release
 from rlmodel_studio.rllib.configs.completion import Completion, completions, typed
 from rlmodel_studio.rllib.configs.effective import EffectiveValue, effective_values
 from rlmodel_studio.rllib.configs.findings import Finding
 from rlmodel_studio.rllib.configs.literals import literal
-from rlmodel_studio.rllib.configs.nodes import Scalar, is_known, plain
+from rlmodel_studio.rllib.configs.nodes import GivenEnvironment, Scalar, is_known, plain
+from rlmodel_studio.rllib.configs.report import Report
 from rlmodel_studio.rllib.configs.settings import ReleaseConfig
+from rlmodel_studio.rllib.configs.silencing import silencing
 from rlmodel_studio.rllib.configs.source import ConfigSyntaxError, Edit
+from rlmodel_studio.rllib.configs.strictness import strictly
 from rlmodel_studio.rllib.configs.writing import Draft, from_saved, template
-from rlmodel_studio.rllib.loading import from_config
-from rlmodel_studio.workflows.config_files import ConfigText, TypedEnvironment
-from rlmodel_studio.workflows.summary import LayerTable, config_tables
+from rlmodel_studio.workflows.check import CheckOptions, Run, check
+from rlmodel_studio.workflows.config_files import ConfigText, TypedEnvironment, on_disk
+from rlmodel_studio.workflows.summary import LayerTable, report_tables
 
 _MOST_NETWORKS = 20
 
@@ -49,6 +54,13 @@ class ConfigAnalysis:
     values: list[ShownValue] = field(default_factory=list)
     networks: dict[str, LayerTable | StudioError] = field(default_factory=dict)
     assumptions: list[str] = field(default_factory=list)
+    report: Report | None = None
+
+    @property
+    def remedies(self) -> list[Remedy]:
+        """The ways to check more that the verdict names."""
+        notes = self.report.advice if self.report else ()
+        return [piece for note in notes for piece in note if isinstance(piece, Remedy)]
 
     def completions(self, before: str) -> tuple[str, list[Completion]]:
         """The word that is being typed at the end of `before`, and the keys that may take its place."""
@@ -58,30 +70,53 @@ class ConfigAnalysis:
 
 
 def analyse(
-    source: ConfigText, release: str | None, config_index: int, environment: TypedEnvironment
+    source: ConfigText,
+    release: str | None,
+    config_index: int,
+    environment: TypedEnvironment,
+    algorithm: str | None = None,
+    is_strict: bool = False,
 ) -> ConfigAnalysis:
     """Checks a text, and works out the values and networks of one of the configs in it."""
+    answers, mistyped = Answers(), None
     try:
-        report = source_report(source, release)
+        answers = environment.answers()
+    except StudioError as error:  # a space that is only half typed
+        mistyped = error
+    try:
+        report = source_report(source, asking(release, algorithm, GivenEnvironment.of(answers)))
     except ConfigSyntaxError as error:
         return ConfigAnalysis(source, [_syntax_finding(source, error)], error=error)
     except StudioError as error:
         return ConfigAnalysis(source, error=error)
-    analysis = ConfigAnalysis(source, report.findings, " ".join([f"{report.verdict}.", *report.notes]))
-    analysis.release = report.release
+    analysis = _analysis(source, strictly(report) if is_strict else report, config_index, answers)
+    if mistyped:
+        analysis.networks, analysis.assumptions = dict.fromkeys(analysis.networks, mistyped), []
+    return analysis
+
+
+def analyse_by_running(source: ConfigText, algorithm: str | None, run: Run) -> ConfigAnalysis:
+    """Runs a file up to where it would train, provided that it holds the text which the user has seen."""
+    saved = on_disk(source)
+    if saved is None or saved.text != source.text:
+        raise StudioError(source.name, "the file is not as the editor shows it", "Save it first.")
+    return _analysis(source, check(source.path, None, CheckOptions(algorithm, run=run)), 0, Answers())
+
+
+def _analysis(source: ConfigText, report: Report, config_index: int, answers: Answers) -> ConfigAnalysis:
+    verdict = " ".join([f"{report.verdict}.", *report.notes_in("window")])
+    analysis = ConfigAnalysis(source, report.findings, verdict, release=report.release, report=report)
     analysis.silencers = {finding: silencing(source, finding) for finding in report.findings}
     if not report.settings:
         return analysis
     for number, each in enumerate(report.settings, 1):
         analysis.config_names.append(each.config.name or f"{each.config.algorithm or 'Config'} {number}")
-    settings = analysis.settings = report.settings[min(max(config_index, 0), len(report.settings) - 1)]
-    analysis.values = [_shown_value(source, value) for value in effective_values(settings)]
-    analysis.assumptions = from_config.assumptions(settings)
-    ids = from_config.policy_ids(settings)[:_MOST_NETWORKS]
-    try:
-        analysis.networks = config_tables(settings, report.release, source.name, ids, environment.answers())
-    except StudioError as error:  # a space that is only half typed
-        analysis.networks = dict.fromkeys(ids, error)
+    index = min(max(config_index, 0), len(report.settings) - 1)
+    analysis.settings, text = report.settings[index], report.project.text if report.project else source
+    analysis.values = [_shown_value(text, value) for value in effective_values(analysis.settings)]
+    analysis.networks, analysis.assumptions = report_tables(
+        report, index, source.name, None, answers, most_policies=_MOST_NETWORKS
+    )
     return analysis
 
 
@@ -96,7 +131,7 @@ def _shown_value(source: ConfigText, value: EffectiveValue) -> ShownValue:
     text, line = default, None
     if value.given:
         node, place = value.given.entry.node, value.given.entry.place
-        line = source.line(place.whole.start) if place else None
+        line = source.line(place.whole.start) if place and source.is_own(place.whole.start) else None
         if is_known(plain(node)):
             text = literal(plain(node), source.language)
         elif place and not isinstance(node, Scalar):

@@ -9,7 +9,7 @@ from rlmodel_studio.policy.answers import Answers
 from rlmodel_studio.rllib.configs.kinds import LANGUAGES, Language
 from rlmodel_studio.rllib.configs.source import ConfigText as ConfigText
 from rlmodel_studio.rllib.configs.source import read_source, write_source
-from rlmodel_studio.rllib.releases.tables import release_names
+from rlmodel_studio.rllib.releases.tables import algorithm_history, release_names
 from rlmodel_studio.spaces.text import parse_space
 
 SUFFIXES = tuple(LANGUAGES)
@@ -35,6 +35,10 @@ def language_of(path: Path) -> Language | None:
 def known_releases() -> list[str]:
     """The Ray releases that a config can be checked for, newest first."""
     return list(reversed(release_names()))
+
+
+def known_algorithms() -> list[str]:
+    return sorted(algorithm_history())
 
 
 def open_config(path: Path) -> ConfigText:

@@ -11,20 +11,23 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QFileSystemWatcher, QTimer
-from PySide6.QtWidgets import QFileDialog, QMessageBox, QSizePolicy, QTabWidget, QWidget
+from PySide6.QtCore import QFileSystemWatcher, QTimer, Signal
+from PySide6.QtWidgets import QCheckBox, QComboBox, QFileDialog, QMessageBox, QSizePolicy, QTabWidget, QWidget
 
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.gui.config_tab.find_bar import FindBar
 from rlmodel_studio.gui.config_tab.findings_pane import MOST_FINDINGS, FindingsPane
 from rlmodel_studio.gui.config_tab.network_pane import NetworkPane
+from rlmodel_studio.gui.config_tab.sarif_file import SAVE_SARIF, save_sarif
 from rlmodel_studio.gui.config_tab.text_edit import ConfigTextEdit
 from rlmodel_studio.gui.config_tab.values_pane import ValuesPane
 from rlmodel_studio.gui.pacing.background import BackgroundTasks
 from rlmodel_studio.gui.widgets import basics
-from rlmodel_studio.gui.widgets.notices import Banner, ContentOrNotice
+from rlmodel_studio.gui.widgets.notices import Banner, ContentOrNotice, RemedyActions
 from rlmodel_studio.gui.widgets.saving import ask_path
 from rlmodel_studio.policy.stored import Checkpoint
+from rlmodel_studio.remedies import ENV, RELEASE, RUN, SPACES
+from rlmodel_studio.workflows.check import Checked
 from rlmodel_studio.workflows.config_files import (
     SUFFIXES,
     ConfigText,
@@ -38,6 +41,7 @@ from rlmodel_studio.workflows.config_files import (
 
 if TYPE_CHECKING:
     from rlmodel_studio.rllib.configs.completion import Completion
+    from rlmodel_studio.rllib.configs.findings import Finding
     from rlmodel_studio.rllib.configs.kinds import Language
     from rlmodel_studio.rllib.configs.source import Edit
     from rlmodel_studio.rllib.configs.writing import Draft
@@ -56,6 +60,9 @@ _NO_CONFIG = ("No config is open", "Drop a script, a YAML file or params.json he
 
 class ConfigEditor(QWidget):
     """A config's text, with its findings below it, and its network and effective values beside it."""
+
+    run_wanted = Signal()
+    folder_chosen = Signal(Path)
 
     def __init__(self, parent: QWidget | None = None) -> None:
         super().__init__(parent)
@@ -91,8 +98,9 @@ class ConfigEditor(QWidget):
         self.banner, self.editor = Banner(), ConfigTextEdit(self._completions)
         self.find_bar = FindBar(self.editor)
         self.find_button = basics.tool_button("Find (Ctrl+F)", "search", self.find_bar.ask)
-        self.findings = FindingsPane(self._go_to, self._apply)
-        self.network, self.values = NetworkPane(self._pause.start), ValuesPane(self._go_to)
+        actions = self._remedy_actions()
+        self.findings = FindingsPane(self.visit, self._apply, actions)
+        self.network, self.values = NetworkPane(self._pause.start, actions), ValuesPane(self._go_to)
         self.side = QTabWidget()
         self.side.addTab(self.network, "Network")
         self.side.addTab(self.values, "Effective values")
@@ -105,16 +113,36 @@ class ConfigEditor(QWidget):
         self.config_choice = basics.combo("Config", chosen=self._check)
         self.release = basics.combo("Ray release", ["Automatic", *known_releases()], self._check)
         self.release.setToolTip("The Ray release that will run this config")
+        # The first entry comes to name a release, and a box does not grow when an entry's text changes.
+        self.release.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self.release.setMinimumContentsLength(len("2.61.0 (automatic)"))
+        self.strict = QCheckBox("Strict")
+        self.strict.setToolTip("Report also each value that cannot be known by reading")
+        self.strict.clicked.connect(self._check)
+        ways = {RUN.button: self.run_wanted.emit, "Check a folder…": self._ask_folder, SAVE_SARIF: self._save_sarif}
+        self.more = basics.menu_button("Check", "checked", ways)
         new = basics.menu_button("New", "copy", templates)
         opening = basics.tool_button("Open config…", "open", self._ask_open, show_name=True)
-        files = new, opening, self.save_button, self.save_as_button, self.find_button
-        choices = self.back_button, self.config_choice, basics.label("Ray"), self.release
+        files = new, opening, self.save_button, self.save_as_button, self.more, self.find_button
+        choices = self.back_button, self.config_choice, self.strict, basics.label("Ray"), self.release
         toolbar = basics.row(*files, self.name, *choices, grow=self.name)
         text = basics.panel(self.find_bar, self.editor)
         left = basics.splitter("config-text", (text, 7), (self.findings, 3), vertical=True)
         panes = basics.splitter("config-panes", (left, 3), (self.side, 2))
         self.content = ContentOrNotice(panes, *_NO_CONFIG)
         basics.column(toolbar, self.banner, self.content, on=self, margin=8, grow=self.content)
+
+    def _remedy_actions(self) -> RemedyActions:
+        def focus_field(index: int) -> None:
+            self.side.setCurrentWidget(self.network)
+            self.network.fields[index].setFocus()
+
+        return {
+            RUN.name: lambda _: self.run_wanted.emit(),
+            RELEASE.name: lambda _: self.release.showPopup(),
+            ENV.name: lambda _: focus_field(0),
+            SPACES.name: lambda _: focus_field(1),
+        }
 
     @property
     def is_modified(self) -> bool:
@@ -162,7 +190,7 @@ class ConfigEditor(QWidget):
             return new_draft(algorithm, release)
 
         if self.confirm_close():
-            release = self._chosen_release
+            release = self.chosen_release
             self.background.cancel("draft")
             self.background.run("open", "", make, lambda draft: self._show_draft(draft, language, "New config"))
 
@@ -178,6 +206,24 @@ class ConfigEditor(QWidget):
         if path := QFileDialog.getOpenFileName(self, "Open a config", "", kinds)[0]:
             self.open_file(Path(path))
 
+    def _ask_folder(self) -> None:
+        if folder := QFileDialog.getExistingDirectory(self, "Check a folder"):
+            self.folder_chosen.emit(Path(folder))
+
+    def _save_sarif(self) -> None:
+        if self.analysis and self.analysis.report:
+            save_sarif(self, Checked({self.analysis.source.name: self.analysis.report}))
+
+    def visit(self, finding: Finding) -> None:
+        """Puts the cursor on a finding's line, in its own file."""
+        if finding.file and not self._holds(finding.file):
+            self.open_file(Path(finding.file))
+        if finding.line and (not finding.file or self._holds(finding.file)):
+            self._go_to(finding.line)
+
+    def _holds(self, file: str) -> bool:
+        return bool(self.source and self.source.path == Path(file).absolute())
+
     def _show_draft(
         self, draft: Draft, language: Language, title: str, environment: TypedEnvironment | None = None
     ) -> None:
@@ -191,6 +237,7 @@ class ConfigEditor(QWidget):
         self._remember(source, title)
         self.editor.load(source.text, source.language == "yaml")
         self.network.set_environment(environment or TypedEnvironment())
+        self.network.algorithm_choice.setCurrentIndex(0)
         self.network.show_networks({}, [])
         self.values.show_values([])
         self.config_choice.clear()
@@ -212,11 +259,14 @@ class ConfigEditor(QWidget):
         self.save_button.setEnabled(self.source is not None and (self.is_modified or not self.source.path))
         self.save_as_button.setEnabled(self.source is not None)
         self.find_button.setEnabled(self.source is not None)
+        running, _, saving = self.more.menu().actions()
+        running.setEnabled(self.source is not None)
+        saving.setEnabled(bool(self.analysis and self.analysis.report))
         self.back_button.setVisible(bool(self._checkpoint) and (self.is_modified or not self._is_from_checkpoint))
         self.config_choice.setVisible(self.config_choice.count() > 1)
 
     @property
-    def _chosen_release(self) -> str | None:
+    def chosen_release(self) -> str | None:
         return self.release.currentText() if self.release.currentIndex() else None
 
     def _edited(self) -> None:
@@ -228,27 +278,34 @@ class ConfigEditor(QWidget):
         if self.source is None:
             return
         source, environment = replace(self.source, text=self.editor.text()), self.network.environment
-        release, config_index = self._chosen_release, self.config_choice.currentIndex()
+        release, config_index = self.chosen_release, self.config_choice.currentIndex()
+        algorithm, is_strict = self.network.algorithm, self.strict.isChecked()
 
         def work(_: object) -> ConfigAnalysis:
             from rlmodel_studio.workflows.config_editing import analyse
 
-            return analyse(source, release, config_index, environment)
+            return analyse(source, release, config_index, environment, algorithm, is_strict)
 
         self.background.run("check", "", work, self._show_analysis)
+
+    def show_run(self, analysis: ConfigAnalysis) -> None:
+        """Shows what a run has found, until the next change is checked by reading."""
+        self._pause.stop()
+        self.background.cancel("check")
+        self._show_analysis(analysis)
 
     def _show_analysis(self, analysis: ConfigAnalysis) -> None:
         if analysis.source.text != self.editor.text():
             return  # its offsets are stale, and the next check is on its way
-        if not self.analysis and analysis.findings and self.editor.line == 1:
-            self.editor.go_to(analysis.findings[0].line or 1)
+        own = [finding for finding in analysis.findings[:MOST_FINDINGS] if not finding.file]
+        if not self.analysis and own and self.editor.line == 1:
+            self.editor.go_to(own[0].line or 1)
         self.analysis = analysis
-        self.editor.mark(analysis.findings[:MOST_FINDINGS])
+        self.editor.mark(own)
         self.findings.show_analysis(analysis, self.editor.line)
         if analysis.release:
             self._last_parsed, chosen = analysis, self.config_choice.currentIndex()
-            self.release.setItemText(0, "Automatic" if self._chosen_release else f"{analysis.release} (automatic)")
-            self.release.setSizeAdjustPolicy(self.release.SizeAdjustPolicy.AdjustToContents)
+            self.release.setItemText(0, "Automatic" if self.chosen_release else f"{analysis.release} (automatic)")
             self.config_choice.clear()
             self.config_choice.addItems(analysis.config_names)
             self.config_choice.setCurrentIndex(min(max(chosen, 0), len(analysis.config_names) - 1))

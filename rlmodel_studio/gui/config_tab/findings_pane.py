@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QHeaderView, QPlainTextEdit, QWidget
 
 from rlmodel_studio.gui.config_tab.text_edit import finding_text, severity_color
 from rlmodel_studio.gui.widgets.basics import button, column, label, row, set_message
-from rlmodel_studio.gui.widgets.notices import explanation
+from rlmodel_studio.gui.widgets.notices import RemedyActions, RemedyButtons, explanation
 from rlmodel_studio.gui.widgets.rows import Row
 from rlmodel_studio.gui.widgets.table import RowTable
 
@@ -25,9 +27,11 @@ _DOES_NOT_PARSE = "The text does not parse, so the other panes show the last ver
 class FindingsPane(QWidget):
     """A table of findings, beside the text of the chosen one."""
 
-    def __init__(self, go_to: Callable[[int], None], apply: Callable[[Sequence[Edit]], None]) -> None:
+    def __init__(
+        self, visit: Callable[[Finding], None], apply: Callable[[Sequence[Edit]], None], actions: RemedyActions
+    ) -> None:
         super().__init__()
-        self._go_to, self._apply = go_to, apply
+        self._go_to, self._apply, self._actions = visit, apply, actions
         self._silencers: dict[Finding, list[Edit]] = {}
         self.table = RowTable("Findings", ["Severity", "Line", "Key"], wide_column=2)
         self.table.header().setSectionResizeMode(2, QHeaderView.ResizeMode.Stretch)
@@ -38,13 +42,15 @@ class FindingsPane(QWidget):
         self.silence_button = button("Silence", self._silence)
         self.silence_button.setToolTip("Add a comment that silences this finding")
         self.table.chosen.connect(self._show_chosen)
-        self.table.clicked.connect(self._visit)
+        self.open_button = button("Open that file", self._visit)
+        self.remedies = RemedyButtons()
+        self.table.clicked.connect(self._follow_click)
         self.table.activated.connect(self._visit)
-        heading = row(self.status, self.fix_button, self.silence_button, grow=self.status)
+        buttons = row(self.remedies, None, self.open_button, self.fix_button, self.silence_button)
         body = row(self.table, self.detail)
         body.setStretch(0, 4)
         body.setStretch(1, 5)
-        column(heading, body, on=self, grow=body)
+        column(self.status, buttons, body, on=self, grow=body)
 
     @property
     def chosen(self) -> Finding | None:
@@ -53,26 +59,29 @@ class FindingsPane(QWidget):
     def show_analysis(self, analysis: ConfigAnalysis, line: int) -> None:
         self._silencers = analysis.silencers
         if analysis.error is None:
-            set_message(
-                self.status, analysis.verdict, "muted" if analysis.findings or not analysis.settings else "good"
-            )
+            is_clean = analysis.report and not (analysis.findings or analysis.report.checked_nothing)
+            set_message(self.status, analysis.verdict, "good" if is_clean else "muted")
         elif analysis.findings:
             set_message(self.status, _DOES_NOT_PARSE, "muted")
         else:
             set_message(self.status, f"Not checked. {explanation(analysis.error)}", "muted")
-        self.table.set_rows(
-            Row([finding.severity, finding.line, finding.key], finding, color=severity_color(finding))
-            for finding in analysis.findings[:MOST_FINDINGS]
-        )
+        self.remedies.offer_remedies(analysis.remedies, self._actions)
+        self.table.set_rows(map(_finding_row, analysis.findings[:MOST_FINDINGS]))
         self.table.setVisible(bool(analysis.findings))
         self.detail.setVisible(bool(analysis.findings))
-        # With nothing to list, the text gets the room.
-        self.setMaximumHeight(100_000 if analysis.findings else 3 * self.fontMetrics().height())
         self.table.select(next(iter(self.table.rows), None))
         self.follow(line)
+        self._fit()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._fit()
+
+    def _fit(self) -> None:
+        """With nothing to list, the text gets the room."""
+        self.setMaximumHeight(100_000 if self.table.rows else self.heightForWidth(self.width()))
 
     def follow(self, line: int) -> None:
-        if found := self.table.find_row(lambda finding: finding.line == line):
+        if found := self.table.find_row(lambda finding: finding.line == line and not finding.file):
             self.table.select(found)
         self._show_chosen()
 
@@ -85,11 +94,22 @@ class FindingsPane(QWidget):
             self._apply(self._silencers[self.chosen])
 
     def _visit(self) -> None:
-        if self.chosen and self.chosen.line:
-            self._go_to(self.chosen.line)
+        if self.chosen:
+            self._go_to(self.chosen)
+
+    def _follow_click(self) -> None:
+        """One click moves the cursor, but does not put another file in this one's place."""
+        if self.chosen and not self.chosen.file:
+            self._visit()
 
     def _show_chosen(self) -> None:
         finding = self.chosen
         self.detail.setPlainText(finding_text(finding) if finding else "")
         self.fix_button.setVisible(bool(finding and finding.edits))
         self.silence_button.setVisible(bool(finding and self._silencers.get(finding)))
+        self.open_button.setVisible(bool(finding and finding.file))
+
+
+def _finding_row(finding: Finding) -> Row:
+    line = f"{Path(finding.file).name}:{finding.line}" if finding.file else finding.line
+    return Row([finding.severity, line, finding.key], finding, color=severity_color(finding))

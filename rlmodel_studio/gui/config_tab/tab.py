@@ -1,8 +1,12 @@
 """The Config tab."""
 
+from pathlib import Path
+
 from PySide6.QtWidgets import QMessageBox
 
 from rlmodel_studio.gui.config_tab.config_editor import ConfigEditor
+from rlmodel_studio.gui.config_tab.folder_dialog import FolderDialog
+from rlmodel_studio.gui.config_tab.run_dialog import RunDialog
 from rlmodel_studio.gui.session import Session
 from rlmodel_studio.gui.tab import Tab, register
 from rlmodel_studio.gui.widgets.basics import column
@@ -20,6 +24,8 @@ class ConfigTab(Tab):
         self.editor = ConfigEditor()
         self._shown: StoredPolicy | None = None
         column(self.editor, on=self)
+        self.editor.run_wanted.connect(self._ask_to_run)
+        self.editor.folder_chosen.connect(self._check_folder)
 
     def refresh(self) -> None:
         model = self.session.model
@@ -29,6 +35,17 @@ class ConfigTab(Tab):
         elif model is None and self._shown:
             self._shown = None
             self.editor.forget_checkpoint()
+
+    def _ask_to_run(self) -> None:
+        editor = self.editor
+        if editor.source and not editor.source.path:
+            editor.save_as()
+        if self.saved_file() and editor.source and not editor.is_modified:
+            RunDialog(self, self.session, editor.source, editor.network.algorithm, editor.show_run).open()
+
+    def _check_folder(self, folder: Path) -> None:
+        editor = self.editor
+        FolderDialog(self, self.session, folder, editor.chosen_release, editor.strict.isChecked(), editor.visit).show()
 
     def may_close(self) -> bool:
         return self.editor.confirm_close()

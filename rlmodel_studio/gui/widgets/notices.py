@@ -1,6 +1,6 @@
 """The ways in which the window says that something is missing or wrong, each with buttons for the error's remedies."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from itertools import pairwise
 
@@ -75,12 +75,15 @@ class RemedyButtons(QWidget):
         self.hide()
 
     def offer(self, error: StudioError | None, actions: RemedyActions | None = None) -> None:
+        self.offer_remedies(error.remedies if error else (), actions)
+
+    def offer_remedies(self, remedies: Iterable[Remedy], actions: RemedyActions | None) -> None:
         """Shows the buttons of those remedies that have an action here."""
         for old in self.buttons:
             old.hide()
             old.deleteLater()
         self.buttons = []
-        for remedy in dict.fromkeys(error.remedies if error else ()):
+        for remedy in dict.fromkeys(remedies):
             if actions and remedy.name in actions:
                 self.buttons.append(button(remedy.button, partial(actions[remedy.name], remedy)))
                 self._row.addWidget(self.buttons[-1])

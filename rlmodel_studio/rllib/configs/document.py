@@ -7,37 +7,59 @@ from typing import Any
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.rllib.configs.data_files import read_json, read_yaml
 from rlmodel_studio.rllib.configs.live import live_node
-from rlmodel_studio.rllib.configs.nodes import Config, ConfigTable, ConfigValue, Scalar, children, plain, walk
-from rlmodel_studio.rllib.configs.recognise import experiments, looks_like_config
+from rlmodel_studio.rllib.configs.nodes import (
+    MAX_DEPTH,
+    MAX_VALUES,
+    Config,
+    ConfigTable,
+    ConfigValue,
+    Scalar,
+    children,
+    is_too_large,
+    plain,
+    walk,
+)
+from rlmodel_studio.rllib.configs.project import Project
+from rlmodel_studio.rllib.configs.recognise import ALGORITHM_KEYS, experiments, looks_like_config
 from rlmodel_studio.rllib.configs.rules.review import closest
-from rlmodel_studio.rllib.configs.script.read import read_script
+from rlmodel_studio.rllib.configs.script.read import MAX_CONFIGS, Contents, read_script
+from rlmodel_studio.rllib.configs.script.values import Reading
 from rlmodel_studio.rllib.configs.source import ConfigText
 from rlmodel_studio.rllib.releases.tables import algorithm_named, key_history
 
-_MAX_VALUES, _MAX_DEPTH, _MAX_CONFIGS = 100_000, 40, 100
 _TRIAL_FOLDER = re.compile(r"([A-Za-z0-9]+(?:_DDPG)?)_")
 
 
+class NoConfig(StudioError):
+    """A YAML or JSON file holds something other than an RLlib config."""
+
+
 def read_configs(source: ConfigText) -> list[Config]:
-    """The configs in a file. A script may hold none; any other file without one is refused."""
-    if max(map(source.text.count, ",\n")) > _MAX_VALUES:  # Parsing that much would take seconds.
+    """The configs in a file, with only what holds however a script is run."""
+    return read_contents(Project(source), Reading()).configs
+
+
+def read_contents(project: Project, reading: Reading) -> Contents:
+    """A script may hold no config; any other file without one is refused."""
+    source = project.main
+    if max(map(source.text.count, ",\n")) > MAX_VALUES:  # Parsing that much would take seconds.
         raise _too_large(source.name)
     try:
         if source.language == "python":
-            configs = read_script(source)[:_MAX_CONFIGS]
-            _check_size(source.name, *(config.table for config in configs))
-            return configs
+            contents = read_script(project, reading)
+            _check_size(source.name, *(config.table for config in contents.configs))
+            return contents
         documents = read_yaml(source) if source.language == "yaml" else read_json(source)
         _check_size(source.name, *documents)
     except (RecursionError, MemoryError) as error:
         raise _too_large(source.name) from error
     configs = [config for document in documents for config in _configs_in(document)]
     if not configs:
-        raise StudioError(source.name, "it holds no RLlib config", "Give a file with settings such as `env` and `lr`.")
+        raise NoConfig(source.name, "it holds no RLlib config", "Give a file with settings such as `env` and `lr`.")
     folder = source.path and _TRIAL_FOLDER.match(source.path.absolute().parent.name)
     if folder and source.path and source.path.name == "params.json":
         configs[0].algorithm = configs[0].algorithm or algorithm_named(folder[1])
-    return configs[:_MAX_CONFIGS]
+    return Contents(configs[:MAX_CONFIGS])
 
 
 def live_config(value: Any, algorithm: str | None = None) -> Config:
@@ -76,7 +98,7 @@ def _config(table: ConfigTable) -> Config:
     People often note the algorithm among the settings, and take it out before RLlib sees them.
     """
     for entry in table.entries:
-        is_name = entry.key in ("run", "algo", "algorithm") and isinstance(entry.node, Scalar)
+        is_name = entry.key in ALGORITHM_KEYS and isinstance(entry.node, Scalar)
         if is_name and (algorithm := algorithm_named(str(plain(entry.node)))):
             rest = replace(table, entries=[other for other in table.entries if other is not entry])
             return Config(rest, algorithm, span=entry.node.span)
@@ -84,17 +106,10 @@ def _config(table: ConfigTable) -> Config:
 
 
 def _check_size(subject: str, *nodes: ConfigValue) -> None:
-    """Aliases and shared variables can make a few lines stand for billions of values, or for a cycle."""
-    level, total = list(nodes), 0
-    for _ in range(_MAX_DEPTH):
-        total += sum(len(children(node)) for node in level)
-        if total > _MAX_VALUES:
-            break
-        if not (level := [child for node in level for child in children(node)]):
-            return
-    raise _too_large(subject)
+    if is_too_large(*nodes):
+        raise _too_large(subject)
 
 
 def _too_large(subject: str) -> StudioError:
-    cause = f"it is nested more than {_MAX_DEPTH} deep, or stands for more than {_MAX_VALUES:,} values"
+    cause = f"it is nested more than {MAX_DEPTH} deep, or stands for more than {MAX_VALUES:,} values"
     return StudioError(subject, cause, "Keep bulk data out of the config.")

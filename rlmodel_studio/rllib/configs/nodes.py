@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from rlmodel_studio.rllib.configs.source import Span
 
+if TYPE_CHECKING:
+    from rlmodel_studio.policy.answers import Answers
+
 # `"key": value`, `key=value`, `owner["key"] = value` or `owner.key = value`, and YAML's indented `key: value`.
 Syntax = Literal["pair", "keyword", "statement", "block"]
+MAX_VALUES, MAX_DEPTH = 100_000, 40
 
 
 @dataclass(eq=False, kw_only=True)
@@ -102,6 +106,31 @@ class ConfigTable(ConfigValue):
         return [entry for index, entry in enumerate(self.entries) if index >= last.get(entry.key, 0)]
 
 
+@dataclass(frozen=True)
+class GivenEnvironment:
+    """What the user says about the environment. It wins over what the config says."""
+
+    name: str | None = None
+    observation_space: str | None = None
+    action_space: str | None = None
+
+    @classmethod
+    def of(cls, answers: "Answers") -> "GivenEnvironment":
+        spaces = (None if space is None else str(space) for space in (answers.observation_space, answers.action_space))
+        return cls(answers.env, *spaces)
+
+
+@dataclass(frozen=True)
+class EnvironmentFacts:
+    """What reading a script tells of a config's environment. Spaces are text."""
+
+    spaces: tuple[str | None, str | None] = (None, None)
+    agents: dict[str, tuple[str | None, str | None]] = field(default_factory=dict)  # where each has its own
+    is_atari: bool = False
+    is_registered: bool = False  # the script says what the config's `env` stands for
+    maker: ConfigValue | None = field(default=None, repr=False)  # what `register_env` was given
+
+
 @dataclass(eq=False)
 class Config:
     """One config that a file holds."""
@@ -111,7 +140,9 @@ class Config:
     name: str = ""
     span: Span | None = None  # where the algorithm is named
     experiment: ConfigTable | None = None  # the Tune experiment around it, in a tuned-example file
-    spaces: tuple[str | None, str | None] = (None, None)  # of an environment class in the same script
+    environment: EnvironmentFacts = field(default_factory=EnvironmentFacts)
+    is_chosen_elsewhere: bool = False  # the script that runs it chooses the algorithm, so its keys do not
+    given: GivenEnvironment = field(default_factory=GivenEnvironment)
     names_read: frozenset[str] = frozenset()  # keys that the script reads, and a few other traces of its code
 
 
@@ -161,6 +192,18 @@ def walk(node: ConfigValue) -> Iterator[ConfigValue]:
         fresh = [child for child in dict.fromkeys(children(node)) if child not in seen]
         seen.update(fresh)
         waiting += reversed(fresh)
+
+
+def is_too_large(*nodes: ConfigValue) -> bool:
+    """Aliases and shared variables can make a few lines stand for billions of values, or for a cycle."""
+    level, total = list(nodes), 0
+    for _ in range(MAX_DEPTH):
+        total += sum(len(children(node)) for node in level)
+        if total > MAX_VALUES:
+            break
+        if not (level := [child for node in level for child in children(node)]):
+            return False
+    return True
 
 
 def deep_copy(node: AnyNode) -> AnyNode:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from rlmodel_studio.rllib.configs.nodes import Config, ConfigTable, Scalar
 from rlmodel_studio.rllib.releases.tables import algorithm_named, key_history
 
+ALGORITHM_KEYS = ("run", "algorithm", "algo", "alg", "trainer", "trainable", "run_or_experiment")
 # Keys that the configs of other libraries do not have.
 _TELLTALES = {
     *("multiagent", "env_config", "framework", "num_sgd_iter", "sgd_minibatch_size", "rollout_fragment_length"),
@@ -26,11 +27,16 @@ def experiments(table: ConfigTable) -> list[Config]:
     return [single] if single else [config for config in named if config]
 
 
+def _scalar(table: ConfigTable, key: str) -> object:
+    return getattr(table.get(key), "value", None)
+
+
 def _experiment(name: str, experiment: ConfigTable) -> Config | None:
-    run, table = experiment.get("run"), experiment.get("config")
+    named = (experiment.get(key) for key in ALGORITHM_KEYS if algorithm_named(str(_scalar(experiment, key))))
+    run, table = experiment.get("run") or next(named, None), experiment.get("config") or experiment.get("param_space")
     algorithm = algorithm_named(str(run.value)) if isinstance(run, Scalar) else None
     if not isinstance(table, ConfigTable):
-        if not algorithm or (not name and looks_like_config(experiment)):
+        if not (algorithm and experiment.find("run")) or (not name and looks_like_config(experiment)):
             return None
         table = ConfigTable()
     elif not (algorithm or looks_like_config(table)):
@@ -38,4 +44,6 @@ def _experiment(name: str, experiment: ConfigTable) -> Config | None:
     env = [entry for entry in experiment.entries if entry.key == "env"]
     custom = table.custom or (isinstance(run, Scalar) and not algorithm)
     table = replace(table, entries=[*table.entries, *(replace(entry, place=None) for entry in env)], custom=custom)
-    return Config(table, algorithm or table.algorithm, name, run.span if run else None, experiment)
+    # Tune reads only `run`. Under another key, a script of the user's takes the file apart, and may read any key.
+    around = experiment if experiment.find("run") or not run else None
+    return Config(table, algorithm or table.algorithm, name, run.span if run else None, around)

@@ -59,6 +59,9 @@ class Rewriter:
         anchor = re.match(r"&\S+\s+", self.source[span]) if self.language == "yaml" else None
         return [Edit(*span, (anchor[0] if anchor else "") + self.literal(value))]
 
+    def prefix(self, entry: Entry, code: str) -> Edits:
+        return [Edit(entry.place.value.start, entry.place.value.start, code)] if entry.place else None
+
     def _indent(self, offset: int) -> int:
         line = self.source[self.source.line_span(offset)]
         return len(line) - len(line.lstrip())

@@ -103,7 +103,12 @@ class ReleaseConfig(Section):
         self.config, self.release, self.parent, self.at = config, release, parent, at
         self.table = table or config.table
         self.custom = config.table.custom or self.table.custom  # the user's own class may read any key
-        told = release.algorithm_with({entry.key for entry in self.table.entries}) if self.is_saved else None
+        keys, told = {entry.key for entry in self.table.entries}, None
+        if self.is_saved:
+            told = release.algorithm_with(keys)
+        elif not (parent or config.algorithm or self.custom or self.table.is_object or config.is_chosen_elsewhere):
+            told = release.only_algorithm_with(keys)
+        self.is_told_by_keys = told is not None and not self.is_saved
         self.algorithm: Algorithm = parent.algorithm if parent else release.algorithm(config.algorithm or told)
         defaults = self.algorithm.defaults
         super().__init__(

@@ -63,6 +63,7 @@ class ConfigText:
     path: Path | None = None
     encoding: str = "utf-8"
     newline: str = "\n"
+    others: tuple[tuple[int, "ConfigText"], ...] = ()  # files whose text follows this one's, each with its offset
 
     @property
     def name(self) -> str:
@@ -74,6 +75,14 @@ class ConfigText:
 
     def line(self, offset: int) -> int:
         return bisect.bisect_right(self.line_starts, offset)
+
+    def place(self, offset: int) -> tuple["ConfigText", int]:
+        """The file that holds an offset, and the line in it."""
+        start, file = next((other for other in reversed(self.others) if other[0] <= offset), (0, self))
+        return file, file.line(offset - start)
+
+    def is_own(self, offset: int) -> bool:
+        return not self.others or offset < self.others[0][0]
 
     def line_span(self, offset: int) -> Span:
         end = self.text.find("\n", offset)

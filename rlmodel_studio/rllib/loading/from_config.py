@@ -1,47 +1,36 @@
 """The networks that a config builds, with no trainer and no weights."""
 
 import ast
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from rlmodel_studio import remedies
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.policy.answers import Answers
 from rlmodel_studio.policy.policy import Policy
 from rlmodel_studio.policy.provenance import DEFAULT_POLICY
 from rlmodel_studio.policy.refusals import CodeNeeded, NotRecognised, SpacesNeeded
+from rlmodel_studio.remedies import RUN
 from rlmodel_studio.rllib.checkpoints.model import Connector, RllibPolicy
 from rlmodel_studio.rllib.configs.effective import effective_values, first_value
-from rlmodel_studio.rllib.configs.environment import named_spaces, space_texts
+from rlmodel_studio.rllib.configs.environment import space_texts
 from rlmodel_studio.rllib.configs.nodes import UNKNOWN, Alternatives, ConfigTable, ConfigValue, is_known, walk
+from rlmodel_studio.rllib.configs.nodes import GivenEnvironment as GivenEnvironment
 from rlmodel_studio.rllib.configs.rules.review import is_default_module, module_specs
+from rlmodel_studio.rllib.configs.rules.sections import EARLY_SAC
 from rlmodel_studio.rllib.configs.script.values import Function
 from rlmodel_studio.rllib.configs.settings import ReleaseConfig
+from rlmodel_studio.rllib.configs.trials import first_trial
 from rlmodel_studio.rllib.loading.load import load_policy
 from rlmodel_studio.spaces.text import parse_space
 
-_SEE_IT_LIVE = "The SummaryCallback prints the table of any model once RLlib has built it (docs/callbacks.md)."
-_GIVE_CODE = ("A summary builds it from the file that defines it, given ", remedies.CODE, f". {_SEE_IT_LIVE}")
+_SEE_IT_LIVE = ("The live network is drawn with ", RUN, ".")
+_GIVE_CODE = ("A summary builds it from the file that defines it, given ", remedies.CODE, ". ", *_SEE_IT_LIVE)
 # The top-level settings that shape a network.
 _SHAPING = {
     *("hiddens", "dueling", "noisy", "num_atoms", "twin_q", "policy_model_config", "q_model_config", "policy_model"),
     *("Q_model", "actor_hiddens", "critic_hiddens", "use_state_preprocessor", "_disable_preprocessor_api"),
 }
 _FLATTEN, _KEEPS_SHAPE = "FlattenObservations", "MeanStdFilter"
-
-
-@dataclass(frozen=True)
-class GivenEnvironment:
-    """What the user says about the environment. It wins over what the config says."""
-
-    name: str | None = None
-    observation_space: str | None = None
-    action_space: str | None = None
-
-    @classmethod
-    def of(cls, answers: Answers) -> "GivenEnvironment":
-        spaces = (None if space is None else str(space) for space in (answers.observation_space, answers.action_space))
-        return cls(answers.env, *spaces)
 
 
 def policy_ids(settings: ReleaseConfig) -> list[str]:
@@ -82,10 +71,12 @@ def config_stored(
     if top.config.algorithm and top.algorithm.name is None:
         cause = f"Ray {release} has no {top.config.algorithm}"
         raise NotRecognised(subject, cause, "Choose the release that the config was written for.")
-    if top.algorithm.name is None:
-        top = ReleaseConfig(replace(top.config, algorithm="PPO"), top.release)
+    config_as_run = replace(first_trial(top.config), algorithm=top.algorithm.name or "PPO", given=environment)
+    top = ReleaseConfig(config_as_run, top.release)
+    release = top.release.made_from if release == "0.8" else release  # which, like its table, stands for 0.8.6
     settings = top.overrides.get(f"multiagent.policies.{policy_id}", top)
     config = {value.name: value.first for value in effective_values(settings)}
+    config |= _early_sac_models(config)
     model_key = "model_config" if settings.reads_model_config else "model"
     model = config.get(model_key) or config.get("model_config_dict") or {}
     classes = ("", "")
@@ -106,7 +97,7 @@ def config_stored(
     unknown += [key for key in _SHAPING if settings.find(key) and not is_known(config.get(key))]
     if unknown := [key for key in unknown if "initializer" not in key]:
         cause = f"{', '.join(unknown)} cannot be known without running the script"
-        raise NotRecognised(subject, cause, f"Write the value out. {_SEE_IT_LIVE}")
+        raise NotRecognised(subject, cause, _SEE_IT_LIVE)
     model = {key: value for key, value in model.items() if is_known(value)}
     model |= {
         key: True for key in ("_disable_preprocessor_api", "_disable_action_flattening") if config.get(key) is True
@@ -130,6 +121,16 @@ def config_stored(
     )
 
 
+def _early_sac_models(config: dict[str, Any]) -> dict[str, Any]:
+    """SAC's two model dicts under today's names, if they are of a release before 0.8.5."""
+    homes = (home for home in ("Q_model", "policy_model") if isinstance(config.get(home), dict))
+    return {
+        home: {EARLY_SAC.get(key, key): value for key, value in config[home].items()}
+        for home in homes
+        if "fcnet_hiddens" not in config[home]
+    }
+
+
 def _class_name(node: ConfigValue | None) -> str:
     """A name that cannot be told stands for the only class of its kind in the user's file."""
     return "" if node is None or getattr(node, "value", True) is None else getattr(node, "name", "?")
@@ -145,7 +146,7 @@ def _own_module_config(
     node = spec.get("model_config") or spec.get("model_config_dict") or ConfigTable()
     own = first_value(node) or {}
     if specs is None or spec.open or not is_known(own):
-        raise NotRecognised(subject, "its network is a custom RLModule, whose code is not run here", _SEE_IT_LIVE)
+        raise NotRecognised(subject, "its module specs cannot be known without running the script", _SEE_IT_LIVE)
     if refuses_custom and not is_default_module(spec):
         raise CodeNeeded(subject, "its network is a custom RLModule, whose code is not run here", _GIVE_CODE)
     defaults = settings.release.module or {} if getattr(node, "maker", "") == "DefaultModelConfig" else {}
@@ -154,16 +155,21 @@ def _own_module_config(
 
 
 def _spaces(settings: ReleaseConfig, policy_id: str, subject: str, environment: GivenEnvironment) -> tuple[str, str]:
-    found = space_texts(settings, policy_id)
-    found = named_spaces(settings, environment.name) if environment.name else found
-    if environment.name and not any(found):
+    observations, actions = space_texts(settings, policy_id)
+    if environment.name and not (observations or actions):
         cause = f"the spaces of {environment.name!r} are not known"
         raise SpacesNeeded(subject, cause, "Give the observation space and the action space instead.")
-    observations, actions = environment.observation_space or found[0], environment.action_space or found[1]
     if not (observations and actions):
-        next_step = ("Name a well-known environment with ", remedies.ENV, ", or give ", remedies.SPACES, ".")
+        next_step = (
+            "Name a well-known environment with ",
+            remedies.ENV,
+            ", or give ",
+            remedies.SPACES,
+            ". ",
+            *_SEE_IT_LIVE,
+        )
         raise SpacesNeeded(subject, "the spaces of its environment cannot be told from the config", next_step)
-    return observations, actions
+    return observations, actions.replace("[...], [...]", "-1, 1")  # the bounds of actions shape no layer
 
 
 def _connectors(settings: ReleaseConfig, subject: str, environment: GivenEnvironment) -> tuple[Connector, ...] | None:

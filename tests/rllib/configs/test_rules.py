@@ -212,7 +212,14 @@ CORRECT = [
         "1.13",
         script("from ray.rllib.agents.ppo import PPOConfig\nPPOConfig().training(lambda_=0.9).framework('torch')"),
     ),
-    ("1.13", tuned("exploration_config:\n    type: OrnsteinUhlenbeckNoise\n    ou_theta: 0.1\nactor_lr: 0.1", "DDPG")),
+    (
+        "1.13",
+        tuned(
+            "exploration_config:\n    type: OrnsteinUhlenbeckNoise\n    ou_theta: 0.1\nactor_lr: 0.1",
+            "DDPG",
+            "Pendulum-v1",
+        ),
+    ),
     ("0.8", under_tune('"sample_batch_size": 50, "use_pytorch": True, "vf_share_layers": True')),
 ]
 
@@ -291,4 +298,4 @@ def test_a_comment_silences(lines, left):
 def test_the_report_says_how_much_could_not_be_known():
     report = check_source(under_tune('"lr": args.lr, "gamma": 0.9, "seed": seed()'), "2.9")
     assert report.coverage == (4, 2)
-    assert "2 of their values cannot be known" in " ".join(report.notes)
+    assert "2 of the values cannot be known" in " ".join(report.notes)

@@ -70,6 +70,11 @@ def _impala_minibatch(review: Review) -> None:
                 message = f"{given.name} ({size}) is not a multiple of rollout_fragment_length ({length}); {_RAISES}."
                 review.add("conflict", given, message, f"Give a multiple of {length}.")
                 return
+        for size, batch, learners in _trials(review, "minibatch_size", _batch_key(review), "num_learners"):
+            if size > batch * max(learners, 1) > 0:
+                message = f"{given.name} ({size}) is larger than the batch ({batch * max(learners, 1)}); {_RAISES}."
+                review.add("conflict", given, message, "Make it smaller, or enlarge the batch.")
+                return
 
 
 def _fragments(review: Review) -> None:

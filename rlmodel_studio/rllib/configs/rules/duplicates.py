@@ -2,7 +2,7 @@
 
 import itertools
 
-from rlmodel_studio.rllib.configs.nodes import ConfigTable, Entry, Scalar, plain, walk
+from rlmodel_studio.rllib.configs.nodes import ConfigTable, Entry, Scalar, is_known, plain, walk
 from rlmodel_studio.rllib.configs.rewrite import combined
 from rlmodel_studio.rllib.configs.rules.review import Review
 from rlmodel_studio.rllib.configs.settings import Given
@@ -38,13 +38,35 @@ def _synonyms(review: Review) -> None:
         for earlier, later in itertools.pairwise(review.settings.all_given[key]):
             one, other = earlier.entry.place, later.entry.place
             if one and other and one.siblings and one.siblings is other.siblings and earlier.name != later.name:
-                message = f"`{earlier.name}` and `{later.name}` are one setting, so one of the two values is lost."
-                review.add("duplicate", later, message, f"Remove `{earlier.name}`.", review.edit.remove(earlier.entry))
+                _synonym(review, earlier, later)
+
+
+def _synonym(review: Review, earlier: Given, later: Given) -> None:
+    both = f"`{earlier.name}` and `{later.name}` are one setting"
+    values = plain(earlier.entry.node), plain(later.entry.node)
+    if values[0] == values[1] and is_known(values[0]):
+        old = next((given for given in (later, earlier) if given.name != given.key), earlier)
+        fix, edits = f"Remove `{old.name}`.", review.edit.remove(old.entry)
+        review.add("duplicate", later, f"{both}, given twice with the same value.", fix, edits, "warning")
+    elif forwarded := next((given for given in (earlier, later) if given.name in review.algorithm.retired), None):
+        lost = later if forwarded is earlier else earlier  # RLlib copies the old name's value over the new one's
+        value = plain(forwarded.entry.node)
+        message = f"{both}, and the old name wins{f', so it is {review.code(value)}' if is_known(value) else ''}."
+        fix = f"Remove `{lost.name}`, which leaves the training as it is."
+        review.add("duplicate", later, message, fix, review.edit.remove(lost.entry))
+    else:
+        fix = f"Remove `{earlier.name}`. The value of `{later.name}` then trains, which may be a change."
+        review.add(
+            "duplicate", later, f"{both}, so one of the two values is lost.", fix, review.edit.remove(earlier.entry)
+        )
 
 
 def _duplicate(review: Review, earlier: Entry, given: Given) -> None:
     edit, later = review.edit, given.entry
-    line = edit.source.line(earlier.place.whole.start) if earlier.place else 0
+    if review.is_swamped:
+        review.add("duplicate", given, f"`{given.name}` is given twice.", "Remove one of the two.")
+        return
+    line = edit.source.place(earlier.place.whole.start)[1] if earlier.place else 0
     same = plain(earlier.node) == plain(later.node) and isinstance(later.node, Scalar)
     fix, edits = f"Remove the one on line {line}, or this one.", edit.remove(earlier)
     if isinstance(earlier.node, ConfigTable) and isinstance(later.node, ConfigTable):

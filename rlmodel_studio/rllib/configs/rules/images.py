@@ -1,16 +1,14 @@
 """Whether the conv filters fit the observation."""
 
 import math
-import re
 from typing import Any
 
 from rlmodel_studio.rllib.configs.environment import space_texts
 from rlmodel_studio.rllib.configs.nodes import Items, is_known, options, plain
+from rlmodel_studio.rllib.configs.outline import outline
 from rlmodel_studio.rllib.configs.rules.review import Review
 from rlmodel_studio.rllib.configs.settings import Given, Section
 
-# Reading the shape from the text spares a check the import of NumPy.
-_BOX_SHAPE = re.compile(r"Box\((?:.*?[(\[]|)((?:\d+, ?)*\d+),?[)\]](?:, ?(?:dtype=)?[\w.']+)?\)?")
 Size = tuple[int, int]
 
 
@@ -26,7 +24,11 @@ def check_images(review: Review) -> None:
         variants = [node for node in options(given.entry.node) if plain(node) is not None] if given else []
         if given and not all(_is_well_formed(review, given, plain(node), is_new) for node in variants):
             continue
-        has_own_space = settings.config.spaces[0] or settings.changed("observation_space")
+        has_own_space = (
+            settings.config.environment.spaces[0]
+            or settings.config.given.observation_space
+            or settings.changed("observation_space")
+        )
         shape = _shape(review, scope) if given or has_own_space else None
         dense = scope.changed("fcnet_hiddens") if review.algorithm.name in ("PPO", "APPO", "IMPALA") else None
         if shape and len(shape) == 3 and dense:
@@ -58,10 +60,7 @@ def _shape(review: Review, scope: Section) -> tuple[int, ...] | None:
         text = texts.pop() if len(texts) == 1 and not settings.overrides else None
     else:
         text = space_texts(top, policy_id or next(iter(settings.policies or ()), ""))[0]
-    found = _BOX_SHAPE.fullmatch(re.sub(r"shape=", "", text)) if text and text.startswith("Box(") else None
-    if text and re.fullmatch(r"Box\((low=)?\[[^()]*\], (high=)?\[[^()]*\](, dtype=[\w.]+)?\)", text):
-        return None  # the shape is that of the bounds
-    shape = tuple(map(int, found[1].split(","))) if found else None
+    shape = space.shape if (space := outline(text)) else None
     return None if shape == (210, 160, 3) else shape
 
 

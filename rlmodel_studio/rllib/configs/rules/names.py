@@ -1,5 +1,8 @@
 """Top-level names that reach no setting: misspelt, renamed, removed, or in the wrong place."""
 
+from typing import Any
+
+from rlmodel_studio.rllib.configs.findings import Severity
 from rlmodel_studio.rllib.configs.nodes import ConfigTable, Entry, EntryPlace, Scalar, plain
 from rlmodel_studio.rllib.configs.rewrite import Edits, combined
 from rlmodel_studio.rllib.configs.rules.misplaced_model import report_misplaced_model
@@ -37,7 +40,10 @@ def check_names(review: Review) -> None:
     settings = review.settings
     reported_calls = set()
     for given in settings.strays:
-        if given.key != NO_SETTER:
+        if review.is_swamped and given.key == NO_KEY and not settings.custom:
+            message = f"`{given.name}` is not a setting of {review.who}; {_consequence(review, given)}."
+            review.add("unknown", given, message, "Correct it, or remove it.")
+        elif given.key != NO_SETTER:
             if not report_misplaced_model(review, given):
                 _stray(review, given)
         elif not settings.custom and (given.entry.way, _call(given)) not in reported_calls:
@@ -90,6 +96,10 @@ def _stray(review: Review, given: Given) -> None:
     elif target := _successor(review, name):
         if not (custom and given.key == NO_KEY and given.entry.by_setter):
             _elsewhere(review, given, target, outcome)
+    elif name == "num_cpus" and not custom:
+        each = review.algorithm.spelling(settings.key("num_cpus_per_env_runner"), "dict")
+        fix = f"Give it to ray.init for all of Ray, or use {each} for each sampling process."
+        review.add("misplaced", given, f"`num_cpus` is not a setting of {review.who}; {outcome}.", fix)
     elif name in ("use_pytorch", "eager"):
         framework = "torch" if name == "use_pytorch" else "tf2"
         on = plain(given.entry.node) is True and not settings.find("framework")
@@ -99,7 +109,8 @@ def _stray(review: Review, given: Given) -> None:
     elif (home := _home_in_model(review, name)) and not custom:
         message = f"`{name}` is read only inside `{home.split('.')[0]}`; here {outcome}{_stays(review, home)}."
         edits = review.edit.move(settings, {home: review.edit.piece(given.entry)}, (given.entry,))
-        review.add("misplaced", given, message, f"Move it: {review.how_to_set(home)}.", edits)
+        fix = f"Move it: {review.how_to_set(home)}."
+        review.add("misplaced", given, message, fix, edits, _severity(review, given, home, outcome))
     elif (meant := _meant(review, given)) and not (custom and name in key_history()):
         _misspelt(review, given, meant, outcome)
     elif not custom and (name not in config.names_read or "raises" in outcome):
@@ -131,16 +142,26 @@ def _home_in_model(review: Review, name: str) -> str | None:
     return next((f"{outer}.{key}" for key in (name, *model_family(name)) if key in known), None)
 
 
-def _stays(review: Review, path: str) -> str:
+def _in_effect(review: Review, path: str) -> list[Any]:
+    """The values that a key, or a key inside one, has without the entry that was meant to set it."""
     settings, (outer, _, inner) = review.settings, path.partition(".")
     if inner:
         defaults = {"model": settings.model_defaults, "model_config": settings.module_defaults}.get(outer)
-        values = settings.section(outer, defaults).values(inner)
-    else:
-        values = settings.values(path) if not settings.find(path) else []
+        return settings.section(outer, defaults).values(inner)
+    return settings.values(path) if not settings.find(path) else []
+
+
+def _stays(review: Review, path: str) -> str:
+    values = _in_effect(review, path)
     simple = len(values) == 1 and values[0] not in (None, {}) and not str(values[0]).startswith("<")
-    name = inner or review.algorithm.spelling(settings.key(path), "dict")
+    name = path.partition(".")[2] or review.algorithm.spelling(review.settings.key(path), "dict")
     return f", so {name} stays {review.code(values[0])}" if simple else ""
+
+
+def _severity(review: Review, given: Given, path: str, outcome: str) -> Severity:
+    """A lost setting is only a warning if the value in effect is the same."""
+    is_same = _in_effect(review, path) == [plain(given.entry.node)]
+    return "warning" if is_same and "raises" not in outcome else "error"
 
 
 def _with_effect(review: Review, outcome: str, path: str) -> str:
@@ -173,17 +194,17 @@ def _rewritten(review: Review, given: Given, path: str) -> tuple[str, Edits]:
 def _elsewhere(review: Review, given: Given, target: str, outcome: str) -> None:
     name, entry = given.name, given.entry
     fix, edits = _rewritten(review, given, target)
-    outcome = _with_effect(review, outcome, target)
+    severity, outcome = _severity(review, given, target, outcome), _with_effect(review, outcome, target)
     setter = review.algorithm.setter(target)
     if given.path.endswith(f"multiagent.{name}") and target not in MULTI_AGENT_KEYS:
-        review.add("misplaced", given, f"`{name}` is not a multi-agent setting; {outcome}.", fix, edits)
+        rule, problem = "misplaced", f"`{name}` is not a multi-agent setting;"
     elif name == target and not entry.by_setter:
-        review.add("misplaced", given, f"`{name}` is read only inside `multiagent`; here {outcome}.", fix, edits)
+        rule, problem = "misplaced", f"`{name}` is read only inside `multiagent`; here"
     elif entry.by_setter and setter and setter[1] == name:
-        message = f"`{name}` belongs to .{setter[0]}(), not to .{entry.way}(); {outcome}."
-        review.add("misplaced", given, message, fix, edits)
+        rule, problem = "misplaced", f"`{name}` belongs to .{setter[0]}(), not to .{entry.way}();"
     else:
-        review.add("renamed", given, f"{review.ray} takes this setting under another name; {outcome}.", fix, edits)
+        rule, problem = "renamed", f"{review.ray} takes this setting under another name;"
+    review.add(rule, given, f"{problem} {outcome}.", fix, edits, severity)
 
 
 def _hidden_method(review: Review, given: Given) -> None:
@@ -213,7 +234,7 @@ def _meant(review: Review, given: Given) -> str | None:
 def _misspelt(review: Review, given: Given, meant: str, outcome: str) -> None:
     fix, edits = _rewritten(review, given, meant)
     message = f"`{given.name}` is not a setting of {review.who}; {_with_effect(review, outcome, meant)}."
-    review.add("unknown", given, message, fix, edits)
+    review.add("unknown", given, message, fix, edits, _severity(review, given, meant, outcome))
 
 
 def _unknown(review: Review, given: Given, outcome: str) -> None:

@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rlmodel_studio.rllib.configs.findings import Finding, Severity
-from rlmodel_studio.rllib.configs.nodes import ConfigTable, options
+from rlmodel_studio.rllib.configs.nodes import ConfigTable, Entry, Scalar, options
 from rlmodel_studio.rllib.configs.rewrite import Edits, Rewriter
 from rlmodel_studio.rllib.configs.settings import Given, ReleaseConfig, Section, section_of
 from rlmodel_studio.rllib.configs.source import ConfigText
+
+_MOST_WITH_FIXES = 100
 
 
 @dataclass
@@ -31,8 +33,23 @@ class Review:
     ) -> None:
         place = given.entry.place
         span = (place.key or place.whole) if place else given.entry.node.span
-        line = self.source.line(span.start) if self.source and span else None
-        self.findings.append(Finding(given.path, line, severity, message, fix, rule, span, tuple(edits or ())))
+        file, line = self.source.place(span.start) if self.source and span else (self.source, None)
+        other_file = file.name if file and file is not self.source else None
+        if other_file or not all(self.edit.source.is_own(edit.start) for edit in edits or ()):
+            edits = None  # only the file that is checked is ever changed
+        self.findings.append(
+            Finding(given.path, line, severity, message, fix, rule, span, tuple(edits or ()), other_file)
+        )
+
+    def anchor(self, *names: str) -> Given:
+        """Where to report something: at the first of these settings that is given, or else where the config begins."""
+        start = Entry("env", Scalar(None, span=self.settings.config.span or self.settings.table.span))
+        return next(filter(None, map(self.settings.find, (*names, "env"))), Given(start, "env", "env", "env"))
+
+    @property
+    def is_swamped(self) -> bool:
+        """Whether there are so many findings that looking for each one's fix would take long, and help nobody."""
+        return len(self.findings) >= _MOST_WITH_FIXES
 
     def code(self, value: Any) -> str:
         text = self.edit.literal(value)

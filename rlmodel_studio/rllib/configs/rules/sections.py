@@ -20,11 +20,13 @@ _UNDECLARED_BUFFER_KEYS = {
     *("replay_buffer_shards_colocated_with_driver", "metrics_num_episodes_for_smoothing"),
 }
 _BOTH = ("lstm_use_prev_action", "lstm_use_prev_reward")
+EARLY_SAC = {"hidden_layer_sizes": "fcnet_hiddens", "hidden_activation": "fcnet_activation"}
 _SILENT = "RLlib stores it and never reads it"
 
 
 def check_sections(review: Review) -> None:
     settings = review.settings
+    _early_sac(review)
     if not (settings.stack == "new" and settings.has_model_config):  # there the whole of `model` is reported
         for scope in review.model_scopes():
             _model(review, scope, own_keys=scope.value("custom_model") is not None or settings.custom)
@@ -50,6 +52,9 @@ def _model(review: Review, scope: Section, own_keys: bool, extra: Collection[str
             or is_undeclared
             or (scope.is_dump and name in review.release.model)
         ):
+            continue
+        if review.is_swamped and not own_keys:
+            review.add("unknown", given, f"`{name}` is not a setting of the model; {outcome}.", "Correct or remove it.")
             continue
         renamed = next((key for key in model_family(name) if known.get(key, -1) != -1), None)
         meant = closest(name, known, 0.9 if own_keys or name in settings.config.names_read else 0.78)
@@ -81,6 +86,16 @@ def _model(review: Review, scope: Section, own_keys: bool, extra: Collection[str
         else:
             message = f"`{name}` is not a setting of `{place}` in {review.ray}; {outcome}."
             review.add("unknown", given, message, "Remove it.", edit.remove(given.entry))
+
+
+def _early_sac(review: Review) -> None:
+    """SAC's two model dicts had names of their own until Ray 0.8.5, which keeps them only to refuse them."""
+    for home in ("Q_model", "policy_model") if review.algorithm.name == "SAC" else ():
+        for scope in review.settings.sections(home):
+            for old, new in EARLY_SAC.items():
+                if (given := scope.changed(old)) and scope.defaults.get(old) == -1:
+                    message = f"{review.ray} takes this setting as {new}; RLlib raises at the start."
+                    _rename(review, "renamed", scope, given, new, message)
 
 
 def _stays(review: Review, scope: Section, name: str) -> str:
@@ -128,6 +143,9 @@ def _typed(review: Review, name: str, classes: dict[str, list[str]], undeclared:
 
 def _unknown_argument(review: Review, scope: Section, given: Given, kind: str, known: set[str], section: str) -> None:
     name, edit = given.name, review.edit
+    if review.is_swamped:
+        review.add("unknown", given, f"{kind} does not take `{name}`.", "Correct or remove it.")
+        return
     paths = family(f"{section}.{name}") or family(name)
     renamed = next((path.split(".")[1] for path in paths if "." in path and path.split(".")[1] in known), None)
     outcome = "RLlib raises at the start" if section == "exploration_config" else "it has no effect"

@@ -3,7 +3,8 @@
 import re
 from typing import Any
 
-from rlmodel_studio.rllib.configs.nodes import UNKNOWN, ConfigTable, Items, options, plain
+from rlmodel_studio.rllib.configs.findings import Severity
+from rlmodel_studio.rllib.configs.nodes import UNKNOWN, ConfigTable, Entry, Items, is_known, options, plain
 from rlmodel_studio.rllib.configs.rewrite import Edits, Piece, combined
 from rlmodel_studio.rllib.configs.rules.misplaced_model import advice_for_custom_model, as_model_config, can_switch
 from rlmodel_studio.rllib.configs.rules.review import Review
@@ -36,7 +37,8 @@ _UNREAD_BY_OLD = {
     "alpha_lr": "Give entropy_learning_rate in `optimization`",
 }
 _SAC_SIZES = ("fcnet_hiddens", "fcnet_activation", "post_fcnet_hiddens", "post_fcnet_activation")
-_MEAN_STD = "lambda *args, **kwargs: MeanStdFilter()"
+# Where one of these is never read, the training is not the one that is written.
+_SHAPES_TRAINING = re.compile(r"\w*lr|\w+_schedule|grad_clip|n_step|gamma|lambda_?|\w+_coeff|\w*hiddens")
 
 
 def check_stack(review: Review) -> None:
@@ -52,6 +54,18 @@ def check_stack(review: Review) -> None:
     elif settings.stack == "old":
         _old_stack(review)
     _flags(review)
+    _never_read(review)
+
+
+def _never_read(review: Review) -> None:
+    """Settings that this algorithm takes over from another, whose code alone reads them."""
+    settings = review.settings
+    for key in review.release.never_read_by(review.algorithm.name) if not settings.is_saved else ():
+        given = _set(review, key)
+        if given and is_known(plain(given.entry.node)) and key not in settings.config.names_read:
+            message = f"{review.who} of {review.ray} accepts `{given.name}` and never reads it."
+            severity: Severity = "error" if _SHAPES_TRAINING.fullmatch(key) else "warning"
+            review.add("unread", given, message, _REMOVE, review.edit.remove(given.entry), severity)
 
 
 def _set(review: Review, name: str) -> Given | None:
@@ -100,8 +114,16 @@ def _new_stack(review: Review) -> None:
             fixed = settings.given.get(name)
             edits = combined(edit.rename(given.entry, name), edit.remove(fixed.entry) if fixed else [])
             if (review.release.number >= (2, 7) and plain(given.entry.node) is not UNKNOWN) or _is_list(given):
-                message = f"The new API stack does not accept `{given.name}`; RLlib raises at the start."
-                review.add("stack", given, message, f"Give the same list to `{name}`.", edits)
+                effect = (
+                    "RLlib raises at the start" if _refuses_schedule(review, name) else "nothing follows the schedule"
+                )
+                message = f"The new API stack does not use `{given.name}`; {effect}."
+                instead = (
+                    f", in place of its present value {review.code(plain(fixed.entry.node))}"
+                    if fixed and is_known(plain(fixed.entry.node))
+                    else ""
+                )
+                review.add("stack", given, message, f"Give the same list to `{name}`{instead}.", edits)
     exploration = _set(review, "exploration_config")
     if (
         exploration
@@ -139,6 +161,12 @@ def _new_stack(review: Review) -> None:
         review.add("unread", gpus, message, f"Use {review.how_to_set('num_gpus_per_learner', '1')}.", edits)
 
 
+def _refuses_schedule(review: Review, name: str) -> bool:
+    """Whether the new stack raises on this setting's old `_schedule`, rather than ignoring it."""
+    refusing = ("PPO", "APPO", "IMPALA", *(("DQN",) if name == "lr" else ()))
+    return review.algorithm.name in refusing and review.release.number >= ((2, 44) if name == "lr" else (2, 7))
+
+
 def _unread_by_default_module(review: Review) -> None:
     settings = review.settings
     for scope in review.module_scopes() if review.release.module and not settings.changed("rl_module_spec") else ():
@@ -155,7 +183,10 @@ def _unread_by_default_module(review: Review) -> None:
 
 
 def _is_list(given: Given) -> bool:
-    return any(isinstance(option, Items) and len(option.items) > 1 for option in options(given.entry.node))
+    return any(
+        isinstance(option, Items) and (len(option.items) > 1 or any(isinstance(item, Items) for item in option.items))
+        for option in options(given.entry.node)
+    )
 
 
 def _positive(given: Given) -> bool:
@@ -215,22 +246,29 @@ def _model_on_new_stack(review: Review) -> None:
 
 
 def _filter(review: Review) -> None:
-    settings, edit = review.settings, review.edit
     given = _set(review, "observation_filter")
     if not given or plain(given.entry.node) is UNKNOWN or not review.algorithm.key("env_to_module_connector"):
         return
-    message = "The new API stack adds no filter for observation_filter, so observations are not normalised."
-    made = _MEAN_STD.replace("()", "(multi_agent=True)") if settings.changed("policies") else _MEAN_STD
-    fix = f"Use {review.how_to_set('env_to_module_connector', made)}, from ray.rllib.connectors.env_to_module."
-    edits: Edits = None
-    if settings.changed("env_to_module_connector"):
+    if review.settings.changed("env_to_module_connector"):
         message = "The new API stack does not read observation_filter; only env_to_module_connector can normalise."
-        fix = "Remove it, and see that env_to_module_connector includes a MeanStdFilter."
-    elif edit.language == "python" and (found := re.search(r"^(from|import) ray\b", edit.source.text, re.MULTILINE)):
-        line = [Edit(found.start(), found.start(), "from ray.rllib.connectors.env_to_module import MeanStdFilter\n")]
-        moving = edit.move(settings, {"env_to_module_connector": Piece(made)}, (given.entry,))
-        edits = combined(moving, line)
-    review.add("unread", given, message, fix, edits)
+        review.add(
+            "unread", given, message, "Remove it, and see that env_to_module_connector includes a MeanStdFilter."
+        )
+    else:
+        message = "The new API stack adds no filter for observation_filter, so observations are not normalised."
+        review.add("unread", given, message, *connector_fix(review, "MeanStdFilter", given.entry))
+
+
+def connector_fix(review: Review, connector: str, *replaced: Entry) -> tuple[str, Edits]:
+    """How to give one of RLlib's connectors as env_to_module_connector, with its import."""
+    settings, edit, module = review.settings, review.edit, "ray.rllib.connectors.env_to_module"
+    made = f"lambda *args, **kwargs: {connector}({'multi_agent=True' if settings.changed('policies') else ''})"
+    fix = f"Use {review.how_to_set('env_to_module_connector', made)}, from {module}."
+    found = re.search(r"^(from|import) ray\b", edit.source.text, re.MULTILINE) if edit.language == "python" else None
+    if not found:
+        return fix, None
+    line = [Edit(found.start(), found.start(), f"from {module} import {connector}\n")]
+    return fix, combined(edit.move(settings, {"env_to_module_connector": Piece(made)}, replaced), line)
 
 
 def _algorithm_on_new_stack(review: Review) -> None:
@@ -280,7 +318,12 @@ def _old_stack(review: Review) -> None:
         message = f"This config runs on the old API stack, which does not read `{given.name}`, so it shapes no network."
         review.add("unread", given, message, f"Use {review.how_to_set('model', '{...}')}, or {switch}.", edits)
     for name in ("lr", "entropy_coeff"):
-        if (given := _set(review, name)) and _is_list(given) and review.algorithm.key(f"{name}_schedule"):
+        if (
+            (given := _set(review, name))
+            and _is_list(given)
+            and review.algorithm.key(f"{name}_schedule")
+            and review.algorithm.name not in ("SAC", "DDPG", "TD3")
+        ):
             message = f"On the old API stack `{name}` must be a number; RLlib raises when it gets a schedule."
             edits = None if settings.find(f"{name}_schedule") else edit.rename(given.entry, f"{name}_schedule")
             review.add("stack", given, message, f"Give the list to `{name}_schedule`.", edits)
@@ -317,7 +360,13 @@ def _algorithm_on_old_stack(review: Review) -> None:
         elif name in ("DDPG", "TD3") and settings.value("use_state_preprocessor") is False:
             message = f"{name} builds no layers from `model` unless use_state_preprocessor is on."
             review.add("unread", given, message, "Give actor_hiddens and critic_hiddens.")
-    is_overwritten = name == "PPO" and review.release.number < (1, 0) and not (model.is_dump or settings.open)
+    filters = model.changed("conv_filters") if is_default_model and review.release.number < (2, 8) else None
+    if filters and homes and not any(settings.section(home).find("conv_filters") for home in homes):
+        message = f"{name} of {review.ray} reads conv_filters in {' and '.join(homes)}, and never in `model`."
+        moved = _whole_or_part(settings.given.get("model"), filters)
+        edits = edit.move(settings, {f"{home}.conv_filters": edit.piece(filters.entry) for home in homes}, moved)
+        review.add("unread", filters, message, f"Put conv_filters in {' and '.join(homes)}.", edits)
+    is_overwritten = name == "PPO" and review.release.number < (1, 2) and not (model.is_dump or settings.open)
     shared = model.find("vf_share_layers") if is_overwritten else None
     if shared and plain(shared.entry.node) not in (UNKNOWN, *settings.values("vf_share_layers")):
         edits = edit.move(settings, {"vf_share_layers": edit.piece(shared.entry)}, (shared.entry,))

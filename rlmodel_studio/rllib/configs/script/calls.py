@@ -17,14 +17,14 @@ from rlmodel_studio.rllib.configs.nodes import (
     options,
     walk,
 )
+from rlmodel_studio.rllib.configs.project import Project
 from rlmodel_studio.rllib.configs.recognise import experiments, looks_like_config
 from rlmodel_studio.rllib.configs.script import values
-from rlmodel_studio.rllib.configs.script.flow import Flow
-from rlmodel_studio.rllib.configs.script.values import Arguments, Class, Function, Instance, either, elements
-from rlmodel_studio.rllib.configs.source import ConfigText
+from rlmodel_studio.rllib.configs.script.libraries import LibraryFlow
+from rlmodel_studio.rllib.configs.script.spaces import SPACES
+from rlmodel_studio.rllib.configs.script.values import Arguments, Class, Function, Made, Reading, either, elements
 from rlmodel_studio.rllib.releases.tables import algorithm_named
 
-SPACES = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Tuple", "Dict")
 _RECORDS = re.compile(r"PolicySpec|(SingleAgent|MultiAgent|Multi)?RLModuleSpec|DefaultModelConfig")
 _ALGORITHM_MODULE = re.compile(r"(ray\.rllib\.(algorithms|agents)\.[\w.]*)?")
 _TUNE_RUNS = re.compile(r"(ray\.)?tune\.(\w+\.)*(run|Tuner|Experiment)|Tuner")
@@ -35,17 +35,19 @@ _ONLY_LOOKS = re.compile(
     r"debug|info|warning|error|log|init|log_params|with_parameters"
 )
 _NOT_SETTERS = re.compile(r"_.*|(get|is|validate)(_.*)?|freeze|serialize|keys|values|items|pop")
+_UNRELATED = ("PPO", "DQN", "SAC")  # in no release does the config class of one derive from another's
 _UNMISTAKABLE_SETTERS = ("environment", "training", "env_runners", "rollouts", "multi_agent", "rl_module")
 
 
-class ScriptReader(Flow):
+class ScriptReader(LibraryFlow):
     """Follows a script, with the calls of Ray's that make and run configs."""
 
-    def __init__(self, source: ConfigText) -> None:
-        super().__init__(source)
+    def __init__(self, project: Project, reading: Reading) -> None:
+        super().__init__(project, reading)
         self.configs: list[Config] = []
         self.used: dict[ConfigTable, int] = {}  # how many entries a table had when it was last copied, run or merged
-        self.environments: dict[str, ConfigValue] = {}
+        self.environments: dict[str, ConfigValue] = {}  # by name; "?" for one that cannot be told
+        self.custom_models: set[str] = set()
 
     def imported(self, name: str) -> ConfigValue:
         module, _, last = name.rpartition(".")
@@ -53,6 +55,8 @@ class ScriptReader(Flow):
             parts = [last.removesuffix("_DEFAULT_CONFIG"), *reversed(module.split("."))]
             algorithm = next(filter(None, map(algorithm_named, parts)), None)
             return self.new_table(ConfigTable(has_defaults=True, algorithm=algorithm))
+        if name in values.CONSTANTS:
+            return Scalar(values.CONSTANTS[name])
         return Code(name, may_be_data=not re.fullmatch(r"[A-Z][A-Za-z0-9]*[a-z][A-Za-z0-9]*", last))
 
     def spread(self, table: ConfigTable, more: ConfigValue) -> None:
@@ -67,16 +71,20 @@ class ScriptReader(Flow):
             return self.apply(self.value(node.func), self._arguments(node))
         owner, name = self.value(node.func.value), node.func.attr
         arguments = self._arguments(node)
+        if found := self.library_method(owner, name, arguments):
+            return found
         if name == "get_default_config":
             return self._new_config(owner)
         if name == "overrides":
             return self.new_table(ConfigTable(arguments.named, arguments.open, maker=name))
-        if name in _UNMISTAKABLE_SETTERS and arguments.named and type(owner) in (ConfigValue, Code):
+        if name in _UNMISTAKABLE_SETTERS and arguments.named and type(owner) in (ConfigValue, Code, Made):
             owner = self.new_table(ConfigTable(open=True, is_object=True, custom=True))
         if isinstance(owner, ConfigTable | Alternatives):
             return either([self._method(table, name, arguments) for table in self.tables_of(owner)] or [ConfigValue()])
         if isinstance(owner, Items):
             return self._list_method(owner, name, arguments)
+        if isinstance(owner, Scalar) and isinstance(owner.value, str) and name in ("lower", "upper", "startswith"):
+            return values.computed(getattr(owner.value, name), *arguments.nodes)
         if isinstance(owner, Scalar) and isinstance(owner.value, str) and name == "format":
             simple = re.fullmatch(r"([^{}]|\{\d?\})*", owner.value)
             return values.computed(owner.value.format, *arguments.nodes) if simple else ConfigValue()
@@ -114,12 +122,13 @@ class ScriptReader(Flow):
             self._run(callee, arguments.get(0, "config") or ConfigTable(), arguments.get(1, "env"))
             return ConfigValue()
         if isinstance(callee, Class):
-            instance = Instance(callee)
-            if isinstance(start := self.attribute(instance, "__init__"), Function):
-                self.invoke(start, arguments)
-            return instance
-        if isinstance(callee, Code) and (result := self._library(callee.name, arguments)):
-            return result
+            return self.instance(callee, arguments)
+        if isinstance(callee, Code):
+            if result := self.library_call(callee.name, arguments) or self._library(callee.name, arguments):
+                return result
+            if callee.name.rpartition(".")[2][:1].isupper() and callee.name.startswith(("ray.rllib.", "gym")):
+                values.lose_track(*arguments.nodes, *(entry.node for entry in arguments.named))
+                return Made(callee.name)
         if not (isinstance(callee, Code) and _ONLY_LOOKS.fullmatch(callee.name.rpartition(".")[2])):
             values.lose_track(*arguments.nodes, *(entry.node for entry in arguments.named))
         return ConfigValue()
@@ -129,22 +138,34 @@ class ScriptReader(Flow):
         first = arguments.get(0) or ConfigValue()
         if name in values.BUILTINS and not arguments.named and not arguments.open:
             return values.computed(values.BUILTINS[name], *arguments.nodes)
+        if name in ("type", "isinstance") and isinstance(first, ConfigTable) and first.is_object:
+            return self._class_test(first, arguments.get(1))
         if name in ("list", "tuple", "set", "frozenset", "sorted"):
             items = elements(first) if arguments.positional else []
             return ConfigValue() if items is None else Items(items)
+        if name == "dict" and isinstance(first, Alternatives) and not first.searched:
+            more = ConfigTable(arguments.named, arguments.open)
+            return either([self._joined(one, more) for one in options(first)])
         if name in ("dict", "collections.OrderedDict"):
             return self._method(self.new_table(ConfigTable()), "update", arguments)
         if name in ("copy.deepcopy", "copy.copy"):
             return either([self._copy(option, deep=last == "deepcopy") for option in options(first)])
         if _RECORDS.fullmatch(last) or (last in SPACES and ("spaces" in module or not module)):
             return self.new_table(ConfigTable(arguments.positional + arguments.named, arguments.open, maker=last))
-        if last in ("array", "asarray", "float32") and module == "numpy":
-            return first
         if _TUNE_RUNS.fullmatch(name):
             return self._tune(last, arguments)
         if name.startswith(("ray.", "tune.")) or not module:
             return self._ray(last, arguments)
         return None
+
+    def _class_test(self, config: ConfigTable, kind: ConfigValue | None) -> ConfigValue:
+        """What `type(config)` gives, or with a class `isinstance(config, kind)`."""
+        if config.custom or config.algorithm not in _UNRELATED:
+            return ConfigValue()
+        if kind is None:
+            return Code(f"ray.rllib.algorithms.{config.algorithm}Config")
+        algorithm, custom = self._algorithm(kind)
+        return Scalar(algorithm == config.algorithm) if algorithm in _UNRELATED and not custom else ConfigValue()
 
     def _ray(self, name: str, arguments: Arguments) -> ConfigValue | None:
         first, second = arguments.get(0) or ConfigValue(), arguments.get(1) or ConfigValue()
@@ -159,8 +180,11 @@ class ScriptReader(Flow):
             return Code(f"ray.rllib.algorithms.{known or 'Algorithm'}")
         if name in ("with_resources", "with_parameters", "function"):
             return first
-        if name == "register_env" and isinstance(first, Scalar):
-            self.environments[str(first.value)] = arguments.get(1, "env_creator") or ConfigValue()
+        if name == "register_env":
+            self.environments[_name(arguments.get(0, "name"))] = arguments.get(1, "env_creator") or ConfigValue()
+            return ConfigValue()
+        if name == "register_custom_model":
+            self.custom_models.add(_name(arguments.get(0, "model_name")))
             return ConfigValue()
         if name == "run_experiments" and isinstance(first, ConfigTable):
             self.configs += experiments(deep_copy(first))
@@ -171,6 +195,12 @@ class ScriptReader(Flow):
             self._use(first)
             return self.new_table(ConfigTable(open=True, has_defaults=True, custom=True))
         return None
+
+    def _joined(self, *parts: ConfigValue) -> ConfigTable:
+        table = self.new_table(ConfigTable())
+        for part in parts:
+            self.spread(table, part)
+        return table
 
     def _merged(self, base: ConfigValue, more: ConfigTable) -> ConfigValue:
         if isinstance(base, ConfigTable):
@@ -232,9 +262,12 @@ class ScriptReader(Flow):
                 copy = deep_copy(table)
                 copy.custom |= custom
                 copy.entries += [Entry("env", env)] if env else []
-                self.configs.append(Config(copy, table.algorithm or algorithm, span=trainable.span or table.span))
+                span = trainable.span or table.span
+                self.configs.append(Config(copy, table.algorithm or algorithm, span=span, is_chosen_elsewhere=True))
 
     def _list_method(self, owner: Items, name: str, arguments: Arguments) -> ConfigValue:
+        if isinstance(owner, values.Array):
+            return owner if name in ("astype", "copy") else ConfigValue()
         if name == "copy":
             return Items(list(owner.items), owner.open)
         if name in ("append", "add", "extend", "update"):
@@ -294,3 +327,7 @@ class ScriptReader(Flow):
         """A setter's argument. A config in it, such as a policy's, is not run by itself, and may be the same one."""
         self._use(node)
         return deep_copy(node) if any(isinstance(part, ConfigTable) and part.is_object for part in walk(node)) else node
+
+
+def _name(node: ConfigValue | None) -> str:
+    return str(node.value) if isinstance(node, Scalar) else "?"

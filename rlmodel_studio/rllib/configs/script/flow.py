@@ -20,22 +20,29 @@ from rlmodel_studio.rllib.configs.nodes import (
     as_search,
     options,
 )
+from rlmodel_studio.rllib.configs.project import Project
 from rlmodel_studio.rllib.configs.script import values
 from rlmodel_studio.rllib.configs.script.places import Places
 from rlmodel_studio.rllib.configs.script.values import (
     Arguments,
     Class,
+    FilePath,
     Frame,
     Function,
     Instance,
+    Module,
+    Reading,
+    Super,
     either,
     elements,
     truth,
 )
-from rlmodel_studio.rllib.configs.source import ConfigText
+from rlmodel_studio.rllib.configs.source import Span
 
 MAX_STEPS = 12_000  # after these, loops and calls are no longer followed
+_STEPS_OF_A_MODULE = 3_000
 _MAX_CALL_DEPTH = 12
+_EXITS = ("sys.exit", "exit", "quit", "parser.error")
 # Code that serves several releases is right for each only in part, so that part is not judged.
 _RELEASE_TEST = re.compile(r"version|hasattr|signature|ray_?\d|(new|old|legacy)_ray", re.IGNORECASE)
 _RELEASE_ERRORS = re.compile(r"AttributeError|TypeError|ValueError|ImportError|ModuleNotFoundError")
@@ -46,9 +53,12 @@ _FILLED_IN_PLACE = re.compile(r"model|multiagent|optimization|optimizer|\w+_conf
 class Flow(ABC):
     """Follows a script's statements and expressions, without running them."""
 
-    def __init__(self, source: ConfigText) -> None:
-        self.source, self.places = source, Places(source)
+    def __init__(self, project: Project, reading: Reading) -> None:
+        self.project, self.reading, self._places = project, reading, Places(project.text)
         self.frame = Frame(names={"__name__": Scalar("__main__")})
+        if project.main.path:
+            self.frame.names["__file__"] = Scalar(str(project.main.path.absolute()))
+        self.conditions: dict[str, int] = {}  # those that cannot be decided and may shape a config, with their offsets
         self.tables: list[ConfigTable] = []
         self.unvisited: dict[ast.AST, tuple[Function, Class | None]] = {}
         self.steps = 0
@@ -63,6 +73,15 @@ class Flow(ABC):
 
     @abstractmethod
     def imported(self, name: str) -> ConfigValue: ...
+
+    @abstractmethod
+    def bind_import(self, node: ast.Import | ast.ImportFrom) -> None: ...
+
+    @property
+    def places(self) -> Places:
+        if self._places.source is not self.project.text:
+            self._places = Places(self.project.text)
+        return self._places
 
     def new_table(self, table: ConfigTable) -> ConfigTable:
         table.branch = self._branch
@@ -117,10 +136,19 @@ class Flow(ABC):
         """False if control leaves the block early."""
         return all(self._statement(statement) for statement in body)
 
+    def run_apart(self, body: list[ast.stmt], frame: Frame) -> None:
+        """Follows a module, which does the same wherever it is imported."""
+        before = self._branch, self._for_other_releases, self.steps
+        self._branch, self._for_other_releases, self.steps = (), False, MAX_STEPS - _STEPS_OF_A_MODULE
+        with self._within(frame):
+            self.run(body)
+        self._branch, self._for_other_releases, self.steps = before
+
     def _statement(self, node: ast.stmt) -> bool:
         match node:
             case ast.Expr():
                 self.value(node.value)
+                return not _leaves(node)
             case ast.Assign() | ast.AnnAssign() if node.value:
                 value = self.value(node.value)
                 for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
@@ -131,15 +159,12 @@ class Flow(ABC):
                 for target in node.targets:
                     if isinstance(target, ast.Subscript):
                         self.discard(self.value(target.value), self.value(target.slice))
-            case ast.Import():
-                for alias in node.names:
-                    root = alias.name.split(".")[0]
-                    self.frame.names[alias.asname or root] = Code(alias.name if alias.asname else root)
-            case ast.ImportFrom():
-                for alias in node.names:
-                    self.frame.names[alias.asname or alias.name] = self.imported(f"{node.module or ''}.{alias.name}")
+            case ast.Import() | ast.ImportFrom():
+                self.bind_import(node)
             case ast.FunctionDef() | ast.AsyncFunctionDef():
                 self.frame.names[node.name] = function = Function(node.name, node, self.frame)
+                start = self.places.span(node).start
+                function.name_span = Span(start, start + len(f"def {node.name}"))
                 if node not in self._visited:
                     self.unvisited[node] = function, None
             case ast.ClassDef():
@@ -147,7 +172,7 @@ class Flow(ABC):
             case ast.Global() | ast.Nonlocal() if self.frame.parent:
                 self.frame.parent.names.update({n: ConfigValue() for n in node.names if not self._holds_table(n)})
             case ast.If():
-                if (known := truth(self.value(node.test))) is not None:
+                if (known := self._arm(node)) is not None:
                     return self.run(node.body if known else node.orelse)
                 return self._branches([node.body, node.orelse], self._tests_release(node.test))
             case ast.For() | ast.AsyncFor():
@@ -158,9 +183,9 @@ class Flow(ABC):
                 return self._branches([*(case.body for case in node.cases), []])
             case ast.With() | ast.AsyncWith():
                 for item in node.items:
-                    self.value(item.context_expr)
+                    opened = self.value(item.context_expr)
                     if item.optional_vars:
-                        self._assign(item.optional_vars, ConfigValue())
+                        self._assign(item.optional_vars, opened if isinstance(opened, FilePath) else ConfigValue())
                 return self.run(node.body)
             case ast.Try():
                 caught = " ".join(ast.unparse(handler.type) for handler in node.handlers if handler.type)
@@ -179,7 +204,23 @@ class Flow(ABC):
         return isinstance(self.frame.find(name), ConfigTable)
 
     def _tests_release(self, test: ast.expr) -> bool:
-        return bool(_RELEASE_TEST.search(self.source[self.places.span(test)]))
+        return bool(_RELEASE_TEST.search(self.project.text[self.places.span(test)]))
+
+    def _arm(self, node: ast.If | ast.IfExp) -> bool | None:
+        """Which arm is taken: by the condition's value, or else by this reading. None if it is left open."""
+        known = truth(self.value(node.test))
+        if known is not None or self._tests_release(node.test):
+            return known
+        if isinstance(node, ast.If) and (any(map(_leaves, node.body + node.orelse)) or not _may_shape_a_config(node)):
+            return None
+        test, is_negated = node.test, False
+        if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+            test, is_negated = test.operand, True
+        span = self.places.span(test)
+        text = " ".join(self.project.text[span].split())
+        self.conditions.setdefault(text, span.start)
+        taken = self.reading.arms.get(text, self.reading.other_arms)
+        return None if taken is None else taken != is_negated
 
     def _branches(self, bodies: list[list[ast.stmt]], for_other_releases: bool = False) -> bool:
         before, outcomes = self.frame.names, []
@@ -220,8 +261,9 @@ class Flow(ABC):
         with self._within(Frame(self.frame, made.members)):
             self.run(node.body)
         for member in made.members.values():
+            if isinstance(member, Function) and member.closure.names is made.members:
+                member.closure, member.owner = self.frame, made
             if isinstance(member, Function) and member.definition in self.unvisited:
-                member.closure = self.frame
                 self.unvisited[member.definition] = member, made
         self.frame.names[node.name] = made
 
@@ -245,6 +287,9 @@ class Flow(ABC):
         if isinstance(owner, Instance) and isinstance(target, ast.Attribute):
             earlier = owner.attributes.get(target.attr)
             owner.attributes[target.attr] = node if self.is_certain() or not earlier else either([earlier, node])
+        elif isinstance(owner, Class | Module) and isinstance(target, ast.Attribute):
+            names = owner.members if isinstance(owner, Class) else owner.frame.names
+            names[target.attr] = node if self.is_certain() else either([names.get(target.attr) or ConfigValue(), node])
         elif isinstance(owner, Items):
             owner.items, owner.open = [], True
         elif not isinstance(owner, ConfigTable | Alternatives):
@@ -293,7 +338,7 @@ class Flow(ABC):
                 self.frame.names[node.target.id] = self.value(node.value)
                 return self.frame.names[node.target.id]
             case ast.IfExp():
-                if (known := truth(self.value(node.test))) is not None:
+                if (known := self._arm(node)) is not None:
                     return self.value(node.body if known else node.orelse)
                 with self._perhaps(self._tests_release(node.test)):
                     return Alternatives([self.value(node.body), self.value(node.orelse)], searched=False)
@@ -306,7 +351,7 @@ class Flow(ABC):
             case ast.BinOp():
                 return self._binary(node.op, self.value(node.left), node.right)
             case ast.UnaryOp() if type(node.op) in values.OPERATORS:
-                return values.computed(values.OPERATORS[type(node.op)], self.value(node.operand))
+                return values.unary(node.op, self.value(node.operand))
             case ast.Compare(ops=[operation], comparators=[right]):
                 return values.binary(operation, self.value(node.left), self.value(right))
             case ast.JoinedStr():
@@ -364,13 +409,33 @@ class Flow(ABC):
 
     def attribute(self, owner: ConfigValue, name: str) -> ConfigValue:
         if isinstance(owner, Instance):
-            found = owner.attributes.get(name) or owner.of.find(name) or ConfigValue()
-            return replace(found, bound=owner) if isinstance(found, Function) and not found.bound else found
+            member = owner.of.find(name)
+            if name == "__dict__":
+                owner.open, owner.attributes = True, {}
+            if name in owner.attributes or member is None or (owner.open and not isinstance(member, Function)):
+                return owner.attributes.get(name) or ConfigValue()
+            return self._bound(member, owner)
+        if isinstance(owner, Super):
+            inherited = (base.find(name) for base in owner.of.bases if isinstance(base, Class))
+            return self._bound(next(filter(None, inherited), ConfigValue()), owner.instance)
         if isinstance(owner, Class):
-            return owner.find(name) or ConfigValue()
+            return self._bound(owner.find(name) or ConfigValue(), owner)
         if type(owner) is Code:
             return self.imported(f"{owner.name}.{name}")
         return self.item(owner, Scalar(name)) if isinstance(owner, ConfigTable | Alternatives) else ConfigValue()
+
+    def _bound(self, member: ConfigValue, owner: Instance | Class) -> ConfigValue:
+        """A class's member as it is got from the class, or from one of its objects."""
+        if not isinstance(member, Function) or member.bound or "staticmethod" in member.decorators:
+            return member
+        if "classmethod" in member.decorators:
+            return replace(member, bound=owner.of if isinstance(owner, Instance) else owner)
+        if isinstance(owner, Class):
+            return member
+        if any(name.endswith(".setter") for name in member.decorators):
+            return ConfigValue()
+        method = replace(member, bound=owner)
+        return self.invoke(method, Arguments()) if "property" in member.decorators else method
 
     def item(self, owner: ConfigValue, key: ConfigValue) -> ConfigValue:
         if isinstance(owner, Items) and not owner.open and isinstance(key, Scalar) and isinstance(key.value, int):
@@ -400,6 +465,8 @@ class Flow(ABC):
         self._visited.add(definition)
         self.unvisited.pop(definition, None)
         frame = Frame(function.closure, self._parameters(function, arguments))
+        if function.owner and isinstance(instance := function.bound or arguments.get(0), Instance):
+            frame.names["super()"] = Super(function.owner, instance)
         self._calls.append(definition)
         with self._within(frame):
             if isinstance(definition, ast.Lambda):
@@ -430,3 +497,21 @@ class Flow(ABC):
         if declared.kwarg:
             names[declared.kwarg.arg] = self.new_table(ConfigTable(extra, arguments.open))
         return names
+
+
+def _leaves(node: ast.stmt) -> bool:
+    """Whether a statement ends the script."""
+    if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+        called = node.value.func
+        owner = f"{getattr(called.value, 'id', '')}." if isinstance(called, ast.Attribute) else ""
+        return f"{owner}{getattr(called, 'id', None) or getattr(called, 'attr', '')}" in _EXITS
+    return isinstance(node, ast.Raise)
+
+
+def _may_shape_a_config(node: ast.If) -> bool:
+    """Whether an arm assigns something, or makes a call with keywords, as a setter is."""
+    return any(
+        isinstance(part, ast.Assign | ast.AugAssign | ast.Return | ast.keyword | ast.Dict)
+        for statement in (*node.body, *node.orelse)
+        for part in ast.walk(statement)
+    )

@@ -2,34 +2,59 @@
 
 import ast
 import re
-import warnings
+import sys
+from dataclasses import dataclass, field
+from functools import lru_cache
 
-from rlmodel_studio.rllib.configs.nodes import Code, Config, ConfigTable, ConfigValue, Items, Scalar, deep_copy, walk
+from rlmodel_studio.rllib.configs.nodes import Config, ConfigTable, ConfigValue, Scalar, deep_copy, walk
+from rlmodel_studio.rllib.configs.project import Project
 from rlmodel_studio.rllib.configs.recognise import experiments, looks_like_config
-from rlmodel_studio.rllib.configs.script.calls import SPACES, ScriptReader
-from rlmodel_studio.rllib.configs.script.values import Arguments, Class, Function, Instance
-from rlmodel_studio.rllib.configs.source import ConfigText
+from rlmodel_studio.rllib.configs.script.calls import ScriptReader
+from rlmodel_studio.rllib.configs.script.env_spaces import environment_facts
+from rlmodel_studio.rllib.configs.script.values import Arguments, Class, Function, Instance, Reading
 
+MAX_CONFIGS = 100
 _CONFIG_NAME = re.compile(r"config|cfg|conf\b", re.IGNORECASE)
+# Importing one of these registers no model, and no environment under a name like gymnasium's own.
+_REGISTER_NOTHING = {"ray", "gym", "gymnasium", "numpy", "torch", "tensorflow", "pandas", "matplotlib", "yaml", "tqdm"}
 
 
-def read_script(source: ConfigText) -> list[Config]:
-    try:
-        with warnings.catch_warnings(action="ignore"):  # about the script's escapes, which are not our concern
-            tree = ast.parse(source.text)
-    except (SyntaxError, ValueError) as error:
-        raise source.syntax_error(getattr(error, "lineno", None) or 1, getattr(error, "msg", str(error))) from error
-    reader = ScriptReader(source)
-    reader.run(tree.body)
+@dataclass(frozen=True)
+class Contents:
+    """What one reading of a file finds."""
+
+    configs: list[Config]
+    defaults: frozenset[str] = frozenset()  # the arguments and environment variables whose defaults were taken
+    conditions: dict[str, int] = field(default_factory=dict)  # that could not be decided, with their offsets
+
+
+def read_script(project: Project, reading: Reading) -> Contents:
+    reader = ScriptReader(project, reading)
+    reader.run(project.tree.body)
+    is_run = bool(reader.configs)
+    conditions = dict(reader.conditions)
     _visit_uncalled_functions(reader)
-    configs = reader.configs + _never_run(reader)
-    names_read = _names_read(tree) | {f"env.{name}" for name in reader.environments}
+    conditions = conditions if is_run else dict(reader.conditions)
+    configs = (reader.configs + _never_run(reader))[:MAX_CONFIGS]
+    names_read = frozenset[str]().union(*map(_names_read, project.trees), _registered(reader)) if configs else None
     for config in configs:
         for table in walk(config.table):
             if isinstance(table, ConfigTable) and isinstance(mapping := table.get("policy_mapping_fn"), Function):
                 mapping.results = _constant_results(reader, mapping)
-        config.spaces, config.names_read = _spaces(reader, config.table), names_read
-    return configs
+        earlier = set(reader.conditions)
+        config.environment, config.names_read = environment_facts(reader, config), names_read or frozenset()
+        if not all(config.environment.spaces) or reading.other_arms is not None:
+            conditions |= {text: at for text, at in reader.conditions.items() if text not in earlier}
+    return Contents(configs, frozenset(reader.defaults_taken), conditions)
+
+
+def _registered(reader: ScriptReader) -> set[str]:
+    """The names of the environments and models that the script registers. "?" stands for any other."""
+    names = {"script"} | {f"env.{name}" for name in (*reader.environments, *reader.gym_environments)}
+    names |= {f"model.{name}" for name in reader.custom_models}
+    if reader.outside_imports - _REGISTER_NOTHING - sys.stdlib_module_names or not reader.configs:
+        names |= {"env.?", "model.?"}
+    return names
 
 
 def _visit_uncalled_functions(reader: ScriptReader) -> None:
@@ -40,6 +65,8 @@ def _visit_uncalled_functions(reader: ScriptReader) -> None:
     instances: dict[Class, ConfigValue] = {}
     while reader.unvisited:
         function, owner = reader.unvisited.popitem()[1]
+        if not reader.project.text.is_own(reader.places.span(function.definition).start):
+            continue
         if owner and owner not in instances:
             instances[owner] = Instance(owner)
             if isinstance(start := reader.attribute(instances[owner], "__init__"), Function):
@@ -52,6 +79,7 @@ def _visit_uncalled_functions(reader: ScriptReader) -> None:
 def _never_run(reader: ScriptReader) -> list[Config]:
     """Config objects that the script leaves to others, or else the dicts that look like configs."""
     waiting = [table for table in reader.tables if len(table.entries) > reader.used.get(table, 0)]
+    waiting = [table for table in waiting if _is_the_scripts(reader, table)]
     found = []
     for table in waiting:
         if table.is_object or table.has_defaults:
@@ -69,6 +97,13 @@ def _never_run(reader: ScriptReader) -> list[Config]:
     return found
 
 
+def _is_the_scripts(reader: ScriptReader, table: ConfigTable) -> bool:
+    """Whether the script makes, changes or names a table, and does not merely import a module that has it."""
+    spans = [table.span, *(entry.place.whole for entry in table.entries if entry.place)]
+    is_written_here = any(span and reader.project.text.is_own(span.start) for span in spans)
+    return is_written_here or not reader.project.text.others or table in reader.frame.names.values()
+
+
 def _constant_results(reader: ScriptReader, function: Function) -> list[Scalar]:
     definition = function.definition
     returned = [node.value for node in ast.walk(definition) if isinstance(node, ast.Return)]
@@ -82,11 +117,12 @@ def _constant_results(reader: ScriptReader, function: Function) -> list[Scalar]:
     return results
 
 
+@lru_cache(maxsize=64)
 def _names_read(tree: ast.AST) -> frozenset[str]:
     names = set[str]()
     for node in ast.walk(tree):
         match node:
-            case ast.Attribute(attr="evaluate" | "add_policy" | "add_module"):
+            case ast.Attribute(attr="evaluate" | "train" | "add_policy" | "add_module"):
                 names.add(node.attr.replace("module", "policy"))
             case (
                 ast.Subscript(value=owner, slice=ast.Constant(value=str(name)), ctx=ast.Load())
@@ -101,42 +137,3 @@ def _names_read(tree: ast.AST) -> frozenset[str]:
             case ast.Attribute(value=ast.Name(id="self"), attr=name, ctx=ast.Store()):
                 names.add(f"self.{name}")
     return frozenset(names)
-
-
-def _spaces(reader: ScriptReader, table: ConfigTable) -> tuple[str | None, str | None]:
-    """Follows the constructor of an environment that the script defines."""
-    entries = [e for e in table.entries if e.key == "env" or (e.way, e.key) == ("environment", "0")]
-    env = entries[-1].node if entries and entries[-1].certain else None
-    if isinstance(env, Scalar):
-        env = reader.environments.get(str(env.value))
-    if not isinstance(env, Class | Function):
-        return None, None
-    made = reader.apply(env, Arguments.of(deep_copy(table.get("env_config") or ConfigTable(open=table.open))))
-    observation, action = (space_text(reader.attribute(made, f"{kind}_space")) for kind in ("observation", "action"))
-    return observation, action
-
-
-def space_text(node: ConfigValue | None) -> str | None:
-    """A space that a script makes, or that Tune printed, as `spaces.text` reads it."""
-    if isinstance(node, Code):
-        return node.name if node.name.startswith(tuple(f"{kind}(" for kind in SPACES)) else None
-    text = _text(node) if isinstance(node, ConfigTable) and node.maker in SPACES else "?"
-    return None if "?" in text else text
-
-
-def _text(node: ConfigValue, depth: int = 0) -> str:
-    if isinstance(node, Scalar):
-        return repr(node.value)
-    if type(node) is Code and node.name.startswith("numpy."):
-        return node.name
-    if depth > 8 or not isinstance(node, Items | ConfigTable) or node.open:
-        return "?"
-    if isinstance(node, Items):
-        return f"[{', '.join(_text(item, depth + 1) for item in node.items)}]"
-    parts = []
-    for entry in node.live():
-        text = _text(entry.node, depth + 1)
-        if node.maker == "Box" and entry.key in ("0", "1", "low", "high") and "?" in text:
-            text = "[...]" if node.find("shape") or node.find("2") else "?"  # bounds do not shape a network
-        parts.append(text if entry.key.isdigit() else f"{entry.key}={text}" if node.maker else f"{entry.key!r}: {text}")
-    return f"{node.maker}({', '.join(parts)})" if node.maker else f"{{{', '.join(parts)}}}"

@@ -1,9 +1,12 @@
 """The values that only a script has, and arithmetic on those that are known."""
 
 import ast
+import math
 import operator
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from rlmodel_studio.rllib.configs.nodes import (
@@ -18,8 +21,18 @@ from rlmodel_studio.rllib.configs.nodes import (
     options,
     plain,
 )
+from rlmodel_studio.rllib.configs.source import Span
 
 MAX_ITEMS = 200  # the longest sequence that is followed item by item
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One way to read a script, where its text leaves something open."""
+
+    takes_defaults: bool = False  # of its arguments and environment variables, as when it is run with none
+    arms: dict[str, bool] = field(default_factory=dict)  # by the text of a condition
+    other_arms: bool | None = None  # for every other condition; None follows both arms as uncertain
 
 
 @dataclass(eq=False)
@@ -42,6 +55,12 @@ class Function(Code):
     closure: Frame
     bound: ConfigValue | None = None
     results: list[Scalar] = field(default_factory=list)  # the constants that a policy_mapping_fn returns
+    owner: "Class | None" = None  # whose method it is
+    name_span: Span | None = None  # where its definition begins
+
+    @property
+    def decorators(self) -> list[str]:
+        return [ast.unparse(node).partition("(")[0] for node in getattr(self.definition, "decorator_list", ())]
 
 
 @dataclass(eq=False)
@@ -55,6 +74,33 @@ class Class(Code):
         inherited = (base.find(name) for base in self.bases if isinstance(base, Class))
         return self.members.get(name) or next(filter(None, inherited), None)
 
+    def ancestors(self) -> Iterator[ConfigValue]:
+        for base in self.bases:
+            yield base
+            yield from base.ancestors() if isinstance(base, Class) else ()
+
+
+@dataclass(eq=False)
+class Module(Code):
+    """A module of the script's project."""
+
+    frame: Frame
+    package: Path | None  # its folder, if it is a package
+
+
+@dataclass(eq=False)
+class FilePath(ConfigValue):
+    """A Path, an open file, or the text that was read from one."""
+
+    path: str
+
+
+@dataclass(eq=False)
+class Array(Items):
+    """A NumPy array, of which often the shape alone is known."""
+
+    shape: tuple[int, ...] | None = None
+
 
 @dataclass(eq=False)
 class Instance(ConfigValue):
@@ -62,6 +108,22 @@ class Instance(ConfigValue):
 
     of: Class
     attributes: dict[str, ConfigValue] = field(default_factory=dict)
+    open: bool = False  # code that could not be followed may have set any attribute
+
+
+@dataclass(eq=False)
+class Made(ConfigValue):
+    """An object of one of RLlib's or gymnasium's classes."""
+
+    class_name: str
+
+
+@dataclass(eq=False)
+class Super(ConfigValue):
+    """What `super()` gives in a method of one of the script's classes."""
+
+    of: Class
+    instance: Instance
 
 
 @dataclass
@@ -127,6 +189,16 @@ def elements(node: ConfigValue) -> list[ConfigValue] | None:
     return found if found is not None and len(found) <= MAX_ITEMS else None
 
 
+def shape_of(node: ConfigValue) -> tuple[int, ...] | None:
+    """The shape of an array, or of a list that would make one. A value that is not known is taken for a number."""
+    if isinstance(node, Array):
+        return node.shape
+    if not isinstance(node, Items) or node.open:
+        return None
+    inner = {shape_of(item) if isinstance(item, Items) else () for item in node.items} or {()}
+    return (len(node.items), *only) if len(inner) == 1 and (only := inner.pop()) is not None else None
+
+
 OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -149,6 +221,7 @@ OPERATORS: dict[type, Callable[..., Any]] = {
     ast.In: lambda item, items: item in items,
     ast.NotIn: lambda item, items: item not in items,
 }
+CONSTANTS = {f"{module}.{name}": getattr(math, name) for module in ("math", "numpy") for name in ("inf", "pi")}
 BUILTINS: dict[str, Callable[..., Any]] = {
     "abs": abs,
     "bool": bool,
@@ -164,16 +237,32 @@ BUILTINS: dict[str, Callable[..., Any]] = {
 
 
 def binary(operation: ast.operator | ast.cmpop, left: ConfigValue, right: ConfigValue) -> ConfigValue:
+    if arrays := [side for side in (left, right) if isinstance(side, Array)]:
+        is_plain = isinstance(operation, ast.operator) and any(isinstance(side, Scalar) for side in (left, right))
+        return Array([], True, shape=arrays[0].shape) if is_plain else ConfigValue()
+    if isinstance(operation, ast.Div) and isinstance(left, FilePath) and isinstance(plain(right), str):
+        return FilePath(os.path.join(left.path, plain(right)))
+    if isinstance(operation, ast.In | ast.NotIn) and isinstance(left, Scalar) and isinstance(right, ConfigTable):
+        is_there = bool(right.find(str(left.value)))
+        return ConfigValue() if truth(right) is None else Scalar(is_there == isinstance(operation, ast.In))
+    if isinstance(operation, ast.Is | ast.Eq) and all(map(_is_rllibs_class, (left, right))):
+        return Scalar(plain(left) == plain(right))
     if isinstance(operation, ast.Add) and isinstance(left, Items) and isinstance(right, Items):
         items = left.items + right.items
         return Items(items, left.open or right.open) if len(items) <= MAX_ITEMS else ConfigValue()
+    if isinstance(operation, ast.Mult) and isinstance(left, Scalar) and isinstance(right, Items):
+        left, right = right, left
     if isinstance(operation, ast.Mult) and isinstance(left, Items) and isinstance(right, Scalar):
-        short = isinstance(right.value, int) and abs(right.value) * (len(left.items) + 1) <= MAX_ITEMS
+        short = isinstance(right.value, int) and abs(right.value) * max(len(left.items), 1) <= MAX_ITEMS
         return Items(left.items * right.value, left.open) if short else ConfigValue()
     is_text = any(isinstance(side, Items) or isinstance(getattr(side, "value", None), str) for side in (left, right))
     if type(operation) not in OPERATORS or (is_text and isinstance(operation, ast.Mult | ast.Mod)):
         return ConfigValue()
     return computed(OPERATORS[type(operation)], left, right)
+
+
+def _is_rllibs_class(node: ConfigValue) -> bool:
+    return type(node) is Code and node.name.startswith("ray.rllib.") and node.name.endswith("Config")
 
 
 def computed(function: Callable[..., Any], *nodes: ConfigValue) -> ConfigValue:
@@ -186,8 +275,14 @@ def computed(function: Callable[..., Any], *nodes: ConfigValue) -> ConfigValue:
         return ConfigValue()
     if isinstance(result, list):
         return Items([Scalar(item) for item in result])
-    small = len(result) < 1000 if isinstance(result, str) else isinstance(result, int | float) and abs(result) < 1e30
-    return Scalar(result) if small else ConfigValue()
+    is_number = isinstance(result, int | float) and (abs(result) < 1e30 or abs(result) == math.inf)
+    return Scalar(result) if is_number or (isinstance(result, str) and len(result) < 1000) else ConfigValue()
+
+
+def unary(operation: ast.unaryop, node: ConfigValue) -> ConfigValue:
+    if isinstance(operation, ast.Not):
+        return ConfigValue() if truth(node) is None else Scalar(not truth(node))
+    return Array([], True, shape=node.shape) if isinstance(node, Array) else computed(OPERATORS[type(operation)], node)
 
 
 def _is_flat(node: ConfigValue) -> bool:
