@@ -42,7 +42,7 @@ def test_the_commands_hold(case, tmp_path, monkeypatch, capsys):
         if status == 2 and "or_refuses" in run:
             assert re.search(run["or_refuses"], text, re.IGNORECASE)
             continue
-        assert status == run.get("exit", 0), text
+        assert status in np.atleast_1d(run.get("exit", 0)), text
         assert [pattern for pattern in run.get("says", ()) if not re.search(pattern, text, re.IGNORECASE)] == []
         assert [pattern for pattern in run.get("never_says", ()) if re.search(pattern, text, re.IGNORECASE)] == []
         for path, due in run.get("json", {}).items():
