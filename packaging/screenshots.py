@@ -16,6 +16,7 @@ os.environ.setdefault("QT_SCALE_FACTOR", "1.5")
 from PySide6.QtGui import QFont
 from PySide6.QtWidgets import QApplication
 
+import rlmodel_studio as studio
 from rlmodel_studio.gui.app import launch
 from rlmodel_studio.gui.export_dialog.dialog import ExportDialog
 from rlmodel_studio.gui.play_tab.robustness.dialog import RobustnessDialog
@@ -101,6 +102,13 @@ def tour(camera):
     window.tabs.by_title["Play"].player.slider.setValue(140)
     camera.take("play")
 
+    labels = {"name": "Balancer", "tags": ["baseline"], "alias": "production", "note": "The first to reach 500."}
+    studio.library.label(camera.scratch / "runs/cartpole-ray2.61", **labels)
+    studio.export("@production", camera.scratch / "exports/balancer", "onnx")
+    window.commands.label()
+    camera.take("library")
+
+    camera.show("Play")
     window.tabs.by_title["Play"].robustness.click()
     dialog = window.findChild(RobustnessDialog)
     dialog.resize(1100, 680)
@@ -110,19 +118,19 @@ def tour(camera):
     camera.take("map", dialog)
 
 
-def main():
-    out = Path(sys.argv[1]) if len(sys.argv) > 1 else ROOT / "docs" / "images"
+def photograph(walk, out):
+    """Gives `walk` a camera on a new window, which has a home folder of its own."""
     out.mkdir(parents=True, exist_ok=True)
     app = QApplication([])
     app.setFont(QFont(app.font().family(), 9))
     with tempfile.TemporaryDirectory(prefix="demo-") as scratch:
-        os.environ["HOME"] = scratch
+        os.environ.update(HOME=scratch, XDG_DATA_HOME=f"{scratch}/.data", XDG_CONFIG_HOME=f"{scratch}/.config")
         camera = Camera(out, Path(scratch))
         try:
-            tour(camera)
+            walk(camera)
         finally:
             camera.window.session.close()
 
 
 if __name__ == "__main__":
-    main()
+    photograph(tour, Path(sys.argv[1]) if len(sys.argv) > 1 else ROOT / "docs" / "images")

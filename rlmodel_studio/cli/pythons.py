@@ -7,6 +7,7 @@ from rlmodel_studio.cli import options
 from rlmodel_studio.cli.printing import say, say_json, say_notes, stage_printer
 from rlmodel_studio.cli.tables import table_text
 from rlmodel_studio.errors import StudioError
+from rlmodel_studio.files.sizes import size_text
 from rlmodel_studio.policy.answers import Answers
 from rlmodel_studio.workflows import pythons
 from rlmodel_studio.workflows.checkpoint_code import pickled_code
@@ -56,7 +57,7 @@ def _list(as_json: bool) -> None:
         rows = [vars(each) | {"python": str(each.python), "last_used": each.last_used.isoformat()} for each in built]
         say_json({"pythons": rows, "bytes": total})
         return
-    lines = [(each.name, each.state, pythons.size_text(each.bytes), each.last_used.date()) for each in built]
+    lines = [(each.name, each.state, size_text(each.bytes), each.last_used.date()) for each in built]
     say(table_text([("Name", "State", "Size", "Last used"), *lines]) if built else "No Python has been built.")
     if total:
-        say(f"\n{pythons.size_text(total)} on disk with the downloads, in {pythons.cache_folder()}")
+        say(f"\n{size_text(total)} on disk with the downloads, in {pythons.cache_folder()}")

@@ -89,7 +89,7 @@ class CompareTab(Tab):
         settings, tensors = _titled(self._settings_title, self.settings), _titled(self._tensors_title, self.tensors)
         self._stored = splitter("differences", (settings, 2), (tensors, 3), vertical=True)
         running = panel(heading, self.results)
-        self.pages = ContentOrNotice(splitter("compare", (self._stored, 1), (running, 1)), *NOTHING_OPEN)
+        self.pages = ContentOrNotice(splitter("compare", (self._stored, 11), (running, 9)), *NOTHING_OPEN)
         self.choose = button("Choose baseline…", self._ask_baseline)
         top = row(self.names, self.keep, self.choose, grow=self.names)
         column(top, self.pages, on=self, margin=8, grow=self.pages)

@@ -9,7 +9,7 @@ from rlmodel_studio.gui.session import Session
 from rlmodel_studio.gui.tabs import Tabs
 from rlmodel_studio.gui.widgets.basics import button, combo, label, row, tool_button
 
-_WIDEST_NAME = 260
+_WIDEST_NAME = 320
 
 
 class Header(QWidget):

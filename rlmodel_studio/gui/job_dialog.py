@@ -46,8 +46,8 @@ class JobDialog(QDialog):
         self.bar.hide()
         self.ok, self.cancel = button(action, self._start, primary=True), button(self.close_text, self._stop_or_close)
         self._buttons = QDialogButtonBox()
-        # The box would make a button with the accepting role the default one.
-        self._buttons.addButton(self.ok, _Role.AcceptRole if self.starts_on_enter else _Role.ApplyRole)
+        # The box would make a button with the accepting role the default one, and put it on another side.
+        self._buttons.addButton(self.ok, _Role.ApplyRole)
         self._buttons.addButton(self.cancel, _Role.RejectRole)
         self.ok.setDefault(self.starts_on_enter)
         self.finished.connect(self._release)

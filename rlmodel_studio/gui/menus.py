@@ -59,7 +59,7 @@ def add_menus(window: QMainWindow, session: Session, commands: Commands, tabs: T
         action.setChecked(choice == session.settings.theme)
 
     help_menu = window.menuBar().addMenu("&Help")
-    add_action(help_menu, "&Manual", partial(_show_manual, window), "F1")
+    add_action(help_menu, "&Manual", partial(show_manual, window), "F1")
     add_action(help_menu, "&About", partial(_about, window))
 
 
@@ -71,7 +71,7 @@ def _list_recent(menu: QMenu, session: Session, commands: Commands) -> None:
         menu.addAction("Nothing yet").setEnabled(False)
 
 
-def _show_manual(window: QWidget) -> None:
+def show_manual(window: QWidget) -> None:
     from rlmodel_studio.gui.manual import ManualDialog
 
     manual = window.findChild(ManualDialog) or ManualDialog(window)

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from rlmodel_studio import remedies
 from rlmodel_studio.errors import StudioError
+from rlmodel_studio.files.sizes import size_text
 from rlmodel_studio.jobs.program import run_program
 from rlmodel_studio.progress import Progress
 from rlmodel_studio.pythons import store
 from rlmodel_studio.pythons.order import Order
-from rlmodel_studio.pythons.plan import LOCK_FILE, Plan, no_python, size_text
+from rlmodel_studio.pythons.plan import LOCK_FILE, Plan, no_python
 from rlmodel_studio.pythons.uv import OWN_PYTHON, failure, run_uv
 
 _DOWNLOAD = re.compile(r"\s*Download(ing|ed) (\S+)")

@@ -11,6 +11,7 @@ from typing import Any
 
 from rlmodel_studio import remedies
 from rlmodel_studio.errors import StudioError
+from rlmodel_studio.files.sizes import size_text
 from rlmodel_studio.progress import Progress
 from rlmodel_studio.pythons.order import Order
 from rlmodel_studio.pythons.store import reporting_unwritable, store_folder
@@ -61,10 +62,6 @@ class Plan:
         if self.base is None:
             sentences.append(f"{python} is not installed, so uv downloads that too.")
         return " ".join([*sentences, f"What an earlier build fetched is used again. It goes to {self.folder}."])
-
-
-def size_text(size: int) -> str:
-    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB" if size >= 1e6 else f"{size / 1e3:.0f} kB"
 
 
 def make_plan(order: Order, progress: Progress) -> Plan:

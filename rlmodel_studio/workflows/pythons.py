@@ -14,13 +14,13 @@ from rlmodel_studio.progress import Progress
 from rlmodel_studio.pythons import store
 from rlmodel_studio.pythons.build import already_built, build
 from rlmodel_studio.pythons.order import Order, RequirementsFile
-from rlmodel_studio.pythons.plan import Plan, make_plan, size_text
+from rlmodel_studio.pythons.plan import Plan, make_plan
 from rlmodel_studio.pythons.store import BuiltPython, built_pythons, remove
 from rlmodel_studio.rllib.checkpoints.model import RllibPolicy
 from rlmodel_studio.rllib.custom_models.recipes import order_for, release_to_build
 from rlmodel_studio.user_folders import cache_folder
 
-__all__ = ["BuiltPython", "Plan", "build", "built_pythons", "cache_folder", "remove", "size_text"]
+__all__ = ["BuiltPython", "Plan", "build", "built_pythons", "cache_folder", "remove"]
 
 
 def python_or_plan(

@@ -18,9 +18,10 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[2]))
 
+from rlmodel_studio.files.sizes import size_text
 from rlmodel_studio.progress import no_progress
 from rlmodel_studio.pythons.build import already_built, build
-from rlmodel_studio.pythons.plan import make_plan, size_text
+from rlmodel_studio.pythons.plan import make_plan
 from rlmodel_studio.pythons.store import bytes_in
 from rlmodel_studio.rllib.custom_models.recipes import order_for
 from rlmodel_studio.rllib.resolve.releases import version_of

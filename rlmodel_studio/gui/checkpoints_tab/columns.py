@@ -37,7 +37,9 @@ class ColumnChoices(QObject):
 
     def available(self) -> list[Column]:
         trials, present = self._tree.trials(), self._tree.columns
-        settings = dict.fromkeys([*self._tree.varied, *sorted(set[str]().union(*(t.hyperparameters for t in trials)))])
+        keys = set[str]().union(*(trial.hyperparameters for trial in trials))
+        public_first = sorted(keys, key=lambda key: (key.startswith("_"), key.casefold()))
+        settings = dict.fromkeys([*self._tree.varied, *public_first])
         return [
             *(each for each in present[1:] if each.kind == "fact"),
             *(Column("setting", key) for key in settings),
@@ -107,6 +109,7 @@ class ColumnsDialog(QDialog):
         self._columns: dict[int, Column] = {}  # By their row in the list.
         self.search, self.list = search_box("Search columns", "Search", self._narrow), QListWidget()
         self.list.setAccessibleName("Columns")
+        self.list.setSpacing(2)
         available = choices.available()
         for kind, title in _SECTIONS.items():
             heading = QListWidgetItem(title, self.list)

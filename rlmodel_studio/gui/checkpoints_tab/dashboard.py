@@ -16,7 +16,6 @@ from rlmodel_studio.gui.checkpoints_tab.charts.chart import Chart, Overlay, Spot
 from rlmodel_studio.gui.checkpoints_tab.charts.drawing import Drawing, Series, View, image_of, lay_out
 from rlmodel_studio.gui.checkpoints_tab.charts.grid import ChartGrid
 from rlmodel_studio.gui.checkpoints_tab.charts.legend import Legend
-from rlmodel_studio.gui.checkpoints_tab.charts.painting import line_color
 from rlmodel_studio.gui.checkpoints_tab.charts.saved_chart import save_chart_numbers, save_chart_picture
 from rlmodel_studio.gui.checkpoints_tab.metric_box import MetricBox
 from rlmodel_studio.gui.checkpoints_tab.remembered import RememberedChoices
@@ -61,7 +60,7 @@ class Dashboard(TrialsView):
         super().__init__()
         self._background = background
         self._pins, self._log_scales = (RememberedChoices(settings, f"charts/{key}") for key in ("pinned", "log"))
-        self._overlay, self._group_colors = Overlay(), dict[str, str]()
+        self._overlay = Overlay()
         self._series: dict[str, Series] = {}
         self._view: View | None = None
         self._spot: Spot | None = None
@@ -96,7 +95,7 @@ class Dashboard(TrialsView):
 
     def start_afresh(self) -> None:
         """Forgets what belonged to the trials before."""
-        self._zoom, self._group_colors = None, {}
+        self._zoom = None
 
     def pin(self, metric: str) -> None:
         """Gives a metric a chart, in this experiment and in any other that has it."""
@@ -133,11 +132,9 @@ class Dashboard(TrialsView):
     def _series_to_draw(self) -> list[Series]:
         shown = self.shown
         if shown.groups:
-            colors = self._group_colors
-            for group in shown.groups:
-                colors.setdefault(group.name, line_color(len(colors)))
+            colors = {each.trials[0]: each.color for each in shown.each}  # A group has that of its first trial.
             series = [
-                Series(each.name, each.name, colors[each.name], each.trials) for each in shown.groups[:MOST_CURVES]
+                Series(each.name, each.name, colors[each.trials[0]], each.trials) for each in shown.groups[:MOST_CURVES]
             ]
             # The selected trial is drawn too, in its group's colour, so that its checkpoints can be reached.
             if chosen := shown.selected:

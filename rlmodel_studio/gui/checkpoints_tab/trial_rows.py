@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from rlmodel_studio.files.sizes import size_text
 from rlmodel_studio.gui.widgets.rows import Cell, FormattedNumber, Row, text_of
 from rlmodel_studio.workflows.experiments import DEFAULT_METRIC, diagnose
 from rlmodel_studio.workflows.inspect import time_ago
@@ -21,8 +22,6 @@ if TYPE_CHECKING:
 
 HEADERS = ("Name", "Status", "Findings", "Iteration", "Steps", "Return", "Best", "Updated", "Size", "Date")
 STATUS, FINDINGS, UPDATED = (HEADERS.index(name) for name in ("Status", "Findings", "Updated"))
-# Each unit's bytes, name and decimal places, from the largest down.
-_SIZE_UNITS = ((10**12, "TB", 1), (10**9, "GB", 1), (10**6, "MB", 1), (10**3, "kB", 0))
 
 
 class Column(NamedTuple):
@@ -84,7 +83,7 @@ def trial_row(trial: Trial, with_sizes: bool) -> TrialRow:
         name = saved.source.name if saved.is_complete else f"{saved.source.name} (unfinished)"
         cells = _cells(name, None, None, trial.stats_at(saved), None, saved.size if with_sizes else None)
         children.append(Row(cells, TreeEntry(trial, saved), is_dim=not saved.is_complete))
-    size = sum(saved.size for saved in trial.checkpoints) if with_sizes else None
+    size = sum(saved.size for saved in trial.checkpoints) if with_sizes and trial.checkpoints else None
     diagnosis, log = diagnose(trial), trial.summary
     found = ", ".join(finding.title for finding in diagnosis.findings)
     best = None if log.is_skimmed else log.highest(DEFAULT_METRIC)
@@ -98,11 +97,4 @@ def _cells(name: str, status: Cell, found: Cell, stats: IterationStats, best: Ce
     with suppress(ValueError, OverflowError, OSError):
         date = time.strftime("%Y-%m-%d %H:%M", time.localtime(stats.time))
     numbers = stats.iteration, stats.steps, stats.episode_return, best
-    return [name, status, found, *numbers, None, None if size is None else _size(size), date]
-
-
-def _size(count: int) -> FormattedNumber:
-    for unit, name, places in _SIZE_UNITS:
-        if count >= unit:
-            return FormattedNumber(f"{count / unit:.{places}f} {name}", count)
-    return FormattedNumber(f"{count} B", count)
+    return [name, status, found, *numbers, None, None if size is None else FormattedNumber(size_text(size), size), date]

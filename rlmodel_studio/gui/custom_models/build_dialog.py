@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QWidget
 
 from rlmodel_studio import remedies
 from rlmodel_studio.errors import StudioError
+from rlmodel_studio.files.sizes import size_text
 from rlmodel_studio.gui.custom_models.built_pythons import BuiltPythonsDialog
 from rlmodel_studio.gui.job_dialog import JobDialog
 from rlmodel_studio.gui.pacing.background import Task
@@ -112,6 +113,6 @@ class BuildPythonDialog(JobDialog):
 def _listing(plan: pythons.Plan) -> str:
     lines = []
     for package in sorted(plan.packages, key=lambda each: -(each.bytes or 0)):
-        size = "not given" if package.bytes is None else pythons.size_text(package.bytes) if package.bytes else "here"
+        size = "not given" if package.bytes is None else size_text(package.bytes) if package.bytes else "here"
         lines.append(f"{size:>9}  {package.name} {package.version}")
     return "\n".join(lines)

@@ -3,6 +3,7 @@
 from PySide6.QtWidgets import QAbstractItemView, QWidget
 
 from rlmodel_studio import remedies
+from rlmodel_studio.files.sizes import size_text
 from rlmodel_studio.gui.job_dialog import JobDialog
 from rlmodel_studio.gui.session import Session
 from rlmodel_studio.gui.widgets.notices import ContentOrNotice
@@ -45,7 +46,7 @@ class BuiltPythonsDialog(JobDialog):
             self.pages.show_content()
         else:
             self.pages.show_notice("No Python has been built", _NONE_YET)
-        place = f"{pythons.size_text(total)} on disk with the downloads, in {pythons.cache_folder()}"
+        place = f"{size_text(total)} on disk with the downloads, in {pythons.cache_folder()}"
         self.status.show_text(place if total else "")
 
 
@@ -54,5 +55,5 @@ def _listed() -> tuple[list[pythons.BuiltPython], int]:
 
 
 def _row(built: pythons.BuiltPython) -> Row:
-    size = FormattedNumber(pythons.size_text(built.bytes), built.bytes)
+    size = FormattedNumber(size_text(built.bytes), built.bytes)
     return Row([built.name, built.state, size, str(built.last_used.date())], built.name, tip=str(built.python))

@@ -11,6 +11,7 @@ from rlmodel_studio.gui.library_tab.facts_view import Fact, FactsView
 from rlmodel_studio.gui.library_tab.label_form import LabelForm
 from rlmodel_studio.gui.library_tab.model_table import RELATIONS, day
 from rlmodel_studio.gui.widgets.basics import button, column, row
+from rlmodel_studio.gui.widgets.space_words import written_space_words
 from rlmodel_studio.gui.widgets.wording import counted, short_path
 from rlmodel_studio.workflows.library.browsing import short_title
 
@@ -54,16 +55,12 @@ def _sections(entry: Entry, moves: Sequence[AliasMove]) -> dict[str, list[Fact]]
             Fact("Missing", "Nothing is at its path now. Its labels come back with it." if entry.missing else None),
             Fact(f"{facts.library} release", facts.release_number),
             Fact("Steps", entry.steps),
-            Fact("Observations", _space_text(facts.observation_space)),
-            Fact("Actions", _space_text(facts.action_space)),
+            Fact("Observations", written_space_words(facts.observation_space)),
+            Fact("Actions", written_space_words(facts.action_space)),
             Fact("Path", short_path(entry.path)),
             Fact("Id", entry.id and entry.id[:16]),
         ],
     }
-
-
-def _space_text(space: str | None) -> str | None:
-    return space and space.replace("3.4028235e+38", "inf")  # The largest float32 is what gym has for no bound.
 
 
 def _evaluation(each: PastEvaluation) -> Fact:

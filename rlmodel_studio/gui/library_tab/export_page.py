@@ -13,6 +13,7 @@ from rlmodel_studio.gui.session import Session
 from rlmodel_studio.gui.widgets.basics import button, code_view, column, combo, label, row, splitter
 from rlmodel_studio.gui.widgets.notices import Notice
 from rlmodel_studio.gui.widgets.rows import Row
+from rlmodel_studio.gui.widgets.space_words import written_space_words
 from rlmodel_studio.gui.widgets.table import RowTable
 from rlmodel_studio.gui.widgets.wording import short_path
 from rlmodel_studio.workflows.export import FORMAT_TITLES
@@ -112,8 +113,8 @@ def _sections(view: ExportView) -> dict[str, list[Fact]]:
             Fact("Policy", source.get("policy")),
         ],
         "Export": [
-            Fact("Observations", view.manifest.get("observation_space")),
-            Fact("Actions", view.manifest.get("action_space")),
+            Fact("Observations", written_space_words(view.manifest.get("observation_space"))),
+            Fact("Actions", written_space_words(view.manifest.get("action_space"))),
             Fact("Assumed", _listed(view.manifest.get("assumptions"), " ")),
             Fact("Folder", short_path(str(view.folder))),
         ],

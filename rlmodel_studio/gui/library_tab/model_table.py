@@ -12,11 +12,11 @@ from PySide6.QtCore import Qt, QUrl
 from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QApplication
 
+from rlmodel_studio.files.sizes import size_text
 from rlmodel_studio.gui.widgets.basics import add_action
 from rlmodel_studio.gui.widgets.rows import Cell, FormattedNumber, Row
 from rlmodel_studio.gui.widgets.table import RowTable
 from rlmodel_studio.workflows.library.browsing import short_title
-from rlmodel_studio.workflows.pythons import size_text
 
 if TYPE_CHECKING:
     from rlmodel_studio.catalog.records import Entry, Relative
@@ -42,6 +42,7 @@ class ModelTable(RowTable):
     def __init__(self) -> None:
         super().__init__("Models", list(COLUMNS), is_tree=True)
         self.setExpandsOnDoubleClick(False)
+        self.setTextElideMode(Qt.TextElideMode.ElideLeft)  # The trial and the checkpoint come last.
         add_action(self, "Copy path", self._copy_path)
         add_action(self, "Show in folder", self._show_in_folder)
 
@@ -63,6 +64,7 @@ class ModelTable(RowTable):
         for row in rows:
             if row.children:
                 self.expand_row(row)
+        self.tidy()
         self.doItemsLayout()
         self.verticalScrollBar().setValue(position)
         path = wanted_path or (was_selected.path if was_selected else None)

@@ -6,6 +6,7 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QCheckBox, QComboBox, QMessageBox, QWidget
 
 from rlmodel_studio.errors import StudioError
+from rlmodel_studio.files.sizes import size_text
 from rlmodel_studio.gui.job_dialog import JobDialog
 from rlmodel_studio.gui.pacing.background import Task
 from rlmodel_studio.gui.session import Session
@@ -18,7 +19,6 @@ from rlmodel_studio.gui.widgets.table import RowTable
 from rlmodel_studio.progress import Progress
 from rlmodel_studio.workflows.library import pruning
 from rlmodel_studio.workflows.library.browsing import short_title
-from rlmodel_studio.workflows.pythons import size_text
 
 _ALWAYS_KEPT = (
     "Whatever is labelled, exported or trained on stays too, and so does the newest checkpoint of a trial that may go "
@@ -117,6 +117,7 @@ class PruneDialog(JobDialog):
         self.table.set_rows(rows)
         for each in rows[:20]:
             self.table.expand_row(each)
+        self.table.tidy()
         self.status.show_text(" ".join([self._plan.summary, *self._plan.warnings]), "plain")
         self.set_ready(bool(self._plan.remove))
 

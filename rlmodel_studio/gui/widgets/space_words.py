@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from rlmodel_studio.errors import StudioError
 from rlmodel_studio.gui.widgets.wording import counted
 from rlmodel_studio.spaces.model import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Repeated, Space, Tuple
+from rlmodel_studio.spaces.text import parse_space
 
 _NO_BOUND = 1e30  # gym gives the largest float32 where it means none.
 
@@ -25,6 +27,14 @@ def space_lines(space: Space) -> list[str]:
         case MultiBinary():
             return [_amount(space.shape, "bit")]
     return [str(space)]
+
+
+def written_space_words(text: str | None) -> str | None:
+    """The words for a space that was stored as text. One that was cut short, or cannot be read, stays as it is."""
+    try:
+        return text and "; ".join(space_lines(parse_space(str(text))))
+    except StudioError:
+        return text
 
 
 def _amount(shape: tuple[int, ...], noun: str) -> str:

@@ -15,9 +15,9 @@ from rlmodel_studio.catalog.records import EXPORT, PastEvaluation
 from rlmodel_studio.catalog.tables import Tables
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.exports.manifest import read_manifest
+from rlmodel_studio.files.sizes import size_text
 from rlmodel_studio.files.source import LocalSource
 from rlmodel_studio.progress import Progress, no_progress
-from rlmodel_studio.pythons.plan import size_text
 from rlmodel_studio.rllib.experiments.metric_names import DONE, RETURN
 from rlmodel_studio.rllib.experiments.results import read_results, resolve_metric
 from rlmodel_studio.rllib.experiments.saved import read_saved_checkpoint

@@ -9,8 +9,8 @@ from pathlib import Path
 from rlmodel_studio.catalog import database, index
 from rlmodel_studio.catalog.journal import journal_file
 from rlmodel_studio.errors import StudioError
+from rlmodel_studio.files.sizes import size_text
 from rlmodel_studio.progress import Progress, no_progress, part_of
-from rlmodel_studio.pythons.plan import size_text
 from rlmodel_studio.remedies import Remedy
 from rlmodel_studio.workflows.cataloguing.states import state_of
 from rlmodel_studio.workflows.library.prune_inventory import DISCARDED, contents_of

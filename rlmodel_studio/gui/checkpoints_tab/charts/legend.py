@@ -31,6 +31,7 @@ class Legend(QTreeWidget):
         self.setFont(small_font(self))
         for column in range(2):
             self.headerItem().setFont(column, self.font())
+        self.setTextElideMode(Qt.TextElideMode.ElideMiddle)  # What sets a trial apart comes last.
         self.header().setTextElideMode(Qt.TextElideMode.ElideRight)
         self.headerItem().setTextAlignment(1, RIGHT)
         self.header().setStretchLastSection(False)

@@ -153,7 +153,7 @@ class ScatterPlot(SweepPlot):
 class ParallelPlot(SweepPlot):
     """An upright axis for each dimension. Lines are coloured by the last, and a drag along an axis picks a range."""
 
-    hint = "Click a line to select its trial. Drag along an axis to pick a range, and click the axis to drop it."
+    hint = "Orange lines have the highest outcome. Click one for its trial. Drag along an axis to pick a range."
 
     def __init__(self) -> None:
         super().__init__("Parallel coordinates")
