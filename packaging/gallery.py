@@ -99,7 +99,7 @@ def old_checkpoints(camera):
     dialog.file.set(str(camera.scratch / "runs/cartpole"))
     take(camera, "import-mapped", dialog)
     dialog.close()
-    camera.show("Checkpoints", CORPUS / "ray0.8-ppo-torch-observations" / "checkpoint", "runs/no-spaces")
+    camera.show("Checkpoints", CORPUS / "ray0.8-sac-tf-box" / "checkpoint", "runs/no-spaces")
     take(camera, "question")
     ask = partial(window.session.remedy_wanted.emit, remedies.SPACES, window.session.model)
     dialog_of(camera, "answers", ask).close()

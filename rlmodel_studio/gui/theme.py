@@ -77,6 +77,7 @@ QTreeView:focus, QListWidget:focus, QGraphicsView:focus, QTextBrowser:focus, QPl
     border-color: {accent};
 }}
 QTreeView::item {{ padding: 3px 5px; }}
+QListView#ticks::item {{ padding: 2px; }}
 QTreeView::item:selected {{ background: {c.selection}; color: {c.text}; }}
 QToolButton::menu-indicator {{ image: none; }}
 QHeaderView::section {{

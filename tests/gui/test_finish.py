@@ -29,8 +29,9 @@ def dark():
     theme.apply_theme("Light")
 
 
-def test_the_window_fits_a_small_screen_with_the_jobs_open(studio):
-    studio.drop(OLD, SAMPLE)
+@pytest.mark.parametrize("last", [SAMPLE, CORPUS / "ray0.8-ppo-tf-custom-keras" / "checkpoint"])
+def test_the_window_fits_a_small_screen_with_the_jobs_open(studio, last):
+    studio.drop(OLD, last)
     studio.window.jobs.show()
     for title in studio.window.tabs.by_title:
         studio.show(title)

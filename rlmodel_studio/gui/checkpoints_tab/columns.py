@@ -109,7 +109,7 @@ class ColumnsDialog(QDialog):
         self._columns: dict[int, Column] = {}  # By their row in the list.
         self.search, self.list = search_box("Search columns", "Search", self._narrow), QListWidget()
         self.list.setAccessibleName("Columns")
-        self.list.setSpacing(2)
+        self.list.setObjectName("ticks")
         available = choices.available()
         for kind, title in _SECTIONS.items():
             heading = QListWidgetItem(title, self.list)

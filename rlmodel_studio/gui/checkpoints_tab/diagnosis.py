@@ -125,10 +125,17 @@ def _of_finding(index: int, finding: Finding) -> str:
 def _of_checks(diagnosis: Diagnosis) -> list[str]:
     theme, parts = colors(), []
     if passed := diagnosis.passed:
-        listed = ", ".join(passed[:_MOST_LISTED]) + (", and more" if len(passed) > _MOST_LISTED else "")
+        listed = _first_few(passed)
         is_clear = not (diagnosis.findings or diagnosis.not_checked or diagnosis.remarks)
         parts.append(
             _tinted(f"{'✓ ' if is_clear else ''}No finding on {listed}.", theme.good if is_clear else theme.muted)
         )
-    remarks = [*diagnosis.remarks, *(f"Not checked: {reason}." for reason in diagnosis.not_checked)]
-    return parts + [_tinted(remark, theme.muted) for remark in remarks[: 2 * _MOST_LISTED]]
+    parts += [_tinted(remark, theme.muted) for remark in diagnosis.remarks[:_MOST_LISTED]]
+    if diagnosis.not_checked:
+        parts.append(_tinted(f"Not checked: {_first_few(diagnosis.not_checked)}.", theme.muted))
+    return parts
+
+
+def _first_few(names: Sequence[str]) -> str:
+    left_out = len(names) - _MOST_LISTED
+    return ", ".join(names[:_MOST_LISTED]) + (f", and {left_out:,} more" if left_out > 0 else "")

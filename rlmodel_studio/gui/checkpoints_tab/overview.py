@@ -36,6 +36,7 @@ class Overview(QFrame):
         self._training: Training | None = None
         self.setObjectName("card")
         self.title, self.state, self.facts = label(wrap=True, scale=1.5), Notice(), QTextBrowser()
+        self.state.remedies.stack()
         self.facts.setAccessibleName("Overview of the open checkpoint")
         self.facts.setPlaceholderText("Select a checkpoint to see what it holds.")
         self.facts.setWordWrapMode(QTextOption.WrapMode.WrapAtWordBoundaryOrAnywhere)

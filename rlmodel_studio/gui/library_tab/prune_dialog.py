@@ -20,6 +20,7 @@ from rlmodel_studio.progress import Progress
 from rlmodel_studio.workflows.library import pruning
 from rlmodel_studio.workflows.library.browsing import short_title
 
+_HEADERS = ("Checkpoint", "Outcome", "Iteration", "Score", "Size", "Why it stays")
 _ALWAYS_KEPT = (
     "Whatever is labelled, exported or trained on stays too, and so does the newest checkpoint of a trial that may go "
     "on. Logs and your own files are never touched."
@@ -46,7 +47,7 @@ class PruneDialog(JobDialog):
         fields = QWidget()
         rule = row(self.best, label("best by"), self.best_by, label("and the"), self.last, label("last"), None)
         form(fields, {"Folder": self.folder, "Of each trial, keep": rule})
-        self.table = RowTable("Preview", ["Checkpoint", "Outcome", "Iteration", "Score", "Size", "Why it stays"], True)
+        self.table = RowTable("Preview", _HEADERS, is_tree=True, wide_column=len(_HEADERS) - 1)
         parts = fields, label(_ALWAYS_KEPT, "muted", wrap=True), self.table
         self.lay_out(*parts, grow=self.table, inputs=[fields, self.for_good], more_buttons=[self.for_good])
         for changed in (

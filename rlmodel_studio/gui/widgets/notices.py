@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QTextCursor
-from PySide6.QtWidgets import QFrame, QPlainTextEdit, QPushButton, QStackedWidget, QWidget
+from PySide6.QtWidgets import QBoxLayout, QFrame, QPlainTextEdit, QPushButton, QStackedWidget, QWidget
 
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.gui.widgets.basics import (
@@ -73,6 +73,10 @@ class RemedyButtons(QWidget):
         self.buttons: list[QPushButton] = []
         self._row = row(on=self)
         self.hide()
+
+    def stack(self) -> None:
+        """Puts the buttons one below the other, for a narrow pane."""
+        self._row.setDirection(QBoxLayout.Direction.TopToBottom)
 
     def offer(self, error: StudioError | None, actions: RemedyActions | None = None) -> None:
         self.offer_remedies(error.remedies if error else (), actions)

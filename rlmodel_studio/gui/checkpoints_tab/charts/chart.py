@@ -228,6 +228,7 @@ class Chart(QWidget):
         plain, bold = painter.font(), painter.font()
         bold.setWeight(QFont.Weight.DemiBold)
         painter.setFont(bold)
+        title = painter.fontMetrics().elidedText(title, Qt.TextElideMode.ElideRight, int(box.width()))
         paint_text(painter, box, title, colors().text, painting.LEFT)
         painter.setFont(plain)
 
