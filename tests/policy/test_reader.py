@@ -20,7 +20,7 @@ from rlmodel_studio.policy.policy import Policy
 from rlmodel_studio.policy.provenance import Provenance
 from rlmodel_studio.policy.stored import Checkpoint, StoredPolicy
 from rlmodel_studio.spaces.known import known_spaces
-from rlmodel_studio.workflows import opening, readers
+from rlmodel_studio.workflows import readers, reading
 
 ENV = "CartPole-v1"
 GAINS = [0.0, 0.3, 2.0, 1.0]  # push to the side that the pole falls to
@@ -72,7 +72,7 @@ class GainsReader:
 @pytest.fixture
 def file(tmp_path, monkeypatch):
     known = [*readers.readers(), GainsReader()]
-    for module in (readers, opening):
+    for module in (readers, reading):
         monkeypatch.setattr(module, "readers", lambda: iter(known))
     (tmp_path / "pole.gains").write_text(json.dumps(GAINS))
     return tmp_path / "pole.gains"

@@ -33,6 +33,7 @@ def window(qapp, tmp_path_factory):
 
 @pytest.fixture
 def studio(window, qtbot):
+    window.session.close_folders()
     window.tabs.turn_to("Layers")  # where no row of an earlier test's experiment is selected
     return Studio(window, qtbot)
 

@@ -70,6 +70,7 @@ class BackgroundTasks(QObject):
         self.tasks: dict[str, Task] = {}
         self.heartbeat, self._calls = Heartbeat(self), CallQueue(self)
         self.sent.connect(self._receive, Qt.ConnectionType.QueuedConnection)
+        self.destroyed.connect(self.tasks.clear)  # What still runs then has nobody to send its result to.
 
     def run(
         self,
