@@ -9,7 +9,6 @@ import numpy as np
 
 from rlmodel_studio import remedies
 from rlmodel_studio.files.arrays import Array
-from rlmodel_studio.files.records import Record
 from rlmodel_studio.network.graph import FLOAT, Layer, Network, ShapeError
 from rlmodel_studio.policy.actions import ActionHead, is_bounded
 from rlmodel_studio.policy.answers import Answers
@@ -18,7 +17,7 @@ from rlmodel_studio.policy.blueprint import TraceOptions
 from rlmodel_studio.policy.build import build
 from rlmodel_studio.policy.policy import Policy
 from rlmodel_studio.policy.provenance import Provenance
-from rlmodel_studio.policy.refusals import NotRecognised, SpacesNeeded, Unsupported
+from rlmodel_studio.policy.refusals import CodeNeeded, NotRecognised, SpacesNeeded, Unsupported
 from rlmodel_studio.policy.user_code import UserCode
 from rlmodel_studio.progress import Progress
 from rlmodel_studio.sb3.families import Family, activation_of, family_of
@@ -41,9 +40,6 @@ from rlmodel_studio.spaces.model import (
     encoded_size,
 )
 
-_BUILT_IN_EXTRACTORS = tuple(
-    f"stable_baselines3.common.torch_layers.{name}" for name in ("FlattenExtractor", "NatureCNN", "CombinedExtractor")
-)
 _TARGET = re.compile(r"^(\w+)_target\.")
 _SECOND_NAME = re.compile(r"^(?:pi_|vf_|critic\.)features_extractor\.")
 _LAYOUTS: dict[int, Layout] = {2: "transposed", 4: "channels_first"}
@@ -64,11 +60,14 @@ def _policy(stored: Sb3Policy, path: str, answers: Answers, code: UserCode | Non
     before = Preprocessing(stored, path, answers.assume, saved, (OBSERVATION,) if stored.is_masked else ())
     before.work_back()
     spec, notes, custom_roles = _spec(stored, family, saved, actions, before), before.assumptions, dict[str, str]()
-    extractor = stored.options.get("features_extractor_class")
-    is_custom = extractor is not None and getattr(extractor, "name", None) not in _BUILT_IN_EXTRACTORS
-    if is_custom:
-        name = extractor.short_name if isinstance(extractor, Record) else str(extractor)[:60]
-        raise Unsupported(f"its feature extractor is your own {name}")
+    if stored.own_extractor:
+        if code is None or code.path is None:
+            cause = f"its feature extractor is your own {stored.own_extractor}"
+            raise CodeNeeded(path, cause, ("Give the file that defines it with ", remedies.CODE, "."))
+        from rlmodel_studio.sb3.custom import with_traced_extractors
+
+        spec, custom_roles, more = with_traced_extractors(spec, stored, saved, path, code, progress)
+        notes += more
     if family == "actor_critic" and before.normalizer and before.normalizer.scales_rewards:
         notes.append("Rewards were normalised in training, so the value is not on the scale of the environment's.")
     if spec.uses_sde:
@@ -82,7 +81,7 @@ def _policy(stored: Sb3Policy, path: str, answers: Answers, code: UserCode | Non
         choices=tuple(before.choices),
         left_to_caller=tuple(f"the observation after {wrapper}" for wrapper in before.left),
         wrappers=before.wrapping,
-        ran_code=is_custom,
+        ran_code=stored.own_extractor is not None,
     )
     network, names = build(spec, TraceOptions(), provenance.input_meaning)
     stored_names = names.stored | {role: name for name, role in custom_roles.items()}

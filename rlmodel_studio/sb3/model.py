@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+from rlmodel_studio.files.records import Record
 from rlmodel_studio.policy.filters import FilterState
 from rlmodel_studio.policy.stored import Checkpoint, StoredPolicy
 from rlmodel_studio.sb3.normalizer import Finding
@@ -10,6 +11,9 @@ from rlmodel_studio.sb3.zoo import Zoo
 from rlmodel_studio.spaces.model import Space
 
 TITLE = "Stable-Baselines3"
+_BUILT_IN_EXTRACTORS = tuple(
+    f"stable_baselines3.common.torch_layers.{name}" for name in ("FlattenExtractor", "NatureCNN", "CombinedExtractor")
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +34,14 @@ class Sb3Policy(StoredPolicy):
     @property
     def is_masked(self) -> bool:
         return ".maskable." in self.class_name
+
+    @property
+    def own_extractor(self) -> str | None:
+        """The name of the feature extractor's class, if it is the user's."""
+        given = self.options.get("features_extractor_class")
+        if isinstance(given, Record):
+            return None if given.name in _BUILT_IN_EXTRACTORS else given.short_name
+        return None if given is None else f"<{type(given).__name__}>"
 
     @property
     def filters(self) -> dict[str | None, FilterState]:

@@ -32,7 +32,7 @@ from rlmodel_studio.rllib.checkpoints.model import RllibPolicy
 from rlmodel_studio.rllib.checkpoints.saved_code import SavedCode
 from rlmodel_studio.rllib.custom_models.actor import InputMissing, model_fragment
 from rlmodel_studio.rllib.custom_models.connectors import with_action_steps, with_traced_connectors
-from rlmodel_studio.rllib.custom_models.process import CodeFailed, raised, run_worker
+from rlmodel_studio.rllib.custom_models.process import raised, run_worker
 from rlmodel_studio.rllib.custom_models.request import make_request
 from rlmodel_studio.rllib.loading.load import OLDEST_THAT_BUILDS, assemble, load_policy
 from rlmodel_studio.rllib.resolve.facts import Facts
@@ -40,6 +40,7 @@ from rlmodel_studio.rllib.resolve.specs import NEVER_BUILT_FROM_CODE, specs_arou
 from rlmodel_studio.rllib.upgraded.saved import has_module_file
 from rlmodel_studio.spaces.model import MultiBinary, Space
 from rlmodel_studio.spaces.structure import named_leaves
+from rlmodel_studio.user_code.process import CodeFailed
 
 Episode = dict[str, Array]
 _OWN_CHOICE = "the model chooses its action in its own way, and only the deterministic action is traced"

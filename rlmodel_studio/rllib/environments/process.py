@@ -16,7 +16,8 @@ from rlmodel_studio.environments.installed import HEADLESS
 from rlmodel_studio.errors import Advice, StudioError
 from rlmodel_studio.jobs.launcher import ChildProcess
 from rlmodel_studio.policy.user_code import UserCode
-from rlmodel_studio.rllib.custom_models.process import (
+from rlmodel_studio.rllib.environments.worker import wire
+from rlmodel_studio.user_code.process import (
     GIGABYTES,
     SECONDS,
     CodeFailed,
@@ -24,10 +25,9 @@ from rlmodel_studio.rllib.custom_models.process import (
     refused,
     worker_variables,
 )
-from rlmodel_studio.rllib.environments.worker import wire
+from rlmodel_studio.user_code.worker import OURS
 
 _WORKER = Path(__file__).with_name("worker")
-_OURS = str(Path(__file__).parents[1])
 _STAGES = {
     "load": "running the code",
     "make": "making the environment",
@@ -118,7 +118,7 @@ class EnvProcess:
     def _ended(self, stage: str | None) -> CodeFailed:
         status = self._child.wait(_GRACE_SECONDS)
         self._end()
-        users_lines = [line for line in self._child.log_tail().splitlines() if _OURS not in line]
+        users_lines = [line for line in self._child.log_tail().splitlines() if OURS not in line]
         log, subject = "\n".join(users_lines[-_LOG_LINES_SHOWN:]), self._subject
         if stage is None:
             subject, cause = self._code.python or sys.executable, "it did not start the environment's process"

@@ -2,14 +2,13 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import rlmodel_studio as studio
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.rllib.custom_models import worker
+from rlmodel_studio.user_code import worker
 from tests.conformance import first_mismatch
 from tests.rllib.custom_models.helpers import code_of, own_case
 
@@ -38,8 +37,10 @@ env = Driving()
 """
 # Runs the first argument as a file of the user's, and then the second as their model.
 HARNESS = """
-import runpy, sys
-absent = runpy.run_path(sys.argv[1])
+import importlib, sys, types
+sys.modules["_rlmodel"] = types.ModuleType("_rlmodel")
+sys.modules["_rlmodel"].__path__ = [sys.argv[1]]
+absent = vars(importlib.import_module("_rlmodel.user_code.worker.absent"))
 absences, names = absent["Absences"](), {"__name__": "model", "__file__": "/home/me/model.py"}
 absences.watch_imports()
 try:
@@ -102,6 +103,6 @@ def test_a_stand_in_never_gives_a_value(file, model, outcome, tmp_path):
     (tmp_path / "model.py").write_text(file)
     (tmp_path / "world.py").write_text("import sim\nWIDTH = len(sim.MAP)\nclass World: ...")
     (tmp_path / "arena.py").write_text("from sim import *\nclass Arena(Env): ...")
-    command = [sys.executable, "-S", "-c", HARNESS, Path(worker.__file__).with_name("absent.py"), model]
+    command = [sys.executable, "-S", "-c", HARNESS, worker.OURS, model]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout.strip() == outcome, done.stderr

@@ -17,8 +17,8 @@ from rlmodel_studio.policy.model import Model
 from rlmodel_studio.policy.refusals import ChoiceNeeded
 from rlmodel_studio.policy.user_code import UserCode, remembered_python
 from rlmodel_studio.rllib.custom_models.load import custom_policy
-from rlmodel_studio.rllib.custom_models.process import GIGABYTES, SECONDS
 from rlmodel_studio.transfer.mapping import FILE_NAME
+from rlmodel_studio.user_code.process import GIGABYTES, SECONDS
 from rlmodel_studio.workflows.loading import answered
 from tests.rllib.custom_models.helpers import code_of, own_case
 

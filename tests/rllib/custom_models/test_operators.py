@@ -13,7 +13,8 @@ from rlmodel_studio.lowering.lower import lower
 from rlmodel_studio.lowering.values import roles_of
 from rlmodel_studio.network.numpy_run import NumpyRun
 from rlmodel_studio.network.tracing import Tracer
-from rlmodel_studio.rllib.custom_models.worker import tf_trace, torch_trace
+from rlmodel_studio.rllib.custom_models.worker import tf_trace
+from rlmodel_studio.user_code.worker import torch_trace
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 ROWS = np.random.default_rng(0).normal(size=(5, 4, 6, 6)).astype(np.float32)

@@ -6,17 +6,16 @@ import os
 import subprocess
 import sys
 from functools import cache
-from pathlib import Path
 from unittest import mock
 
-from rlmodel_studio.rllib.custom_models import process, worker
+from rlmodel_studio.user_code import process, worker
 
 _SERVER = """\
 import importlib, os, sys, types
 sys.dont_write_bytecode = True
-package = sys.modules["_rlmodel_worker"] = types.ModuleType("_rlmodel_worker")
+package = sys.modules["_rlmodel"] = types.ModuleType("_rlmodel")
 package.__path__ = [sys.argv[1]]
-serve = importlib.import_module("_rlmodel_worker.serve")
+serve = importlib.import_module("_rlmodel.rllib.custom_models.worker.serve")
 serve.guards.keep_ray_off()
 import ray.rllib.algorithms.ppo, torch._dynamo
 served = os.fdopen(int(sys.argv[2]), "w")
@@ -32,7 +31,7 @@ for line in sys.stdin:
 @cache
 def _server():
     ours, theirs = os.pipe()
-    command = [sys.executable, "-c", _SERVER, Path(worker.__file__).parent, str(theirs)]
+    command = [sys.executable, "-c", _SERVER, worker.OURS, str(theirs)]
     variables = os.environ | {"RLLIB_TEST_NO_TF_IMPORT": "1", "OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": "-1"}
     server = subprocess.Popen(command, stdin=subprocess.PIPE, env=variables, text=True, pass_fds=[theirs])
     os.close(theirs)

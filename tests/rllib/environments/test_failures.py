@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 import rlmodel_studio as studio
-from rlmodel_studio.rllib.custom_models.process import SECONDS
+from rlmodel_studio.user_code.process import SECONDS
 from tests.cases import case
 from tests.rllib.environments.helpers import CORRIDOR, written
 

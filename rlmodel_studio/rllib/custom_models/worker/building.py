@@ -12,9 +12,9 @@ from typing import Any, Callable, Sequence
 import ray
 from ray.rllib.utils.spaces.repeated import Repeated
 
+from ....user_code.worker.messages import Refusal
 from . import own_classes
 from .critics import Critic
-from .messages import Refusal
 from .user_file import UserModule
 
 RAY = tuple(int(part) for part in ray.__version__.split(".")[:2])

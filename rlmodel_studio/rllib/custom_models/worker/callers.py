@@ -6,14 +6,16 @@ import functools
 import os
 import re
 
+from ....user_code.worker import OURS
+
 _NOT_USERS = re.compile(
     r"<frozen |.*[/\\](site|dist)-packages[/\\]"
     r"(torch|ray(?![/\\]rllib[/\\]examples)|numpy|tree|tensorflow\w*|keras|gym(nasium)?)[/\\]"
 )
-_WORKER, _STANDARD_LIBRARY = os.path.dirname(os.path.abspath(__file__)), os.path.dirname(os.__file__)
+_STANDARD_LIBRARY = os.path.dirname(os.__file__)
 
 
 @functools.lru_cache(None)
 def is_users_file(path: str) -> bool:
     is_standard = path.startswith(_STANDARD_LIBRARY + os.sep) and "-packages" not in path
-    return not (is_standard or path.startswith(_WORKER + os.sep) or _NOT_USERS.match(path))
+    return not (is_standard or path.startswith(OURS) or _NOT_USERS.match(path))

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from ....user_code.worker.messages import Refusal
 from . import purity
 from .building import spaces
 from .callers import is_users_file
 from .connector_building import is_same
 from .feeds import flatten, nest
-from .messages import Refusal
 from .one_step import ACTIONS
 from .recorded import lifted, made
 from .stages import Stage, Values, examples_of, ordered, plain

@@ -1,17 +1,15 @@
-"""Keeps the user's code from outliving its job, exhausting the machine, starting Ray or starting to train."""
+"""Keeps the user's code from starting Ray, or starting to train."""
 
 from __future__ import annotations
 
 import contextlib
-import faulthandler
 import functools
 import importlib
-import os
-import shutil
-import signal
 import sys
 import threading
 from typing import Any, Iterator
+
+from ....user_code.worker.lifetime import TrainingStarts
 
 _RAY_HOMES = ("ray", "ray.worker", "ray._private.worker")
 _TRAINING = (
@@ -25,44 +23,6 @@ _TRAINING = (
 TRAINING_MODULES = {module for module, _ in _TRAINING}
 _ALGORITHM_BASES = ("Trainable", "Trainer", "Algorithm")
 _algorithms_allowed = threading.Event()
-
-
-class TrainingStarts(BaseException):
-    """Ends a training script at the point where it would train. It must pass the script's `except Exception`."""
-
-
-def end_with_parent(folder: str, relay: int | None = None) -> None:
-    """Ends this process and its children when the parent closes standard input. What it sends is passed to `relay`.
-
-    A process watches the input, since a thread cannot run beside stuck C code.
-    """
-    held = os.dup(0)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-
-    def watch() -> None:
-        with contextlib.suppress(OSError), open(os.devnull if relay is None else relay, "wb") as passed:
-            for data in iter(lambda: os.read(held, 2**16), b""):
-                passed.write(data)
-                passed.flush()
-        shutil.rmtree(folder, ignore_errors=True)  # a parent that was killed could not
-        if hasattr(os, "killpg"):
-            os.killpg(0, signal.SIGKILL)
-        os._exit(1)
-
-    if not hasattr(os, "fork"):
-        threading.Thread(target=watch, daemon=True).start()
-    elif not os.fork():
-        watch()
-
-
-def limit(seconds: float, memory_bytes: int) -> None:
-    faulthandler.enable()
-    faulthandler.dump_traceback_later(seconds, exit=True)
-    if sys.platform == "linux":
-        import resource
-
-        with contextlib.suppress(ValueError):  # a lower limit is in force
-            resource.setrlimit(resource.RLIMIT_DATA, (memory_bytes, memory_bytes))
 
 
 def keep_ray_off() -> None:

@@ -8,7 +8,7 @@ from typing import Any, Callable
 import numpy as np
 import torch
 
-from . import torch_trace
+from ....user_code.worker import torch_trace
 from .recorded import ARRAY, Recorded, lifted, made, recorded_in
 from .running_lines import here
 from .tape import Tape, Untraceable

@@ -10,15 +10,14 @@ import sys
 import traceback
 from typing import Any
 
+from ....user_code.worker import OURS
 from .callers import is_users_file
-
-_WORKER = os.path.dirname(os.path.abspath(__file__)) + os.sep
 
 
 def _running() -> list[tuple[str, int]]:
     """The file and the line of each frame but the worker's, innermost first. Generated code has no source."""
     places = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(sys._getframe())]
-    return [(file, line) for file, line in places if not file.startswith((_WORKER, "<string>"))]
+    return [(file, line) for file, line in places if not file.startswith((OURS, "<string>"))]
 
 
 def here() -> str:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from ....user_code.worker.messages import Refusal
 from . import building, feeds, lookups, tf_trace
 from .critics import CRITICS_TENSOR, Critic
-from .messages import Refusal
 from .user_file import UserModule
 
 

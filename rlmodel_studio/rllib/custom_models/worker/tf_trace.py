@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.framework.function_def_to_graph import function_def_to_graph
 
-from .messages import Refusal
+from ....user_code.worker.messages import Refusal
 
 
 def trace(session: Any, outputs: dict[str, Any], given: dict[Any, Any], fixed: dict[Any, Any]) -> dict[str, Any]:

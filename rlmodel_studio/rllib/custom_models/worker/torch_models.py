@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from . import building, feeds, lookups, torch_trace
+from ....user_code.worker import torch_trace
+from ....user_code.worker.messages import Refusal
+from . import building, feeds, lookups
 from .critics import Critic, NoActor
 from .extra_inputs import ExtraInputs
-from .messages import Refusal
 from .user_file import UserModule
 
 

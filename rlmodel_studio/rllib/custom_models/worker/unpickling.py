@@ -8,8 +8,8 @@ import pickle
 import sys
 from typing import Any
 
-from .absent import Absences
-from .messages import Refusal
+from ....user_code.worker.absent import Absences
+from ....user_code.worker.messages import Refusal
 
 
 def unpickled(pickled: dict[str, Any], names: dict[str, Any], absences: Absences) -> dict[str, Any]:

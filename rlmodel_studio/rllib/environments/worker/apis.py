@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ...custom_models.worker.messages import Refusal
+from ....user_code.worker.messages import Refusal
 from .spaces import kinds_of
 
 LONE_AGENT = ""

@@ -6,7 +6,7 @@ import importlib
 import inspect
 from typing import Any
 
-from ...custom_models.worker.messages import Refusal
+from ....user_code.worker.messages import Refusal
 from .apis import LONE_AGENT, Outcome, Single, layers_of
 from .spaces import kinds_of
 

@@ -10,10 +10,10 @@ import re
 import sys
 from typing import Any, Callable, NamedTuple
 
+from ....user_code.worker.absent import used
+from ....user_code.worker.messages import Refusal
 from ...custom_models.worker import guards
-from ...custom_models.worker.absent import used
 from ...custom_models.worker.callers import is_users_file
-from ...custom_models.worker.messages import Refusal
 from ...custom_models.worker.user_file import UserModule
 from .script import Script
 

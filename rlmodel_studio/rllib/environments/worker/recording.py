@@ -10,8 +10,8 @@ from typing import Any, Callable
 
 import numpy as np
 
+from ....user_code.worker.messages import Refusal
 from ...custom_models.worker import guards
-from ...custom_models.worker.messages import Refusal
 from .apis import api_of, takes_seed
 from .atari import end_game, lives_wrapper
 from .spaces import described

@@ -9,15 +9,14 @@ import traceback
 import warnings
 from typing import Any, NoReturn
 
-from ...custom_models.worker import guards
-from ...custom_models.worker.absent import AbsentUsed
-from ...custom_models.worker.messages import Refusal
+from ....user_code.worker import OURS, lifetime
+from ....user_code.worker.absent import AbsentUsed
+from ....user_code.worker.messages import Refusal
 from . import wire
 from .making import UnsavedUsed
 from .session import Session
 
-_OURS = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))) + os.sep
-_NOT_SHOWN = (_OURS, "<frozen ", os.path.dirname(importlib.__file__) + os.sep)
+_NOT_SHOWN = (OURS, "<frozen ", os.path.dirname(importlib.__file__) + os.sep)
 _MOST_FRAMES = 30
 _LONGEST_TEXT = 20_000
 
@@ -28,7 +27,7 @@ def main(requests: int, answers: int) -> None:
     session = Session()
     with open(requests, "rb") as incoming, open(answers, "wb") as outgoing:
         seconds, memory_bytes = wire.read(incoming)
-        guards.limit(seconds, memory_bytes)
+        lifetime.limit(seconds, memory_bytes)
         wire.write(outgoing, {"result": None})
         while True:
             faulthandler.cancel_dump_traceback_later()  # the wait for the policy is not the environment's time

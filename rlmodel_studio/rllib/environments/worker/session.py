@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ...custom_models.worker.absent import Absences, AbsentUsed
-from ...custom_models.worker.messages import Refusal
+from ....user_code.worker.absent import Absences, AbsentUsed
+from ....user_code.worker.messages import Refusal
 from . import atari, drawing
 from .apis import LONE_AGENT, Outcome, api_of, layers_of
 from .finding import Code

@@ -16,7 +16,9 @@ import types
 from importlib.util import resolve_name
 from typing import Any, Callable
 
-_LIBRARIES = (sysconfig.get_paths()["stdlib"] + os.sep, os.path.dirname(os.path.abspath(__file__)) + os.sep)
+from . import OURS
+
+_LIBRARIES = (sysconfig.get_paths()["stdlib"] + os.sep, OURS)
 _CATCHES_IMPORTS = {"ImportError", "ModuleNotFoundError", "Exception", "BaseException"}
 _OPERATORS = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "or", "and")
 _GIVE_STAND_INS = ("call", "getitem", "setitem", "enter", "neg", *_OPERATORS, *("r" + name for name in _OPERATORS))
