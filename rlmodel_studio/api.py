@@ -437,6 +437,7 @@ def import_weights(
     force: bool = False,
     observation_space: object = None,
     action_space: object = None,
+    normalizer: AnyPath | None = None,
 ) -> Path:
     """Copies the checkpoint `into` to the folder `out`, with the weights of `file`. Returns the path to restore from.
 
@@ -444,7 +445,7 @@ def import_weights(
     """
     from rlmodel_studio.workflows.import_weights import into_checkpoint, read_source
 
-    source, checkpoint = read_source(file, from_policy), _opened(into)
+    source, checkpoint = read_source(file, from_policy, normalizer), _opened(into)
     answers, choices = given_answers(observation_space, action_space), _choices(mapping, backbone, copy_to_critic)
     planned = into_checkpoint(source, checkpoint, policy, answers, choices)
     with tidy_on_sigterm(), reporting_lack_of_memory(checkpoint.path):
@@ -463,11 +464,13 @@ def warm_start(
     copy_to_critic: bool = False,
     policy: str | None = None,
     from_policy: str | None = None,
+    normalizer: AnyPath | None = None,
 ) -> Config:
     """Makes every trial of this AlgorithmConfig start from the weights of `file`. Call it after all other changes."""
     from rlmodel_studio.workflows import import_weights as workflow
 
-    source, frozen = workflow.read_source(file, from_policy), [freeze] if isinstance(freeze, str) else freeze
+    source = workflow.read_source(file, from_policy, normalizer)
+    frozen = [freeze] if isinstance(freeze, str) else freeze
     imports = workflow.warm_start(config, source, _choices(mapping, backbone, copy_to_critic), frozen, policy)
     print("\n\n".join(dict.fromkeys(planned.table() for planned in imports)))
     _warn(dict.fromkeys(text for planned in imports for text in planned.warnings()))

@@ -47,7 +47,7 @@ class HealthFinding:
 
 def weight_findings(model: Model, statistics: Mapping[str, Statistics], history: WeightHistory) -> list[HealthFinding]:
     """What the weights show by themselves, and beside those of the trial's earlier checkpoints."""
-    findings, history = [], history.until(model.checkpoint.iteration)
+    findings, history = [], history.until(model.checkpoint.logged_at)
     by_layer = defaultdict(list)
     for weight in model.weights:
         if weight.use != "constant" and (bad := statistics[weight.name].not_finite):

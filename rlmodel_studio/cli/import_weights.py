@@ -28,7 +28,7 @@ _ONLY_SHOWN = "Nothing was written; add --out DIR."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help=f"a {WEIGHT_FORMATS} file, or a checkpoint")
+    parser.add_argument("file", metavar="FILE", help=f"a {WEIGHT_FORMATS} file, a checkpoint or an agent")
     parser.add_argument("--into", metavar="PATH|CONFIG", required=True, help="a checkpoint, or a config file")
     about = "where the copy and the mapping go; without it the mapping is only shown"
     parser.add_argument("--out", metavar="DIR", type=Path, help=about)
@@ -43,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    source = read_source(args.file, args.from_policy)
+    source = read_source(args.file, args.from_policy, args.normalizer)
     data = _into_config(source, args) if is_config(args.into) else _into_checkpoint(source, args)
     if args.json:
         say_json(data)
@@ -90,7 +90,9 @@ def _into_config(source: Net, args: argparse.Namespace) -> dict[str, Any]:
         planned.mapping.frozen(args.freeze)
         if args.out:
             output = planned.output(args.out, args.force)
-            data["line"] = planned.write_start(output, args.file, args.freeze, args.policy, args.from_policy)
+            data["line"] = planned.write_start(
+                output, args.file, args.freeze, args.policy, args.from_policy, args.normalizer
+            )
         if not args.json and (args.out or not args.prove):
             say(f"Add this as the last change to the config:\n  {data['line']}" if args.out else _ONLY_SHOWN)
     if args.prove:

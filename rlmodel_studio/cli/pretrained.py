@@ -13,6 +13,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("mapping")
     group.add_argument("--policy", metavar="ID", help="the policy that gets the weights, where there are several")
     group.add_argument("--from-policy", metavar="ID", help="the policy that gives them, where FILE has several")
+    about = "the VecNormalize file of a Stable-Baselines3 agent, or `none`, if it does not lie beside FILE"
+    group.add_argument("--normalizer", metavar="FILE", help=about)
     group.add_argument("--mapping", metavar="JSON", type=Path, help="a saved mapping, in place of the proposed one")
     pair = partial(key_and_value, form="TARGET=SOURCE")
     many = {"action": "append", "dest": "layers", "default": []}
@@ -33,4 +35,4 @@ def choices(args: argparse.Namespace) -> Choices:
 
 
 def weights(file: str, args: argparse.Namespace) -> Weights:
-    return Weights(file, choices(args), tuple(args.freeze), args.policy, args.from_policy)
+    return Weights(file, choices(args), tuple(args.freeze), args.policy, args.from_policy, normalizer=args.normalizer)

@@ -60,6 +60,9 @@ class Disturbed:
             self._mapped[agent] = self._game.policy_of(agent)
         return self._mapped[agent]
 
+    def action_mask(self) -> Array | None:
+        return self._game.action_mask()
+
     def frame(self) -> Array | None:
         return self._game.frame()
 

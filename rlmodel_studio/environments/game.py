@@ -52,6 +52,9 @@ class Game(Protocol):
     def policy_of(self, agent: str) -> str | None:
         """The id of the policy that the user's code gives an agent in this episode, if it has a mapping."""
 
+    def action_mask(self) -> Array | None:
+        """What its `action_masks()` gives now, if it has that method."""
+
     def frame(self) -> Array | None:
         """What it looks like now, if it was opened to render and can."""
 

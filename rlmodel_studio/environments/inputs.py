@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rlmodel_studio.errors import StudioError
-from rlmodel_studio.spaces.model import LengthKey, Space
+from rlmodel_studio.spaces.model import LengthKey, Space, unmasked
 from rlmodel_studio.spaces.structure import NamedLeaf, named_leaves
 
 _LONGEST_VECTOR, _LARGEST_TABLE = 512, 64  # A larger leaf is one input.
@@ -27,8 +27,8 @@ class Input:
 
 
 def inputs_of(space: Space) -> list[Input]:
-    """The inputs of an observation space. A Repeated part has none, since its items come and go."""
-    leaves = named_leaves("obs", space)
+    """The inputs of an observation space. A Repeated part has none, since its items come and go. Nor has a mask."""
+    leaves = named_leaves("obs", unmasked(space))
     lists = [leaf.path[:-1] for leaf in leaves if leaf.path and isinstance(leaf.path[-1], LengthKey)]
     inputs = []
     for leaf in leaves:

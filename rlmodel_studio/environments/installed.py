@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from rlmodel_studio import remedies
 from rlmodel_studio.environments.game import LONE_AGENT, About, Game, Spaces, Turn, without_frames
 from rlmodel_studio.errors import StudioError
@@ -88,6 +90,16 @@ class InstalledGame:
 
     def policy_of(self, agent: str) -> None:
         return None
+
+    def action_mask(self) -> Array | None:
+        try:
+            ask = self.env.get_wrapper_attr("action_masks")
+        except AttributeError:
+            return None
+        try:
+            return np.asarray(ask())
+        except Exception as error:
+            raise self._failure("asking for the action mask", error) from error
 
     def frame(self) -> Array | None:
         try:

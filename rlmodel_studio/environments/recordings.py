@@ -16,7 +16,7 @@ from rlmodel_studio.network.numpy_run import NumpyRun
 from rlmodel_studio.policy.agent import Run, checked_leaf
 from rlmodel_studio.policy.blueprint import TraceOptions
 from rlmodel_studio.policy.policy import Policy
-from rlmodel_studio.spaces.model import Box
+from rlmodel_studio.spaces.model import ACTION_MASK, Box
 from rlmodel_studio.spaces.structure import named_leaves
 
 _REPLAY_BATCH = 128
@@ -28,7 +28,7 @@ Recording = Arrays  # One episode: `obs` or `obs_<path>`, and `prev_reward`, wit
 def read_recording(file: Source) -> Recording:
     try:
         with np.load(io.BytesIO(file.read()), allow_pickle=False) as archive:
-            return {name: archive[name] for name in archive if name.startswith(("obs", "prev_reward"))}
+            return {name: archive[name] for name in archive if name.startswith(("obs", ACTION_MASK, "prev_reward"))}
     except (ValueError, TypeError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         advice = "Record an episode with numpy.savez, as docs/analysis.md shows."
         raise StudioError(str(file), "this is not an .npz file of plain arrays", advice) from error

@@ -13,6 +13,7 @@ from rlmodel_studio.environments.team import Playable, Seat, Team
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.policy.agent import Agent, Run
+from rlmodel_studio.spaces.model import ACTION_MASK, OBSERVATION, Masked
 
 MAX_EPISODE_STEPS = 30_000  # Some environments never end an episode.
 SAMPLING_SEEDS = 2**32  # With the environment's own seed, both would draw the same numbers.
@@ -70,7 +71,9 @@ class _Player:
     def forget(self) -> None:
         self._agent.reset()
 
-    def move(self, observation: Any) -> Move:
+    def move(self, observation: Any, game: Game) -> Move:
+        if isinstance(self._seat.policy.observation_space, Masked):
+            observation = {OBSERVATION: observation, ACTION_MASK: _mask_of(game)}
         try:
             action = self._agent.act(observation, self.earned)
         except StudioError as error:
@@ -83,6 +86,14 @@ class _Player:
         # Copied, because an environment may write its next observation into the same array.
         inputs = {name: value.copy() for name, value in self._run.inputs.items() if not name.startswith("state_in_")}
         return Move(action, inputs, self._run.outputs)
+
+
+def _mask_of(game: Game) -> Array:
+    mask = None if game.about.has_agents else game.action_mask()
+    if mask is None:
+        next_step = ("Give the file that makes it as in training, with ", remedies.ENV, ".")
+        raise StudioError(game.about.name, "the policy takes a mask, and it has no method action_masks()", next_step)
+    return mask.ravel()
 
 
 def require_finite(outputs: Arrays, policy: Playable) -> None:
@@ -112,7 +123,7 @@ def run_episode(team: Team, game: Game, seed: int, sampling: Collection[str] | b
     for _ in range(MAX_EPISODE_STEPS):
         frame = game.frame()
         # Sorted, because an environment may list its agents in the order of a set.
-        moves = {agent: player(agent).move(turn.observations[agent]) for agent in sorted(turn.observations)}
+        moves = {agent: player(agent).move(turn.observations[agent], game) for agent in sorted(turn.observations)}
         turn = game.step({agent: moves[agent].action for agent in turn.observations})
         for agent in sorted(turn.rewards):
             player(agent).earned += turn.rewards[agent]

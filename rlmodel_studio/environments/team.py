@@ -9,7 +9,7 @@ from rlmodel_studio.environments.game import LONE_AGENT, Game
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.policy.agent import Run
 from rlmodel_studio.policy.policy import Policy
-from rlmodel_studio.spaces.model import Space
+from rlmodel_studio.spaces.model import Space, unmasked
 from rlmodel_studio.spaces.structure import structure
 
 
@@ -133,7 +133,7 @@ def _matches(agent: str, pattern: str) -> bool:
 
 
 def _check_fit(game: Game, agent: str, seat: Seat) -> None:
-    taken = seat.policy.observation_space, seat.policy.action_space
+    taken = unmasked(seat.policy.observation_space), seat.policy.action_space
     for kind, given, wanted in zip(("observations", "actions"), game.spaces(agent), taken, strict=True):
         if given is None or structure(given) == structure(wanted):
             continue

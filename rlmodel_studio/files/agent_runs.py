@@ -51,6 +51,46 @@ def timesteps_of(data: dict[str, Any]) -> int | None:
     return steps if type(steps) is int and 0 <= steps < 2**53 else None
 
 
+def agents_in(folder: Source) -> list[Source]:
+    return [file for file in folder.children() if is_agent_zip(file)]
+
+
+def steps_of(agent: Source) -> int:
+    """The steps that it had trained for; -1 if they cannot be read."""
+    if named := PERIODIC.fullmatch(agent.name):
+        return int(named[2])
+    with suppress(StudioError):
+        return timesteps_of(agent_data(agent)) or 0
+    return -1
+
+
+def are_one_run(agents: list[Source]) -> bool:
+    """Whether these are a run's last agent, its best and its periodic ones, as far as their names tell."""
+    prefixes = {named[1] for agent in agents if (named := PERIODIC.fullmatch(agent.name))}
+    others = [agent for agent in agents if agent.name != BEST and not PERIODIC.fullmatch(agent.name)]
+    return len(prefixes) <= 1 and len(others) <= 1
+
+
+def has_finished(agent: Source) -> bool:
+    """Whether it was saved after all the steps that its training was asked for."""
+    with suppress(StudioError):
+        data = {} if PERIODIC.fullmatch(agent.name) else agent_data(agent)
+        due = data.get("_total_timesteps")
+        return isinstance(due, int | float) and 0 < due <= (timesteps_of(data) or 0)
+    return False
+
+
+def run_settings(run: Source) -> dict[str, Any]:
+    """The settings of the one run in a folder: those of an agent of it, and the Zoo's, which have its schedules."""
+    settings: dict[str, Any] = {}
+    with suppress(StudioError):
+        agents = agents_in(run)
+        settings |= plain_settings(agent_data(agents[0])) if agents and are_one_run(agents) else {}
+        if zoo := zoo_folder(run):
+            settings |= read_zoo_file(zoo / "config.yml") | {"env": read_zoo_file(zoo / "args.yml").get("env")}
+    return settings
+
+
 def zoo_folder(run: Source, agent_name: str = "") -> Source | None:
     """The folder with RL Zoo's args.yml and config.yml: one inside the run's, or that itself, as on the Hub."""
 

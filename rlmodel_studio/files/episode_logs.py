@@ -23,6 +23,7 @@ class Episodes(NamedTuple):
 
     returns: Array
     lengths: Array
+    steps: Array  # of the whole run, when each ended
     times: Array  # in seconds since 1970
     began_at: float
     lost: int  # how many lines are damaged
@@ -55,27 +56,37 @@ def _text(content: bytes) -> str:
 
 
 def read_episodes(files: list[Source]) -> Episodes:
-    rows, starts, lost = list[tuple[float, float, float]](), [], 0
-    for file in files:
-        content = file.read()
-        start = _header(content).get("t_start")
-        starts.append(float(start) if isinstance(start, int | float) and abs(start) < 2**53 else 0.0)
-        text = _text(content)
-        is_cut = not text.endswith(("\n", "\r"))  # Monitor ends every line, so the last is being written.
-        lines = [line for line in text.splitlines()[: -1 if is_cut else None] if line.strip() and line[0] != "#"]
-        for line in lines[1:]:
-            try:
-                reward, length, seconds = map(float, line.split(",", 3)[:3] if '"' not in line else _cells(line))
-            except (ValueError, csv.Error):
-                lost += 1
-                continue
-            if 0 < length < 2**40 and np.isfinite(seconds):
-                rows.append((reward, length, starts[-1] + seconds))
-            else:
-                lost += 1
-    table = np.array(rows, float).reshape(-1, 3)
-    returns, lengths, times = table[np.argsort(table[:, 2], kind="stable")].T
-    return Episodes(returns, lengths, times, min(starts, default=0.0), lost)
+    """The training episodes in a run's Monitor files. One with "eval" in its name is left out, beside others."""
+    files = [file for file in files if "eval" not in file.name] or files
+    read = [_rows(file.read()) for file in files]
+    table = np.concatenate([np.empty((0, 3)), *(rows for rows, _, _ in read)])
+    if files and {file.name for file in files} == {f"{rank}.monitor.csv" for rank in range(len(files))}:
+        # These are the environments of one VecEnv, which take their steps together.
+        steps = np.concatenate([np.cumsum(rows[:, 1]) * len(files) for rows, _, _ in read])
+        order = np.argsort(steps, kind="stable")
+        steps = steps[order]
+    else:
+        order = np.argsort(table[:, 2], kind="stable")
+        steps = np.cumsum(table[order, 1])
+    returns, lengths, times = table[order].T
+    began_at = min((start for _, start, _ in read), default=0.0)
+    return Episodes(returns, lengths, steps, times, began_at, sum(lost for _, _, lost in read))
+
+
+def _rows(content: bytes) -> tuple[Array, float, int]:
+    """One file's return, length and time for each episode; when it began; and how many of its lines are damaged."""
+    start, text = _header(content).get("t_start"), _text(content)
+    start = float(start) if isinstance(start, int | float) and abs(start) < 2**53 else 0.0
+    is_cut = not text.endswith(("\n", "\r"))  # Monitor ends every line, so the last is being written.
+    lines = [line for line in text.splitlines()[: -1 if is_cut else None] if line.strip()]
+    lines = [line for line in lines if not line.startswith(("#", '"#'))][1:]
+    rows = []
+    for line in lines:
+        with suppress(ValueError, csv.Error):
+            reward, length, seconds = map(float, line.split(",", 3)[:3] if '"' not in line else _cells(line))
+            if 0 < length < 2**40 and abs(seconds) < 2**53:
+                rows.append((reward, length, start + seconds))
+    return np.array(rows, float).reshape(-1, 3), start, len(lines) - len(rows)
 
 
 def _cells(line: str) -> list[str]:
@@ -88,5 +99,6 @@ def read_evaluations(file: Source) -> tuple[Array, Array] | None:
         if sum(member.file_size for member in archive.infolist()) <= _LARGEST_EVALUATIONS:
             with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
                 steps = arrays["timesteps"].astype(float).reshape(-1)
-                return steps, arrays["results"].astype(float).reshape(len(steps), -1).mean(axis=1)
+                means = arrays["results"].astype(float).reshape(len(steps), -1).mean(axis=1)
+                return (steps, means) if (np.abs(steps) < 2**53).all() else None
     return None

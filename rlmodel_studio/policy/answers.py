@@ -31,9 +31,9 @@ class Answers:
     env: str | None = None  # whose spaces stand in for those that were not saved
 
     def with_normalizer(self, file: str | os.PathLike[str] | None) -> "Answers":
-        """The answers with this file as the normaliser. Its path is made absolute, since answers are remembered."""
+        """The answers with this file, or "none", as the normaliser. A path is made absolute, to be remembered."""
         if file is None:
             return self
         path = os.fspath(file)
-        path = path if "://" in path else os.path.abspath(os.path.expanduser(path))
+        path = path if "://" in path or file == "none" else os.path.abspath(os.path.expanduser(path))
         return replace(self, assume={**self.assume, NORMALIZER: path})

@@ -100,6 +100,11 @@ class Checkpoint:
         return str(self.source)
 
     @property
+    def logged_at(self) -> int | None:
+        """Its place in its trial's log and among that trial's checkpoints."""
+        return self.iteration
+
+    @property
     def env(self) -> str | None:
         """The name of the environment that it trained on."""
         return None

@@ -149,6 +149,7 @@ def _spec(stored: Sb3Policy, family: Family, saved: Space, actions: Leaf, before
         uses_expln=bool(options.get("use_expln")),
         noise_reads_features=options.get("sde_net_arch") == [],
         mean_limit=_number(options, "clip_mean", 2.0),
+        normalizer=before.normalizer,
     )
 
 

@@ -1,20 +1,19 @@
 """Finds the agent that a path means."""
 
 from collections import deque
-from contextlib import suppress
 
 from rlmodel_studio import remedies
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.addresses import unpacked
 from rlmodel_studio.files.agent_runs import (
-    BEST,
     DATA,
     PERIODIC,
     WEIGHTS,
-    agent_data,
+    agents_in,
+    are_one_run,
     is_agent,
     is_agent_zip,
-    timesteps_of,
+    steps_of,
     zoo_folder,
 )
 from rlmodel_studio.files.data import is_pickle
@@ -48,26 +47,6 @@ def locate(place: Place) -> Source | None:
         if is_agent_zip(twin := run / f"{contents.name}.zip"):
             return twin
     return _below(contents)
-
-
-def agents_in(folder: Source) -> list[Source]:
-    return [file for file in folder.children() if is_agent_zip(file)]
-
-
-def steps_of(agent: Source) -> int:
-    """The steps that it had trained for; -1 if they cannot be read."""
-    if named := PERIODIC.fullmatch(agent.name):
-        return int(named[2])
-    with suppress(StudioError):
-        return timesteps_of(agent_data(agent)) or 0
-    return -1
-
-
-def are_one_run(agents: list[Source]) -> bool:
-    """Whether these are a run's last agent, its best and its periodic ones, as far as their names tell."""
-    prefixes = {named[1] for agent in agents if (named := PERIODIC.fullmatch(agent.name))}
-    others = [agent for agent in agents if agent.name != BEST and not PERIODIC.fullmatch(agent.name)]
-    return len(prefixes) <= 1 and len(others) <= 1
 
 
 def _if_agent(agent: Source, inside: Source) -> Source | None:

@@ -55,8 +55,13 @@ class Sb3Checkpoint(Checkpoint):
 
     library: ClassVar[str] = TITLE
 
+    has_strangers: bool = False  # whether agents of other runs share its folder, so that no log there is its own
     env_id: str | None = None
     env_kwargs: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def logged_at(self) -> int | None:
+        return None if self.has_strangers else self.timesteps
 
     @property
     def env(self) -> str | None:

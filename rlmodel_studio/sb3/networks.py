@@ -12,6 +12,7 @@ from rlmodel_studio.policy.blueprint import Blueprint, Heads, LayerNames
 from rlmodel_studio.policy.history import Past
 from rlmodel_studio.policy.observed import Observed
 from rlmodel_studio.sb3.families import Family
+from rlmodel_studio.sb3.normalizer import Normalizer
 from rlmodel_studio.sb3.towers import Extraction, Tower
 from rlmodel_studio.spaces.model import ACTION_MASK, Box, Discrete, Masked
 
@@ -45,6 +46,7 @@ class AgentSpec(Blueprint):
     uses_expln: bool = False
     noise_reads_features: bool = False  # an early gSDE with an empty network of its own
     mean_limit: float = 2.0
+    normalizer: Normalizer | None = None  # the one that the steps hold
 
     def body(self, seen: Observed, past: Past, names: LayerNames) -> Heads:
         encoded = [self.extraction.encoded(part, seen.values[part.path]) for part in self.extraction.parts]

@@ -1,5 +1,6 @@
 """Reads the file of a VecNormalize, and decides which one belongs to an agent. A wrong one would fail in silence."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -41,6 +42,7 @@ class Normalizer:
     epsilon: float
     space: Space | None
     scales_rewards: bool
+    reward_scale: float  # what it divides them by
     last_raw: dict[Path, Array]  # the observations of the step at which it was saved
 
     def state(self, paths: Sequence[Path]) -> FilterState:
@@ -108,7 +110,9 @@ def read_normalizer(file: Source) -> Normalizer:
             raise DamagedData("its clip_obs or epsilon is not a positive number")
         moments = {path: _moments(fields(each)) for path, each in parts.items()} if state["norm_obs"] else {}
         space, raw = stored_space(state.get("observation_space")), by_leaf(state.get("old_obs"))
-        return Normalizer(file.name, moments, clip, epsilon, space, state.get("norm_reward") is True, raw)
+        scales_rewards = state.get("norm_reward") is True
+        scale = math.sqrt(_moments(fields(state["ret_rms"])).variance.item() + epsilon) if scales_rewards else 1.0
+        return Normalizer(file.name, moments, clip, epsilon, space, scales_rewards, scale, raw)
 
 
 def _moments(running: dict[str, Any]) -> Moments:

@@ -12,6 +12,8 @@ from rlmodel_studio.files.agent_runs import (
     DATA,
     WEIGHTS,
     agent_data,
+    agents_in,
+    are_one_run,
     as_setting,
     plain_settings,
     timesteps_of,
@@ -25,7 +27,6 @@ from rlmodel_studio.files.records import DamagedData, Record
 from rlmodel_studio.files.source import Source
 from rlmodel_studio.policy.stored_spaces import stored_space
 from rlmodel_studio.sb3.families import algorithm_of
-from rlmodel_studio.sb3.locate import agents_in, are_one_run
 from rlmodel_studio.sb3.model import Sb3Checkpoint, Sb3Policy
 from rlmodel_studio.sb3.normalizer import Evidence, Finding, by_leaf, find_normalizer, goal_space
 from rlmodel_studio.sb3.zoo import Zoo
@@ -45,11 +46,11 @@ def read_agent(agent: Source, notes: tuple[str, ...] = ()) -> Sb3Checkpoint:
         seen, raw = by_leaf(_value(data, "_last_obs")), by_leaf(_value(data, "_last_original_obs"))
     zoo = Zoo.read(zoo_folder(run, agent.name) if run else None)
     goals = goal_space(seen) if isinstance(observations, Box) else None
-    normalizers, timesteps = Finding(), timesteps_of(data)
+    normalizers, timesteps, is_alone = Finding(), timesteps_of(data), run is None or are_one_run(agents_in(run))
     if space := goals or observations:
         lacks_raw = bool(timesteps) and data.get("_last_original_obs", "unsaved") is None
         evidence = Evidence(space, seen, raw, lacks_raw, "buffer_size" in data)
-        normalizers = find_normalizer(agent, zoo, evidence, run is None or are_one_run(agents_in(run)))
+        normalizers = find_normalizer(agent, zoo, evidence, is_alone)
     config = plain_settings(data) | {"policy_class": policy_class.name, "policy_kwargs": as_setting(options)}
     config |= {key: zoo.config[key] for key in (*_FROM_THE_ZOO, "learning_rate", "clip_range") if key in zoo.config}
     release, algorithm = _release(inside), algorithm_of(policy_class.name, data)
@@ -77,7 +78,8 @@ def read_agent(agent: Source, notes: tuple[str, ...] = ()) -> Sb3Checkpoint:
         config=config,
         policies={stored.id: stored},
         notes=notes,
-        env_id=zoo.env or (monitored_env(run) if run and are_one_run(agents_in(run)) else None),
+        has_strangers=not is_alone,
+        env_id=zoo.env or (monitored_env(run) if run and is_alone else None),
         env_kwargs=zoo.env_kwargs,
     )
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from rlmodel_studio.files.agent_runs import agents_in, are_one_run, steps_of
 from rlmodel_studio.files.source import Source
 from rlmodel_studio.policy.answers import Answers, SuppliedConfig
 from rlmodel_studio.policy.policy import Policy
@@ -9,7 +10,7 @@ from rlmodel_studio.policy.reader import Place, Setting
 from rlmodel_studio.policy.user_code import UserCode
 from rlmodel_studio.progress import Progress
 from rlmodel_studio.sb3.load import load_policy
-from rlmodel_studio.sb3.locate import agents_in, are_one_run, locate, steps_of
+from rlmodel_studio.sb3.locate import locate
 from rlmodel_studio.sb3.model import Sb3Checkpoint, Sb3Policy
 from rlmodel_studio.sb3.read import read_agent
 

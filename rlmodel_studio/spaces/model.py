@@ -162,6 +162,11 @@ class Masked(Dict):
         return f"Masked({self.parts[OBSERVATION]}, {_value_count(self.parts[ACTION_MASK])})"
 
 
+def unmasked(space: "Space") -> "Space":
+    """The space of the environment's own observations."""
+    return space.parts[OBSERVATION] if isinstance(space, Masked) else space
+
+
 @dataclass(frozen=True)
 class OtherSpace:
     """A kind that can be shown but not computed with, such as Simplex or Text."""

@@ -4,13 +4,14 @@ import math
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.network.graph import Shape
 from rlmodel_studio.network.member_names import Image
+from rlmodel_studio.policy.actions import ActionHead
 from rlmodel_studio.policy.bindings import Binding
 from rlmodel_studio.spaces.model import Space
 
@@ -63,6 +64,15 @@ class Block:
         return sizes if activation == "linear" else f"{sizes}, {activation}"
 
 
+class Standardizer(NamedTuple):
+    """The statistics with which the one vector that a network reads is standardised."""
+
+    mean: Array
+    deviation: Array
+    count_seen: int
+    clip: float | None
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Net:
     """The layers with weights of a source or a target."""
@@ -74,6 +84,11 @@ class Net:
     recognised: bool = False  # else its structure comes from names and shapes
     action_space: Space | None = None
     filtered: bool = False  # it reads observations through a MeanStdFilter
+    standardizer: Standardizer | None = None  # those statistics, where they are known
+    filter_awaits: int | None = None  # the size of a target's filter that starts empty, and can be given statistics
+    suits_filter: bool = False  # a source that has been fitted to the target's way of reading observations
+    head: ActionHead | None = None
+    is_foreign: bool = False  # a source of another framework, which `carrying` has yet to rewrite
     notes: tuple[str, ...] = ()
     path: str = ""  # of the weight file or checkpoint that a source was read from
 

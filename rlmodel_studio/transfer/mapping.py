@@ -13,6 +13,7 @@ from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.files.source import LocalSource
 from rlmodel_studio.transfer.blocks import Block, Net, converted, fits
+from rlmodel_studio.transfer.carrying import carried
 from rlmodel_studio.transfer.matching import LayerMatch, proposed
 from rlmodel_studio.transfer.returning import as_returning
 
@@ -36,13 +37,14 @@ class Mapping:
 
     @classmethod
     def propose(cls, source: Net, target: Net) -> "Mapping":
-        source = as_returning(source, target)
+        source = carried(as_returning(source, target), target)
         return cls(source, target, proposed(source, target, {}))
 
     @classmethod
     def read(cls, source: Net, target: Net, path: Path) -> "Mapping":
         """The mapping that a file holds. A layer that it does not name is left alone."""
-        mapping = cls(as_returning(source, target), target, dict.fromkeys(target.blocks, LayerMatch(reason="saved")))
+        source = carried(as_returning(source, target), target)
+        mapping = cls(source, target, dict.fromkeys(target.blocks, LayerMatch(reason="saved")))
         try:
             for name, chosen in _saved_layers(path).items():
                 if chosen is not None:

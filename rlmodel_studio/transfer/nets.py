@@ -4,16 +4,19 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.files.weights.model import WeightFile
 from rlmodel_studio.network.graph import Layer, Network, Node
 from rlmodel_studio.network.member_names import flattened_images
+from rlmodel_studio.policy.filters import Normalize
 from rlmodel_studio.policy.policy import Policy
 from rlmodel_studio.policy.provenance import subject
 from rlmodel_studio.policy.stored import Checkpoint
 from rlmodel_studio.policy.tensor_names import dreamer_original, side_use
-from rlmodel_studio.transfer.blocks import Block, Kind, Net, Side
+from rlmodel_studio.transfer.blocks import Block, Kind, Net, Side, Standardizer
 from rlmodel_studio.transfer.grouping import grouped
 from rlmodel_studio.transfer.wiring import wired
 
@@ -140,6 +143,23 @@ def policy_net(policy: Policy, tensors: Mapping[str, Array]) -> Net:
         copies=named.copies | targets,
         recognised=True,
         action_space=policy.action_space,
+        standardizer=_standardizer(policy),
+        head=policy.head,
+    )
+
+
+def _standardizer(policy: Policy) -> Standardizer | None:
+    """The filter of a policy that reads one vector, if it is the last step."""
+    step = next(reversed(policy.blueprint.steps), None)
+    if not (isinstance(step, Normalize) and len(step.state.stats) == 1):
+        return None
+    state, stats = step.state, step.state.stats[0]
+    mean, deviation = stats.mean.astype(np.float64).ravel(), (stats.deviation + step.epsilon).astype(np.float64).ravel()
+    return Standardizer(
+        mean if state.subtract_mean else np.zeros_like(mean),
+        deviation if state.divide_by_std else np.ones_like(mean),
+        stats.count,
+        state.clip,
     )
 
 

@@ -74,9 +74,9 @@ def warnings(mapping: Mapping) -> list[str]:
     for name, original in target.copies.items() if not target.recognised else ():
         if original in kernels and not side_use(name):
             found.append(f"{name} is taken for a copy of {original}, so that layer gets the same weights.")
-    if source.filtered:
+    if source.filtered and not source.suits_filter:
         found.append("The source read its observations through a MeanStdFilter, whose statistics are not carried over.")
-    elif target.filtered:
+    elif target.filtered and not source.suits_filter:
         found.append("The target normalises observations with a MeanStdFilter; the source may expect them raw.")
     return list(dict.fromkeys([*found, *source.notes]))
 

@@ -15,6 +15,7 @@ from rlmodel_studio.policy.model import Model
 from rlmodel_studio.policy.policy import Policy
 from rlmodel_studio.policy.stored import Checkpoint
 from rlmodel_studio.rllib.environments import resolve
+from rlmodel_studio.rllib.environments.hosted import Hosted
 from rlmodel_studio.workflows.cataloguing.aliases import is_alias
 from rlmodel_studio.workflows.env_python import with_python
 from rlmodel_studio.workflows.loading import LoadModel, answered, load_model
@@ -39,7 +40,23 @@ _AGENT = "agent"  # the choice of whose filter and bounds a shared policy has
 def environment_for(model: Model, choice: EnvChoice) -> Environment:
     """The chosen environment, for this model's checkpoint. A Python that the studio builds is built first."""
     choice = with_python(choice, model.checkpoint, model.stored, model.answers)
-    return resolve.environment_for(model.checkpoint, choice)
+    environment = resolve.environment_for(model.checkpoint, choice)
+    return _behind(environment, model.policy, choice) if model.policy else environment
+
+
+def _behind(environment: Environment, policy: Policy, choice: EnvChoice) -> Environment:
+    """The environment for a policy whose own files list its wrappers, as those of RL Zoo do."""
+    assert isinstance(environment, Installed | Hosted)
+    wrappers = policy.provenance.wrappers
+    if left := ", ".join(wrapper.name for wrapper in wrappers.left_to_caller):
+        if not choice.names_one:
+            next_step = ("Give the file that makes the wrapped environment, with ", remedies.ENV, ".")
+            raise StudioError(policy.subject, f"it trained behind {left}, whose code is not in its files", next_step)
+        note = f"The policy trained behind {left}, which acted only if the environment has them."
+        environment = replace(environment, notes=(*environment.notes, note))
+    if isinstance(environment, Hosted):  # A wrapper that the policy holds must not act a second time.
+        return replace(environment, held=tuple(wrapper.name for wrapper in wrappers.held))
+    return environment
 
 
 def obstacle_to_playing(model: Model) -> StudioError | None:

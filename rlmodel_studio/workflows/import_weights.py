@@ -5,21 +5,26 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from rlmodel_studio import remedies
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.output import Output
+from rlmodel_studio.files.weights.model import WeightFile
 from rlmodel_studio.files.weights.read import FORMATS as WEIGHT_FORMATS
-from rlmodel_studio.policy.answers import Answers
-from rlmodel_studio.policy.refusals import CodeNeeded
+from rlmodel_studio.policy.answers import NORMALIZER, Answers
+from rlmodel_studio.policy.model import Model
+from rlmodel_studio.policy.refusals import ChoiceNeeded, CodeNeeded, NotRecognised
 from rlmodel_studio.policy.stored import Checkpoint
 from rlmodel_studio.policy.user_code import UserCode
 from rlmodel_studio.rllib.checkpoints.locate import NotACheckpoint
 from rlmodel_studio.rllib.checkpoints.model import RllibCheckpoint, RllibPolicy
 from rlmodel_studio.rllib.pretrained.nets import stored_net
 from rlmodel_studio.rllib.pretrained.patch import Destination, import_output, write_copy
+from rlmodel_studio.sb3.as_source import agent_net
+from rlmodel_studio.sb3.model import Sb3Policy
 from rlmodel_studio.transfer import review
 from rlmodel_studio.transfer.blocks import Net
 from rlmodel_studio.transfer.mapping import Choices, Mapping
-from rlmodel_studio.transfer.nets import ChoosePolicy, policy_net, trained_policy_id
+from rlmodel_studio.transfer.nets import ChoosePolicy, file_net, policy_net, trained_policy_id
 from rlmodel_studio.transfer.weight_files import StoredWeights, is_loose_weight_file, read_weight_file
 from rlmodel_studio.workflows.cataloguing.aliases import resolved
 from rlmodel_studio.workflows.cataloguing.recording import record_derivation
@@ -82,18 +87,25 @@ class Import:
         return written
 
     def write_start(
-        self, output: Output, file: str, freeze: Sequence[str], policy_id: str | None, from_policy: str | None
+        self,
+        output: Output,
+        file: str,
+        freeze: Sequence[str],
+        policy_id: str | None,
+        from_policy: str | None,
+        normalizer: str | None = None,
     ) -> str:
         """Saves the mapping for a config, and returns the line that puts the weights into its trials."""
         from rlmodel_studio.rllib.pretrained.for_config import write_start
 
-        return write_start(self.mapping, output, resolved(file), freeze, policy_id, from_policy)
+        given = Answers().with_normalizer(normalizer).assume.get(NORMALIZER)
+        return write_start(self.mapping, output, resolved(file), freeze, policy_id, from_policy, given)
 
     def _notes(self) -> list[str]:
         return self.destination.notes(self.mapping) if self.destination else []
 
 
-def read_source(path: AnyPath, policy_id: str | None = None) -> Net:
+def read_source(path: AnyPath, policy_id: str | None = None, normalizer: AnyPath | None = None) -> Net:
     """The weights to carry over: a weight file's, even one that lies in a checkpoint, or those of a policy."""
     place = place_of(path)
     try:
@@ -105,13 +117,28 @@ def read_source(path: AnyPath, policy_id: str | None = None) -> Net:
     except ChoosePolicy as error:
         error.is_of_source = True
         raise
-    if isinstance(stored, StoredWeights):
+    if normalizer is not None and not isinstance(stored, Sb3Policy):
+        raise StudioError(checkpoint.path, "only a Stable-Baselines3 agent takes a normaliser", "Leave that out.")
+    if isinstance(stored, Sb3Policy):
+        net = _agents_net(load_model(checkpoint, stored.id, Answers().with_normalizer(normalizer)), stored)
+    elif isinstance(stored, StoredWeights):
         net = stored.net
     elif isinstance(stored, RllibPolicy):
         net = stored_net(stored, checkpoint.path)
     else:
         net = policy_net(load_model(checkpoint, stored.id).built(), stored.tensors)
     return replace(net, path=checkpoint.path)
+
+
+def _agents_net(model: Model, stored: Sb3Policy) -> Net:
+    """An agent's layers. One that is not recognised goes by the names and shapes of its tensors."""
+    if isinstance(model.outcome, NotRecognised):
+        net = file_net(WeightFile("", stored.tensors), model.checkpoint.path)
+        return replace(net, action_space=stored.action_space, filtered=bool(stored.normalizers.was_used))
+    if isinstance(refusal := model.obstacle, ChoiceNeeded) and refusal.choice.key == NORMALIZER:
+        next_step = ("Put the file beside the agent, or give it or `none` with ", remedies.NORMALIZER, ".")
+        raise StudioError(refusal.subject, refusal.cause, next_step)
+    return agent_net(model.runnable(), stored)
 
 
 def into_checkpoint(

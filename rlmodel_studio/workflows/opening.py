@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.addresses import open_file
+from rlmodel_studio.files.agent_runs import is_agent_zip
 from rlmodel_studio.files.source import Source, is_within
 from rlmodel_studio.policy.answers import SuppliedConfig
 from rlmodel_studio.policy.reader import Place
@@ -92,7 +93,9 @@ def find(path: AnyPath | Source) -> Found:
     is_below = checkpoint.path != str(place.contents) and is_within(checkpoint.path, str(place.contents))
     if is_below and not holds_checkpoint(place.contents.children()):  # A checkpoint's own folder has no trials.
         return Found(checkpoint, trials_below=place.contents)
-    return Found(checkpoint, trial_around=trial_around(place.contents))
+    return Found(
+        checkpoint, trial_around=trial_around(checkpoint.source if is_agent_zip(place.file) else place.contents)
+    )
 
 
 def _is_folder(place: Place) -> bool:

@@ -22,5 +22,6 @@ __all__ = [
 def prepare(request: Request) -> Search:
     """The search, ready to run or cancel. Its files are read now, so that a fault shows before the slow work."""
     if weights := request.weights:
-        request = replace(request, weights=replace(weights, net=read_source(weights.file, weights.from_policy)))
+        net = read_source(weights.file, weights.from_policy, weights.normalizer)
+        request = replace(request, weights=replace(weights, net=net))
     return Search(request)

@@ -106,13 +106,13 @@ def check_weights(
     checkpoint = model.checkpoint
     followed = spread_evenly(reader_named(checkpoint.reader_name).trial_checkpoints(checkpoint), checkpoint.path)
     if not whole_trial:
-        followed = [(iteration, source) for iteration, source in followed if iteration <= (checkpoint.iteration or 0)]
+        followed = [(iteration, source) for iteration, source in followed if iteration <= (checkpoint.logged_at or 0)]
     history_of = model.stored.id, [str(source) for _, source in followed]
     if previous and previous.history_of == history_of:
         history = previous.history
     else:
         history = read_history(followed, model.stored.id, open_checkpoint, part_of(progress, 1, 2))
-    has_past = history.until(checkpoint.iteration).has_change
+    has_past = history.until(checkpoint.logged_at).has_change
     return WeightsCheck(found, weight_findings(model, found, history), history, history_of, has_past)
 
 

@@ -137,6 +137,10 @@ class _Game:
         name: str | None = self._process.ask("policy", agent)
         return name
 
+    def action_mask(self) -> Array | None:
+        mask: Array | None = self._process.ask("mask")
+        return mask
+
     def frame(self) -> Array | None:
         frame: Array | str | None = self._process.ask("frame") if self._draws else None
         if isinstance(frame, str):

@@ -35,6 +35,7 @@ _STAGES = {
     "step": "taking a step",
     "seat": "asking for an agent's spaces",
     "policy": "asking for an agent's policy",
+    "mask": "asking for the action mask",
     "frame": "drawing",
     "wrappers": "running the wrappers",
     "record": "playing under RLlib",

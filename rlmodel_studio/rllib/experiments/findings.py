@@ -4,6 +4,7 @@ Each rule compares a curve with itself, so none depends on an environment's scal
 """
 
 import math
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -28,6 +29,7 @@ Q_FACTOR = 100  # A Q-value may pass the returns of cut episodes by 1 / (1 - gam
 _UNIT_GAUSSIAN_ENTROPY = 0.5 * math.log(2 * math.pi * math.e)
 _LOSSES = (names.TOTAL_LOSS, names.POLICY_LOSS, names.VALUE_LOSS, names.Q_LOSS, names.Q_MEAN, names.TD_ERROR)
 _LEAST_ROWS_OF_LEARNER = 3
+_NUMBERED = re.compile(r"(^In [\d,]+ )?iteration(s the|(?= \d))")  # where the word is for a place in the log
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,8 @@ def diagnose(trial: Trial) -> Diagnosis:
     for sign in signs:
         began = None if sign.iteration is None else int(sign.iteration)
         last_good = _last_before(trial, min(ruins if began is None else [*ruins, began], default=0))
-        diagnosis.findings.append(Finding(sign.kind, sign.seen, sign.metric, began, last_good))
+        seen = _NUMBERED.sub(r"\1step\2", sign.seen) if trial.summary.counts_steps else sign.seen
+        diagnosis.findings.append(Finding(sign.kind, seen, sign.metric, began, last_good))
     return diagnosis
 
 
@@ -128,7 +131,7 @@ class _Examination:
             self._diagnosis.passed.append("the return")
         elif trend.rows_of_learning < LEAST_ROWS:
             self._skip("the return", f"it needs {LEAST_ROWS} iterations of learning")
-        elif self._log.iterations[0] > 1 or self._log.is_renumbered:
+        elif (self._log.iterations[0] > 1 and not self._log.counts_steps) or self._log.is_renumbered:
             self._skip("whether the return rose", "the log begins in the middle of the training")
         elif len(self._policies) > 1 and self._is_contest():
             self._skip("whether the return rose", "what one policy wins, another loses")

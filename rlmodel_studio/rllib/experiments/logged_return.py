@@ -23,6 +23,6 @@ def logged_return(checkpoint: Checkpoint) -> float | None:
         if isinstance(found, float | np.floating) and math.isfinite(found):
             return float(found)
         if trial := trial_around(source):
-            found = read_results(trial, summary_only=True).value(RETURN, checkpoint.iteration)
+            found = read_results(trial, summary_only=True).value(RETURN, checkpoint.logged_at)
             return found if math.isfinite(found) else None
     return None

@@ -12,6 +12,7 @@ import numpy as np
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.files.source import Source
+from rlmodel_studio.rllib.experiments.agent_logs import is_agents_run, read_agent_logs
 from rlmodel_studio.rllib.experiments.columns import LOGGED_NAN, Columns, Pause
 from rlmodel_studio.rllib.experiments.event_files import is_event_file, read_event_files
 from rlmodel_studio.rllib.experiments.log_files import is_plain_utf8, read_csv_log, read_json_log, skim_log
@@ -45,6 +46,7 @@ class Results:
     is_from_events: bool = False
     is_renumbered: bool = False  # Whether the iterations may differ from those of the checkpoints.
     bookmark: Bookmark | None = None
+    counts_steps: bool = False  # Whether steps stand for iterations, which Stable-Baselines3 does not count.
 
     def __len__(self) -> int:
         return len(self.iterations)
@@ -133,6 +135,10 @@ def read_results(
     of its first row, so it lacks later metrics, such as the return when no episode ended in the first iteration.
     Event files come last, since they hold fewer digits and no NaN. What was read `earlier` is not read again.
     """
+    if entries := _of_agents_run(trial):
+        by_steps, logged, lost = read_agent_logs(trial, entries, pause)
+        flaw = f"Left out as damaged: {_counted(lost, 'line', 'its logs')}." if lost else ""
+        return Results(*_without_stand_ins(by_steps), _shared(frozenset(logged)), flaw, counts_steps=True)
     kept = frozenset(name for name in extra if not is_main(name)) if summary_only else None
     columns, bookmark, losses = Columns(kept), None, []
     if (file := trial / "result.json").is_file():
@@ -170,11 +176,17 @@ def read_results(
 def skim_results(trial: Source, extra: frozenset[str]) -> Results | None:
     """Some rows of a large log, which give the shape of its curves at once. None if it is as well read whole."""
     file = next((trial / name for name in LOG_FILES if (trial / name).is_file()), None)
-    if file is None or file.size() < LARGE_LOG_BYTES:
+    if file is None or file.size() < LARGE_LOG_BYTES or _of_agents_run(trial):
         return None
     skim_log(file, columns := Columns(extra))
     found = columns.by_iteration()
     return Results(*_without_stand_ins(found), _shared(frozenset(columns.names)), is_skimmed=True) if found else None
+
+
+def _of_agents_run(trial: Source) -> list[Source]:
+    """What a folder holds, if it is a run of Stable-Baselines3."""
+    entries = [] if (trial / LOG_FILES[0]).is_file() or not trial.is_dir() else trial.children()
+    return entries if is_agents_run(entries) else []
 
 
 def _take_over(earlier: Results | None, file: Source, columns: Columns) -> int:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from rlmodel_studio.errors import StudioError
+from rlmodel_studio.files.agent_runs import steps_of
 from rlmodel_studio.files.data import read_data
 from rlmodel_studio.files.records import fields
 from rlmodel_studio.files.source import LocalSource, Source
@@ -44,6 +45,8 @@ class SavedCheckpoint:
     @cached_property
     def size(self) -> int:
         """The bytes of all its files. It takes a look at every file, which costs more than all the rest."""
+        if self.source.is_file():
+            return self.source.size()
         return sum(size or 0 for _, size in _entries(self.source, _MAX_DEPTH))
 
     @property
@@ -57,10 +60,13 @@ def holds_checkpoint(entries: list[Source]) -> bool:
 
 
 def read_saved_checkpoint(folder: Source, is_newest: bool) -> SavedCheckpoint:
-    """The iteration of a checkpoint folder, and whether it is complete.
+    """The iteration of a checkpoint folder, and whether it is complete. An agent's zip has its steps for that.
 
     Only the newest of a trial can be in the middle of being written, so only there are the weights looked for.
     """
+    if folder.name.endswith(".zip") and folder.is_file():
+        steps = steps_of(folder)
+        return SavedCheckpoint(folder, steps if steps >= 0 else None, steps >= 0)
     try:
         names = folder.names()
         is_complete = (not is_newest and not _WEIGHT_FOLDERS.isdisjoint(names)) or any(

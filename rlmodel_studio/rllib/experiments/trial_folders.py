@@ -5,9 +5,11 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from rlmodel_studio.errors import StudioError
+from rlmodel_studio.files.agent_runs import is_agent_zip
 from rlmodel_studio.files.source import Source
 from rlmodel_studio.rllib.checkpoints.locate import NEVER_TRIALS
 from rlmodel_studio.rllib.checkpoints.tune_files import TRIAL_FILES
+from rlmodel_studio.rllib.experiments.agent_logs import is_agents_run, is_episode_log, is_logger_file, logger_folder
 from rlmodel_studio.rllib.experiments.event_files import is_event_file
 from rlmodel_studio.rllib.experiments.results import LOG_FILES
 from rlmodel_studio.rllib.experiments.saved import TUNE_NAME, holds_checkpoint
@@ -45,7 +47,12 @@ def trial_folders(folder: Source, entries: list[Source], depth: int, visited: se
     if depth < 0 or identity in visited or holds_checkpoint(entries):  # Links may form a loop.
         return
     visited.add(identity)
-    logs, checkpoints = [], []
+    logs, checkpoints = [], list(filter(is_agent_zip, entries))
+    if checkpoints or any(is_episode_log(entry.name) for entry in entries):  # a run of Stable-Baselines3
+        logs = [entry for entry in entries if is_episode_log(entry.name)]
+        if not any(map(is_logger_file, entries)) and (inner := logger_folder(entries)):
+            logs += filter(is_logger_file, entries_of(inner))
+            visited.add(inner.identity)
     is_in_trial = any(entry.name in LOG_FILES for entry in entries)  # Its own code may write more event files below.
     for entry in entries:
         if (name := entry.name) in TRIAL_FILES or name == ERROR_FILE or is_event_file(name):
@@ -75,6 +82,7 @@ def trial_around(source: Source) -> Source | None:
 
 
 def _has_log(folder: Source) -> bool:
-    return any((folder / name).is_file() for name in LOG_FILES) or any(
-        is_event_file(entry.name) for entry in entries_of(folder)
-    )
+    if any((folder / name).is_file() for name in LOG_FILES):
+        return True
+    entries = entries_of(folder)
+    return any(is_event_file(entry.name) for entry in entries) or is_agents_run(entries)

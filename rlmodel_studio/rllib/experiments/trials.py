@@ -1,9 +1,10 @@
 """One trial of an experiment: its hyperparameters, its main metrics, its checkpoints and its status."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from rlmodel_studio.files.agent_runs import BEST, are_one_run, run_settings
 from rlmodel_studio.files.source import Source
 from rlmodel_studio.rllib.experiments.columns import Pause
 from rlmodel_studio.rllib.experiments.hyperparameters import Hyperparameter, comparable, read_hyperparameters
@@ -82,13 +83,19 @@ def read_trial(
     # Shorter names first, because Ray 0.8 does not pad the number.
     sources = sorted(folder.checkpoints, key=lambda source: len(source.name))
     finished = {saved.source.name: saved for saved in earlier.complete_checkpoints[:-1]} if earlier else {}
+    finished.pop(BEST, None)  # It is written over.
     checkpoints = [
         finished.get(source.name) or read_saved_checkpoint(source, is_newest=source is sources[-1])
         for source in sources
     ]
+    if not are_one_run([source for source in sources if source.name.endswith(".zip")]):
+        checkpoints = [replace(saved, iteration=None) for saved in checkpoints]  # The log is not known to be theirs.
     checkpoints.sort(key=lambda saved: (saved.iteration is None, saved.iteration))
     summary = skim_results(folder.source, extra) if skim else None
     if summary is None:
         summary = read_results(folder.source, True, extra, earlier.summary if earlier else None, pause)
     signs = read_signs(folder.source, folder.logs)
-    return Trial(folder.source, read_hyperparameters(folder.source), summary, tuple(checkpoints), signs)
+    settings = read_hyperparameters(folder.source)
+    if not settings and any(source.name.endswith(".zip") for source in sources):
+        settings = {key: comparable(value) for key, value in flatten(run_settings(folder.source)).items()}
+    return Trial(folder.source, settings, summary, tuple(checkpoints), signs)

@@ -31,6 +31,7 @@ def write_start(
     freeze: Sequence[str],
     policy: str | None,
     from_policy: str | None,
+    normalizer: str | None = None,
 ) -> str:
     """Saves the mapping in the output's folder, and returns the line that uses it."""
     mapping.check()
@@ -40,6 +41,7 @@ def write_start(
         "freeze": list(freeze),
         "policy": None if policy == DEFAULT_POLICY else policy,
         "from_policy": from_policy,
+        "normalizer": normalizer and without_credentials(normalizer),
     }
     given = "".join(f", {key}={value!r}" for key, value in arguments.items() if value)
     address = without_credentials(file) if "://" in file else os.path.abspath(os.path.expanduser(file))

@@ -2,7 +2,7 @@
 
 Ray pickles a function by value only if it cannot be imported, so each is made inside another function. They must use
 nothing of this package, not even in an annotation, and so their data is plain: a plan is a dict with `shapes` (of all
-the network's tensors), `tensors` (the new values) and `frozen` (names).
+the network's tensors), `tensors` (the new values), `frozen` (names) and `statistics` (for a filter, or None).
 """
 
 import re
@@ -122,11 +122,30 @@ def loading_hooks(policy_id: str, plans: list[dict[str, Any]]) -> Hooks:
         for optimizer in optimizers:
             optimizer.register_step_pre_hook(drop_gradients)
 
+    def start_filter(holder: Any, statistics: dict[str, Any]) -> None:
+        """Gives the statistics to the MeanStdFilter of a runner or of a connector pipeline."""
+        if hasattr(holder, "policy_map"):
+            found = holder.filters[policy_id]
+        else:
+            connectors = getattr(holder, "_env_to_module", holder).connectors
+            [connector] = [each for each in connectors if hasattr(each, "de_mean_to_zero")]
+            connector.get_state()  # which makes its filters
+            found = connector._filters[None]
+        stats, count = found.running_stats, max(statistics["count_seen"], 2)
+        stats.num_pushes = count
+        stats.sum_sq_diff_array = (statistics["deviation"] ** 2 * (count - 1)).reshape(stats.shape)
+        stats.mean_array = statistics["mean"].reshape(stats.shape).copy()
+        stats.mean_delta_array = stats.mean_array.copy()  # RLlib merges this as the mean of a runner's new values
+
     def load_pretrained_weights(*, algorithm: Any, **_: Any) -> None:
         plan = plan_for(algorithm)
         on_learners(algorithm, lambda learner: put(learner, plan["tensors"]))
         if plan["frozen"]:
             on_learners(algorithm, lambda learner: freeze(learner, plan["frozen"]))
+        if statistics := plan["statistics"]:
+            on_runners(algorithm, lambda runner: start_filter(runner, statistics))
+            if getattr(algorithm, "env_to_module_connector", None) is not None:  # with no local runner, it merges here
+                start_filter(algorithm.env_to_module_connector, statistics)
         share_weights(algorithm)
 
     def share_restored_weights(*, algorithm: Any, **_: Any) -> None:

@@ -2,10 +2,11 @@
 
 import itertools
 from collections.abc import Collection
-from typing import Any
+from typing import Any, NamedTuple
 
 import ray
 from ray.rllib.algorithms.algorithm import Algorithm
+from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.rl_module.apis import TargetNetworkAPI
 from ray.rllib.env import INPUT_ENV_SPACES
@@ -61,8 +62,15 @@ def _spread(value: Any, every: bool) -> Any:
     return [_spread(item, every) for item in value] if isinstance(value, list | tuple) else value
 
 
-def built_policies(config: Any) -> dict[str, RllibPolicy]:
-    """Each policy of a plain config as a checkpoint would hold it, with RLlib's own random weights."""
+class Built(NamedTuple):
+    """What a plain config builds."""
+
+    policies: dict[str, RllibPolicy]  # as a checkpoint would hold each, with RLlib's own random weights
+    is_filtered: bool  # whether a MeanStdFilter lies before them
+    filter_size: int | None  # its number of values, if it is one plain filter of one array
+
+
+def built_policies(config: Any) -> Built:
     config = config.copy(copy_frozen=False)
     config.callbacks(None, on_environment_created=None)
     config.env_runners(num_env_runners=0, num_envs_per_env_runner=1, num_gpus_per_env_runner=0)
@@ -78,7 +86,8 @@ def built_policies(config: Any) -> dict[str, RllibPolicy]:
         "config": settings | {"observation_filter": "NoFilter"},
     }
     policies = {}
-    for name, built in (_modules(config) if is_new else _policies(config)).items():
+    networks, filters = _modules(config) if is_new else _policies(config)
+    for name, built in networks.items():
         seen = built.observation_space
         policies[name] = RllibPolicy(
             id=name,
@@ -91,11 +100,14 @@ def built_policies(config: Any) -> dict[str, RllibPolicy]:
             observation_connectors=() if is_new else None,
             **common,
         )
-    return policies
+    is_plain = len(filters) == 1 and filters[0] is not None and filters[0].demean and filters[0].destd
+    is_one_array = is_plain and hasattr(filters[0].running_stats, "mean_array")
+    return Built(policies, bool(filters), filters[0].running_stats.mean_array.size if is_one_array else None)
 
 
-def _modules(config: Any) -> dict[str, Any]:
-    given = (config.observation_space, config.action_space)
+def _modules(config: Any) -> tuple[dict[str, Any], list[Any]]:
+    """The modules, and the filters before them. One that several agents have is None."""
+    given, filters = (config.observation_space, config.action_space), []
     if config.is_offline and None not in given:
         connector = config.build_learner_connector(*given)
         spaces = {INPUT_ENV_SPACES: given, DEFAULT_MODULE_ID: (connector.observation_space, connector.action_space)}
@@ -103,15 +115,19 @@ def _modules(config: Any) -> dict[str, Any]:
         kind = config.env_runner_cls or (MultiAgentEnvRunner if config.is_multi_agent else SingleAgentEnvRunner)
         runner = kind(config=config)
         spaces = runner.get_spaces()
+        for each in runner._env_to_module.connectors:
+            if isinstance(each, MeanStdFilter):
+                each.get_state()  # which makes its filters
+                filters.append(each._filters.get(None))
         runner.stop()
     modules = dict(config.get_multi_rl_module_spec(spaces=spaces, inference_only=False).build().items())
     for module in modules.values():
         if isinstance(module, TargetNetworkAPI):  # as the Learner does
             module.make_target_networks()
-    return modules
+    return modules, filters
 
 
-def _policies(config: Any) -> dict[str, Any]:
+def _policies(config: Any) -> tuple[dict[str, Any], list[Any]]:
     if config.framework_str != "torch" and hasattr(try_import_tf(error=True)[1].keras, "ops"):
         next_step = "Install tf-keras and set TF_USE_LEGACY_KERAS=1 before Python starts, or use torch."
         raise StudioError("The config", "RLlib's TensorFlow policies do not work with Keras 3", next_step)
@@ -122,7 +138,7 @@ def _policies(config: Any) -> dict[str, Any]:
     )
     if worker.env is not None:
         worker.async_env.stop()
-    return dict(worker.policy_map.items())
+    return dict(worker.policy_map.items()), [each for each in worker.filters.values() if hasattr(each, "running_stats")]
 
 
 def _is_data(value: Any) -> bool:

@@ -1,7 +1,7 @@
 """Makes every trial of a config start from pretrained weights."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
@@ -33,14 +33,18 @@ def add_weights(config: Any, source: Net, choices: Choices, freeze: Sequence[str
         raise StudioError(_SUBJECT, f"it is a {type(config).__name__}, not an AlgorithmConfig", next_step)
     mappings, plans = list[Mapping](), list[dict[str, Any]]()
     for variant in variants(config, SHAPING):
-        policies = built_policies(variant)
+        policies, is_filtered, filter_size = built_policies(variant)
         policy_id = chosen_id([name for name, stored in policies.items() if stored.tensors], policy_id, _SUBJECT)
         if freeze and policies[policy_id].framework != "torch":
             raise StudioError(_SUBJECT, "layers of a TensorFlow policy cannot be frozen", "Use torch, or freeze none.")
-        mapping = choices.apply(source, stored_net(policies[policy_id], "the config"))
+        target = stored_net(policies[policy_id], "the config")
+        awaits = filter_size if source.filtered else None
+        mapping = choices.apply(source, replace(target, filtered=is_filtered, filter_awaits=awaits))
+        statistics = mapping.source.standardizer if mapping.source.suits_filter else None
         plan = {
             "shapes": {name: tensor.shape for name, tensor in mapping.target.tensors.items()},
             "tensors": mapping.tensors(),
+            "statistics": statistics._asdict() if statistics else None,
             "frozen": [binding.stored for block in mapping.frozen(freeze) for binding in block.bindings.values()],
         }
         mappings.append(mapping)

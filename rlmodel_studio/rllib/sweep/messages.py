@@ -21,6 +21,7 @@ class Weights:
     policy: str | None = None
     from_policy: str | None = None
     net: Net | None = field(default=None, compare=False)  # what the client read from the file
+    normalizer: str | None = None
 
 
 @dataclass(frozen=True)

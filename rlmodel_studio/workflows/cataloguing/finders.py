@@ -10,6 +10,7 @@ from typing import NamedTuple
 from rlmodel_studio.catalog.records import EXPORT, Run, Sighting
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.exports.manifest import MANIFEST
+from rlmodel_studio.files.agent_runs import are_one_run, is_agent, is_agent_zip, steps_of
 from rlmodel_studio.files.source import Source
 from rlmodel_studio.rllib.checkpoints.own_files import own_folders, single_files
 from rlmodel_studio.rllib.experiments.hyperparameters import read_hyperparameters
@@ -85,6 +86,27 @@ def _sighting(saved: SavedCheckpoint, results: Results) -> Sighting | None:
         return None
 
 
+def _agents_runs(folder: Source, entries: list[Source]) -> Iterator[Found]:
+    """Stable-Baselines3's agents: those of one run together, and else each as a run of its own."""
+    agents = list(filter(is_agent_zip, entries))
+    if agents and are_one_run(agents) and not any(_rllib_runs(folder, entries)):
+        yield Found(folder, entries, [], partial(_read_agents, folder, agents))
+        return
+    for agent in [folder] if folder.parent and is_agent(folder) else agents:
+        yield Found(agent, entries if agent is folder else [agent], [], partial(read_whole, agent))
+
+
+def _read_agents(folder: Source, agents: list[Source], samples: Samples) -> Run:
+    results, models = read_results(folder, summary_only=True), []
+    agents = sorted(agents, key=steps_of)
+    for agent in agents:
+        if (steps := steps_of(agent)) >= 0:
+            score = results.value(RETURN, steps)
+            score_or_none = score if math.isfinite(score) else None
+            models.append(Sighting(str(agent), "checkpoint", survey(agent), None, steps, score_or_none))
+    return described(folder, agents, models, {}, samples)
+
+
 def _exports(folder: Source, entries: list[Source]) -> Iterator[Found]:
     names = [entry.name for entry in entries]
     if MANIFEST in names and (facts := export_facts(folder)):
@@ -103,4 +125,4 @@ def read_whole(source: Source, samples: Samples) -> Run:
     return Run(str(source), [model], facts, settings)
 
 
-FINDERS: tuple[Finder, ...] = (_rllib_runs, _exports)
+FINDERS: tuple[Finder, ...] = (_rllib_runs, _agents_runs, _exports)

@@ -13,6 +13,7 @@ from rlmodel_studio.errors import StudioError, without_credentials
 from rlmodel_studio.exports.folders import policy_folders
 from rlmodel_studio.exports.manifest import MANIFEST
 from rlmodel_studio.files.addresses import open_file, open_source
+from rlmodel_studio.files.agent_runs import is_agent_zip
 from rlmodel_studio.files.arrays import Array
 from rlmodel_studio.files.listing import LIST_FILE
 from rlmodel_studio.files.source import LocalSource, Source
@@ -102,15 +103,15 @@ def seen_at(path: str) -> ModelSeen:
 
 
 def source_at(address: str, kind: str) -> Source:
-    """The files of a model of the library. A weight file may be an archive itself, and is not unpacked."""
+    """The files of a model of the library. A weight file or an agent may be an archive itself, and is not unpacked."""
     file = open_file(address)
-    return file if kind == "weights" and file.is_file() else open_source(address)
+    return file if (kind == "weights" and file.is_file()) or is_agent_zip(file) else open_source(address)
 
 
 def _own_place(checkpoint: Checkpoint) -> Source:
     """The place at which a scan finds this checkpoint: its folder, unless it shares that with other things."""
     source, folder = checkpoint.source, checkpoint.source.parent
-    if checkpoint.kind == "weights" or folder is None:
+    if checkpoint.kind == "weights" or folder is None or is_agent_zip(source):
         return source
     is_own_folder = is_one_checkpoint(folder.name, folder.names()) if source.is_file() else False
     return folder if is_own_folder or (checkpoint.kind == "module" and TUNE_NAME.fullmatch(folder.name)) else source

@@ -117,7 +117,7 @@ def _facts(subject: Subject) -> list[tuple[str, str]]:
     if not subject.models:
         return []
     checkpoint = subject.models[0].checkpoint
-    logged = subject.trial.summary.value(RETURN, checkpoint.iteration) if subject.trial else None
+    logged = subject.trial.summary.value(RETURN, checkpoint.logged_at) if subject.trial else None
     facts = {
         "Algorithm": checkpoint.algorithm,
         "Environment": _env(subject),
@@ -171,7 +171,7 @@ def _charts(subject: Subject) -> list[parts.Chart]:
     names = _names(subject.trials)
     drawn = list(dict.fromkeys([*filter(None, [subject.trial]), *by_final_return(subject.trials)]))[:MOST_CURVES]
     logs = {names[trial]: trial.summary for trial in drawn}
-    marked = (names[subject.trial], subject.models[0].checkpoint.iteration) if subject.trial else None
+    marked = (names[subject.trial], subject.models[0].checkpoint.logged_at) if subject.trial else None
     charts = (parts.chart(metric_title(metric), metric, logs, marked) for metric in _METRICS)
     return [chart for chart in charts if chart]
 

@@ -94,6 +94,11 @@ class Session:
         arguments = (self._agents[name], episode, None)[: max(required, 2 if takes_episode else 1)]
         return str(self._mapping(*arguments))
 
+    def mask(self, _: None) -> Any:
+        """What the outermost `action_masks()` gives, as sb3-contrib asks for it."""
+        owner = next((each for each in layers_of(self._api.env) if "action_masks" in dir(each)), None)
+        return None if owner is None else np.asarray(owner.action_masks())
+
     def frame(self, _: None) -> Any:
         """The frame, or the reason why there is none."""
         try:

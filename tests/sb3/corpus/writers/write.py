@@ -52,6 +52,7 @@ def in_order(**parts):
 
 
 TORQUES = spaces.Box(np.float32([-2, 0.1]), np.float32([0.5, 3]))
+RLLIBS = spaces.Box(np.float32([-2, 0]), np.float32([3, 0.5]))
 FOUR = spaces.Discrete(4)
 GOAL = in_order(achieved_goal=vector(2), desired_goal=vector(2), observation=vector(5))
 MIXED = in_order(
@@ -192,6 +193,9 @@ CASES = {
     "maskableppo-discrete": case("MaskablePPO", vector(5), FOUR, normalize={}, net_arch=TOWERS),
     "maskableppo-dict": case("MaskablePPO", MIXED, spaces.MultiDiscrete([3, 4]), "MultiInputPolicy", net_arch=[8]),
     "maskableppo-bits": case("MaskablePPO", vector(5), spaces.MultiBinary(3), releases="2.9", net_arch=[8]),
+    # These two fit checkpoints in RLlib's corpus.
+    "ppo-as-rllibs": case("PPO", vector(4), RLLIBS, releases="2.9", normalize={"norm_reward": False}, net_arch=[11, 7]),
+    "sac-as-rllibs": case("SAC", vector(5), RLLIBS, "MlpPolicy", "2.9", {}, net_arch={"pi": [11, 7], "qf": [9, 5]}),
     "ppo-own-policy-refused": case("PPO", vector(5), FOUR, OwnPolicy, "2.9", net_arch=[4]),
     "ppo-own-activation-refused": case("PPO", vector(5), FOUR, releases="2.9", net_arch=[4], activation_fn=nn.Softmin),
     "crossq-refused": case("CrossQ", vector(5), TORQUES, releases="2.9", net_arch=[4]),
