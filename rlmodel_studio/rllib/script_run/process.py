@@ -18,7 +18,8 @@ from rlmodel_studio.policy.user_code import AUTO, UserCode
 from rlmodel_studio.progress import Progress, no_progress
 from rlmodel_studio.remedies import SCRIPT_ARGUMENTS
 from rlmodel_studio.rllib.configs.project import Project
-from rlmodel_studio.rllib.custom_models.process import GIGABYTES, SECONDS, CodeFailed, limits, worker_variables
+from rlmodel_studio.user_code.process import GIGABYTES, SECONDS, CodeFailed, limits, worker_variables
+from rlmodel_studio.user_code.worker import OURS
 
 STAGES = {
     "rllib": (0.05, "importing RLlib"),
@@ -26,7 +27,7 @@ STAGES = {
     "build": (0.7, "building the network"),
     "sample": (0.9, "taking a sample"),
 }
-_WORKER = Path(__file__).with_name("worker") / "__main__.py"
+_WORKER = Path(OURS, "user_code", "worker", "__main__.py")
 _GRACE_SECONDS, _POLL_SECONDS = 5, 0.05
 _LONGEST_LOG, _LARGEST_ANSWER = 50 * 2**20, 50 * 2**20
 
@@ -82,7 +83,7 @@ def _run(
         variables.pop("RLLIB_TEST_NO_TF_IMPORT", None)  # old releases use TensorFlow unless they are told otherwise
     # Scripts name files from where they are started: the working folder if that is the project's, or else their own.
     start = Path.cwd() if Path.cwd() in project.folders else project.folders[0]
-    command = [code.python or sys.executable, "-u", str(_WORKER), str(folder)]
+    command = [code.python or sys.executable, "-u", str(_WORKER), "rllib.script_run.worker.serve", str(folder)]
     deadline, (fraction, stage) = time.monotonic() + seconds + _GRACE_SECONDS, (0.0, "starting")
     with ChildProcess(command, environment=variables, cwd=start, sends_messages=False) as worker:
         while (status := worker.wait(_POLL_SECONDS)) is None and time.monotonic() < deadline:

@@ -8,10 +8,12 @@ import traceback
 import warnings
 from typing import Any
 
+from ....user_code.worker import lifetime
+from ...custom_models.worker import guards
 from . import describing, sampling, stopping
 
 
-def main(folder: str, guards: Any) -> None:
+def main(folder: str) -> None:
     def begin(stage: str) -> None:
         answer["stage"] = stage
         with open(os.path.join(folder, "stage"), "w", encoding="ascii") as file:
@@ -20,7 +22,7 @@ def main(folder: str, guards: Any) -> None:
     warnings.simplefilter("ignore")
     with open(os.path.join(folder, "request.json"), encoding="utf-8") as file:
         request = json.load(file)
-    guards.limit(request["seconds"], request["memory_bytes"])
+    lifetime.limit(request["seconds"], request["memory_bytes"])
     answer: dict[str, Any] = {}
     try:
         begin("rllib")

@@ -10,11 +10,11 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from ....user_code.worker import OURS
 from . import searches
 
 _ALGORITHM_BASES = (("ray.rllib.algorithms.algorithm", "Algorithm"), ("ray.rllib.agents.trainer", "Trainer"))
 _CONFIG_MODULE = "ray.rllib.algorithms.algorithm_config"
-_HERE = os.path.dirname(os.path.abspath(__file__))
 
 
 class Start(BaseException):
@@ -25,7 +25,7 @@ class Start(BaseException):
 
 
 def is_users(file: str, root: str) -> bool:
-    return file.startswith(os.path.join(root, "")) and "site-packages" not in file and not file.startswith(_HERE)
+    return file.startswith(os.path.join(root, "")) and "site-packages" not in file and not file.startswith(OURS)
 
 
 class Watch:
