@@ -120,15 +120,15 @@ class ConfigEditor(QWidget):
         self.strict.setToolTip("Report also each value that cannot be known by reading")
         self.strict.clicked.connect(self._check)
         ways = {RUN.button: self.run_wanted.emit, "Check a folder…": self._ask_folder, SAVE_SARIF: self._save_sarif}
-        self.more = basics.menu_button("Check", "checked", ways)
+        self.more = basics.menu_button("Check", "play", ways)
         new = basics.menu_button("New", "copy", templates)
         opening = basics.tool_button("Open config…", "open", self._ask_open, show_name=True)
         files = new, opening, self.save_button, self.save_as_button, self.more, self.find_button
-        choices = self.back_button, self.config_choice, self.strict, basics.label("Ray"), self.release
+        choices = self.back_button, self.config_choice, basics.label("Ray"), self.release, self.strict
         toolbar = basics.row(*files, self.name, *choices, grow=self.name)
         text = basics.panel(self.find_bar, self.editor)
         left = basics.splitter("config-text", (text, 7), (self.findings, 3), vertical=True)
-        panes = basics.splitter("config-panes", (left, 3), (self.side, 2))
+        panes = basics.splitter("config-panes", (left, 6), (self.side, 5))
         self.content = ContentOrNotice(panes, *_NO_CONFIG)
         basics.column(toolbar, self.banner, self.content, on=self, margin=8, grow=self.content)
 

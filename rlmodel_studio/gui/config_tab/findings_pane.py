@@ -59,8 +59,8 @@ class FindingsPane(QWidget):
     def show_analysis(self, analysis: ConfigAnalysis, line: int) -> None:
         self._silencers = analysis.silencers
         if analysis.error is None:
-            is_clean = analysis.report and not (analysis.findings or analysis.report.checked_nothing)
-            set_message(self.status, analysis.verdict, "good" if is_clean else "muted")
+            is_sure = analysis.report and not (analysis.remedies or analysis.report.checked_nothing)
+            set_message(self.status, analysis.verdict, "good" if is_sure and not analysis.findings else "muted")
         elif analysis.findings:
             set_message(self.status, _DOES_NOT_PARSE, "muted")
         else:
@@ -78,7 +78,8 @@ class FindingsPane(QWidget):
 
     def _fit(self) -> None:
         """With nothing to list, the text gets the room."""
-        self.setMaximumHeight(100_000 if self.table.rows else self.heightForWidth(self.width()))
+        needed = max(self.heightForWidth(self.width()), self.fontMetrics().height())
+        self.setMaximumHeight(100_000 if self.table.rows else needed)
 
     def follow(self, line: int) -> None:
         if found := self.table.find_row(lambda finding: finding.line == line and not finding.file):

@@ -12,7 +12,7 @@ from rlmodel_studio.gui.widgets.basics import column, combo, form, label, line_e
 from rlmodel_studio.gui.widgets.notices import ContentOrNotice, RemedyActions, explanation
 from rlmodel_studio.gui.widgets.rows import Cell, FormattedNumber, Row
 from rlmodel_studio.gui.widgets.table import RowTable
-from rlmodel_studio.gui.widgets.wording import sentence
+from rlmodel_studio.gui.widgets.wording import sentence, with_quotes
 from rlmodel_studio.network.graph import Layer
 from rlmodel_studio.policy.refusals import CodeNeeded, SpacesNeeded
 from rlmodel_studio.policy.summary import shape_text
@@ -73,7 +73,7 @@ class NetworkPane(QWidget):
         self.policy.addItems(list(networks))
         self.policy.setCurrentText(chosen)
         self.policy.setVisible(len(networks) > 1)
-        self.notes.setText(" ".join(notes))
+        self.notes.setText(with_quotes(" ".join(notes)))
         self.notes.setVisible(bool(notes))
         self._show_policy()
 

@@ -54,7 +54,7 @@ class RunDialog(JobDialog):
         form(fields, {"Arguments": self.arguments, "Another Python": row(self.python, button("Browse…", self._browse))})
         self.lay_out(label(_ABOUT, wrap=True), fields, grow=fields, inputs=[fields])
         self.status.show_text(_WILL_RUN.format(name=name), "warning")
-        self.resize(680, 230)
+        self.resize(760, 200)
 
     def remedy_actions(self) -> RemedyActions:
         return {
