@@ -51,7 +51,7 @@ def network_remarks(report: Report) -> Iterator[Advice]:
     for policy_id, settings in policies:
         if not all(space_texts(top, policy_id)):
             ways: Advice = (remedies.ENV, ", or ", RUN) if is_script else (remedies.ENV, ", or ", remedies.SPACES)
-            yield "The spaces are not known, so the network was not built; use ", *ways, "."
+            yield "The spaces are not surely known, so the network was not checked; use ", *ways, "."
             return
         built = _built(top, policy_id) if _needs_building(top, policy_id, settings) else None
         if isinstance(built, tuple) and (note := dear_layer(built)):
@@ -63,13 +63,24 @@ def dear_layer(layers: Sequence["Layer"]) -> str | None:
     """A sentence on the one layer that takes most of a large network's step, if there is one."""
     total = sum(layer.multiply_adds for layer in layers)
     dearest = max(layers, key=lambda layer: layer.multiply_adds, default=None)
-    if dearest is None or dearest.multiply_adds < max(_DEAR_SHARE * total, _DEAR_MULTIPLY_ADDS):
+    if dearest is None or dearest.multiply_adds < _DEAR_MULTIPLY_ADDS:
         return None
-    note = f"The layer {dearest.name} takes {dearest.multiply_adds / total:.0%} of a step's {total:,} multiply-adds."
+    # The actor and the critic each have a copy of an encoder.
+    copies = sum(_is_copy(layer, dearest) for layer in layers)
+    if (share := copies * dearest.multiply_adds / total) < _DEAR_SHARE:
+        return None
+    who = f"{dearest.name}, with its {'copy' if copies == 2 else 'copies'}," if copies > 1 else dearest.name
+    note = f"The layer {who} takes {share:.0%} of a step's {total:,} multiply-adds."
     if dearest.type == "Conv2D" and dearest.output_shape and dearest.output_shape[0] > 1:
         size = "x".join(map(str, dearest.output_shape[:2]))
         note += f" It computes {size} positions; a smaller kernel or a larger stride makes another, cheaper network."
     return note
+
+
+def _is_copy(layer: "Layer", of: "Layer") -> bool:
+    """Whether a layer is this one, or does its work in another tower."""
+    is_alike = (layer.multiply_adds, layer.output_shape) == (of.multiply_adds, of.output_shape)
+    return is_alike and layer.name.rpartition(".")[2] == of.name.rpartition(".")[2]
 
 
 def _needs_building(top: ReleaseConfig, policy_id: str, settings: ReleaseConfig) -> bool:

@@ -130,8 +130,11 @@ def _older_release_that_fits(project: Project, configs: list[Config], installed:
 def _reading_notes(project: Project, readings: Readings, settings: list[ReleaseConfig]) -> Iterator[str]:
     for name in dict.fromkeys(one.algorithm.name for one in settings if one.is_told_by_keys):
         yield f"No algorithm is named, and only {name} has all of these keys."
-    if names := [file.path.name for _, file in project.text.others if file.path and file.path.stem != "__init__"]:
+    paths = (file.path for _, file in project.text.others if file.path not in project.unparsed)
+    if names := [path.name for path in paths if path and path.stem != "__init__"]:
         yield f"It was read with {', '.join(names[:3])}{f' and {len(names) - 3} more files' if names[3:] else ''}."
+    for path, line in list(project.unparsed.items())[:3]:
+        yield f"{path.name} has a syntax error on line {line}, so it was not followed."
     if project.is_cut_short:
         yield f"Its project has more to read than {MOST_FILES} files or 1 MB, and the rest was left."
     if readings.usual.defaults:

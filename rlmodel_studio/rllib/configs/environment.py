@@ -51,7 +51,7 @@ def _as_rllib_wraps(settings: ReleaseConfig, spaces: Texts) -> Texts:
     side, is_stacked = model.value("dim"), model.value("framestack")
     is_wrapped = settings.flags[1] is False and settings.value("preprocessor_pref") == "deepmind"
     is_plain = model.value("custom_preprocessor") is None and isinstance(side, int) and is_stacked is not UNKNOWN
-    if spaces[0] != ATARI_SCREEN:
+    if spaces[0] != ATARI_SCREEN or settings.flags[1] is True:
         return None if is_wrapped else spaces[0], spaces[1]
     return (
         f"Box(0, 255, ({side}, {side}, {4 if is_stacked else 1}), uint8)" if is_wrapped and is_plain else None,

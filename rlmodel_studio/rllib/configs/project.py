@@ -28,6 +28,7 @@ class Project:
         self.text = source  # and after it the text of each other file, so that one offset tells a place in any
         self.folder = source.path.absolute().parent if source.path else None
         self.is_cut_short = False
+        self.unparsed: dict[Path, int] = {}  # modules with a syntax error, and its line
         self._trees: dict[Path, ast.Module | None] = {}
         self._data: dict[Path, ConfigValue | None] = {}
 
@@ -80,8 +81,10 @@ class Project:
             self._trees[path] = None
             lines_before = len(self.text.line_starts)
             if source := self._take(path):
-                with suppress(SyntaxError, ValueError):
+                try:
                     self._trees[path] = _parsed("\n" * lines_before + source.text)
+                except (SyntaxError, ValueError) as error:
+                    self.unparsed[path] = (getattr(error, "lineno", None) or lines_before + 1) - lines_before
         return self._trees[path]
 
     def data(self, name: str) -> ConfigValue | None:

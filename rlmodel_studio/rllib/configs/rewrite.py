@@ -201,7 +201,8 @@ class Rewriter:
 
     def put(self, settings: ReleaseConfig, pieces: dict[str, Piece], moved: tuple[Entry, ...] = ()) -> Edits:
         """Sets top-level keys that the config does not have yet, and removes the entries `moved`."""
-        top = [entry for entry in settings.table.entries if entry.place and entry.certain and entry.place.key]
+        placed = [(entry, entry.place) for entry in settings.table.entries if entry.place and entry.certain]
+        top = [entry for entry, place in placed if place.key] or [entry for entry, place in placed if place.call]
         leaving = [entry for entry in top if entry in moved]
         anchor = next(reversed(leaving or [entry for entry in top if _holds(entry, moved)] or top), None)
         if anchor is None or anchor.place is None:

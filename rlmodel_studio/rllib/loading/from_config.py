@@ -13,18 +13,19 @@ from rlmodel_studio.remedies import RUN
 from rlmodel_studio.rllib.checkpoints.model import Connector, RllibPolicy
 from rlmodel_studio.rllib.configs.effective import effective_values, first_value
 from rlmodel_studio.rllib.configs.environment import space_texts
-from rlmodel_studio.rllib.configs.nodes import UNKNOWN, Alternatives, ConfigTable, ConfigValue, is_known, walk
+from rlmodel_studio.rllib.configs.nodes import UNKNOWN, Alternatives, ConfigTable, ConfigValue, is_known, plain, walk
 from rlmodel_studio.rllib.configs.nodes import GivenEnvironment as GivenEnvironment
 from rlmodel_studio.rllib.configs.rules.review import is_default_module, module_specs
 from rlmodel_studio.rllib.configs.rules.sections import EARLY_SAC
 from rlmodel_studio.rllib.configs.script.values import Function
-from rlmodel_studio.rllib.configs.settings import ReleaseConfig
+from rlmodel_studio.rllib.configs.settings import ReleaseConfig, spec_part
 from rlmodel_studio.rllib.configs.trials import first_trial
 from rlmodel_studio.rllib.loading.load import load_policy
 from rlmodel_studio.spaces.text import parse_space
 
 _SEE_IT_LIVE = ("The live network is drawn with ", RUN, ".")
 _GIVE_CODE = ("A summary builds it from the file that defines it, given ", remedies.CODE, ". ", *_SEE_IT_LIVE)
+_CUSTOM_MODEL = "its network is a custom model, whose code is not run here"
 # The top-level settings that shape a network.
 _SHAPING = {
     *("hiddens", "dueling", "noisy", "num_atoms", "twin_q", "policy_model_config", "q_model_config", "policy_model"),
@@ -42,6 +43,7 @@ def assumptions(settings: ReleaseConfig) -> list[str]:
     notes = {
         "No algorithm is named, so PPO is assumed.": not (settings.algorithm.name or settings.config.algorithm),
         f"The API stack cannot be told, so the {settings.likely_stack} one is assumed.": settings.stack is None,
+        "The algorithm is not RLlib's own, and may build another network.": settings.custom,
         "Of each search space, the first value is taken.": searched,
         "Code that cannot be followed may change the config.": settings.open,
         "The policies cannot be told, so their own settings are left out.": settings.policies is None
@@ -75,6 +77,8 @@ def config_stored(
     top = ReleaseConfig(config_as_run, top.release)
     release = top.release.made_from if release == "0.8" else release  # which, like its table, stands for 0.8.6
     settings = top.overrides.get(f"multiagent.policies.{policy_id}", top)
+    if refuses_custom:
+        _refuse_own_code(top, settings, policy_id, subject)
     config = {value.name: value.first for value in effective_values(settings)}
     config |= _early_sac_models(config)
     model_key = "model_config" if settings.reads_model_config else "model"
@@ -85,7 +89,7 @@ def config_stored(
         model = model | own
     elif not is_known(custom := model.get("custom_model")) or custom:
         if refuses_custom:
-            raise CodeNeeded(subject, "its network is a custom model, whose code is not run here", _GIVE_CODE)
+            raise CodeNeeded(subject, _CUSTOM_MODEL, _GIVE_CODE)
         if not is_known(custom):
             table = given.entry.node if (given := settings.find(model_key)) else None
             model["custom_model"] = _class_name(
@@ -119,6 +123,18 @@ def config_stored(
         class_name=classes[0],
         catalog_name=classes[1],
     )
+
+
+def _refuse_own_code(top: ReleaseConfig, settings: ReleaseConfig, policy_id: str, subject: str) -> None:
+    """Raises where the user's own class decides the network, so that RLlib's default is not drawn in its place."""
+    custom_model = settings.sections("model", settings.model_defaults)[0].changed("custom_model")
+    if custom_model and settings.likely_stack == "new":
+        raise CodeNeeded(subject, _CUSTOM_MODEL, _GIVE_CODE)
+    own_class = spec_part((top.policies or {}).get(policy_id), 0, "policy_class")
+    if own_class and plain(own_class) is not None:
+        module, _, name = getattr(own_class, "name", "").rpartition(".")
+        if not (module.startswith("ray.rllib.") and name.upper().startswith(str(top.algorithm.name).upper())):
+            raise NotRecognised(subject, f"the policy {policy_id} has a class of its own", _SEE_IT_LIVE)
 
 
 def _early_sac_models(config: dict[str, Any]) -> dict[str, Any]:

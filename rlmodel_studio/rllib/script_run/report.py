@@ -13,7 +13,7 @@ from rlmodel_studio.rllib.configs.document import read_configs
 from rlmodel_studio.rllib.configs.effective import first_value
 from rlmodel_studio.rllib.configs.findings import Finding
 from rlmodel_studio.rllib.configs.live import live_node
-from rlmodel_studio.rllib.configs.nodes import Config, ConfigTable, Entry, GivenEnvironment, is_known, walk
+from rlmodel_studio.rllib.configs.nodes import Code, Config, ConfigTable, Entry, GivenEnvironment, is_known, walk
 from rlmodel_studio.rllib.configs.project import Project
 from rlmodel_studio.rllib.configs.report import BuiltPolicy, Report
 from rlmodel_studio.rllib.configs.silencing import without_silenced
@@ -87,6 +87,8 @@ def _config(answer: dict[str, Any]) -> Config:
     algorithm = next(filter(None, map(algorithm_named, answer["algorithms"])), None)
     table = ConfigTable(entries, is_object=answer["is_object"], algorithm=algorithm, custom=answer["is_custom"])
     for node in walk(table):
+        if isinstance(node, Code):
+            node.name = node.name.removeprefix("<").removesuffix(">")  # so that it compares with a default's name
         if isinstance(node, ConfigTable) and (maker := node.find(_MAKER)):
             node.maker = str(getattr(maker.node, "value", ""))
             node.entries.remove(maker)

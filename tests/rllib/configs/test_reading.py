@@ -21,7 +21,10 @@ from tests.rllib.configs.checking import EXPECTED, SAMPLES, fixed, keys, script
 TRUE_FAULTS = {
     ("parametric_actions_cartpole_embeddings_learnt_by_model.py", "action_mask_key"),  # nothing reads it
     ("ppo_with_torch_lr_schedulers.py", "evaluation_config.exploration"),  # the key is `explore`
-    # An old-stack example that never leaves the new stack.
+    # Old-stack examples that never leave the new stack, or only for DQN while their default is PPO.
+    ("parametric_actions_cartpole.py", "model.custom_model"),
+    ("parametric_actions_cartpole_embeddings_learnt_by_model.py", "model.custom_model"),
+    ("parametric_actions_cartpole_embeddings_learnt_by_model.py", "framework"),
     ("replay_buffer_api.py", "model"),
     ("replay_buffer_api.py", "replay_buffer_config.type"),
     ("replay_buffer_api.py", "replay_buffer_config.zero_init_states"),

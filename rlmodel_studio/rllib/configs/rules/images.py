@@ -17,6 +17,10 @@ def check_images(review: Review) -> None:
     is_new = settings.stack == "new"
     if settings.custom or settings.stack is None:
         return
+    for scope in [] if is_new else review.model_scopes()[1:]:  # SAC's own two
+        if (given := scope.changed("conv_filters")) and scope.value("custom_model") is None:
+            for node in options(given.entry.node):
+                _is_well_formed(review, given, plain(node) or [], is_new)
     for scope in review.module_scopes() if settings.reads_model_config else review.model_scopes()[:1]:
         given = scope.changed("conv_filters")
         if scope.value("custom_model") is not None:

@@ -251,6 +251,9 @@ def _unknown(review: Review, given: Given, outcome: str) -> None:
     elif name in REMOVED or given.key in (RAISES, IGNORED) or name in key_history():
         first = key_history().get(name, ["0.8"])[0]
         is_newer = tuple(map(int, first.split("."))) > release.number
+        is_chosen_by_script = review.algorithm.name is None and review.settings.config.is_chosen_elsewhere
+        if is_newer and is_chosen_by_script and "raises" not in outcome:
+            return  # before it moved into RLlib, its algorithm may have been a contributed one
         when = f"it is in Ray {first}" if is_newer else "it was removed"
         advice = REMOVED.get(name, "Remove it.")
         edits = remove if advice.startswith("Remove") else None

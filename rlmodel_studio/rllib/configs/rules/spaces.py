@@ -27,6 +27,7 @@ def check_spaces(review: Review) -> None:
         if actions:
             _actions(review, actions)
             _options(review, settings, actions)
+            _greedy_exploration(review, settings, actions)
 
 
 def default_policies(top: ReleaseConfig) -> Iterator[tuple[str, ReleaseConfig]]:
@@ -95,6 +96,15 @@ def _actions(review: Review, space: Outline) -> None:
     else:
         return
     review.add("network", review.anchor("action_space"), f"{name} needs {needs}, and this is {space}; {_RAISES}.", fix)
+
+
+def _greedy_exploration(review: Review, settings: ReleaseConfig, actions: Outline) -> None:
+    exploration = settings.section("exploration_config")
+    given = exploration.find("type") if actions.kind == "Box" and settings.stack == "old" else None
+    if given and exploration.value("type") == "EpsilonGreedy" and settings.value("framework") == "torch":
+        message = f"EpsilonGreedy chooses among discrete actions, and the action space is {actions}."
+        message += " Under an old torch RLlib fails on that, and under a new one the greedy action is an index."
+        review.add("conflict", given, message, "Use GaussianNoise or StochasticSampling.", severity="warning")
 
 
 def _options(review: Review, settings: ReleaseConfig, actions: Outline) -> None:

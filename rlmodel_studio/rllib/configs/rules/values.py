@@ -33,6 +33,7 @@ _RANGES = [
     ),
     (r"entropy_coeff", 0, _INF, "RLlib refuses it, or rewards the policy for not exploring"),
     (r"seed", 0, 2**32 - 1, "NumPy raises when it is seeded"),
+    (r"metrics_num_episodes_for_smoothing", 0, _INF, "the metrics fail, or are not smoothed as written"),
     (r"capacity|buffer_size", 1, _INF, "the replay buffer can hold nothing"),
     (r"initial_alpha", 0, _INF, "its logarithm is not a number"),
     (r"(vf_)?clip_param|vf_loss_coeff|kl_coeff|kl_target|grad_clip", 0, _INF, "the loss or its gradient is then wrong"),
@@ -137,7 +138,7 @@ def _value(review: Review, scope: Section, given: Given, node: ConfigValue) -> N
         elif (
             kinds
             and (kinds <= {"int", "float", "bool"} or key in _NUMBER_OR_AUTO)
-            and not _is_range_of_steps(review, key)
+            and not _is_range_of_steps(review, key, node)
         ):
             _wrong(review, given, node, "a list where one value is expected", fix="To try each, use a grid_search.")
     elif isinstance(node, Instance) and key in ("env", "callbacks", "callbacks_class") and not node.of.find("__call__"):
@@ -158,9 +159,9 @@ def _value(review: Review, scope: Section, given: Given, node: ConfigValue) -> N
         _number(review, given, node)
 
 
-def _is_range_of_steps(review: Review, key: str) -> bool:
+def _is_range_of_steps(review: Review, key: str, node: Items) -> bool:
     """On the new stack, n_step may be a pair of bounds."""
-    return key == "n_step" and review.settings.stack != "old"
+    return key == "n_step" and review.settings.stack != "old" and (node.open or len(node.items) == 2)
 
 
 def _needs_a_value(review: Review, scope: Section, key: str) -> bool:
@@ -172,6 +173,8 @@ def _needs_a_value(review: Review, scope: Section, key: str) -> bool:
     if key == "lr":
         is_read = name not in ("SAC", "DDPG", "TD3") and not settings.changed("lr_schedule")
         return is_read and settings.stack == "old"
+    if key == "metrics_num_episodes_for_smoothing" and review.release.number >= (2, 44):
+        return True
     if key.endswith("minibatch_size") and name != "PPO":
         return False
     return bool(_NEVER_NONE.fullmatch(key) or (settings.stack == "old" and _NEVER_NONE_ON_OLD_STACK.fullmatch(key)))
@@ -179,7 +182,7 @@ def _needs_a_value(review: Review, scope: Section, key: str) -> bool:
 
 def _is_count(review: Review, key: str) -> bool:
     if key.lstrip("_").startswith("train_batch_size") or key == "n_step":
-        return review.algorithm.name in _REPLAYING
+        return review.algorithm.name in _REPLAYING and (key == "n_step" or review.settings.stack == "old")
     if key == "rollout_fragment_length":
         return review.release.number >= (2, 2)
     return bool(_COUNTS.fullmatch(key))
@@ -204,7 +207,8 @@ def _number_as_text(review: Review, given: Given, node: ConfigValue, whole: bool
     else:
         message = f"`{given.name}` is the text {review.code(text)}, not a number"
     edits = review.edit.set_value(given.entry, meant, node)
-    review.add("type", given, f"{message}; RLlib then raises a TypeError.", f"Write {review.code(meant)}.", edits)
+    effect = "only some algorithms convert it" if given.key == "grad_clip" else "RLlib then raises a TypeError"
+    review.add("type", given, f"{message}; {effect}.", f"Write {review.code(meant)}.", edits)
     return True
 
 
@@ -221,7 +225,7 @@ def _text(review: Review, scope: Section, given: Given, node: ConfigValue, kinds
             edits = review.edit.set_value(given.entry, meant, node) if meant else None
             common = [choice for choice in choices if len(choices) < 9 or choice.islower()]
             fix = f"Write {review.code(meant)}." if meant else f"Use one of {', '.join(common)}."
-            effect = "counts in timesteps" if key == "evaluation_duration_unit" else "raises"
+            effect = _effect_of_unknown(review, key)
             review.add(
                 "value", given, f"{review.ray} does not know the {given.name} {text!r}, and {effect}.", fix, edits
             )
@@ -237,6 +241,12 @@ def _text(review: Review, scope: Section, given: Given, node: ConfigValue, kinds
         _wrong(
             review, given, node, f"the text {text!r} where {'a list' if 'list' in kinds else 'a number'} is expected"
         )
+
+
+def _effect_of_unknown(review: Review, key: str) -> str:
+    if key == "preprocessor_pref" and review.release.number < (2, 3):
+        return "takes it for 'rllib'"
+    return "counts in timesteps" if key == "evaluation_duration_unit" else "raises"
 
 
 def _choices(review: Review, scope: Section, key: str) -> tuple[str, ...]:

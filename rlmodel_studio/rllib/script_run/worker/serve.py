@@ -45,6 +45,8 @@ def main(folder: str) -> None:
 
 
 def _failure(error: BaseException, root: str) -> dict[str, Any]:
+    while error.__cause__ and not str(error):  # RLlib wraps an environment's error in one that says nothing
+        error = error.__cause__
     frames = traceback.extract_tb(error.__traceback__)
     own = [[frame.filename, frame.lineno] for frame in frames if stopping.is_users(frame.filename, root)]
     kinds = [kind.__name__ for kind in type(error).__mro__]
