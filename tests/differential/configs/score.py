@@ -12,6 +12,7 @@ from tests.differential.configs import generate, record
 
 CAUGHT, MISSED = "rejected, with an error", "rejected, without an error"
 CLEAN, FALSE_ERROR = "trained as written, without an error", "trained as written, with an error"
+FALSE_ALARM = "trained, with an error which says that RLlib raises"
 OTHERWISE = "trained, but not as written or on a senseless value"
 
 
@@ -30,6 +31,8 @@ def outcomes(release, seeds=None):
             outcome = CAUGHT if errors else MISSED
         elif verdict.outcome == "none":
             outcome = "no verdict"
+        elif any("raises" in message for message in errors):
+            outcome = FALSE_ALARM
         elif case.is_wrong_anyway:
             outcome = f"{OTHERWISE}, {'with' if errors else 'without'} an error"
         else:
@@ -42,4 +45,4 @@ if __name__ == "__main__":
     for name in generate.RELEASES:
         for kind, lines in sorted(outcomes(name, range(*map(int, sys.argv[1:])) if sys.argv[1:] else None).items()):
             print(f"Ray {name}: {len(lines):4} {kind}")
-            print("".join(f"    {line}\n" for line in lines if kind in (MISSED, FALSE_ERROR)), end="")
+            print("".join(f"    {line}\n" for line in lines if kind in (MISSED, FALSE_ERROR, FALSE_ALARM)), end="")
