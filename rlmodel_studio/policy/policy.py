@@ -77,7 +77,7 @@ class Policy:
 
     @property
     def can_sample(self) -> bool:
-        return self.head.kind == "distribution"
+        return self.head.kind == "distribution" and not self.head.no_sampling_reason
 
     @property
     def distribution_parts(self) -> list[Part]:

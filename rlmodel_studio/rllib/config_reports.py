@@ -41,6 +41,15 @@ def require_known(environment: GivenEnvironment) -> None:
         )
 
 
+def _refuse_an_agent(path: Path) -> None:
+    from rlmodel_studio.files.agent_runs import is_agent_zip
+    from rlmodel_studio.files.source import LocalSource
+
+    if is_agent_zip(LocalSource(path)):
+        cause = "this is an agent of Stable-Baselines3, and only RLlib's configs are checked"
+        raise StudioError(path, cause, "`inspect` lists its settings.")
+
+
 def _read_checkpoint(path: "str | os.PathLike[str]") -> "Checkpoint":
     from rlmodel_studio.rllib.checkpoints.read import read_checkpoint  # loads NumPy, which a plain file does not need
 
@@ -56,6 +65,8 @@ def config_report(config: object, question: Question | None = None) -> Report:
         return source_report(read_source(path), question)
     if (path / "params.json").is_file() and not _trial_checkpoint(path / "params.json"):
         return source_report(read_source(path / "params.json"), question)
+    if path.suffix == ".zip":
+        _refuse_an_agent(path)
     checkpoint = _read_checkpoint(config)
     if not checkpoint.config:
         raise StudioError(

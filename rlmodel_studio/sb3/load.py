@@ -175,8 +175,10 @@ def _head(stored: Sb3Policy, family: Family, actions: Leaf) -> ActionHead:
     head = ActionHead(finish=("unsquash" if squashes else "clip",) if is_box else ())
     if squashes and isinstance(actions, Box) and not is_bounded(actions):
         raise Unsupported(f"it scales its actions to {actions}, which has no bounds")
-    if family in ("direct", "search"):
-        return replace(head, kind="direct", no_sampling_reason=_NO_DISTRIBUTION if family == "search" else "")
+    if family == "search":
+        return replace(head, kind="direct" if is_box else "distribution", no_sampling_reason=_NO_DISTRIBUTION)
+    if family == "direct":
+        return replace(head, kind="direct")
     # Early releases let PPO scale its actions without gSDE, and then nothing applied the tanh.
     has_tanh = squashes and (family == "soft" or stored.config.get("use_sde") is True)
     return replace(head, squash_mean=has_tanh, squash_sample=has_tanh)

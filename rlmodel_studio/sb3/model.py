@@ -20,7 +20,7 @@ _BUILT_IN_EXTRACTORS = tuple(
 class Sb3Policy(StoredPolicy):
     """An agent's policy. Its spaces are the saved ones: wrapped, and with images channels first."""
 
-    reader_name: ClassVar[str] = "sb3"
+    reader_name: ClassVar[str] = "stable-baselines3"  # as the Hugging Face Hub has it in a model card
     filter_name: ClassVar[str] = "VecNormalize"
 
     release: str | None

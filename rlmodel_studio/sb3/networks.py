@@ -7,7 +7,7 @@ import numpy as np
 
 from rlmodel_studio.network import layers
 from rlmodel_studio.network.graph import Label, Shape
-from rlmodel_studio.network.tracing import FLOAT, ShapeError, Tensor, concat
+from rlmodel_studio.network.tracing import FLOAT, Tensor, concat
 from rlmodel_studio.policy.blueprint import Blueprint, Heads, LayerNames
 from rlmodel_studio.policy.history import Past
 from rlmodel_studio.policy.observed import Observed
@@ -82,8 +82,8 @@ class AgentSpec(Blueprint):
             output = self._with_deviation(actor, output, latent, features, "")
         elif self.has_bit_logits:
             with output.tracer.layer(Label("bit_logits"), "Reshape"):
-                column = output.reshape(output.width, 1)
-                output = concat([column * 0.0, column]).flatten()
+                zeros = output.tracer.constant(np.zeros(output.width, FLOAT)).tile(output)
+                output = concat([zeros, output]).reshape(2, output.width).transpose(0, 2, 1).flatten()
         if isinstance(seen.space, Masked):
             with output.tracer.layer(Label("mask"), "Mask"):
                 ruled_out = output.tracer.constant(np.asarray(_MASKED_LOGIT, FLOAT))
@@ -128,13 +128,8 @@ class AgentSpec(Blueprint):
         return Heads(tower.mlp(features, "actor.mu", "policy/out", "tanh"))
 
     def _search(self, tower: Tower, features: Tensor) -> Heads:
-        output = tower.mlp(features, "action_net", "logits", "tanh" if "unsquash" in self.head.finish else "linear")
-        if not isinstance(self.action_space, Discrete):
-            return Heads(output)
-        if output.width != self.action_space.n:
-            raise ShapeError(f"the network gives {output.width} values for the action space {self.action_space}")
-        with output.tracer.layer(Label("argmax"), "Argmax"):
-            return Heads(output, chosen=(output.reduce("argmax"),))
+        activation = "tanh" if "unsquash" in self.head.finish else "linear"
+        return Heads(tower.mlp(features, "action_net", "logits", activation))
 
     def _greedy(self, tower: Tower, features: Tensor) -> Heads:
         if self.family == "q":

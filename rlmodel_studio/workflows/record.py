@@ -12,6 +12,7 @@ from rlmodel_studio import remedies
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.scratch import scratch_folder
 from rlmodel_studio.files.source import LocalSource
+from rlmodel_studio.policy.provenance import RAY
 from rlmodel_studio.policy.stored import Checkpoint
 from rlmodel_studio.rllib.environments.resolve import hosted_for
 from rlmodel_studio.rllib.environments.saved_chain import saved_file
@@ -66,6 +67,8 @@ def record(
 
 
 def _require_restorable(checkpoint: Checkpoint, may_run_code: bool) -> None:
+    if checkpoint.library != RAY:
+        raise StudioError(checkpoint.path, "this is not an RLlib checkpoint", "Record it as docs/export.md describes.")
     if checkpoint.kind != "algorithm" or not isinstance(checkpoint.source, LocalSource):
         cause = "RLlib restores only a whole algorithm's checkpoint, from this computer's disk"
         raise StudioError(checkpoint.path, cause, "Give such a folder; download or unpack it first.")

@@ -97,10 +97,21 @@ def _with_chain(policy: Policy, chain: Chain | None, folds: bool) -> Policy:
         return policy
     from rlmodel_studio.rllib.wrappers.fold import folded, require_fit
 
+    own, names = policy.provenance.wrappers, {link["name"] for link in chain.links}
+    lacking = tuple(wrapper for wrapper in own.left_to_caller if wrapper.name not in names)
+    if folds and own.left_to_caller:  # Its own files list them, as those of RL Zoo do.
+        if lacking:
+            cause = f"it trained behind {lacking[0].name}, which the environment lacks"
+            raise NotFolded(policy.subject, cause, "Give the file that makes the environment as in training.")
+        policy = policy.with_provenance(left_to_caller=())
     if folds:
-        return folded(policy, chain)
-    require_fit(policy, chain)
-    return policy.with_provenance(wrappers=wrapping_of(chain, policy, is_folded=False))
+        policy = folded(policy, chain)
+    else:
+        require_fit(policy, chain)
+        policy = policy.with_provenance(wrappers=wrapping_of(chain, policy, is_folded=False))
+    found = policy.provenance.wrappers
+    whole = replace(found, held=(*found.held, *own.held), left_to_caller=(*found.left_to_caller, *lacking))
+    return policy.with_provenance(wrappers=whole)
 
 
 def _chain(policy: Policy, checkpoint: Checkpoint, saved: Chain | None, choice: EnvChoice, folds: bool) -> Chain | None:

@@ -8,8 +8,10 @@ import pytest
 
 import rlmodel_studio as studio
 from rlmodel_studio.exports.formats import FORMATS
+from rlmodel_studio.exports.targets.table import TARGETS
+from rlmodel_studio.spaces.structure import named_leaves, nest
 from tests.conformance import first_mismatch, replay
-from tests.exports.helpers import export, manifest_of
+from tests.exports.helpers import agent_of, export, manifest_of
 from tests.sb3.cases import ALL, BUILT_IN, case
 
 ALGORITHMS = "PPO A2C TRPO ARS SAC TQC TD3 DDPG DQN QRDQN RecurrentPPO MaskablePPO"
@@ -62,6 +64,12 @@ def test_a_masked_agent_samples_only_allowed_actions():
     assert {agent.act(seen) for _ in range(200)} == {0, 3}
 
 
+@pytest.mark.parametrize("name", ["ars-discrete", "ars-box", "td3-box", "dqn-dense"])
+def test_an_agent_without_a_distribution_does_not_sample(name):
+    with pytest.raises(studio.StudioError, match="no action distribution to sample from"):
+        case(f"sb2.9-{name}").policy().agent(sample=True)
+
+
 def test_reading_imports_neither_torch_nor_stable_baselines():
     script = (
         "import sys; sys.modules.update(dict.fromkeys(['torch', 'stable_baselines3', 'gymnasium', 'cloudpickle']));"
@@ -69,3 +77,29 @@ def test_reading_imports_neither_torch_nor_stable_baselines():
     )
     agent = case("sb1.0-ppo-box-normalized").agent
     assert subprocess.check_output([sys.executable, "-c", script, agent], text=True) == "PPO\n"
+
+
+def plays_as_recorded(agent, found, policy):
+    episode, inputs = found.episode, named_leaves("obs", policy.observation_space)
+    for time in range(len(episode["action"])):
+        seen = nest(policy.observation_space, {leaf.path: episode[leaf.name][time] for leaf in inputs})
+        np.testing.assert_allclose(agent.act(seen), episode["action"][time], 1e-4, 1e-4)
+
+
+@pytest.mark.slow
+def test_the_exports_own_agent_takes_the_mask(tmp_path):
+    found = case("sb2.9-maskableppo-dict")
+    plays_as_recorded(agent_of(export(found.policy(), tmp_path, "numpy")), found, found.policy())
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("found", [found for found in BUILT_IN if str(found).startswith("sb2.9")], ids=str)
+@pytest.mark.parametrize("target", TARGETS)
+def test_every_target_gives_predicts_actions(tmp_path, target, found):
+    policy = found.policy()
+    is_beyond_engines = target in ("unity", "godot") and "bits" in str(found)
+    if is_beyond_engines or (target == "godot" and policy.network.initial_state):
+        with pytest.raises(studio.StudioError, match=r"is MultiBinary|it has memory"):
+            export(policy, tmp_path, "savedmodel", target=target)
+    else:
+        plays_as_recorded(agent_of(export(policy, tmp_path, "savedmodel", target=target)), found, policy)

@@ -15,6 +15,7 @@ from rlmodel_studio.files.source import LocalSource
 from rlmodel_studio.rllib.experiments.results import read_results
 from rlmodel_studio.rllib.experiments.scan import find_trials
 from tests.cases import case as rllib_case
+from tests.exports.helpers import agent_of
 from tests.sb3.cases import RUN, case
 
 LOGGED = [row for row in csv.DictReader((RUN / "PPO_1/progress.csv").open()) if row["rollout/ep_rew_mean"]]
@@ -174,3 +175,19 @@ def test_a_masked_agent_gets_the_environments_mask(doors, tmp_path):
 def test_a_masked_agent_gets_the_mask_of_the_users_file(tmp_path):
     (tmp_path / "doors.py").write_text(MASKED_ENV)
     assert studio.evaluate(MASKED.agent, env=f"{tmp_path}/doors.py:Doors", episodes=1).returns == [20]
+
+
+@pytest.mark.thorough
+def test_a_wrapper_that_the_zoo_names_is_folded_in_from_the_users_file(tmp_path):
+    run = run_without(tmp_path)
+    (run / "CartPole-v1/config.yml").write_text("normalize: true\nenv_wrapper: my.Mirrored\n")
+    (tmp_path / "my.py").write_text(
+        "import gymnasium as gym\n"
+        "class Mirrored(gym.ObservationWrapper):\n"
+        "    def observation(self, seen): return -seen\n"
+        "def make(): return Mirrored(gym.make('CartPole-v1'))\n"
+    )
+    report = studio.export(run, tmp_path / "out", "numpy", fold_wrappers=True, env=f"{tmp_path}/my.py:make")
+    assert ([each.name for each in report.wrappers.held], list(report.wrappers.left_to_caller)) == (["Mirrored"], [])
+    leaning = np.float32([0, 0, 0.1, 1])
+    assert (studio.open(RUN).policy().agent().act(leaning), agent_of(tmp_path / "out").act(leaning)) == (1, 0)

@@ -24,7 +24,7 @@ from rlmodel_studio.gui.widgets.basics import (
 )
 from rlmodel_studio.gui.widgets.notices import Notice, Question, explanation
 from rlmodel_studio.gui.widgets.wording import sentence
-from rlmodel_studio.policy.answers import Answers
+from rlmodel_studio.policy.answers import NORMALIZER, Answers
 from rlmodel_studio.policy.model import Model
 from rlmodel_studio.policy.provenance import MODEL, REBUILD_KEYS, Choice
 from rlmodel_studio.policy.refusals import REBUILD, ConfigNeeded, Rebuildable, SpacesNeeded, WrongAnswer
@@ -160,8 +160,10 @@ class QuestionsPane(QWidget):
             answers.addWidget(self.choices[-1], 2)
             if choice.free_form:
                 answers.addWidget(self._free_answer(model, choice), 1)
+            if choice.key == NORMALIZER:
+                answers.addWidget(button("Browse…", partial(self._choose_normalizer, model, choice)))
             parts.append(answers)
-            if choice.way_on:
+            if choice.way_on and choice.key != NORMALIZER:
                 parts.append(self._way_on(model, choice))
         earlier, self._choices = self._choices, panel(*parts)
         self._layout.replaceWidget(earlier, self._choices)
@@ -215,6 +217,10 @@ class QuestionsPane(QWidget):
             return
         answers = replace(self._model.answers, observation_space=observations, action_space=actions, env=env)
         self.give([(self._model, answers)])
+
+    def _choose_normalizer(self, model: Model, choice: Choice) -> None:
+        if path := QFileDialog.getOpenFileName(self, "The file that VecNormalize saved", model.checkpoint.path)[0]:
+            self._give_choice(model, choice, path)
 
     def _choose_config(self) -> None:
         if path := QFileDialog.getOpenFileName(self, "The config that it was trained with", "", _CONFIG_FILES)[0]:

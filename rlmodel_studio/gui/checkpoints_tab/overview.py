@@ -14,7 +14,7 @@ from rlmodel_studio.gui.theme import colors
 from rlmodel_studio.gui.widgets.basics import Tone, column, label, panel
 from rlmodel_studio.gui.widgets.notices import Notice, explanation
 from rlmodel_studio.gui.widgets.space_words import space_lines
-from rlmodel_studio.gui.widgets.wording import short_path, with_quotes
+from rlmodel_studio.gui.widgets.wording import release_fact, short_path, with_quotes
 from rlmodel_studio.policy.model import Model
 from rlmodel_studio.spaces.model import Space
 from rlmodel_studio.workflows.environment import config_text, needs_choosing
@@ -119,7 +119,7 @@ def _checkpoint_facts(model: Model, training: Training | None) -> dict[str, obje
         ids[_MOST_POLICIES:] = ["…"]
     return {
         "Return": None if episode_return is None else f"{episode_return:,.5g} in training",
-        f"{checkpoint.library} release": checkpoint.release or "not saved",
+        **dict([release_fact(checkpoint.library, checkpoint.release)]),
         "API stack": f"{stored.api_stack}, {stored.framework}" if stored.api_stack else None,
         "Iteration": checkpoint.iteration,
         "Steps": checkpoint.timesteps,

@@ -10,8 +10,10 @@ from rlmodel_studio.gui.config_tab.run_dialog import RunDialog
 from rlmodel_studio.gui.session import Session
 from rlmodel_studio.gui.tab import Tab, register
 from rlmodel_studio.gui.widgets.basics import column
+from rlmodel_studio.policy.provenance import RAY
 from rlmodel_studio.policy.stored import StoredPolicy
 
+_ONLY_RLLIB = "Only RLlib's configs are checked. Drop one here or choose New, to start a run from this agent."
 _SAVE_FIRST = "The config has changes that are not saved, and the saved file is what is used. Save them now?"
 
 
@@ -29,7 +31,12 @@ class ConfigTab(Tab):
 
     def refresh(self) -> None:
         model = self.session.model
-        if model and model.stored is not self._shown and model.checkpoint.kind != "weights":
+        if model and model.checkpoint.library != RAY:
+            self._shown = model.stored
+            self.editor.forget_checkpoint()
+            if self.editor.source is None:
+                self.editor.content.show_notice(f"This is an agent of {model.checkpoint.library}", _ONLY_RLLIB)
+        elif model and model.stored is not self._shown and model.checkpoint.kind != "weights":
             self._shown = model.stored
             self.editor.show_checkpoint(model.checkpoint, model.stored.id, model.title)
         elif model is None and self._shown:

@@ -16,6 +16,7 @@ from rlmodel_studio.gui.widgets.notices import RemedyActions
 from rlmodel_studio.gui.widgets.wording import sentence
 from rlmodel_studio.policy.model import Model
 from rlmodel_studio.policy.pickled_code import PickledCode
+from rlmodel_studio.policy.provenance import RAY
 from rlmodel_studio.policy.refusals import REBUILD, CodeNeeded
 from rlmodel_studio.policy.user_code import AUTO, UserCode, remember_python, remembered_python
 from rlmodel_studio.workflows.build_from_code import built_from_code
@@ -66,6 +67,7 @@ class CodeDialog(JobDialog):
         parts, inputs = (cause, self.in_checkpoint, fields, self.text), [fields, self.in_checkpoint, self.without_code]
         self.lay_out(*parts, grow=self.text, inputs=inputs, more_buttons=[self.without_code])
         self.without_code.setVisible(model.obstacle is not None and REBUILD in model.obstacle.remedies)
+        self.build_python.setVisible(library == RAY)
         self.in_checkpoint.setVisible(bool(model.stored.pickled_classes))
         self.in_checkpoint.toggled.connect(self._read_pickled)
         self.file.textChanged.connect(self._show_file)

@@ -12,7 +12,7 @@ from rlmodel_studio.gui.library_tab.label_form import LabelForm
 from rlmodel_studio.gui.library_tab.model_table import RELATIONS, day
 from rlmodel_studio.gui.widgets.basics import button, column, row
 from rlmodel_studio.gui.widgets.space_words import written_space_words
-from rlmodel_studio.gui.widgets.wording import counted, short_path
+from rlmodel_studio.gui.widgets.wording import counted, release_fact, short_path
 from rlmodel_studio.workflows.library.browsing import short_title
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ def _sections(entry: Entry, moves: Sequence[AliasMove]) -> dict[str, list[Fact]]
         "The same weights": [Fact("Also at", short_path(path), path) for path in entry.duplicates[:_MOST_LISTED]],
         entry.kind.capitalize(): [
             Fact("Missing", "Nothing is at its path now. Its labels come back with it." if entry.missing else None),
-            Fact(f"{facts.library} release", facts.release_number),
+            Fact(*release_fact(facts.library, facts.release_number, None)),
             Fact("Steps", entry.steps),
             Fact("Observations", written_space_words(facts.observation_space)),
             Fact("Actions", written_space_words(facts.action_space)),

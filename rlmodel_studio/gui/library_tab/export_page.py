@@ -15,7 +15,8 @@ from rlmodel_studio.gui.widgets.notices import Notice
 from rlmodel_studio.gui.widgets.rows import Row
 from rlmodel_studio.gui.widgets.space_words import written_space_words
 from rlmodel_studio.gui.widgets.table import RowTable
-from rlmodel_studio.gui.widgets.wording import short_path
+from rlmodel_studio.gui.widgets.wording import release_fact, short_path
+from rlmodel_studio.policy.provenance import RAY
 from rlmodel_studio.workflows.export import FORMAT_TITLES
 from rlmodel_studio.workflows.library.export_view import ExportView, export_views, find_source
 
@@ -109,7 +110,7 @@ def _sections(view: ExportView) -> dict[str, list[Fact]]:
             Fact("Algorithm", source.get("algorithm")),
             Fact("Environment", source.get("environment")),
             Fact("Iteration", source.get("iteration")),
-            Fact(f"{source.get('library', 'Ray')} release", source.get("release", source.get("ray"))),
+            Fact(*release_fact(source.get("library", RAY), source.get("release", source.get("ray")), None)),
             Fact("Policy", source.get("policy")),
         ],
         "Export": [

@@ -87,7 +87,7 @@ class RemedyButtons(QWidget):
             old.hide()
             old.deleteLater()
         self.buttons = []
-        for remedy in dict.fromkeys(remedies):
+        for remedy in {(each.name, each.button): each for each in remedies}.values():  # Two flags may share a button.
             if actions and remedy.name in actions:
                 self.buttons.append(button(remedy.button, partial(actions[remedy.name], remedy)))
                 self._row.addWidget(self.buttons[-1])

@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+from rlmodel_studio.policy.provenance import RAY
+
 
 def counted(count: int, singular: str, plural: str = "") -> str:
     """A number with its noun, such as "1 setting" or "2,000 settings"."""
@@ -24,3 +26,10 @@ def short_path(path: str) -> str:
     if Path(path).is_relative_to(Path.home()):
         return str("~" / Path(path).relative_to(Path.home()))
     return path
+
+
+def release_fact(library: str, release: str | None, if_unknown: str | None = "not saved") -> tuple[str, str | None]:
+    """A row's name and value, for the release that wrote a checkpoint."""
+    if library == RAY:
+        return "Ray release", release or if_unknown
+    return "Written by", f"{library} {release or ''}".strip()

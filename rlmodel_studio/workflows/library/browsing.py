@@ -115,6 +115,8 @@ def short_title(path: str) -> str:
     parts = [part for part in re.split(r"[/\\]", path) if part and part != "checkpoint"] or [path]
     numbered = _NUMBERED_CHECKPOINT.fullmatch(parts[-1]) if len(parts) > 1 else None
     *above, name = parts[:-1] if numbered else parts
+    if above and name.endswith(".zip"):  # An agent of Stable-Baselines3 has the same name in every run.
+        return f"{above[-1]}, {name.removesuffix('.zip')}"
     if above and (trial := _TRIAL_NUMBER.search(name)):
         name = f"{above[-1]} #{int(trial[1] or trial[2])}"
     return f"{name}, checkpoint {int(numbered[1])}" if numbered else name

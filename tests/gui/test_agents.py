@@ -1,0 +1,35 @@
+"""An agent of Stable-Baselines3 in the window."""
+
+import shutil
+
+from PySide6.QtWidgets import QFileDialog, QPushButton
+
+from rlmodel_studio.gui.answers.dialog import AnswersDialog
+from tests.gui.driving import click, shown_dialog
+from tests.gui.test_remedies import shown_text
+from tests.sb3.cases import RUN, case
+
+
+def visible_buttons(widget, text):
+    return [each for each in widget.findChildren(QPushButton) if each.isVisible() and each.text() == text]
+
+
+def test_a_run_is_never_taken_for_rays(studio):
+    studio.drop(RUN)
+    assert "Stable-Baselines3 2.9" in shown_text(studio.window)
+    assert "Ray" not in shown_text(studio.window)
+    studio.show("Config")
+    assert studio.tab("Config").editor.source is None
+    assert "This is an agent of Stable-Baselines3" in shown_text(studio.window)
+
+
+def test_a_missing_normalizer_is_picked_from_the_disk(studio, tmp_path, monkeypatch):
+    found = case("sb2.9-ppo-box-normalized")
+    studio.drop(shutil.copy(found.agent, tmp_path))
+    [answer] = visible_buttons(studio.window, "Answer this…")
+    click(answer)
+    monkeypatch.setattr(QFileDialog, "getOpenFileName", lambda *_: (str(found.folder / "statistics.pkl"), ""))
+    [browse] = visible_buttons(shown_dialog(studio.window, AnswersDialog), "Browse…")
+    click(browse)
+    studio.settle()
+    assert "statistics.pkl" in studio.session.model.runnable().assumptions[0]
