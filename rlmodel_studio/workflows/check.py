@@ -102,10 +102,12 @@ def is_config(path: AnyPath) -> bool:
 
 def is_project(path: AnyPath) -> bool:
     """Whether a path names a folder with scripts or config files to check, and not a checkpoint or a trial."""
-    from rlmodel_studio.rllib.configs.folders import config_files, is_project_folder
+    from rlmodel_studio.rllib.configs.folders import config_files, is_project_folder, is_script_or_config
 
     folder = Path(path).expanduser()
-    return is_project_folder(folder) and bool(config_files(folder) or any(folder.glob("*.py")))
+    return is_project_folder(folder) and (
+        any(folder.glob("*.py")) or any(map(is_script_or_config, config_files(folder)))
+    )
 
 
 def refuse_config_options(algorithm: str | None, run: Run | None) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -34,6 +35,12 @@ def test_a_folder_has_its_configs_checked_and_nothing_else(run):
     status, text = run(".", "--json")
     assert status == 1 and sorted(json.loads(text)["files"]) == ["clean.py", "sweeps/my run.yaml"]
     assert [(one.file, one.line) for one in studio.check(".")] == [("sweeps/my run.yaml", 4)]
+
+
+def test_a_folder_around_a_checkpoint_still_stands_for_it(run):
+    shutil.copytree(Path(__file__).parents[1] / "corpus" / "ray0.8-ppo-tf-cartpole-defaults" / "checkpoint", "kept/run")
+    Path("kept/notes.json").write_text('{"env": "lab", "owner": "me", "tags": [], "room": 4}')
+    assert json.loads(run("kept", "--json")[1])["ray"].startswith("0.8")
 
 
 def test_one_unreadable_file_among_several_does_not_hide_the_findings_of_the_others(run):

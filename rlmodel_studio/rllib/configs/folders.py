@@ -6,8 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from rlmodel_studio.errors import StudioError
+from rlmodel_studio.rllib.configs.document import read_configs
 from rlmodel_studio.rllib.configs.kinds import is_config_file
-from rlmodel_studio.rllib.configs.source import MAX_BYTES
+from rlmodel_studio.rllib.configs.source import MAX_BYTES, read_source
 
 MOST_FILES = 5_000
 _OF_A_RUN = re.compile(r"params\.json|rllib_checkpoint\.json|checkpoint[_-]\d+|experiment_state.*|\w*state\.pkl")
@@ -39,6 +40,14 @@ def config_files(folder: Path) -> list[Path]:
 
 def _holds_sources(folder: Path) -> bool:
     return is_project_folder(folder) and not any((folder / mark).exists() for mark in ("pyvenv.cfg", "conda-meta"))
+
+
+def is_script_or_config(path: Path) -> bool:
+    """False for other data, such as the notes that lie beside a checkpoint."""
+    try:
+        return path.suffix.lower() == ".py" or bool(read_configs(read_source(path)))
+    except StudioError:
+        return False
 
 
 def may_hold_a_config(path: Path) -> bool:

@@ -11,7 +11,7 @@ from pathlib import Path
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.rllib.configs.data_files import read_json, read_yaml
 from rlmodel_studio.rllib.configs.nodes import ConfigTable, ConfigValue, Entry, deep_copy, is_too_large, walk
-from rlmodel_studio.rllib.configs.source import ConfigText, Span, read_source
+from rlmodel_studio.rllib.configs.source import ConfigSyntaxError, ConfigText, Span, read_source
 
 MOST_FILES, _MOST_CHARACTERS = 60, 1_000_000
 _MOST_LEVELS = 6
@@ -28,7 +28,7 @@ class Project:
         self.text = source  # and after it the text of each other file, so that one offset tells a place in any
         self.folder = source.path.absolute().parent if source.path else None
         self.is_cut_short = False
-        self.unparsed: dict[Path, int] = {}  # modules with a syntax error, and its line
+        self.unparsed: dict[Path, int] = {}  # files with a syntax error, and its line
         self._trees: dict[Path, ast.Module | None] = {}
         self._data: dict[Path, ConfigValue | None] = {}
 
@@ -96,12 +96,19 @@ class Project:
             self._data[path] = None
             start = len(self.text.text) + 1
             if source := self._take(path):
-                with suppress(StudioError):
-                    documents = read_yaml(source) if source.language == "yaml" else read_json(source)
-                    if len(documents) == 1 and not is_too_large(*documents):
-                        self._data[path] = _shifted(documents[0], start)
+                documents = self._documents(path, source)
+                if len(documents) == 1 and not is_too_large(*documents):
+                    self._data[path] = _shifted(documents[0], start)
         found = self._data[path]
         return found and deep_copy(found)
+
+    def _documents(self, path: Path, source: ConfigText) -> list[ConfigValue]:
+        try:
+            return read_yaml(source) if source.language == "yaml" else read_json(source)
+        except StudioError as error:
+            if isinstance(error, ConfigSyntaxError):
+                self.unparsed[path] = error.line
+            return []
 
     def _is_own_file(self, path: Path) -> bool:
         try:

@@ -90,9 +90,8 @@ class Report:
     def advice(self) -> list[Advice]:
         """What was checked, and what could not be, with the ways to check more."""
         if not self.settings:
-            return (
-                self.remarks if self.was_run else [("No RLlib config was found in it; ", RUN, " takes the live one.")]
-            )
+            none: Advice = ("No RLlib config was found in it; ", RUN, " takes the live one.")
+            return self.remarks if self.was_run else [none, *((note,) for note in self.readings)]
         total, unknown = self.coverage
         kinds = (
             f"{one.config.algorithm or one.algorithm.name or 'any algorithm'}, {one.stack or 'unknown'} API stack"

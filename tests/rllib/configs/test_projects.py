@@ -196,6 +196,12 @@ def test_a_module_that_does_not_parse_is_named(project):
     assert "envs.py has a syntax error on line 2, so it was not followed." in check(path).notes
 
 
+def test_a_loaded_file_that_does_not_parse_is_named(project):
+    lines = "import yaml\ntune.run('PPO', config=yaml.safe_load(open('c.yaml')))"
+    report = check(project({"train.py": TUNE + lines, "c.yaml": "env: a\nlr: b: c"}))
+    assert report.verdict == "Nothing was checked" and "c.yaml has a syntax error on line 2" in " ".join(report.notes)
+
+
 def test_modules_that_import_each_other_and_files_outside_the_project_are_left(project, tmp_path_factory):
     outside = tmp_path_factory.mktemp("outside") / "c.yaml"
     outside.write_text("gama: 1")

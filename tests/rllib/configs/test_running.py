@@ -8,7 +8,7 @@ import pytest
 
 import rlmodel_studio as studio
 from rlmodel_studio.policy.answers import Answers
-from rlmodel_studio.rllib.custom_models.process import SECONDS
+from rlmodel_studio.user_code.process import SECONDS
 from rlmodel_studio.workflows.check import CheckOptions, Run, check
 from rlmodel_studio.workflows.summary import report_tables
 
@@ -58,6 +58,14 @@ def test_a_step_that_raises_is_a_finding_at_its_line_in_the_environment(project)
     (finding,) = studio.check(path, run=True, arguments=["3", "0.9"])
     assert (finding.rule, Path(finding.file).name, finding.line) == ("raises", "envs.py", 12)
     assert "ZeroDivisionError" in finding.message
+
+
+@pytest.mark.thorough
+def test_what_ray_cannot_build_is_reported_once_with_its_fix(project):
+    lines = "config = PPOConfig()\nconfig.environment(''.join(['FrozenLake', '-v1']))\nconfig.build_algo()"
+    path = project({"train.py": f"from ray.rllib.algorithms.ppo import PPOConfig\n{lines}"})
+    (finding,) = studio.check(path, run=True)
+    assert (finding.rule, finding.line) == ("network", 3) and "FlattenObservations())" in finding.fix
 
 
 OWN_MODULE = """

@@ -14,15 +14,19 @@ _DEEPEST, _MOST_ITEMS = 8, 1000
 
 
 def start_of_training(start: Any) -> dict[str, Any]:
+    """The algorithm, and the settings that it is given. Of a config object, those that are not at their defaults."""
     is_object = not isinstance(start.config, dict)
     kinds = [kind for kind in start.trainable.__mro__ if kind.__module__.startswith("ray.rllib.")]
     settings = vars(start.config) if is_object else start.config
+    defaults = kinds[0].get_default_config() if is_object else {}
+    usual = {} if isinstance(defaults, dict) else {key: described(value) for key, value in vars(defaults).items()}
+    given = {str(key): described(value) for key, value in settings.items() if key != "env_config"}
     return {
         "algorithms": [getattr(kind, "_name", kind.__name__) for kind in kinds],
         "is_custom": start.trainable not in kinds
         or (is_object and not type(start.config).__module__.startswith("ray.")),
         "is_object": is_object,
-        "config": {str(key): described(value) for key, value in settings.items() if key != "env_config"},
+        "config": {key: value for key, value in given.items() if key not in usual or value != usual[key]},
         "place": start.place,
     }
 
