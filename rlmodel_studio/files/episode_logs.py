@@ -79,18 +79,15 @@ def _rows(content: bytes) -> tuple[Array, float, int]:
     start = float(start) if isinstance(start, int | float) and abs(start) < 2**53 else 0.0
     is_cut = not text.endswith(("\n", "\r"))  # Monitor ends every line, so the last is being written.
     lines = [line for line in text.splitlines()[: -1 if is_cut else None] if line.strip()]
-    lines = [line for line in lines if not line.startswith(("#", '"#'))][1:]
+    lines = [line for line in lines if not line.startswith(("#", '"#'))]
     rows = []
-    for line in lines:
-        with suppress(ValueError, csv.Error):
-            reward, length, seconds = map(float, line.split(",", 3)[:3] if '"' not in line else _cells(line))
-            if 0 < length < 2**40 and abs(seconds) < 2**53:
-                rows.append((reward, length, start + seconds))
-    return np.array(rows, float).reshape(-1, 3), start, len(lines) - len(rows)
-
-
-def _cells(line: str) -> list[str]:
-    return next(csv.reader([line]))[:3]
+    with suppress(csv.Error):
+        for row in csv.DictReader(lines, skipinitialspace=True):
+            with suppress(KeyError, TypeError, ValueError):
+                reward, length, seconds = (float(row[column]) for column in "rlt")
+                if 0 < length < 2**40 and abs(seconds) < 2**53:
+                    rows.append((reward, length, start + seconds))
+    return np.array(rows, float).reshape(-1, 3), start, max(len(lines) - 1, 0) - len(rows)
 
 
 def read_evaluations(file: Source) -> tuple[Array, Array] | None:

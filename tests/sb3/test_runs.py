@@ -2,11 +2,14 @@
 
 import csv
 import json
+import re
 import shutil
 
 import gymnasium
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import rlmodel_studio as studio
 from rlmodel_studio.cli.main import main
@@ -83,6 +86,7 @@ def test_a_folder_of_tensorboard_alone_is_a_trial(tmp_path):
     [
         lambda text: text.replace("\r\n", "\n").encode("utf-8-sig"),
         lambda text: text.encode("utf-16"),
+        lambda text: re.sub(r"(?m)^([^#,]+),(.+),([\w.]+)", r"\3,\1,\2", text).encode(),
         lambda text: text.encode() + b"\n\n",
         lambda text: text.encode() + b"500.0,50",
     ],
@@ -92,6 +96,19 @@ def test_a_monitor_file_that_was_saved_again_or_is_being_written_reads_the_same(
     (run / "0.monitor.csv").write_bytes(saved_again((RUN / "0.monitor.csv").read_bytes().decode()))
     results = read_results(LocalSource(run))
     assert (results.value("return", 12288), results.flaw) == (pytest.approx(RETURN_AT[12288]), "")
+
+
+@settings(max_examples=60)
+@given(
+    st.sampled_from(["0.monitor.csv", "evaluations.npz", "PPO_1/progress.csv"]), st.floats(0, 1), st.binary(max_size=8)
+)
+def test_a_damaged_log_never_stops_the_listing(tmp_path_factory, name, place, garbage):
+    file = run_without(tmp_path_factory.mktemp("logs"), "rl_model*") / name
+    content = file.read_bytes()
+    at = int(place * len(content))
+    file.write_bytes(content[:at] + garbage + content[at + 3 :])
+    [trial] = find_trials(LocalSource(file.parents[name.count("/")]))
+    assert [saved.iteration for saved in trial.checkpoints] == [16384]
 
 
 def test_a_log_is_not_put_beside_the_agents_of_other_runs(tmp_path):
