@@ -9,7 +9,15 @@ def test_the_main_releases_have_tables():
 
 
 @pytest.mark.parametrize(
-    ("version", "names"), [("2.9.3", ["2.9"]), ("2.19", ["2.20", "2.10"]), ("0.7.6", ["0.8"]), ("3.0.0.dev0", ["2.61"])]
+    ("version", "names"),
+    [
+        ("2.9.3", ["2.9"]),
+        ("2.19", ["2.20", "2.10"]),
+        ("0.7.6", ["0.8.4"]),
+        ("0.8.5", ["0.8.4", "0.8"]),
+        ("0.8.7", ["0.8"]),
+        ("3.0.0.dev0", ["2.61"]),
+    ],
 )
 def test_a_release_gets_its_own_table_or_its_neighbours(version, names):
     assert [release.name for release in releases_near(version)] == names
