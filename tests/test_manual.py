@@ -41,6 +41,11 @@ def uses_the_projects_files(page):
     return re.search(r"^\$ rlmodel-studio \S+ (resources|tests)/", text_of(page), re.MULTILINE)
 
 
+def timeless(text):
+    """The text without the ages of trials, which grow by the day and widen their column."""
+    return re.sub(r"(?:Last row|\d+ \w+ ago) +", "AGE ", text)
+
+
 def run_transcripts(page, folder):
     """Runs each command of a page. Three dots in what it shows stand for anything."""
     for name in ("resources", "tests"):
@@ -48,8 +53,8 @@ def run_transcripts(page, folder):
     for command, shown in TRANSCRIPT.findall(text_of(page)):
         arguments = [sys.executable, "-m", "rlmodel_studio", *shlex.split(command)]
         printed = subprocess.run(arguments, cwd=folder, capture_output=True, encoding="utf-8")
-        pattern = ".*".join(re.escape(part.strip("\n")) for part in shown.split("..."))
-        assert re.fullmatch(pattern, printed.stdout.strip("\n"), re.DOTALL), (command, printed.stdout, printed.stderr)
+        pattern = ".*".join(re.escape(part.strip("\n")) for part in timeless(shown).split("..."))
+        assert re.fullmatch(pattern, timeless(printed.stdout).strip("\n"), re.DOTALL), (command, printed)
 
 
 @pytest.mark.parametrize(

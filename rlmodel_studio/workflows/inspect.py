@@ -15,7 +15,7 @@ from rlmodel_studio.workflows.loading import LoadModel, chosen_ids
 from rlmodel_studio.workflows.opening import AnyPath, Found, completed, find, open_checkpoint, read_config
 
 _CHECKPOINT_KEYS = ("path", "kind", "library", "release", "algorithm", "iteration", "timesteps", "env", "notes")
-_TIME_UNITS = ((86400, "d"), (3600, "h"), (60, "min"))
+_TIME_UNITS = ((365 * 86400, "y"), (86400, "d"), (3600, "h"), (60, "min"))
 
 
 @dataclass(frozen=True)

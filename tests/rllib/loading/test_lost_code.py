@@ -239,7 +239,7 @@ def test_an_export_says_unproven_until_and_after_a_recording_supports_it(tmp_pat
     assert "Unproven" in run(capsys, *export)
     assert run(capsys, *export, "--json")["policies"]["default_policy"]["unproven"] is True
     manifest = json.loads((out / "manifest.json").read_text())
-    assert (manifest["unproven"], manifest["format_version"]) == (True, 1) and "unproven" in manifest["assumptions"][0]
+    assert (manifest["unproven"], manifest["format_version"]) == (True, 2) and "unproven" in manifest["assumptions"][0]
     assert "recording supports the rebuild" in run(capsys, "verify", out, "--against", found.episode_file)
     report = run(capsys, "verify", out, "--against", found.episode_file, "--json")
     assert report["unproven"] and report["supported_by_recording"]
