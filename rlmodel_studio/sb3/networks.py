@@ -121,8 +121,9 @@ class AgentSpec(Blueprint):
             if self.uses_expln:
                 above = log_std.apply("relu")
                 std = log_std.combine("minimum", 0.0).apply("exp") + (above + (1.0 + _SDE_EPSILON)).apply("log")
-            variance = (latent * latent) @ (std * std) + np.full(mean.width, _SDE_EPSILON)
-            return concat([mean, variance.apply("log") * 0.5])
+            log_deviation = ((latent * latent) @ (std * std) + _SDE_EPSILON).apply("log") * 0.5
+            # Without full_std, all actions share one. LiteRT's converter fails on a broadcast here.
+            return concat([mean, *[log_deviation] * (mean.width if log_deviation.width == 1 else 1)])
 
     def _direct(self, tower: Tower, features: Tensor) -> Heads:
         return Heads(tower.mlp(features, "actor.mu", "policy/out", "tanh"))
