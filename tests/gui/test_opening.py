@@ -4,6 +4,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -169,9 +170,9 @@ def test_every_control_has_a_name_and_is_reached_by_the_tab_key_from_the_top_dow
         controls = [each for each in chain if isinstance(each, kinds)]
         assert controls or tab is window.tabs.by_title["Play"]
         assert [each for each in controls if not (each.accessibleName() or getattr(each, "text", str)())] == []
-        places = [each.mapTo(window, each.rect().center()) for each in controls]
-        # Each control is below the one before, or to its right.
-        assert all(b.y() > a.y() + 5 or b.x() > a.x() for a, b in zip(places, places[1:])), (tab, controls)  # noqa: B905, RUF007
+        places = [(each.accessibleName(), each.mapTo(window, each.rect().center())) for each in controls]
+        for (before, a), (after, b) in pairwise(places):
+            assert b.y() > a.y() + 5 or b.x() > a.x(), f"{after} is neither below {before} nor to its right"
 
 
 def test_an_unforeseen_error_is_logged_and_can_be_copied(studio, qtbot, tmp_path):

@@ -51,6 +51,7 @@ def window(qapp, tmp_path_factory):
 
 @pytest.fixture
 def studio(window, qtbot):
+    window.session.close_folders()
     window.tabs.setCurrentIndex(0)
     return Studio(window, qtbot)
 

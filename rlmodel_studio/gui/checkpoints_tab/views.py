@@ -41,13 +41,13 @@ class TrialViews(QWidget):
         self.grouping.setMinimumContentsLength(11)
         self.enlarge = tool_button("Give the charts the whole tab", "zoom-in", None)
         self.enlarge.setCheckable(True)
-        top = row(self.titles, self.grouping, self._controls, self.enlarge, grow=self._controls)
-        top.setSpacing(6)
-        column(top, self._pages, on=self, grow=self._pages).setSpacing(4)
         for title, view in self.by_title.items():
             self.titles.addTab(title)
             self._controls.addWidget(view.controls)
             self._pages.addWidget(view)
+        top = row(self.titles, self.grouping, self._controls, self.enlarge, grow=self._controls)
+        top.setSpacing(6)
+        column(top, self._pages, on=self, grow=self._pages).setSpacing(4)
         self.titles.currentChanged.connect(self._turn_to)
 
     def start_afresh(self) -> None:
