@@ -56,6 +56,7 @@ BUILT_PYTHONS = Remedy("pythons", "built_pythons()", "`rlmodel-studio pythons`",
 AS_SAVED = Remedy("as_saved", "as_saved=True", "--as-saved", "“Restore it as saved”", "Restore it as saved")
 ASSUME = Remedy("assume", "the argument assume", "--assume", "“Answer this…”", "Answer this…")
 NORMALIZER = Remedy("assume", "the argument normalizer", "--normalizer FILE", "“Answer this…”", "Answer this…")
+SOURCE_NORMALIZER = replace(NORMALIZER, control="the Normaliser field of “Import weights…”")
 POLICY = Remedy("policy", "its id", "--policy", "the Policy list", "Choose a policy…")
 BEST = Remedy("best", "the argument best", "--best METRIC", "“Best” in the Checkpoints tab", "Show the trials")
 FORCE = Remedy("force", "force=True", "--force", "“Replace”", "Replace")

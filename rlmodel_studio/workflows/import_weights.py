@@ -136,7 +136,7 @@ def _agents_net(model: Model, stored: Sb3Policy) -> Net:
         net = file_net(WeightFile("", stored.tensors), model.checkpoint.path)
         return replace(net, action_space=stored.action_space, filtered=bool(stored.normalizers.was_used))
     if isinstance(refusal := model.obstacle, ChoiceNeeded) and refusal.choice.key == NORMALIZER:
-        next_step = ("Put the file beside the agent, or give it or `none` with ", remedies.NORMALIZER, ".")
+        next_step = ("Put the file beside the agent, or give it or `none` with ", remedies.SOURCE_NORMALIZER, ".")
         raise StudioError(refusal.subject, refusal.cause, next_step)
     return agent_net(model.runnable(), stored)
 

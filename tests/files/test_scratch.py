@@ -45,7 +45,8 @@ def test_an_onnx_export_starts_no_telemetry(tmp_path):
         subprocess.run(
             ["unshare", "-rn", sys.executable, *arguments], cwd=tmp_path, env=environment | places, check=True
         )
-    assert not os.listdir(home)
+    assert [file.name for file in home.rglob("*") if not file.is_dir()] == ["journal.jsonl"]  # the library's
+    assert os.listdir(home) == [".local"]
 
 
 # The disk is a file system of 100 kB that only this process sees. The sample's export fits on it once.

@@ -2,12 +2,17 @@
 
 import shutil
 
+import numpy as np
 from PySide6.QtWidgets import QFileDialog, QPushButton
 
+import rlmodel_studio
 from rlmodel_studio.gui.answers.dialog import AnswersDialog
+from rlmodel_studio.gui.transfer.mapping_dialog import MappingDialog
+from tests.cases import case as rllib_case
 from tests.gui.driving import click, shown_dialog
 from tests.gui.test_remedies import shown_text
 from tests.sb3.cases import RUN, case
+from tests.sb3.test_as_source import MOVED
 
 
 def visible_buttons(widget, text):
@@ -33,3 +38,21 @@ def test_a_missing_normalizer_is_picked_from_the_disk(studio, tmp_path, monkeypa
     click(browse)
     studio.settle()
     assert "statistics.pkl" in studio.session.model.runnable().assumptions[0]
+
+
+def test_an_import_asks_for_the_normalizer_and_then_gives_predicts_answers(studio, tmp_path):
+    found = MOVED
+    studio.drop(rllib_case("ray2.2-ppo-torch-filter").checkpoint)
+    studio.window.commands.import_weights()
+    dialog = shown_dialog(studio.window, MappingDialog)
+    assert not dialog.normalizer.isVisible()
+    dialog.file.set(shutil.copy(found.agent, tmp_path))
+    studio.settle()
+    assert dialog.normalizer.isVisible() and not dialog.ok.isEnabled()
+    dialog.normalizer.set(str(found.folder / "statistics.pkl"))
+    dialog.out.set(str(tmp_path / "out"))
+    studio.settle()
+    click(dialog.ok)
+    studio.settle()
+    agent = rlmodel_studio.open(tmp_path / "out").policy().agent()
+    np.testing.assert_allclose([agent.act(obs) for obs in found.episode["obs"]], found.episode["action"], atol=1e-4)

@@ -7,6 +7,7 @@ from pathlib import Path
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QPlainTextEdit, QWidget
 
+from rlmodel_studio import remedies
 from rlmodel_studio.errors import StudioError
 from rlmodel_studio.files.output import Output
 from rlmodel_studio.gui.session import Session
@@ -49,6 +50,8 @@ class MappingDialog(SearchDialog):
         self.resize(1000, 680)
         self.file = PathField("Weights", "A weight file or a checkpoint", file, {"File…": WEIGHTS, "Checkpoint…": None})
         self.into = PathField("Into", "A checkpoint or a config", into, {"Config…": CONFIGS, "Checkpoint…": None})
+        hint = "The file that the agent's VecNormalize saved, or none"
+        self.normalizer = PathField("Normaliser", hint, "", {"Browse…": "Pickles (*.pkl);;All files (*)"})
         self.out = PathField("Folder", "A new folder", "", {"Browse…": None})
         self.from_policy = combo("Source policy", chosen=self._read)
         self.policy = combo("Target policy", chosen=self._read)
@@ -60,7 +63,12 @@ class MappingDialog(SearchDialog):
         self.open_button = button("Open the copy", lambda: self.copy_wanted.emit(self._written))
         fields, self._for_config = QWidget(), QWidget()
         source, target = row(self.file, self.from_policy), row(self.into, self.policy)
-        form(fields, {"Weights": source, "Into": target, "Write to": self.out})
+        self._form = form(
+            fields, {"Weights": source, "Normaliser": self.normalizer, "Into": target, "Write to": self.out}
+        )
+        self._drop_normalizer()
+        self.file.changed.connect(self._drop_normalizer)
+        self.normalizer.changed.connect(self._read)
         row(self.prove_button, self.search_button, on=self._for_config)
         inputs, more = [fields, self.content, self._for_config], [self.open_button, self._for_config]
         self.lay_out(fields, self.content, self.outcome, grow=self.content, inputs=inputs, more_buttons=more)
@@ -77,7 +85,7 @@ class MappingDialog(SearchDialog):
         return {"mapping": lambda _: self.editor.table.go_to_question()}
 
     def start(self) -> None:
-        for field in (self.file, self.into):
+        for field in (self.file, self.normalizer, self.into):
             field.commit()  # A path that is still being typed is read first, in place of the one before.
         planned, weights = self.editor.planned, self._weights()
         if planned is None:
@@ -91,17 +99,24 @@ class MappingDialog(SearchDialog):
         def write(*_: object) -> str:
             if planned.destination:
                 return str(planned.write_copy(outputs[0]))
-            return planned.write_start(outputs[0], weights.file, weights.freeze, weights.policy, weights.from_policy)
+            return planned.write_start(
+                outputs[0], weights.file, weights.freeze, weights.policy, weights.from_policy, weights.normalizer
+            )
 
         self.run_jobs(write, partial(self._show_written, planned, outputs[0]), "Writing", writes=True)
+
+    def _drop_normalizer(self) -> None:
+        """Its field shows only once an agent has been refused for the lack of one."""
+        self.normalizer.set("")
+        self._form.setRowVisible(self.normalizer, False)
 
     def _read(self) -> None:
         file, into = self.file.text, os.path.expanduser(self.into.text)
         from_policy, policy = self.from_policy.currentText() or None, self.policy.currentText() or None
-        shown = self.session.model
+        shown, normalizer = self.session.model, self.normalizer.text or None
 
         def read() -> Import:
-            source = read_source(file, from_policy)
+            source = read_source(file, from_policy, normalizer)
             if is_config(into):
                 return into_config(source, Path(into), policy, Answers(), Choices())
             if shown is None or shown.checkpoint.path != into:
@@ -126,6 +141,8 @@ class MappingDialog(SearchDialog):
         self.editor.begin(proposed)
 
     def _show_refusal(self, error: StudioError) -> None:
+        if remedies.SOURCE_NORMALIZER in error.remedies:
+            self._form.setRowVisible(self.normalizer, True)
         if isinstance(error, ChoosePolicy):
             box = self.from_policy if error.is_of_source else self.policy
             if error.ids and not box.count():
@@ -172,7 +189,9 @@ class MappingDialog(SearchDialog):
     def _weights(self) -> Weights:
         frozen = tuple(self.editor.table.frozen) if self.editor.planned else ()
         policy, from_policy = self.policy.currentText() or None, self.from_policy.currentText() or None
-        return Weights(self.file.text, self.editor.choices(), frozen, policy, from_policy)
+        return Weights(
+            self.file.text, self.editor.choices(), frozen, policy, from_policy, normalizer=self.normalizer.text or None
+        )
 
     def _prove(self) -> None:
         self.outcome.hide()

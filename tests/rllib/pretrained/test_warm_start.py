@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+import threading
 from unittest import mock
 
 import numpy as np
@@ -225,7 +226,9 @@ def test_a_search_that_cannot_work_is_refused_before_ray_starts(arguments, out, 
     (script := tmp_path / "train.py").write_text(f"from ray import tune\ntune.run('PPO', {arguments})")
     weights = Weights(str(FILE), net=read_source(FILE))
     with pytest.raises(studio.StudioError, match=cause):
-        tuning.search(Request(script, str(tmp_path / out), weights), tmp_path, pytest.fail, lambda: False)
+        tuning.search(
+            Request(script, str(tmp_path / out), weights), tmp_path, pytest.fail, threading.Event(), pytest.fail
+        )
 
 
 def test_the_proof_catches_a_load_that_only_rllibs_next_sync_would_mend(own_ray):
