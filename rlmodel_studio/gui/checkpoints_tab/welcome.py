@@ -19,7 +19,11 @@ class Welcome(QWidget):
             QLabel(pixmap=icon("app").pixmap(72, 72)),
             label("Drop an RLlib checkpoint here", scale=1.7),
             label(what, "muted", wrap=True),
-            label("Any Ray release from 0.5 on. Files are read as data, and nothing in them runs.", "muted", wrap=True),
+            label(
+                "Any Ray release from 0.5 on, or an agent of Stable-Baselines3. Nothing in the files runs.",
+                "muted",
+                wrap=True,
+            ),
         ]
         for text in texts:
             text.setAlignment(Qt.AlignmentFlag.AlignCenter)

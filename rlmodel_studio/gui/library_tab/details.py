@@ -26,7 +26,7 @@ class Details(QFrame):
         super().__init__()
         self.setObjectName("card")
         self.labels, self.facts = LabelForm(), FactsView("What is known of the selected model")
-        self.facts.setPlaceholderText("Select a model to label it, and to see its evaluations and lineage.")
+        self.facts.setPlaceholderText("Select a model to label it.")
         self.open, self.report = button("Open", open_model, primary=True), button("Report…", report)
         column(self.labels, self.facts, row(None, self.report, self.open), on=self, margin=12, grow=self.facts)
         self.show_entry(None, [], False)
