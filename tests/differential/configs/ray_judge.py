@@ -2,7 +2,7 @@
 
 Usage: ray_judge.py SCRIPTS.json VERDICTS.jsonl     (record.py starts it, in a network namespace with loopback alone)
 
-Every config samples and learns in this process. A script that takes too long gets no verdict.
+Every config samples in this process. A script that takes too long gets no verdict.
 """
 
 import contextlib

@@ -16,6 +16,11 @@ FALSE_ALARM = "trained, with an error which says that RLlib raises"
 OTHERWISE = "trained, but not as written or on a senseless value"
 
 
+def may_fail_unseen(case):
+    """APPO and IMPALA learn in another process. If a value's type makes that raise, the first `train` still returns."""
+    return case.algorithm in ("APPO", "IMPALA") and case.mistake == "wrong_type"
+
+
 def outcomes(release, seeds=None):
     """For each outcome, a line on each script that had it."""
     found = defaultdict(list)
@@ -29,7 +34,7 @@ def outcomes(release, seeds=None):
         errors = [finding.message for finding in report.findings if finding.severity == "error"]
         if verdict.outcome == "rejects":
             outcome = CAUGHT if errors else MISSED
-        elif verdict.outcome == "none":
+        elif verdict.outcome == "none" or may_fail_unseen(case):
             outcome = "no verdict"
         elif any("raises" in message for message in errors):
             outcome = FALSE_ALARM
