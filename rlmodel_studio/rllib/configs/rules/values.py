@@ -207,8 +207,14 @@ def _number_as_text(review: Review, given: Given, node: ConfigValue, whole: bool
     else:
         message = f"`{given.name}` is the text {review.code(text)}, not a number"
     edits = review.edit.set_value(given.entry, meant, node)
-    effect = "only some algorithms convert it" if given.key == "grad_clip" else "RLlib then raises a TypeError"
-    review.add("type", given, f"{message}; {effect}.", f"Write {review.code(meant)}.", edits)
+    fix, is_early_dqn = (
+        f"Write {review.code(meant)}.",
+        review.algorithm.name == "DQN" and review.release.number < (2, 0),
+    )
+    if given.key == "grad_clip" and is_early_dqn and review.settings.value("framework") == "torch":
+        review.add("type", given, f"{message}; it works only because torch converts it.", fix, edits, "warning")
+    else:
+        review.add("type", given, f"{message}; RLlib then raises a TypeError.", fix, edits)
     return True
 
 
