@@ -124,6 +124,10 @@ def config_summary(
             summary.remarks.append((f"the policy {each_id} is left out.", table))
         else:
             raise table
+    if not summary.policies and report.older_release:
+        summary = config_summary(config, report.older_release, policy_id, answers, code, algorithm)
+        note = f"It has errors in Ray {report.release} and none in {report.older_release}, so it is drawn for that one."
+        return replace(summary, remarks=[(note, None), *summary.remarks])
     if not summary.policies:
         raise refusals[0]
     return summary

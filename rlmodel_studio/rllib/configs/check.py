@@ -75,7 +75,7 @@ def check_project(project: Project, question: Question) -> Report:
     """Checks a file, in each of its readings, with the files of its project that it leads to."""
     readings = read_all(project)
     release, notes, remarks = question.release or pinned_release(project.main), [], list[Advice]()
-    is_installed = False
+    is_installed, older = False, None
     if release is None:
         release, reason = _release_of(project, question.about(readings.certain))
         notes += [f"Ray {release} is taken because {reason}."] if reason else []
@@ -89,7 +89,9 @@ def check_project(project: Project, question: Question) -> Report:
         remarks.append((f"{fits} older Ray, name the release with ", RELEASE, "."))
     settings = [ReleaseConfig(config, releases_near(release)[0]) for config in question.about(readings.usual.configs)]
     notes += _reading_notes(project, readings, settings)
-    return Report(shown, release, settings, len(findings) - len(shown), remarks, project, readings=notes)
+    return Report(
+        shown, release, settings, len(findings) - len(shown), remarks, project, readings=notes, older_release=older
+    )
 
 
 def check_configs(configs: list[Config], question: Question, source: ConfigText | None = None) -> Report:

@@ -52,6 +52,7 @@ class Report:
     was_run: bool = False
     readings: list[str] = field(default_factory=list)  # how the release was chosen, and how the script was read
     built: dict[str, BuiltPolicy] = field(default_factory=dict)  # by a run
+    older_release: str | None = None  # in which it has no error, if nothing names its release and today's has some
 
     @property
     def checked_nothing(self) -> bool:

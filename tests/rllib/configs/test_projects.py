@@ -183,6 +183,13 @@ def test_an_older_release_without_the_errors_is_named(project):
     assert report.findings and "It has no error in Ray 2." in " ".join(report.notes)
 
 
+def test_a_network_that_only_an_older_release_builds_is_drawn_for_that_one(project):
+    path = project({"train.py": PPO + "PPOConfig().environment('FrozenLake-v1').rollouts(num_rollout_workers=2)"})
+    assert parameters(path) == [default_ppo(16, 4)] and "so it is drawn for that one" in studio.summary(path).notes[0]
+    with pytest.raises(studio.StudioError, match="cannot be built"):
+        studio.summary(path, ray="2.61")
+
+
 def test_keys_that_only_one_algorithm_has_name_it(project):
     report = check(project({"a.yaml": "env: Pendulum-v1\nframework: torch\ndueling: true\nnum_atoms: 5"}), "1.13")
     assert "only DQN has all of these keys" in " ".join(report.notes)
