@@ -76,7 +76,7 @@ def test_an_old_checkpoint_trains_on_as_a_job_that_can_be_reopened_and_saves_whe
 
 @pytest.mark.ray
 def test_a_run_as_saved_has_the_new_rate_at_once_and_saves_when_the_app_quits(studio, qtbot, tmp_path, monkeypatch):
-    sample = resource("samples", "cartpole")
+    sample, of_other_tests = resource("samples", "cartpole"), psutil.Process().children(recursive=True)
     dialog = dialog_for(studio, sample, tmp_path / "run")
     first = studio.session.model.checkpoint.iteration + 1
     monkeypatch.setattr(QMessageBox, "question", lambda *_: QMessageBox.StandardButton.Yes)
@@ -85,7 +85,7 @@ def test_a_run_as_saved_has_the_new_rate_at_once_and_saves_when_the_app_quits(st
     click(dialog.ok)
     wait_for_iteration(qtbot, dialog, first + 2)
     seen, started = dialog.trials.table.rows[0].cells[2], psutil.Process().children(recursive=True)
-    started = [process for process in started if "ray" in " ".join(process.cmdline())]
+    started = [process for process in started if process not in of_other_tests and "ray" in " ".join(process.cmdline())]
     assert studio.window.close()
 
     iterations, checkpoints = run_in(tmp_path / "run")

@@ -56,4 +56,5 @@ def test_a_child_runs_where_there_is_no_temporary_folder(tmp_path, monkeypatch):
 
 def test_no_other_module_starts_a_process():
     sources = Path(rlmodel_studio.__file__).parent.rglob("*.py")
-    assert [path.name for path in sources if "import subprocess" in path.read_text("utf-8")] == ["launcher.py"]
+    starters = sorted(path.name for path in sources if "import subprocess" in path.read_text("utf-8"))
+    assert starters == ["binding.py", "launcher.py"]  # A C export has a copy of the first, and no studio.
