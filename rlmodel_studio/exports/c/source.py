@@ -91,7 +91,7 @@ _PREAMBLE = """\
 #define RESTRICT
 #endif"""
 _NUMBERS_IN_A_LINE = {1: 20, 2: 16, 4: 7, 8: 4}  # by the size of one
-_CODE_PER_LINE = 16  # bytes of Thumb code; the tests hold the estimate to a compiler's figure
+_CODE_PER_STATEMENT = 18  # bytes of Thumb code; the tests hold the estimate to a compiler's figure
 
 
 def header_text(translation: Translation, prefix: str) -> str:
@@ -100,11 +100,12 @@ def header_text(translation: Translation, prefix: str) -> str:
     state += [field.declaration() for field in interface.memory]
     state += [f"uint64_t {SEED};"] if translation.samples else []
     code = "\n".join(_code(translation, prefix))
+    statements = code.count(";") - code.count("for (")  # the head of a loop counts once
     flash = sum(buffer.size * buffer.dtype.itemsize for buffer in constants_of(translation))
     return _HEADER.format(
         prefix=prefix,
         guard=prefix.upper(),
-        flash=flash + _CODE_PER_LINE * code.count(";"),
+        flash=flash + _CODE_PER_STATEMENT * statements,
         inputs=_members(_declarations(interface.inputs)),
         outputs=_members(_declarations(interface.outputs)),
         state=_members(state),
