@@ -32,13 +32,14 @@ OLD_ENVS = Path(os.environ.get("ENVS", Path(os.environ.get("TMPDIR", "/tmp"), "e
 
 def covering_cases():
     """For the slow formats: cases that together use each primitive with each dtype and rank that any case does."""
-    seen, chosen = set(), []
+    uses = {}
     for found in BUILT_IN:
         nodes = found.policy().network.nodes
-        uses = {(n.op, n.dtype, len(n.shape), *(nodes[i].dtype for i in n.inputs[:1])) for n in nodes}
-        if uses - seen:
-            seen |= uses
-            chosen.append(found)
+        uses[found] = {(n.op, n.dtype, len(n.shape), *(nodes[i].dtype for i in n.inputs[:1])) for n in nodes}
+    unseen, chosen = set().union(*uses.values()), []
+    while unseen:
+        chosen.append(max(uses, key=lambda found: len(uses[found] & unseen)))
+        unseen -= uses[chosen[-1]]
     return chosen
 
 
