@@ -15,7 +15,7 @@ import rlmodel_studio as studio
 from rlmodel_studio.jobs.embedded import prepare_environment, private_ray
 
 # The mean return, while exploring, at which training stops.
-GOALS = {"CartPole-v1": 450, "Acrobot-v1": -100, "Pendulum-v1": -250}
+GOALS = {"CartPole-v1": 450, "Acrobot-v1": -100, "Pendulum-v1": -350}
 MOST_ITERATIONS = 150
 EPISODES, SEED = 50, 5000
 EXPORTS = [("onnx", "int8"), ("litert", "int8"), ("c", "int8"), ("onnx", "float16")]

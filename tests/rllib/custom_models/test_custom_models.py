@@ -41,6 +41,12 @@ def test_a_custom_model_plays_and_exports_rllibs_answers(found, tmp_path):
     hold_to_rllib(found, built(found), tmp_path, ["savedmodel", "onnx", "numpy"])
 
 
+@pytest.mark.thorough
+@pytest.mark.parametrize("found", TODAY, ids=str)
+def test_a_custom_model_gives_rllibs_answers_as_c_keras_and_a_torch_module(found, tmp_path):
+    hold_to_rllib(found, built(found), tmp_path, ["c", "keras", "torch-module"])
+
+
 @pytest.mark.old_ray
 @pytest.mark.parametrize("found", EARLIER, ids=str)
 def test_a_model_for_an_earlier_ray_is_built_under_that_ray(found, tmp_path):
