@@ -1,7 +1,7 @@
 """Measures what int8 and float16 save and cost, on three policies that RLlib trains with its default 256-256 network.
 
 Usage: python tests/benchmarks/precision_cost.py FOLDER
-The first run trains them into FOLDER, which takes about five minutes on one core. Later runs take about one.
+The first run trains them into FOLDER, which takes about three minutes on one core. Later runs take about one.
 The returns are those of the exported files in their own runtimes, on seeds that neither calibration nor the gate saw.
 """
 
