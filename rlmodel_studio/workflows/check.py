@@ -80,8 +80,8 @@ class Checked:
             return "Nothing was checked. No RLlib config was found in these files."
         found, files = len(self.findings), len(self.reports)
         unseen = sum(report.checked_nothing for report in self.reports.values())
-        said = f"{found} finding{'s' * (found != 1)} in {files} file{'s' * (files != 1)}"
-        return f"{said}; in {unseen} of the files nothing was checked." if unseen else f"{said}."
+        said = f"{found} finding{'s' * (found != 1)}. Checked {files} file{'s' * (files != 1)}"
+        return f"{said}; in {unseen} of them no value could be known." if unseen else f"{said}."
 
     def sarif(self) -> dict[str, Any]:
         from importlib.metadata import version

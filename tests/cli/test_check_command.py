@@ -46,7 +46,7 @@ def test_a_folder_around_a_checkpoint_still_stands_for_it(run):
 def test_one_unreadable_file_among_several_does_not_hide_the_findings_of_the_others(run):
     Path("broken.py").write_text("import ray.rllib\nx = (")
     status, text = run("broken.py", "sweeps/my run.yaml", "clean.py")
-    assert status == 2 and "my run.yaml:4: error: gama" in text and "broken.py" in text and "1 finding in 2" in text
+    assert status == 2 and "my run.yaml:4: error: gama" in text and "broken.py" in text and "Checked 2 files" in text
 
 
 def test_sarif_places_each_finding(run):

@@ -43,7 +43,8 @@ class FolderDialog(JobDialog):
         super().__init__(parent, session, f"Configs in {folder.name}", "Check again")
         self._folder, self._release_name, self._visit = folder, release, visit
         self._options, self.checked = CheckOptions(is_strict=is_strict), Checked()
-        self.table = RowTable("Findings", ["Severity", "File", "Line", "Finding"], wide_column=1)
+        self.table = RowTable("Findings", ["Severity", "File", "Line", "Finding"], wide_column=3)
+        self.table.header().setSectionResizeMode(1, QHeaderView.ResizeMode.ResizeToContents)
         self.table.header().setSectionResizeMode(3, QHeaderView.ResizeMode.Stretch)
         self.table.setTextElideMode(Qt.TextElideMode.ElideRight)
         self.table.activated.connect(self._open_chosen)
