@@ -6,6 +6,7 @@ from rlmodel_studio.rllib.configs.check import check_source
 from tests.rllib.configs.checking import chain, fixed, keys, script, tuned, under_tune
 
 OLD = ".api_stack(enable_rl_module_and_learner=False, enable_env_runner_and_connector_v2=False)"
+RECURRENT = ".rl_module(model_config=DefaultModelConfig(use_lstm=True))"
 FAULTY = [
     ("2.61", under_tune('"gama": 0.9'), "gama", '"gamma": 0.9'),
     ("2.61", under_tune('"gamma": 7, "lr": -1'), "gamma lr", None),
@@ -70,7 +71,7 @@ FAULTY = [
     ),
     (
         "2.61",
-        chain(".rl_module(model_config=dict(use_lstm=True, lstm_use_prev_action=True))"),
+        chain(".rl_module(model_config=dict(use_lstm=True, max_seq_len=8, lstm_use_prev_action=True))"),
         "model_config.lstm_use_prev_action",
         None,
     ),
@@ -143,8 +144,24 @@ FAULTY = [
     ("0.8", under_tune('"model": {"vf_share_layers": True}'), "model.vf_share_layers", '{}, "vf_share_layers": True'),
     ("0.8", under_tune('"multiagent": {"model": {"use_lstm": True}}'), "multiagent.model", '{}, "model": {"use_lstm"'),
     ("2.15", under_tune('"gama": 0.9'), "gama", '"gamma"'),
+    ("2.61", chain('.rl_module(model_config={"use_lstm": True})'), "model_config.use_lstm", '"max_seq_len": 20'),
+    (
+        "2.40",
+        chain('.rl_module(rl_module_spec=RLModuleSpec(model_config={"use_lstm": True}))'),
+        "rl_module_spec.model_config.use_lstm",
+        '"max_seq_len": 20',
+    ),
+    ("2.61", chain(RECURRENT, "DQN"), "model_config.use_lstm", None),
 ]
 CORRECT = [
+    ("2.61", chain(RECURRENT)),
+    ("2.61", chain(RECURRENT + '.training(replay_buffer_config={"type": "EpisodeReplayBuffer"})', "DQN")),
+    (
+        "2.61",
+        chain(
+            '.rl_module(model_config={"max_seq_len": 4}, rl_module_spec=RLModuleSpec(model_config={"use_lstm": True}))'
+        ),
+    ),
     ("2.9", under_tune('"policies": {"default_policy": PolicySpec(Scripted, config={"patience": 3})}')),
     ("2.61", script("config = PPOConfig()\nprint(config.model_config, config.exploration_config)")),
     (

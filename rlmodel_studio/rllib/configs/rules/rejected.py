@@ -11,6 +11,8 @@ _KERAS_NAMES = {"he_": "kaiming_", "glorot_": "xavier_"}
 # Settings of APPO that the new stack refuses unless they are at their defaults.
 _OLD_APPO = ("minibatch_buffer_size", "replay_proportion", "num_multi_gpu_tower_stacks", "learner_queue_size")
 _ALWAYS_VTRACE, _STRICT_APPO = (2, 10), (2, 40)  # the first releases
+_DICT_WITHOUT_DEFAULTS = (2, 38)  # Before it, a model_config dict was laid over the defaults.
+_PRIORITIES_RAISE_ON_SEQUENCES = (2, 61)  # the first release in which that was seen
 
 
 def check_rejected(review: Review) -> None:
@@ -20,6 +22,7 @@ def check_rejected(review: Review) -> None:
     if review.settings.stack == "new" and review.settings.value("framework") == "torch":
         _initializers(review)
     if not review.settings.parent:
+        _sequences(review)
         _impala(review)
         _others(review)
 
@@ -59,6 +62,28 @@ def _memory(review: Review) -> None:
             and scope.value("custom_model") is None
         ):
             message = f"{name} cannot train with use_lstm on the {settings.stack} API stack; RLlib raises."
+            review.add("conflict", given, message, fix)
+
+
+def _sequences(review: Review) -> None:
+    """What the default RLModule needs beside use_lstm."""
+    settings, name, number = review.settings, review.algorithm.name, review.release.number
+    if settings.stack != "new" or name == "SAC" or settings.changed("algorithm_config_overrides_per_module"):
+        return
+    for scope in review.module_scopes():
+        given = scope.find("use_lstm")
+        if not given or scope.value("use_lstm") is not True:
+            continue
+        lacks_length = not (scope.open or scope.find("max_seq_len") or scope.maker == "DefaultModelConfig")
+        if lacks_length and number >= _DICT_WITHOUT_DEFAULTS:
+            usual = scope.default("max_seq_len")
+            message = "An LSTM needs max_seq_len, for which a dict has no default; RLlib raises at the first update."
+            edits = review.edit.beside(given.entry, {"max_seq_len": review.edit.new(usual)})
+            review.add("conflict", given, message, f"Add max_seq_len. DefaultModelConfig has {usual}.", edits)
+        buffer = settings.section("replay_buffer_config").value("type") if name == "DQN" else None
+        if isinstance(buffer, str) and "PrioritizedEpisode" in buffer and number >= _PRIORITIES_RAISE_ON_SEQUENCES:
+            message = "A prioritized replay buffer cannot take an LSTM's sequences; RLlib raises at the first update."
+            fix = "Give replay_buffer_config the type EpisodeReplayBuffer, which draws all steps alike."
             review.add("conflict", given, message, fix)
 
 
