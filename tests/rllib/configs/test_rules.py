@@ -151,6 +151,12 @@ FAULTY = [
         "rl_module_spec.model_config.use_lstm",
         '"max_seq_len": 20',
     ),
+    (
+        "2.61",
+        chain('.multi_agent(policies={"a"}, policy_mapping_fn=lambda *_, **k: "a").build_algo().train()'),
+        "multiagent.policies",
+        None,
+    ),
     ("2.61", chain(RECURRENT, "DQN"), "model_config.use_lstm", None),
 ]
 CORRECT = [

@@ -1,4 +1,4 @@
-"""Names that nothing has registered: a gymnasium id that is retired or misspelt, and a custom model's."""
+"""Names that lead nowhere: a gymnasium id that is retired, misspelt or for one agent, and a custom model's."""
 
 import re
 
@@ -45,6 +45,17 @@ def _environment_id(review: Review) -> None:
             meant = next((known for known in current if known.lower() == name.lower()), current[-1])
             message = f"Nothing registers an environment {name}; RLlib raises when it makes the environment."
             review.add("value", given, message, f"Write {meant}.", review.edit.set_value(given.entry, meant))
+    elif name in current and _registers_no_more(review, "env"):
+        _lone_agent(review, name)
+
+
+def _lone_agent(review: Review, name: str) -> None:
+    settings = review.settings
+    given, is_multi_agent = settings.find("policies"), list(settings.policies or ()) not in ([], ["default_policy"])
+    if given and is_multi_agent and settings.stack == "new" and review.release.number >= (2, 40):
+        message = f"{name} has one agent, and policies of your own need a MultiAgentEnv; RLlib raises at the start."
+        fix = "Remove the policies, or register the environment that make_multi_agent makes of it."
+        review.add("conflict", given, message, fix)
 
 
 def _registers_no_more(review: Review, kind: str) -> bool:
