@@ -54,11 +54,21 @@ def test_an_export_gives_rllibs_answers(tmp_path, form, case):
         onnx.checker.check_model(folder / "model.onnx", full_check=True)
 
 
+# None in sys.modules would not do: SciPy, which Keras imports, takes that for the module.
+WITHOUT = """
+import os, runpy, sys
+from importlib.machinery import PathFinder
+script, *hidden = sys.argv[1:]
+find = PathFinder.find_spec
+PathFinder.find_spec = lambda name, *more: None if name in hidden else find(name, *more)
+sys.argv, sys.path[0] = [script], os.path.dirname(script)
+runpy.run_path(script)
+assert not sys.modules.keys() & set(hidden)
+"""
+
+
 def run_without(modules, script):
-    blocker = (
-        f"import runpy, sys; sys.modules.update(dict.fromkeys({modules!r})); sys.path.insert(0, {str(script.parent)!r})"
-    )
-    return subprocess.check_output([sys.executable, "-c", f"{blocker}; runpy.run_path({str(script)!r})"], text=True)
+    return subprocess.check_output([sys.executable, "-c", WITHOUT, script, *modules], text=True)
 
 
 @pytest.mark.parametrize("form", FORMATS)
