@@ -123,12 +123,13 @@ def set_aside(selection: Selection, address: str | None = None) -> Iterator[Sele
 
     A caller who then lets go of the checkpoint needs memory for only one copy of them, the runtime's.
     """
+    selection = replace(selection, sightings=sightings_of(selection.policies))
     if address or sum(policy.parameters for policy in selection.policies) < _LARGE:
         yield selection
         return
     with scratch_folder("export") as scratch:
         moved = [with_weights_on_disk(each, Path(tempfile.mkdtemp(dir=scratch))) for each in selection.policies]
-        selection = replace(selection, policies=moved, sightings=sightings_of(selection.policies))
+        selection = replace(selection, policies=moved)
         yield selection
 
 

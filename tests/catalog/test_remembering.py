@@ -8,6 +8,7 @@ import pytest
 import rlmodel_studio as studio
 from rlmodel_studio import StudioError, library
 from rlmodel_studio.cli.main import main
+from rlmodel_studio.exports import job
 from rlmodel_studio.policy.refusals import SpacesNeeded
 from rlmodel_studio.policy.user_code import UserCode
 from rlmodel_studio.user_folders import library_folder
@@ -90,6 +91,20 @@ def test_a_remembered_file_is_named_and_never_run(tmp_path, capsys):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
+def test_an_export_stands_under_the_weights_that_it_read_and_not_those_saved_meanwhile(tmp_path, monkeypatch):
+    first, second, *_ = copy_grid("2.61", tmp_path / "grid")
+    kept, write = shutil.copytree(first, tmp_path / "grid" / "kept"), job.write_exports
+
+    def write_while_training_saves(*arguments):
+        shutil.copytree(second, first, dirs_exist_ok=True)
+        return write(*arguments)
+
+    monkeypatch.setattr(job, "write_exports", write_while_training_saves)
+    assert main(["export", str(first), "--out", str(tmp_path / "out"), "--format", "numpy"]) == 0
+    assert [Path(each.path) for each in library.label(kept).derived] == [tmp_path / "out"]
+    assert not library.label(second).derived
+
+
 def test_what_is_made_stands_under_its_source_wherever_both_go(tmp_path):
     paths = copy_grid("1.13", tmp_path / "here" / "grid")
     export(paths[0], tmp_path / "here" / "export")
