@@ -2,9 +2,9 @@
 
 from html import escape
 
-from PySide6.QtCore import QEvent
+from PySide6.QtCore import QEvent, Qt
 from PySide6.QtGui import QTextOption
-from PySide6.QtWidgets import QFrame, QTextBrowser
+from PySide6.QtWidgets import QFrame, QScrollArea, QTextBrowser, QWidget
 
 from rlmodel_studio import remedies
 from rlmodel_studio.errors import StudioError
@@ -43,7 +43,14 @@ class Overview(QFrame):
         self.facts.document().setDocumentMargin(_MARGIN)
         self._heading = panel(self.title, self.state)
         self._heading.setContentsMargins(_MARGIN, _MARGIN, _MARGIN, 0)
-        column(self._heading, self.facts, on=self, grow=self.facts).setSpacing(0)
+        page, scrolling = QWidget(), QScrollArea(widgetResizable=True)  # A low pane would squash the buttons.
+        column(self._heading, self.facts, on=page, grow=self.facts).setSpacing(0)
+        scrolling.setWidget(page)
+        scrolling.setFrameShape(QFrame.Shape.NoFrame)
+        scrolling.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        for see_through in (page, scrolling.viewport()):
+            see_through.setAutoFillBackground(False)
+        column(scrolling, on=self)
         session.environments.changed.connect(self._follow_environment)
 
     def show_model(self, model: Model | None) -> None:
