@@ -29,7 +29,7 @@ from rlmodel_studio.gui.widgets.basics import tool_button, tooltip
 from rlmodel_studio.gui.widgets.rows import text_of
 from rlmodel_studio.workflows.curves import metric_title
 
-LABEL_WIDTH, TITLE_HEIGHT, _TICKS_HEIGHT = 38, 26, 19
+LABEL_WIDTH, TITLE_HEIGHT, _TICKS_HEIGHT = 44, 26, 19
 _LEAST_DRAG, _REACH, _MOST_MARKS = 5, 12, 60
 _ZOOM_STEP, _KEY_STEPS = 0.8, 40
 
